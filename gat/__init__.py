@@ -1,0 +1,40 @@
+"""Graph attention for Keras 3. Submodules load on first use, so `import gat` imports no backend."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from gat.backend import fall_back_to_jax
+
+if TYPE_CHECKING:
+    from gat import batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers
+    from gat.graph import Graph
+    from gat.sparse import SparseFeatures
+
+__all__ = [
+    "Graph",
+    "SparseFeatures",
+    "batching",
+    "datasets",
+    "encodings",
+    "interop",
+    "layers",
+    "losses",
+    "metrics",
+    "models",
+    "optimizers",
+]
+_CLASS_MODULES = {"Graph": "graph", "SparseFeatures": "sparse"}
+
+fall_back_to_jax()
+
+
+def __getattr__(name: str) -> Any:
+    if name in _CLASS_MODULES:
+        return getattr(importlib.import_module(f"gat.{_CLASS_MODULES[name]}"), name)
+    if name in __all__:
+        return importlib.import_module(f"gat.{name}")
+    raise AttributeError(f"module 'gat' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,175 @@
+"""Many graphs as batches: disjoint unions, padded to a few sizes."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import scipy.sparse
+
+from gat.batching.whole import node_weights, on_device
+from gat.errors import InputError, check_count
+from gat.graph import Graph, to_host
+from gat.layers.inputs import check_rows, standardize
+from gat.sparse import SparseFeatures
+
+Size = tuple[int, int]  # nodes, edges
+
+
+class GraphBatches(keras.utils.PyDataset):
+    """Batches of graphs of different sizes, with a label for each node.
+
+    A batch is the disjoint union of its graphs, padded to one of at most `max_shapes` sizes so that
+    the training step compiles no more often than that. Padded nodes have a sample weight of 0, and
+    padded edges carry no message. The models in `gat.models` then give the same losses, metrics and
+    gradients as without padding, and their `predict` returns an array for each graph, in order.
+
+    Args:
+        graphs: For each graph, the model's inputs: `(x, graph)` or `(x, edges)`, and any further
+            per-node arrays, such as positions, after those.
+        labels: For each graph, a row per node.
+        batch_size: Graphs in a batch.
+        shuffle: Draw another order for each epoch.
+        sample_weights: For each graph, (N,) weights or a mask.
+        max_shapes: The most sizes to pad to.
+        seed: The order in an epoch is a function of this and of `epoch`.
+
+    >>> path = (np.ones((3, 4)), [[0, 1], [1, 2]])
+    >>> len(GraphBatches([path] * 5, batch_size=2))
+    3
+    """
+
+    def __init__(
+        self,
+        graphs: Sequence[Any],
+        labels: Sequence[Any] | None = None,
+        batch_size: int = 1,
+        shuffle: bool = False,
+        *,
+        sample_weights: Sequence[Any] | None = None,
+        max_shapes: int = 4,
+        seed: int = 0,
+    ) -> None:
+        super().__init__()
+        check_count("batch_size", batch_size)
+        check_count("max_shapes", max_shapes)
+        if len(graphs) == 0:
+            raise InputError("There are no graphs to batch.")
+        for name, given in (("labels", labels), ("sample_weights", sample_weights)):
+            if given is not None and len(given) != len(graphs):
+                raise InputError(f"`{name}` must have an entry for each of the {len(graphs)} graphs; got {len(given)}.")
+        self.batch_size, self.shuffle, self.seed = batch_size, shuffle, seed
+        self.epoch = 0  # set it to replay or to resume; `fit` advances it
+        self._num_inputs = len(graphs[0]) - 1
+        self._edges, self._columns = [], []
+        for number, inputs in enumerate(graphs):
+            try:
+                edges, columns = _arrays(inputs, *(None if each is None else each[number] for each in (labels, sample_weights)))
+            except InputError as error:
+                raise InputError(f"Graph {number}: {error}") from None
+            self._edges.append(edges)
+            self._columns.append(columns)
+            if [each.shape[1:] for each in columns] != [each.shape[1:] for each in self._columns[0]]:
+                raise InputError(f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those.")
+
+        self._sizes = np.array([(len(c[0]), len(e)) for c, e in zip(self._columns, self._edges, strict=True)])
+        self._shapes = self._plan_shapes(max_shapes)
+        self._groups = self._grouped(self._order(0))
+        self._ready: dict[tuple[int, ...], Any] = {}
+        self._served: set[int] = set()
+
+    def __len__(self) -> int:
+        return math.ceil(len(self._sizes) / self.batch_size)
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        group = self._groups[index]
+        self._served.add(index)
+        return self._batch(group)
+
+    def on_epoch_begin(self) -> None:
+        self._groups, self._served = self._grouped(self._order(self.epoch)), set()
+
+    def on_epoch_end(self) -> None:
+        self.epoch += len(self._served) == len(self)  # Keras also ends passes that only peeked
+        self._served = set()
+
+    def in_order(self) -> list[tuple[Any, np.ndarray]]:
+        """Each unshuffled batch's inputs, with the node counts of its graphs."""
+        groups = self._grouped(np.arange(len(self._sizes)))
+        return [(self._batch(group)[0], self._sizes[list(group), 0]) for group in groups]
+
+    def _order(self, epoch: int) -> np.ndarray:
+        count = len(self._sizes)
+        return np.random.default_rng([self.seed, epoch]).permutation(count) if self.shuffle else np.arange(count)
+
+    def _grouped(self, order: np.ndarray) -> list[tuple[int, ...]]:
+        return [tuple(order[start : start + self.batch_size].tolist()) for start in range(0, len(order), self.batch_size)]
+
+    def _plan_shapes(self, max_shapes: int) -> list[Size]:
+        regrouped = self.shuffle and self.batch_size > 1
+        orders = [np.random.default_rng(draw).permutation(len(self._sizes)) for draw in range(8)] if regrouped else [np.arange(len(self._sizes))]
+        sizes = [self._sizes[list(group)].sum(axis=0) for order in orders for group in self._grouped(order)]
+        if regrouped:  # the largest batch that any order can make
+            sizes.append(np.sort(self._sizes, axis=0)[-self.batch_size :].sum(axis=0))
+        return _least_padding(np.array(sizes), max_shapes)
+
+    def _batch(self, group: tuple[int, ...]) -> tuple[Any, ...]:
+        if group in self._ready:
+            return self._ready[group]
+        nodes, edges = self._sizes[list(group)].sum(axis=0)
+        shape = next(shape for shape in self._shapes if shape[0] >= nodes and shape[1] >= edges)
+        graph = _padded_union([self._edges[i] for i in group], self._sizes[list(group), 0], shape, self.batch_size)
+        columns = [_pad(np.concatenate(parts), shape[0]) for parts in zip(*(self._columns[i] for i in group), strict=True)]
+        inputs = (columns[0], graph, *columns[1 : self._num_inputs])
+        batch = on_device((inputs, *columns[self._num_inputs :]))
+        if not self.shuffle or self.batch_size == 1:  # these groups come again
+            self._ready[group] = batch
+        return batch
+
+
+def _arrays(inputs: Any, labels: Any, sample_weight: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+    """One graph's edges, and all its per-node arrays: inputs, then labels and weights."""
+    if isinstance(inputs, Graph) or not isinstance(inputs, tuple | list) or len(inputs) < 2:
+        raise InputError("Give each graph as `(x, graph)` or `(x, edges)`.")
+    if isinstance(inputs[0], SparseFeatures) or scipy.sparse.issparse(inputs[0]):
+        raise InputError("Batches hold dense features. Convert a SciPy matrix with `toarray()`.")
+    x, graph = standardize(inputs[:2])
+    columns = [to_host(each) for each in (x, *inputs[2:])]
+    if labels is not None:
+        columns += [to_host(labels), node_weights(sample_weight, len(x))]
+    for column in columns:
+        check_rows("labels or inputs", column, column.ndim, len(x), "node")
+    return to_host(graph.edges if isinstance(graph, Graph) else graph), columns
+
+
+def _least_padding(sizes: np.ndarray, count: int) -> list[Size]:
+    """Up to `count` growing shapes that hold every size, with about the fewest padded nodes."""
+    sizes = sizes[np.argsort(sizes[:, 0], kind="stable")]
+    ceilings = np.maximum.accumulate(sizes, axis=0)
+    last = len(sizes) - 1
+
+    def rows(cuts: list[int]) -> int:
+        return sum((end - start) * ceilings[end, 0] for start, end in itertools.pairwise([-1, *sorted(cuts)]))
+
+    cuts, candidates = [last], np.unique(np.linspace(0, last, 64).astype(int)).tolist()
+    for _ in range(min(count, len(sizes)) - 1):
+        cuts.append(min(candidates, key=lambda cut: rows([*cuts, cut])))
+    return sorted({(int(nodes), int(edges)) for nodes, edges in ceilings[cuts]})
+
+
+def _padded_union(edge_lists: list[np.ndarray], node_counts: np.ndarray, shape: Size, batch_size: int) -> Graph:
+    starts = np.concatenate([[0], np.cumsum(node_counts)]).astype(np.int32)
+    edges = np.concatenate([each + start for each, start in zip(edge_lists, starts, strict=False)])
+    graph = Graph.from_edges(edges, shape[0])
+    return graph._replace(
+        edges=_pad(graph.edges, shape[1]),
+        incoming=_pad(graph.incoming, shape[1]),
+        outgoing=_pad(graph.outgoing, shape[1]),
+        member_starts=np.pad(starts, (0, batch_size + 1 - len(starts)), mode="edge"),
+    )
+
+
+def _pad(array: np.ndarray, rows: int) -> np.ndarray:
+    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))

@@ -1,0 +1,31 @@
+"""Derived arrays, cached on disk by their source and settings."""
+
+import contextlib
+import hashlib
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+from gat.datasets import pickles
+from gat.datasets.locations import data_folder
+from gat.files import atomic
+
+FORMAT = 1  # raise it when any cached computation changes
+DIGEST_SIZE = 32
+
+
+def cached(name: str, key: object, compute: Callable[[], Any]) -> Any:
+    """`compute()`, a nest of plain arrays, from the cache if `repr(key)` and the file's checksum match."""
+    label = hashlib.sha256(repr((FORMAT, key)).encode()).hexdigest()[:16]
+    path = data_folder() / "cache" / f"{name}-{label}.pickle"
+    with contextlib.suppress(OSError, pickle.UnpicklingError):
+        content = path.read_bytes()
+        body, digest = content[:-DIGEST_SIZE], content[-DIGEST_SIZE:]
+        if digest == hashlib.sha256(label.encode() + body).digest():
+            return pickles.loads(body)
+
+    arrays = compute()
+    body = pickle.dumps(arrays, protocol=4)
+    with contextlib.suppress(OSError), atomic(path) as scratch:  # a read-only or full disk only costs time
+        scratch.write_bytes(body + hashlib.sha256(label.encode() + body).digest())
+    return arrays

@@ -1,0 +1,49 @@
+"""Where datasets and trained models are kept, and fetching what is missing."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+from gat.errors import InputError
+from gat.files import atomic
+
+CONNECT_SECONDS, READ_SECONDS = 5, 30
+
+_ROOT = Path(__file__).resolve().parents[2]
+_IN_CHECKOUT = (_ROOT / "pyproject.toml").is_file() and (_ROOT / "cora.py").is_file()
+
+
+def data_folder() -> Path:
+    """For downloads and caches: `GAT_CACHE`, else the checkout's `data/`, else the user's cache folder."""
+    if chosen := os.environ.get("GAT_CACHE"):
+        return Path(chosen).expanduser()
+    return _ROOT / "data" if _IN_CHECKOUT else platformdirs.user_cache_path("keras-graph-attention")
+
+
+def weights_folder() -> Path:
+    return _ROOT / "weights" if _IN_CHECKOUT else Path("weights")
+
+
+def find(relative: str) -> Path | None:
+    """A published file, in `GAT_DATA` or else in the data folder."""
+    shared = os.environ.get("GAT_DATA")
+    folders = [Path(shared).expanduser(), data_folder()] if shared else [data_folder()]
+    return next((folder / relative for folder in folders if (folder / relative).is_file()), None)
+
+
+def download(url: str, relative: str, sha256: str | None, advice: str) -> Path:
+    """Fetches one file into the data folder. `advice` tells the user how to do so by hand."""
+    import pooch  # slow to import, and seldom needed
+
+    target = data_folder() / relative
+    pooch.get_logger().setLevel("WARNING")
+    try:
+        with atomic(target) as scratch:
+            fetch = pooch.HTTPDownloader(timeout=(CONNECT_SECONDS, READ_SECONDS))
+            pooch.retrieve(url, sha256, scratch.name, scratch.parent, downloader=fetch)
+    except OSError as error:
+        raise InputError(f"Could not download {url} ({type(error).__name__}). {advice}") from None
+    except ValueError:
+        raise InputError(f"{url} did not send the published file: its checksum differs. {advice}") from None
+    return target

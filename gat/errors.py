@@ -1,0 +1,23 @@
+"""The error for bad input, and the checks that several modules share."""
+
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """Something that the user can put right. The command line prints it with no traceback."""
+
+
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if value not in choices:
+        raise InputError(f"`{name}` must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"`{name}` must be a whole number, {least} or more; got {value!r}.")
+
+
+def check_rate(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < 1:
+        raise InputError(f"`{name}` must be at least 0 and less than 1; got {value!r}.")

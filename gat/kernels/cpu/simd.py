@@ -1,0 +1,247 @@
+"""A tile of heads × width float32 values that Numba keeps in vector registers.
+
+An auto-vectoriser does well on wide heads and badly on narrow ones. A tile's shape is part of its
+type, so LLVM sees one vector of known length either way, and splits it for the processor at hand.
+Arithmetic broadcasts as in NumPy: (heads, width) with (heads, 1), or with a scalar.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
+
+from gat.kernels import hashing
+
+FLOAT, INT = ir.FloatType(), ir.IntType(32)
+CACHE_LINE = 16  # floats
+# exp is 0 below this: such a weight changes no float32 sum, and would breed slow denormals.
+EXP_FLOOR = -50.0
+
+
+class TileType(types.Type):
+    def __init__(self, heads: int, width: int) -> None:
+        self.heads, self.width, self.size = heads, width, heads * width
+        super().__init__(f"Tile{heads}x{width}")
+
+
+class Zeros:
+    """A kernel argument that arrives as a tile of zeros, and so fixes a shape at compile time."""
+
+    def __init__(self, heads: int, width: int) -> None:
+        self._numba_type_ = TileType(heads, width)
+
+
+@register_model(TileType)
+class _TileModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, tile: TileType) -> None:
+        super().__init__(manager, tile, ir.VectorType(FLOAT, tile.size))
+
+
+@unbox(TileType)
+def _unbox_zeros(tile: TileType, _: Any, __: Any) -> NativeValue:
+    return NativeValue(_constant(0.0, tile.size))
+
+
+def _constant(value: float, size: int, kind: ir.Type = FLOAT) -> ir.Constant:
+    return ir.Constant(ir.VectorType(kind, size), [value] * size)
+
+
+def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
+    """The given lanes of a vector; the lane just past its end is zero."""
+    indices = ir.Constant(ir.VectorType(INT, len(lanes)), lanes)
+    return builder.shuffle_vector(vector, ir.Constant(vector.type, None), indices)
+
+
+def _splat(builder: Any, scalar: Any, size: int) -> Any:
+    single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, INT(0))
+    return _pick(builder, single, [0] * size)
+
+
+def _widest(*operands: Any) -> TileType | None:
+    return max((each for each in operands if isinstance(each, TileType)), key=lambda tile: tile.width, default=None)
+
+
+def _broadcast(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    tile = signature.return_type
+
+    def widen(value: Any, kind: Any) -> Any:
+        if not isinstance(kind, TileType):
+            return _splat(builder, context.cast(builder, value, kind, types.float32), tile.size)
+        return value if kind == tile else _pick(builder, value, [lane // tile.width for lane in range(tile.size)])
+
+    return [widen(value, kind) for value, kind in zip(values, signature.args, strict=True)]
+
+
+def _define(functions: tuple[Any, ...], emit: Callable[[Any, Any, Any], Any]) -> None:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return emit(builder, *_broadcast(context, builder, signature, values))
+
+    for function in functions:
+        type_callable(function)(lambda _: lambda left, right: _widest(left, right))
+        for operands in ((TileType, TileType), (TileType, types.Number), (types.Number, TileType)):
+            lower_builtin(function, *operands)(lower)
+
+
+# "contract" allows fused multiply-adds and nothing else, so NaN and infinity keep their meaning.
+_define((operator.add, operator.iadd), lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+_define((operator.sub,), lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+_define((operator.mul, operator.imul), lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+_define((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b))
+
+
+@intrinsic
+def maximum(_: Any, left: Any, right: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b = _broadcast(context, builder, signature, values)
+        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+    return left(left, right), emit
+
+
+@intrinsic
+def where_positive(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        tested, a, b = _broadcast(context, builder, signature, values)
+        return builder.select(builder.fcmp_ordered(">", tested, ir.Constant(tested.type, None)), a, b)
+
+    return test(test, then, otherwise), emit
+
+
+@intrinsic
+def head_sums(_: Any, tile: Any) -> Any:
+    """(heads, width) → (heads, 1), by folding every head in half until one lane is left."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector, width = values[0], tile.width
+        while width > 1:
+            half = 1 << (width - 1).bit_length() - 1
+            lanes = [(head * width, lane) for head in range(tile.heads) for lane in range(half)]
+            low = [start + lane for start, lane in lanes]
+            high = [start + half + lane if half + lane < width else tile.heads * width for start, lane in lanes]
+            vector = builder.fadd(_pick(builder, vector, low), _pick(builder, vector, high), flags=["contract"])
+            width = half
+        return vector
+
+    return TileType(tile.heads, 1)(tile), emit
+
+
+@intrinsic
+def total(_: Any, tile: Any) -> Any:
+    """The sum of a small tile's lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result = FLOAT(0.0)
+        for lane in range(tile.size):
+            result = builder.fadd(result, builder.extract_element(values[0], INT(lane)))
+        return result
+
+    return types.float32(tile), emit
+
+
+@intrinsic
+def count_heads(_: Any, tile: Any) -> Any:
+    return types.intp(tile), lambda context, *_: context.get_constant(types.intp, tile.heads)
+
+
+@intrinsic
+def exp(_: Any, tile: Any) -> Any:
+    """e^x for x ≤ 0, as 2^n · e^r with |r| ≤ ln 2 / 2 and a Taylor series for e^r."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def multiply_add(a: Any, b: Any, c: Any) -> Any:
+            return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
+
+        def constant(value: float) -> Any:
+            return _constant(value, tile.size)
+
+        x = values[0]
+        rounder = constant(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
+        shifted = multiply_add(x, constant(1 / math.log(2)), rounder)
+        n = builder.fsub(shifted, rounder)
+        ln2_head = 355 / 512  # so few bits that n times it is exact
+        r = multiply_add(n, constant(ln2_head - math.log(2)), multiply_add(n, constant(-ln2_head), x))
+        series = constant(1 / math.factorial(7))
+        for degree in reversed(range(7)):
+            series = multiply_add(series, r, constant(1 / math.factorial(degree)))
+        exponent = builder.add(builder.bitcast(shifted, ir.VectorType(INT, tile.size)), _constant(127, tile.size, INT))
+        power = builder.bitcast(builder.shl(exponent, _constant(23, tile.size, INT)), x.type)
+        negligible = builder.fcmp_ordered("<", x, constant(EXP_FLOOR))
+        return builder.select(negligible, constant(0.0), builder.fmul(series, power))
+
+    return tile(tile), emit
+
+
+@intrinsic
+def kept(_: Any, key: Any, counter: Any, threshold: Any, tile: Any) -> Any:
+    """1 for each of the elements `counter`, `counter` + 1, … that dropout keeps, else 0."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def constant(value: int) -> Any:
+            return _constant(value, tile.size, INT)
+
+        def fold(x: Any, shift: int) -> Any:
+            return builder.xor(x, builder.lshr(x, constant(shift)))
+
+        keys, first, least = (
+            _splat(builder, context.cast(builder, value, kind, types.int32), tile.size)
+            for value, kind in zip(values[:3], signature.args, strict=False)
+        )
+        counters = builder.add(first, ir.Constant(first.type, list(range(tile.size))))
+        x = builder.add(builder.mul(counters, constant(hashing.STEP)), keys)
+        x = builder.xor(builder.mul(fold(x, 16), constant(hashing.FIRST)), keys)
+        x = builder.mul(fold(x, 15), constant(hashing.SECOND))
+        keep = builder.icmp_signed(">=", builder.lshr(x, constant(8)), least)
+        return builder.select(keep, _constant(1.0, tile.size), _constant(0.0, tile.size))
+
+    return tile(key, counter, threshold, tile), emit
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Where `array[row, head]` starts, in a C-contiguous (rows, heads) or (rows, heads, width) array."""
+    array_type, row_type, head_type, tile = signature.args
+    array = context.make_array(array_type)(context, builder, values[0])
+    row = context.cast(builder, values[1], row_type, types.intp)
+    head = context.cast(builder, values[2], head_type, types.intp)
+    index = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), head)
+    return builder.gep(array.data, [builder.mul(index, index.type(tile.width))])
+
+
+@intrinsic
+def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
+    """`array[row, head : head + heads]`, as a tile of the same shape as `like`."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, signature, values), values[3].type.as_pointer())
+        return builder.load(pointer, align=4)
+
+    return like(array, row, head, like), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, row: Any, head: Any, tile: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = builder.bitcast(_address(context, builder, signature, values), values[3].type.as_pointer())
+        builder.store(values[3], pointer, align=4)
+        return context.get_dummy_value()
+
+    return types.void(array, row, head, tile), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
+    """Starts to bring what `load` would read into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = _address(context, builder, signature, values)
+        function_type = ir.FunctionType(ir.VoidType(), [start.type, INT, INT, INT])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        for lane in range(0, like.size, CACHE_LINE):
+            builder.call(function, [builder.gep(start, [INT(lane)]), INT(0), INT(3), INT(1)])
+        return context.get_dummy_value()
+
+    return types.void(array, row, head, like), emit

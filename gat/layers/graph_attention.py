@@ -1,0 +1,315 @@
+"""The GAT and GATv2 layer."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from gat.errors import InputError, check_choice, check_count, check_rate
+from gat.graph import Graph, Tensor
+from gat.layers import inputs as checks
+from gat.ops import attention, choice, dropout
+from gat.ops.projection import project
+from gat.sparse import SparseFeatures
+
+Shape = tuple[int | None, ...]
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class MultiHeadGraphAttention(keras.layers.Layer):
+    """Graph attention: GAT (Veličković et al., 2018) and GATv2 (Brody et al., 2022).
+
+    In each head, with z = W·x and ρ = LeakyReLU, the edge j → i scores
+
+        GAT     ρ(a · z_j + a′ · z_i + u · f_ij) + w (p_i · p_j)
+        GATv2   a · ρ(z_j + W′·x_i + U·f_ij) + w (p_i · p_j)
+
+    where the terms in edge features f and positions p are there only if those are given. With α the
+    softmax of the scores over the edges that enter i,
+
+        y_i = activation(merge_heads(Σ_j α_ij · edge_weight_ij · z_j) + skip_i + bias).
+
+    The layer adds no self-loops, and a node with no incoming edge receives zero. In GATv2 with
+    `use_bias`, W and W′ each have a bias, and W's is part of the message as well as of the score.
+
+    Args:
+        units: The width of each head.
+        num_heads: The number of heads.
+        merge_type: "concat" gives `num_heads * units` outputs, "avg" gives `units`.
+        attention: "gat" or "gatv2".
+        share_weights: Use W for W′. It matters to GATv2, and to GAT on a bipartite graph.
+        negative_slope: The slope of ρ below zero.
+        activation: Applied last.
+        use_bias: Add a bias to the output, and in GATv2 to the projections.
+        residual: Add the receiver's input, through a linear map if the widths differ.
+        input_dropout: The rate of dropout on x. The skip connection sees x whole.
+        attention_dropout: The rate of dropout on α, which is not normalised again.
+        value_dropout: The rate of dropout on z, after scoring.
+        implementation: "fused", "portable", or "auto" for fused wherever it can run. "fused" raises
+            where it cannot, and is saved as "auto" so that the model opens on any hardware.
+        dropout_per_head: Draw a mask of input dropout for each head, as the GAT paper's code does.
+        project_residual: Map the skip connection even when the widths agree.
+        seed: Of dropout. One seed gives the same masks on every backend and implementation.
+
+    Call arguments:
+        inputs: `(x, graph)` or `(x, edges)`. x is (N, F): dense, SciPy sparse or `SparseFeatures`.
+            edges is (E, 2) integers, sender then receiver, in any order.
+        edge_features: (E, D).
+        edge_weights: (E,). They scale the messages, after the softmax.
+        positions: (N, K) positional encodings.
+        receiver_features: (M, F′), for a bipartite graph. x then holds the senders.
+        return_attention_scores: Also return α: (E, num_heads), in the edges' order, before dropout.
+
+    The first call decides whether the layer has weights for edge features and positions.
+
+    >>> import numpy as np
+    >>> layer = MultiHeadGraphAttention(4, num_heads=2, attention="gatv2")
+    >>> y, alpha = layer((np.eye(3), [[0, 2], [1, 2]]), return_attention_scores=True)
+    >>> tuple(y.shape), tuple(alpha.shape)
+    ((3, 8), (2, 2))
+    """
+
+    def __init__(
+        self,
+        units: int,
+        num_heads: int = 8,
+        merge_type: str = "concat",
+        attention: str = "gat",
+        share_weights: bool = False,
+        negative_slope: float = 0.2,
+        activation: Any = None,
+        use_bias: bool = True,
+        residual: bool = False,
+        input_dropout: float = 0.0,
+        attention_dropout: float = 0.0,
+        value_dropout: float = 0.0,
+        implementation: str = "auto",
+        *,
+        dropout_per_head: bool = False,
+        project_residual: bool = False,
+        kernel_initializer: Any = "glorot_uniform",
+        attention_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        attention_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
+        super().__init__(**kwargs | {"autocast": False})
+        check_count("units", units)
+        check_count("num_heads", num_heads)
+        check_choice("merge_type", merge_type, ("concat", "avg"))
+        check_choice("attention", attention, ("gat", "gatv2"))
+        check_choice("implementation", implementation, choice.IMPLEMENTATIONS)
+        check_rate("input_dropout", input_dropout)
+        check_rate("attention_dropout", attention_dropout)
+        check_rate("value_dropout", value_dropout)
+        if project_residual and not residual:
+            raise InputError("`project_residual` needs `residual=True`.")
+
+        self.units, self.num_heads, self.merge_type = int(units), int(num_heads), merge_type
+        self.attention, self.share_weights, self.negative_slope = attention, share_weights, float(negative_slope)
+        self.activation, self.use_bias = keras.activations.get(activation), use_bias
+        self.residual, self.project_residual = residual, project_residual
+        self.input_dropout, self.dropout_per_head = float(input_dropout), dropout_per_head
+        self.attention_dropout, self.value_dropout = float(attention_dropout), float(value_dropout)
+        self.implementation, self.seed = implementation, seed
+        self.kernel_initializer = keras.initializers.get(kernel_initializer)
+        self.attention_initializer = keras.initializers.get(attention_initializer)
+        self.bias_initializer = keras.initializers.get(bias_initializer)
+        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
+        self.attention_regularizer = keras.regularizers.get(attention_regularizer)
+        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
+
+        self.output_dim = self.units * (self.num_heads if merge_type == "concat" else 1)
+        self.implementation_used: str | None = None  # "fused" or "portable", as of the last call
+        self.seed_generator = keras.random.SeedGenerator(seed) if any(self._rates) else None
+
+    @property
+    def _rates(self) -> tuple[float, float, float, float]:
+        return self.input_dropout, self.input_dropout, self.attention_dropout, self.value_dropout
+
+    def build(
+        self,
+        inputs_shape: Any,
+        edge_features_shape: Shape | None = None,
+        positions_shape: Shape | None = None,
+        receiver_features_shape: Any = None,
+    ) -> None:
+        shapes = {
+            "x": inputs_shape[0],
+            "edge_features": edge_features_shape,
+            "positions": positions_shape,
+            "receiver_features": receiver_features_shape,
+        }
+        self._widths = {name: checks.width(shape) for name, shape in shapes.items() if shape is not None}
+        features = self._widths["x"]
+        receiver_features = self._widths.get("receiver_features", features)
+        if self.share_weights and receiver_features != features:
+            raise InputError(f"`share_weights` needs equal widths at both ends; got {features} and {receiver_features}.")
+
+        heads, units, v2 = self.num_heads, self.units, self.attention == "gatv2"
+        separate = not self.share_weights and (v2 or receiver_features_shape is not None)
+        mapped_skip = self.residual and (self.project_residual or receiver_features != self.output_dim)
+
+        def weight(name: str, kind: str, shape: tuple[int, ...], present: bool = True) -> Any:
+            if not present:
+                return None
+            initializer = getattr(self, f"{kind}_initializer")
+            if isinstance(initializer, keras.Initializer):  # an instance repeats its values; a clone does not
+                initializer = type(initializer).from_config(initializer.get_config())
+            regularizer = getattr(self, f"{kind}_regularizer")
+            return self.add_weight(shape, initializer, regularizer=regularizer, autocast=False, name=name)
+
+        # Saved files hold these by position: append new weights, and never reorder.
+        self.kernel = weight("kernel", "kernel", (features, heads * units))
+        self.kernel_bias = weight("kernel_bias", "bias", (heads, units), v2 and self.use_bias)
+        self.receiver_kernel = weight("receiver_kernel", "kernel", (receiver_features, heads * units), separate)
+        self.receiver_bias = weight("receiver_bias", "bias", (heads, units), separate and v2 and self.use_bias)
+        self.attention_vector = weight("attention_vector", "attention", (heads, units), v2)
+        self.sender_vector = weight("sender_vector", "attention", (heads, units), not v2)
+        self.receiver_vector = weight("receiver_vector", "attention", (heads, units), not v2)
+        edge_shape = (self._widths.get("edge_features", 0), heads * (units if v2 else 1))
+        self.edge_kernel = weight("edge_kernel", "kernel", edge_shape, edge_features_shape is not None)
+        self.residual_kernel = weight("residual_kernel", "kernel", (receiver_features, self.output_dim), mapped_skip)
+        self.bias = weight("bias", "bias", (self.output_dim,), self.use_bias)
+        self.position_scale = None
+        if positions_shape is not None:
+            start = keras.initializers.Constant(1 / max(self._widths["positions"], 1))
+            self.position_scale = self.add_weight((heads,), start, autocast=False, name="position_scale")
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if args:
+            raise InputError("Pass the features and the graph as one pair, `layer((x, graph))`, and the rest by name.")
+        if kwargs.get("receiver_features") is not None:
+            kwargs["receiver_features"] = checks.as_features("receiver_features", kwargs["receiver_features"])
+        x, graph = checks.standardize(inputs, kwargs.get("receiver_features"))
+        num_edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
+        for name, rank, rows, row in (
+            ("edge_features", 2, num_edges, "edge"),
+            ("edge_weights", 1, num_edges, "edge"),
+            ("positions", 2, x.shape[0], "node"),
+        ):
+            if kwargs.get(name) is not None:
+                kwargs[name] = checks.as_array(kwargs[name])
+                checks.check_rows(name, kwargs[name], rank, rows, row)
+        if kwargs.get("positions") is not None and kwargs.get("receiver_features") is not None:
+            raise InputError("`positions` relate nodes of one set, so they cannot go with `receiver_features`.")
+        if self.built:
+            self._check_widths(x, kwargs)
+        return super().__call__((x, graph), **kwargs)
+
+    def _check_widths(self, x: Tensor, given: dict[str, Any]) -> None:
+        receivers = x if given.get("receiver_features") is None else given["receiver_features"]
+        given = given | {"x": x, "receiver_features": receivers}
+        built = {"receiver_features": self._widths["x"]} | self._widths
+        for name in ("x", "receiver_features", "edge_features", "positions"):
+            actual = None if given.get(name) is None else given[name].shape[-1]
+            if actual != built.get(name):
+                was, now = (f"`{name}` of width {size}" if size is not None else f"no `{name}`" for size in (built.get(name), actual))
+                raise InputError(f"Layer {self.name!r} was built for {was}, but got {now}. Make a new layer for these inputs.")
+
+    def call(
+        self,
+        inputs: tuple[Tensor, Graph | Tensor],
+        edge_features: Tensor | None = None,
+        edge_weights: Tensor | None = None,
+        positions: Tensor | None = None,
+        receiver_features: Tensor | None = None,
+        return_attention_scores: bool = False,
+        training: bool | None = None,
+    ) -> Any:
+        x, graph = inputs
+        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
+        self.implementation_used = choice.choose(
+            self.implementation, dtype=self.compute_dtype, width=self.units, edge_features=edge_features is not None
+        )
+        drop_x, drop_receivers, drop_alpha, drop_values = dropout.draw(self.seed_generator, self._rates, training)
+        if receiver_features is None:
+            receiver_features, drop_receivers = x, drop_x
+
+        # Project.
+        senders = receivers = self._project(x, self.kernel, self.kernel_bias, drop_x)  # (N, H, U)
+        if self.receiver_kernel is not None:
+            receivers = self._project(receiver_features, self.receiver_kernel, self.receiver_bias, drop_receivers)
+        elif receiver_features is not x:
+            receivers = self._project(receiver_features, self.kernel, self.kernel_bias, drop_receivers)
+        values = drop_values(senders) if drop_values else senders
+
+        # Gather the terms of the score.
+        if self.attention == "gatv2":
+            terms = attention.Terms(receivers, senders, values, ops.expand_dims(self.attention_vector, 0))
+        else:
+            queries = attention.head_products(receivers, self.receiver_vector)  # (N, H, 1)
+            keys = attention.head_products(senders, self.sender_vector)
+            terms = attention.Terms(queries, keys, values, ops.ones((1, self.num_heads, 1), self.variable_dtype))
+        if edge_features is not None:
+            edge_kernel = ops.reshape(self.edge_kernel, (self._widths["edge_features"], *terms.vector.shape[1:]))
+            terms = terms._replace(edge_features=edge_features, edge_kernel=edge_kernel)
+        if positions is not None:
+            affinity = attention.position_affinity(ops.cast(positions, self.variable_dtype), graph)  # (E,)
+            terms = terms._replace(score_bias=affinity[:, None] * self.position_scale)
+        terms = terms._replace(weights=edge_weights)
+
+        # Score, normalise and sum.
+        if self.implementation_used == "fused":
+            messages, alpha = attention.fused(terms, graph, self.negative_slope, drop_alpha, return_attention_scores)
+        else:
+            messages, alpha = attention.portable(terms, graph, self.negative_slope, drop_alpha)
+
+        y = self._finish(messages, receiver_features)
+        return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
+
+    def _project(self, x: Tensor, kernel: Tensor, bias: Tensor | None, drop: dropout.Dropout | None) -> Tensor:
+        x = x if isinstance(x, SparseFeatures) else checks.dense(x, self.compute_dtype)
+        fused = self.implementation_used == "fused"
+        z = project(x, ops.cast(kernel, self.compute_dtype), self.num_heads, drop, self.dropout_per_head, fused)
+        return z if bias is None else z + ops.cast(bias, self.compute_dtype)
+
+    def _finish(self, messages: Tensor, x: Tensor) -> Tensor:
+        """Merges (N, H, U) messages, adds the skip connection and the bias, and activates."""
+        if self.merge_type == "concat":
+            y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
+        else:
+            y = ops.mean(messages, axis=1)
+        if self.residual and isinstance(x, SparseFeatures):
+            kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
+            y += project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused=False)[:, 0]
+        elif self.residual:
+            x = checks.dense(x, self.compute_dtype)
+            y += x if self.residual_kernel is None else ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
+        if self.bias is not None:
+            y += ops.cast(self.bias, self.compute_dtype)
+        return self.activation(y)
+
+    def compute_output_spec(
+        self, inputs: Any, receiver_features: Any = None, return_attention_scores: bool = False, **_: Any
+    ) -> Any:
+        x, graph = inputs
+        rows = (x if receiver_features is None else receiver_features).shape[0]
+        y = keras.KerasTensor((rows, self.output_dim), self.compute_dtype)
+        num_edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
+        return (y, keras.KerasTensor((num_edges, self.num_heads), self.compute_dtype)) if return_attention_scores else y
+
+    def get_config(self) -> dict[str, Any]:
+        plain = (
+            "units num_heads merge_type attention share_weights negative_slope use_bias residual input_dropout "
+            "attention_dropout value_dropout dropout_per_head project_residual seed"
+        )
+        config = super().get_config() | {name: getattr(self, name) for name in plain.split()}
+        config["implementation"] = choice.for_saving(self.implementation)
+        config["activation"] = keras.activations.serialize(self.activation)
+        for kind in ("kernel", "attention", "bias"):
+            config[f"{kind}_initializer"] = keras.initializers.serialize(getattr(self, f"{kind}_initializer"))
+            config[f"{kind}_regularizer"] = keras.regularizers.serialize(getattr(self, f"{kind}_regularizer"))
+        return config
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        # Widths alone: a saved layer depends neither on a graph's size nor on how `Graph` stores it.
+        return {"widths": dict(self._widths)} if self.built else None
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        shapes = {f"{name}_shape": (None, width) for name, width in config["widths"].items()}
+        self.build((shapes.pop("x_shape"), (None, 2)), **shapes)

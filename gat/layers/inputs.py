@@ -1,0 +1,84 @@
+"""Checking a layer's inputs on the host, before Keras or a compiler can cast, wrap or clamp them."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import scipy.sparse
+
+from gat.errors import InputError
+from gat.graph import Graph, Tensor, check_edge_layout, check_edge_range, host_edges
+from gat.kernels import bridges
+from gat.sparse import SparseFeatures
+
+
+def standardize(inputs: Any, receiver_features: Any = None) -> tuple[Tensor | SparseFeatures, Graph | Tensor]:
+    """`(x, graph)` or `(x, edges)`, checked as far as shapes and values are known."""
+    if isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list) or len(inputs) != 2:
+        raise InputError("Pass the node features and the graph as one pair: `layer((x, graph))` or `layer((x, edges))`.")
+    x, graph = as_features("x", inputs[0]), inputs[1]
+    num_senders = x.shape[0]
+    num_receivers = num_senders if receiver_features is None else receiver_features.shape[0]
+
+    if isinstance(graph, Graph):
+        for starts, rows in ((graph.outgoing_starts, num_senders), (graph.incoming_starts, num_receivers)):
+            if _known(starts.shape[0], rows) and starts.shape[0] - 1 != rows:
+                raise InputError(
+                    f"The graph has {starts.shape[0] - 1} nodes but their features have {rows} rows. "
+                    "Give one row per node, and `receiver_features` for a bipartite graph."
+                )
+    elif _has_values(graph):
+        edges = host_edges(graph)
+        if _known(num_senders, num_receivers):
+            check_edge_range(edges, num_senders, num_receivers)
+        if not (keras.ops.is_tensor(graph) and len(edges)):
+            graph = edges.astype(np.int32)
+    else:
+        check_edge_layout(tuple(graph.shape), keras.backend.standardize_dtype(graph.dtype))
+    return x, graph
+
+
+def as_features(name: str, x: Any) -> Tensor | SparseFeatures:
+    if scipy.sparse.issparse(x):
+        return SparseFeatures.from_matrix(x)
+    x = as_array(x)
+    if len(x.shape) != 2:
+        raise InputError(f"`{name}` must have shape (nodes, features); got {tuple(x.shape)}.")
+    return x
+
+
+def as_array(x: Any) -> Tensor:
+    return x if hasattr(x, "shape") else np.asarray(x, np.float32)
+
+
+def check_rows(name: str, array: Tensor, rank: int, rows: int | None, row: str) -> None:
+    if len(array.shape) != rank or (_known(array.shape[0], rows) and array.shape[0] != rows):
+        expected = f"({rows or row + 's'},{' width' if rank == 2 else ''})"
+        hint = " With `self_loops=True`, the added loops count too." if row == "edge" else ""
+        raise InputError(f"`{name}` must have shape {expected}, a row per {row}; got {tuple(array.shape)}.{hint}")
+
+
+def width(shape: Any) -> int:
+    """The number of features, from the shape that Keras hands to `build`."""
+    size = shape.width[-1] if isinstance(shape, SparseFeatures) else shape[-1]
+    if size is None:
+        raise InputError("The number of features must be known; only the numbers of nodes and edges may be None.")
+    return size
+
+
+def dense(x: Tensor, dtype: str) -> Tensor:
+    """A dense tensor of `dtype`, from a backend's own sparse tensor too."""
+    return keras.ops.cast(keras.ops.convert_to_tensor(x, sparse=False), dtype)
+
+
+def _known(*sizes: Any) -> bool:
+    return all(isinstance(size, int) for size in sizes)
+
+
+def _has_values(edges: Any) -> bool:
+    if isinstance(edges, keras.KerasTensor):
+        return False
+    if not keras.ops.is_tensor(edges):
+        return True
+    integers = "int" in keras.backend.standardize_dtype(edges.dtype)
+    return integers and bridges.active().is_concrete(edges)

@@ -1,0 +1,13 @@
+"""Keras models for graphs. Importing this module registers every class that a saved model can hold."""
+
+from gat import layers, losses, metrics, optimizers  # noqa: F401
+from gat.models.base import GraphModel
+from gat.models.inductive import GraphAttentionNetworkInductive
+from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2
+
+__all__ = [
+    "GraphAttentionNetworkInductive",
+    "GraphAttentionNetworkTransductive",
+    "GraphAttentionNetworkTransductive2",
+    "GraphModel",
+]

@@ -1,0 +1,122 @@
+"""What makes Keras's `fit`, `evaluate` and `predict` right for graphs."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from gat.batching import GraphBatches, WholeGraph
+from gat.errors import InputError
+from gat.graph import Graph, Tensor
+from gat.layers import inputs as checks
+from gat.losses import MeanAbsoluteScaledError
+from gat.metrics import MeanAbsoluteScaledError as ScaledErrorMetric
+from gat.ops import members
+from gat.sparse import SparseFeatures
+
+
+class GraphModel(keras.Model):
+    """A base class for models that map `(x, graph, …)` to a row per node.
+
+    It differs from `keras.Model` in three ways.
+
+    - Arrays given to `fit`, `evaluate` or `predict` are one graph, and are never sliced.
+    - A node with a sample weight of 0, masked or padding, has no effect on any loss or metric, and
+      its label may be anything.
+    - `predict` on `GraphBatches` returns a list, with an array for each graph.
+    """
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs | {"autocast": False})  # each layer casts what it needs to
+        self.node_loss = keras.metrics.Mean(name="loss")
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if args or isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list):
+            raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
+        inputs = (*checks.standardize(inputs[:2]), *map(checks.as_array, inputs[2:]))
+        if not self.built:
+            self._widths = [each.shape[-1] for each in (inputs[0], *inputs[2:])]
+        return super().__call__(inputs, **kwargs)
+
+    def compile(self, *args: Any, metrics: Any = None, weighted_metrics: Any = None, **kwargs: Any) -> None:
+        if len(args) > 3:
+            raise InputError("Give `metrics` and the later arguments of `compile` by name.")
+        # Keras hides sample weights from plain metrics, which would then score masked nodes.
+        both = [_as_metric(metric) for metric in (*(metrics or ()), *(weighted_metrics or ()))]
+        super().compile(*args, weighted_metrics=both or None, **kwargs)
+
+    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if _is_one_graph(x):
+            for name in ("validation_split", "class_weight"):
+                if kwargs.get(name):
+                    raise InputError(f"`{name}` does not apply to a graph. Pick and weigh nodes with `sample_weight`.")
+            if y is None:
+                raise InputError("`fit` needs labels: `model.fit((x, graph), labels, sample_weight=mask)`.")
+            x, y = WholeGraph(x, y, kwargs.pop("sample_weight", None)), None
+        if _is_one_graph(kwargs.get("validation_data")):
+            kwargs["validation_data"] = WholeGraph(*kwargs["validation_data"])
+        if isinstance(x, GraphBatches):
+            kwargs["shuffle"] = False  # they shuffle themselves, in a way that a resumed run can repeat
+        return super().fit(x, y, *args, **kwargs)
+
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if _is_one_graph(x):
+            x, y = WholeGraph(x, y, kwargs.pop("sample_weight", None)), None
+        return super().evaluate(x, y, *args, **kwargs)
+
+    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(x, GraphBatches):
+            return [
+                rows
+                for inputs, counts in x.in_order()
+                for rows in np.split(self.predict_on_batch(inputs), np.cumsum(counts))[:-1]
+            ]
+        return super().predict(WholeGraph(x) if _is_one_graph(x) else x, *args, **kwargs)
+
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
+    ) -> Tensor:
+        rows = counted = ops.cast(ops.shape(y_pred)[0], "float32")
+        if sample_weight is not None:
+            y, sample_weight = _clear_masked(y, sample_weight), ops.cast(sample_weight, "float32")
+            counted = ops.sum(ops.cast(sample_weight != 0, "float32"))
+            if getattr(self.loss, "reduction", "mean") in ("mean", "sum_over_batch_size"):
+                sample_weight = sample_weight * (rows / ops.maximum(counted, 1.0))  # Keras divides by all rows
+        with members.scoring(x and x[1]):
+            loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+        self.node_loss.update_state(ops.stop_gradient(loss), sample_weight=counted)
+        return loss
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
+        with members.scoring(x and x[1]):
+            y = y if sample_weight is None else _clear_masked(y, sample_weight)
+            return super().compute_metrics(x, y, y_pred, sample_weight)
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        # Keras's own running loss weighs each batch by its rows, padding included.
+        return [self.node_loss, *(metric for metric in super().metrics if metric.name != "loss")]
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        # Widths alone: a saved model depends neither on a graph's size nor on how `Graph` stores it.
+        return {"widths": list(self._widths)} if self.built else None
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        x, *others = (keras.KerasTensor((None, width)) for width in config["widths"])
+        self((x, keras.KerasTensor((None, 2), "int32"), *others))
+
+
+def _as_metric(metric: Any) -> Any:
+    """Keras would wrap this loss in a mean that knows neither graphs nor masks."""
+    return ScaledErrorMetric(metric.name) if isinstance(metric, MeanAbsoluteScaledError) else metric
+
+
+def _is_one_graph(data: Any) -> bool:
+    return isinstance(data, tuple | list)
+
+
+def _clear_masked(labels: Tensor, sample_weight: Tensor) -> Tensor:
+    """Zeros for the labels of masked nodes, since NaN or −1 would spoil a loss even at weight 0."""
+    counted = ops.reshape(sample_weight != 0, (-1,) + (1,) * (len(labels.shape) - 1))
+    return ops.where(counted, labels, ops.zeros_like(labels))

@@ -1,0 +1,130 @@
+"""The GAT paper's network: a plain stack of attention layers."""
+
+from typing import Any
+
+import keras
+
+from gat.errors import InputError, check_count
+from gat.graph import Tensor
+from gat.layers import MultiHeadGraphAttention
+from gat.layers.inputs import width
+from gat.models.base import GraphModel
+from gat.ops.choice import for_saving
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GraphAttentionNetworkTransductive(GraphModel):
+    """The network of Veličković et al. (2018), with their settings for Cora and CiteSeer.
+
+    Hidden layers concatenate their heads, and the last layer averages its heads into logits. The
+    model holds no graph: `model((x, graph))` gives (N, output_dim) for any. Give the graph
+    self-loops, or no node sees its own features.
+
+    Args:
+        output_dim: The number of classes.
+        units_per_head: The width of a hidden head.
+        num_heads: Heads in a hidden layer.
+        num_layers: Attention layers, the last one included.
+        output_heads: Heads in the last layer.
+        attention: "gat" or "gatv2".
+        share_weights: One projection for both ends of an edge, in GATv2.
+        activation: Of the hidden layers.
+        residual: Skip connections over the hidden layers after the first.
+        dropout_rate: On each layer's inputs, attention and values.
+        dropout_per_head: A mask of input dropout for each head.
+        weight_decay: λ in the penalty λ/2 · Σw², over all weights.
+        implementation: See `MultiHeadGraphAttention`.
+
+    >>> import numpy as np
+    >>> GraphAttentionNetworkTransductive(7).predict((np.eye(3), [[0, 1], [1, 2]]), verbose=0).shape
+    (3, 7)
+    """
+
+    def __init__(
+        self,
+        output_dim: int,
+        *,
+        units_per_head: int = 8,
+        num_heads: int = 8,
+        num_layers: int = 2,
+        output_heads: int = 1,
+        attention: str = "gat",
+        share_weights: bool = False,
+        activation: Any = "elu",
+        residual: bool = False,
+        dropout_rate: float = 0.6,
+        dropout_per_head: bool = True,
+        weight_decay: float = 5e-4,
+        implementation: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_count("output_dim", output_dim)
+        check_count("num_layers", num_layers)
+        if not weight_decay >= 0:
+            raise InputError(f"`weight_decay` must be 0 or more; got {weight_decay!r}.")
+        activation = keras.activations.get(activation)
+        self._config = {
+            "output_dim": output_dim,
+            "units_per_head": units_per_head,
+            "num_heads": num_heads,
+            "num_layers": num_layers,
+            "output_heads": output_heads,
+            "attention": attention,
+            "share_weights": share_weights,
+            "activation": keras.activations.serialize(activation),
+            "residual": residual,
+            "dropout_rate": dropout_rate,
+            "dropout_per_head": dropout_per_head,
+            "weight_decay": weight_decay,
+            "implementation": for_saving(implementation),
+        }
+
+        penalty = keras.regularizers.L2(weight_decay / 2) if weight_decay else None
+        common: dict[str, Any] = {
+            "attention": attention,
+            "share_weights": share_weights,
+            "input_dropout": dropout_rate,
+            "attention_dropout": dropout_rate,
+            "value_dropout": dropout_rate,
+            "dropout_per_head": dropout_per_head,
+            "kernel_regularizer": penalty,
+            "attention_regularizer": penalty,
+            "bias_regularizer": penalty,
+            "implementation": implementation,
+            "dtype": self.dtype_policy,
+        }
+        hidden = [
+            MultiHeadGraphAttention(units_per_head, num_heads, activation=activation, residual=residual and depth > 0, **common)
+            for depth in range(num_layers - 1)
+        ]
+        self.attention_layers = [*hidden, MultiHeadGraphAttention(output_dim, output_heads, "avg", **common)]
+
+    def build(self, input_shape: Any) -> None:
+        if len(input_shape) != 2:
+            raise InputError("This model takes `(x, graph)`. For positions, use `GraphAttentionNetworkInductive`.")
+        features = width(input_shape[0])
+        self._widths = [features]
+        for layer in self.attention_layers:
+            layer.build(((None, features), (None, 2)))
+            features = layer.output_dim
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        x, graph = inputs
+        for layer in self.attention_layers:
+            x = layer((x, graph), training=training)
+        return keras.ops.cast(x, self.variable_dtype)
+
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((inputs[0].shape[0], self._config["output_dim"]), self.variable_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | self._config
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GraphAttentionNetworkTransductive2(GraphAttentionNetworkTransductive):
+    """The same network with the paper's settings for PubMed: 8 output heads and a stronger penalty."""
+
+    def __init__(self, output_dim: int, *, output_heads: int = 8, weight_decay: float = 1e-3, **kwargs: Any) -> None:
+        super().__init__(output_dim, output_heads=output_heads, weight_decay=weight_decay, **kwargs)

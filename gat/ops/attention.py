@@ -1,0 +1,107 @@
+"""Score, normalise and sum: graph attention between projected nodes."""
+
+from typing import NamedTuple
+
+import keras
+from keras import ops
+
+from gat.graph import Graph, Tensor, kernel_indices
+from gat.kernels import bridges, operations
+from gat.ops.dropout import Dropout
+from gat.ops.edges import poison, real_edges, safe_ends, sort_edges
+
+
+class Terms(NamedTuple):
+    """For the edge e = j → i and each of H heads:
+
+        score  = vector · LeakyReLU(queries[i] + keys[j] + edge_features[e] · edge_kernel) + score_bias[e]
+        out[i] = Σ softmax(score) · dropout · weights[e] · values[j]
+
+    GATv2 has K = U. GAT is the case K = 1, with a vector of ones.
+    """
+
+    queries: Tensor  # (receivers, H, K)
+    keys: Tensor  # (senders, H, K)
+    values: Tensor  # (senders, H, U)
+    vector: Tensor  # (1, H, K)
+    edge_features: Tensor | None = None  # (E, D)
+    edge_kernel: Tensor | None = None  # (D, H, K)
+    score_bias: Tensor | None = None  # (E, H)
+    weights: Tensor | None = None  # (E,)
+
+
+def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
+    """Messages (receivers, H, U) and attention (E, H), by gathering and scattering."""
+    dtype = terms.values.dtype
+    exact = keras.backend.result_type(dtype, "float32")  # a sum in half precision stalls at 256 terms
+    terms = Terms(*(None if term is None else ops.cast(term, exact) for term in terms))
+    count = ops.shape(terms.queries)[0]
+    senders, receivers, valid = safe_ends(graph, ops.shape(terms.keys)[0], count)
+
+    hidden = ops.take(terms.queries, receivers, axis=0) + ops.take(terms.keys, senders, axis=0)  # (E, H, K)
+    if terms.edge_features is not None:
+        hidden += ops.einsum("ed,dhk->ehk", terms.edge_features, terms.edge_kernel)
+    scores = ops.sum(terms.vector * ops.where(hidden > 0, hidden, slope * hidden), axis=-1)  # (E, H)
+    if terms.score_bias is not None:
+        scores += terms.score_bias
+
+    alpha = segment_softmax(scores, receivers, count, real_edges(graph) if isinstance(graph, Graph) else None)
+
+    shares = dropout(alpha) if dropout else alpha
+    if terms.weights is not None:
+        shares *= terms.weights[:, None]
+    out = ops.segment_sum(shares[:, :, None] * ops.take(terms.values, senders, axis=0), receivers, count)
+    return ops.cast(poison(out, valid), dtype), poison(alpha, valid)
+
+
+def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tensor | None = None) -> Tensor:
+    """The softmax of (E, H) scores within each segment. Rows outside `mask` get 0."""
+    if mask is not None:
+        scores = ops.where(mask[:, None], scores, -3e38)
+    highest = ops.segment_max(ops.stop_gradient(scores), segments, count)
+    shares = ops.exp(scores - ops.take(highest, segments, axis=0))
+    shares /= ops.take(ops.segment_sum(shares, segments, count), segments, axis=0)
+    return shares if mask is None else ops.where(mask[:, None], shares, 0.0)
+
+
+def fused(
+    terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None, return_alpha: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The same as `portable`, from kernels that walk each node's edges."""
+    bridge = bridges.active()
+    device, valid = bridge.device(), None
+    counts = ops.shape(terms.keys)[0], ops.shape(terms.queries)[0]
+    if isinstance(graph, Graph):
+        inputs = kernel_indices(graph)
+    elif device == "cpu":
+        inputs = operations.index_edges(graph, *counts)
+    else:
+        senders, receivers, valid = safe_ends(graph, *counts)
+        inputs = sort_edges(senders, receivers, *counts)
+
+    # GPU kernels read node rows in half precision as they are. All else is float32.
+    as_given = () if device == "cpu" else ("queries", "keys", "values")
+    inputs |= {
+        name: term if name in as_given else ops.cast(term, "float32")
+        for name, term in terms._asdict().items()
+        if term is not None and not (name == "values" and term is terms.keys)
+    }
+    if dropout:
+        inputs["dropout_key"] = dropout.key
+
+    results = bridge.apply(operations.Attention(device, slope, dropout.rate if dropout else 0.0, return_alpha), inputs)
+    if valid is not None:
+        results = {name: poison(result, valid) for name, result in results.items()}
+    return ops.cast(results["out"], terms.values.dtype), results.get("alpha")
+
+
+def position_affinity(positions: Tensor, graph: Graph | Tensor) -> Tensor:
+    """(E,): the dot product of the positional encodings at each edge's ends."""
+    count = ops.shape(positions)[0]
+    senders, receivers, _ = safe_ends(graph, count, count)
+    return ops.sum(ops.take(positions, senders, axis=0) * ops.take(positions, receivers, axis=0), axis=-1)
+
+
+def head_products(z: Tensor, vectors: Tensor) -> Tensor:
+    """(N, H, U) rows against (H, U) vectors, head by head: (N, H, 1), in the vectors' precision."""
+    return ops.sum(ops.cast(z, vectors.dtype) * vectors, axis=-1, keepdims=True)

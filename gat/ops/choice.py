@@ -1,0 +1,42 @@
+"""Choosing between the fused and the portable implementation."""
+
+import importlib.util
+
+from gat.errors import InputError
+from gat.kernels import bridges
+
+IMPLEMENTATIONS = ("auto", "fused", "portable")
+MAX_FUSED_WIDTH = 1024  # units in a head: beyond this a tile takes too long to compile
+
+
+def choose(implementation: str, *, dtype: str, width: int, edge_features: bool = False) -> str:
+    """ "fused" or "portable". Raises if "fused" was asked for and cannot run."""
+    if implementation == "portable":
+        return "portable"
+    obstacle = _obstacle(dtype, width, edge_features)
+    if obstacle and implementation == "fused":
+        raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
+    return "portable" if obstacle else "fused"
+
+
+def _obstacle(dtype: str, width: int, edge_features: bool) -> str | None:
+    bridge = bridges.active()
+    if obstacle := bridge.obstacle():
+        return obstacle
+    if dtype == "float64":
+        return "the fused kernels compute in float32, not float64"
+    if width > MAX_FUSED_WIDTH:
+        return f"the fused kernels take at most {MAX_FUSED_WIDTH} units a head"
+    device = bridge.device()
+    if device == "cpu":
+        return None
+    if device != "cuda":
+        return f"there are no fused kernels for a {device} device"
+    if importlib.util.find_spec("triton") is None:
+        return "the GPU kernels need Triton, from the `gpu` extra"
+    return "the GPU kernels take no edge features" if edge_features else None
+
+
+def for_saving(implementation: str) -> str:
+    """ "fused" is a demand on this machine, which a saved model must not make of another."""
+    return "auto" if implementation == "fused" else implementation

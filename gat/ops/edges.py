@@ -1,0 +1,34 @@
+"""Edges that arrive as tensors, whose values may be unknown until the compiled step runs."""
+
+from keras import ops
+
+from gat.graph import Graph, Tensor
+
+
+def safe_ends(graph: Graph | Tensor, num_senders: Tensor, num_receivers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Senders and receivers clipped into range, and whether they all were in range already."""
+    edges = graph.edges if isinstance(graph, Graph) else graph
+    senders = ops.maximum(ops.minimum(edges[:, 0], num_senders - 1), 0)
+    receivers = ops.maximum(ops.minimum(edges[:, 1], num_receivers - 1), 0)
+    return senders, receivers, ops.all(ops.logical_and(senders == edges[:, 0], receivers == edges[:, 1]))
+
+
+def poison(x: Tensor, valid: Tensor) -> Tensor:
+    """NaN unless `valid`. Compiled code cannot raise, and a plausible wrong answer would be worse."""
+    return x + ops.cast(ops.where(valid, 0.0, float("nan")), x.dtype)
+
+
+def real_edges(graph: Graph) -> Tensor:
+    """(E,) booleans: false for padding."""
+    return ops.arange(ops.shape(graph.edges)[0], dtype="int32") < graph.incoming_starts[-1]
+
+
+def sort_edges(senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int) -> dict[str, Tensor]:
+    """`kernel_indices` in `keras.ops`, for raw edges that live on a GPU."""
+
+    def group(name: str, ends: Tensor, others: Tensor, count: int) -> dict[str, Tensor]:
+        order = ops.cast(ops.argsort(ends), "int32")
+        starts = ops.searchsorted(ops.take(ends, order), ops.arange(count + 1, dtype="int32"))
+        return {name: ops.stack([ops.take(others, order), order], axis=1), f"{name}_starts": ops.cast(starts, "int32")}
+
+    return group("incoming", receivers, senders, num_receivers) | group("outgoing", senders, receivers, num_senders)

@@ -1,0 +1,32 @@
+"""The mean absolute scaled error of each graph in a batch."""
+
+from keras import ops
+
+from gat.errors import InputError
+from gat.graph import Tensor
+from gat.ops.members import membership
+
+LEAST_SCALE = 1e-7
+
+
+def scaled_errors(y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, dtype: str) -> tuple[Tensor, Tensor]:
+    """(graphs,) errors, and (graphs,) flags: 1 for a graph with any node that counts, else 0."""
+    y_true, y_pred = (ops.convert_to_tensor(y) for y in (y_true, y_pred))
+    y_true, y_pred = (ops.cast(y if len(y.shape) == 2 else ops.expand_dims(y, -1), dtype) for y in (y_true, y_pred))
+    if len(y_pred.shape) != 2 or tuple(y_true.shape[1:]) != tuple(y_pred.shape[1:]):
+        raise InputError("Targets and predictions must both have shape (nodes,) or (nodes, columns), with equal columns.")
+
+    member = weights = membership(ops.shape(y_true)[0], dtype)  # (graphs, N)
+    if sample_weight is not None:
+        weights = member * ops.reshape(ops.cast(ops.convert_to_tensor(sample_weight), dtype), (1, -1))
+    counted = ops.any(weights != 0, axis=0)[:, None]
+    y_true, y_pred = ops.where(counted, y_true, 0.0), ops.where(counted, y_pred, 0.0)
+
+    def graph_sums(values: Tensor) -> Tensor:  # not a matrix product, which a GPU would round to TF32
+        return ops.sum(weights[:, :, None] * values, axis=1)
+
+    mass = ops.sum(weights, axis=1, keepdims=True)
+    means = ops.divide_no_nan(graph_sums(y_true), mass)  # (graphs, columns)
+    scales = graph_sums(ops.abs(y_true - means[:, None]))
+    errors = graph_sums(ops.abs(y_true - y_pred)) / ops.maximum(scales, LEAST_SCALE)
+    return ops.mean(errors, axis=1), ops.cast(mass[:, 0] > 0, dtype)

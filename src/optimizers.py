@@ -1,0 +1,5 @@
+"""`from src.optimizers import Adan`, in a checkout. An installed library has `gat.optimizers`."""
+
+from gat.optimizers import Adan
+
+__all__ = ["Adan"]
