@@ -30,7 +30,9 @@ class MicroF1(keras.metrics.Metric):
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
         actual, predicted = (_columns(ops.convert_to_tensor(y)) for y in (y_true, y_pred))
         if actual.shape[-1] != predicted.shape[-1]:
-            raise InputError(f"Labels have {actual.shape[-1]} columns and logits {predicted.shape[-1]}. Use 0/1 labels.")
+            raise InputError(
+                f"Labels have {actual.shape[-1]} columns and logits {predicted.shape[-1]}. Use 0/1 labels."
+            )
         actual, predicted = ops.cast(actual, self.dtype) > 0.5, ops.cast(predicted, self.dtype) > 0
         weights = 1.0 if sample_weight is None else _columns(ops.cast(ops.convert_to_tensor(sample_weight), self.dtype))
         outcomes = ops.logical_and(actual, predicted), ops.logical_xor(actual, predicted)

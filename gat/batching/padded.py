@@ -34,7 +34,7 @@ class GraphBatches(keras.utils.PyDataset):
         shuffle: Draw another order for each epoch.
         sample_weights: For each graph, (N,) weights or a mask.
         max_shapes: The most sizes to pad to.
-        seed: The order in an epoch is a function of this and of `epoch`.
+        seed: The order in an epoch is a function of this and of the epoch's number.
 
     >>> path = (np.ones((3, 4)), [[0, 1], [1, 2]])
     >>> len(GraphBatches([path] * 5, batch_size=2))
@@ -61,39 +61,39 @@ class GraphBatches(keras.utils.PyDataset):
             if given is not None and len(given) != len(graphs):
                 raise InputError(f"`{name}` must have an entry for each of the {len(graphs)} graphs; got {len(given)}.")
         self.batch_size, self.shuffle, self.seed = batch_size, shuffle, seed
-        self.epoch = 0  # set it to replay or to resume; `fit` advances it
         self._num_inputs = len(graphs[0]) - 1
         self._edges, self._columns = [], []
         for number, inputs in enumerate(graphs):
             try:
-                edges, columns = _arrays(inputs, *(None if each is None else each[number] for each in (labels, sample_weights)))
+                edges, columns = _arrays(
+                    inputs, *(None if each is None else each[number] for each in (labels, sample_weights))
+                )
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
             self._edges.append(edges)
             self._columns.append(columns)
             if [each.shape[1:] for each in columns] != [each.shape[1:] for each in self._columns[0]]:
-                raise InputError(f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those.")
+                raise InputError(
+                    f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those."
+                )
 
         self._sizes = np.array([(len(c[0]), len(e)) for c, e in zip(self._columns, self._edges, strict=True)])
         self._shapes = self._plan_shapes(max_shapes)
-        self._groups = self._grouped(self._order(0))
+        self.set_epoch(0)
         self._ready: dict[tuple[int, ...], Any] = {}
-        self._served: set[int] = set()
 
     def __len__(self) -> int:
         return math.ceil(len(self._sizes) / self.batch_size)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        group = self._groups[index]
-        self._served.add(index)
-        return self._batch(group)
+        return self._batch(self._groups[index])
 
-    def on_epoch_begin(self) -> None:
-        self._groups, self._served = self._grouped(self._order(self.epoch)), set()
+    def set_epoch(self, epoch: int) -> None:
+        """Takes that epoch's order. A `GraphModel` calls this; under any other model, each pass moves on by one."""
+        self._epoch, self._groups = epoch, self._grouped(self._order(epoch))
 
     def on_epoch_end(self) -> None:
-        self.epoch += len(self._served) == len(self)  # Keras also ends passes that only peeked
-        self._served = set()
+        self.set_epoch(self._epoch + 1)
 
     def in_order(self) -> list[tuple[Any, np.ndarray]]:
         """Each unshuffled batch's inputs, with the node counts of its graphs."""
@@ -105,11 +105,17 @@ class GraphBatches(keras.utils.PyDataset):
         return np.random.default_rng([self.seed, epoch]).permutation(count) if self.shuffle else np.arange(count)
 
     def _grouped(self, order: np.ndarray) -> list[tuple[int, ...]]:
-        return [tuple(order[start : start + self.batch_size].tolist()) for start in range(0, len(order), self.batch_size)]
+        return [
+            tuple(order[start : start + self.batch_size].tolist()) for start in range(0, len(order), self.batch_size)
+        ]
 
     def _plan_shapes(self, max_shapes: int) -> list[Size]:
         regrouped = self.shuffle and self.batch_size > 1
-        orders = [np.random.default_rng(draw).permutation(len(self._sizes)) for draw in range(8)] if regrouped else [np.arange(len(self._sizes))]
+        orders = (
+            [np.random.default_rng(draw).permutation(len(self._sizes)) for draw in range(8)]
+            if regrouped
+            else [np.arange(len(self._sizes))]
+        )
         sizes = [self._sizes[list(group)].sum(axis=0) for order in orders for group in self._grouped(order)]
         if regrouped:  # the largest batch that any order can make
             sizes.append(np.sort(self._sizes, axis=0)[-self.batch_size :].sum(axis=0))
@@ -121,7 +127,9 @@ class GraphBatches(keras.utils.PyDataset):
         nodes, edges = self._sizes[list(group)].sum(axis=0)
         shape = next(shape for shape in self._shapes if shape[0] >= nodes and shape[1] >= edges)
         graph = _padded_union([self._edges[i] for i in group], self._sizes[list(group), 0], shape, self.batch_size)
-        columns = [_pad(np.concatenate(parts), shape[0]) for parts in zip(*(self._columns[i] for i in group), strict=True)]
+        columns = [
+            _pad(np.concatenate(parts), shape[0]) for parts in zip(*(self._columns[i] for i in group), strict=True)
+        ]
         inputs = (columns[0], graph, *columns[1 : self._num_inputs])
         batch = on_device((inputs, *columns[self._num_inputs :]))
         if not self.shuffle or self.batch_size == 1:  # these groups come again

@@ -124,7 +124,6 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         self.bias_regularizer = keras.regularizers.get(bias_regularizer)
 
         self.output_dim = self.units * (self.num_heads if merge_type == "concat" else 1)
-        self.implementation_used: str | None = None  # "fused" or "portable", as of the last call
         self.seed_generator = keras.random.SeedGenerator(seed) if any(self._rates) else None
 
     @property
@@ -148,7 +147,9 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         features = self._widths["x"]
         receiver_features = self._widths.get("receiver_features", features)
         if self.share_weights and receiver_features != features:
-            raise InputError(f"`share_weights` needs equal widths at both ends; got {features} and {receiver_features}.")
+            raise InputError(
+                f"`share_weights` needs equal widths at both ends; got {features} and {receiver_features}."
+            )
 
         heads, units, v2 = self.num_heads, self.units, self.attention == "gatv2"
         separate = not self.share_weights and (v2 or receiver_features_shape is not None)
@@ -208,8 +209,20 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         for name in ("x", "receiver_features", "edge_features", "positions"):
             actual = None if given.get(name) is None else given[name].shape[-1]
             if actual != built.get(name):
-                was, now = (f"`{name}` of width {size}" if size is not None else f"no `{name}`" for size in (built.get(name), actual))
-                raise InputError(f"Layer {self.name!r} was built for {was}, but got {now}. Make a new layer for these inputs.")
+                was, now = (
+                    f"`{name}` of width {size}" if size is not None else f"no `{name}`"
+                    for size in (built.get(name), actual)
+                )
+                raise InputError(
+                    f"Layer {self.name!r} was built for {was}, but got {now}. Make a new layer for these inputs."
+                )
+
+    def choose_implementation(self) -> str:
+        """ "fused" or "portable": what a call made here and now would take."""
+        edge_features = self.built and self.edge_kernel is not None
+        return choice.choose(
+            self.implementation, dtype=self.compute_dtype, width=self.units, edge_features=edge_features
+        )
 
     def call(
         self,
@@ -223,19 +236,19 @@ class MultiHeadGraphAttention(keras.layers.Layer):
     ) -> Any:
         x, graph = inputs
         graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
-        self.implementation_used = choice.choose(
-            self.implementation, dtype=self.compute_dtype, width=self.units, edge_features=edge_features is not None
-        )
+        fused = self.choose_implementation() == "fused"
         drop_x, drop_receivers, drop_alpha, drop_values = dropout.draw(self.seed_generator, self._rates, training)
         if receiver_features is None:
             receiver_features, drop_receivers = x, drop_x
 
         # Project.
-        senders = receivers = self._project(x, self.kernel, self.kernel_bias, drop_x)  # (N, H, U)
+        senders = receivers = self._project(x, self.kernel, self.kernel_bias, drop_x, fused)  # (N, H, U)
         if self.receiver_kernel is not None:
-            receivers = self._project(receiver_features, self.receiver_kernel, self.receiver_bias, drop_receivers)
+            receivers = self._project(
+                receiver_features, self.receiver_kernel, self.receiver_bias, drop_receivers, fused
+            )
         elif receiver_features is not x:
-            receivers = self._project(receiver_features, self.kernel, self.kernel_bias, drop_receivers)
+            receivers = self._project(receiver_features, self.kernel, self.kernel_bias, drop_receivers, fused)
         values = drop_values(senders) if drop_values else senders
 
         # Gather the terms of the score.
@@ -254,7 +267,7 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         terms = terms._replace(weights=edge_weights)
 
         # Score, normalise and sum.
-        if self.implementation_used == "fused":
+        if fused:
             messages, alpha = attention.fused(terms, graph, self.negative_slope, drop_alpha, return_attention_scores)
         else:
             messages, alpha = attention.portable(terms, graph, self.negative_slope, drop_alpha)
@@ -262,9 +275,10 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         y = self._finish(messages, receiver_features)
         return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
 
-    def _project(self, x: Tensor, kernel: Tensor, bias: Tensor | None, drop: dropout.Dropout | None) -> Tensor:
+    def _project(
+        self, x: Tensor, kernel: Tensor, bias: Tensor | None, drop: dropout.Dropout | None, fused: bool
+    ) -> Tensor:
         x = x if isinstance(x, SparseFeatures) else checks.dense(x, self.compute_dtype)
-        fused = self.implementation_used == "fused"
         z = project(x, ops.cast(kernel, self.compute_dtype), self.num_heads, drop, self.dropout_per_head, fused)
         return z if bias is None else z + ops.cast(bias, self.compute_dtype)
 
@@ -273,13 +287,15 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         if self.merge_type == "concat":
             y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
         else:
-            y = ops.mean(messages, axis=1)
+            y = sum(ops.unstack(messages, self.num_heads, axis=1)) / self.num_heads  # faster in XLA than `mean`
         if self.residual and isinstance(x, SparseFeatures):
             kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
             y += project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused=False)[:, 0]
         elif self.residual:
             x = checks.dense(x, self.compute_dtype)
-            y += x if self.residual_kernel is None else ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
+            y += (
+                x if self.residual_kernel is None else ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
+            )
         if self.bias is not None:
             y += ops.cast(self.bias, self.compute_dtype)
         return self.activation(y)

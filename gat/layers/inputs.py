@@ -15,7 +15,9 @@ from gat.sparse import SparseFeatures
 def standardize(inputs: Any, receiver_features: Any = None) -> tuple[Tensor | SparseFeatures, Graph | Tensor]:
     """`(x, graph)` or `(x, edges)`, checked as far as shapes and values are known."""
     if isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list) or len(inputs) != 2:
-        raise InputError("Pass the node features and the graph as one pair: `layer((x, graph))` or `layer((x, edges))`.")
+        raise InputError(
+            "Pass the node features and the graph as one pair: `layer((x, graph))` or `layer((x, edges))`."
+        )
     x, graph = as_features("x", inputs[0]), inputs[1]
     num_senders = x.shape[0]
     num_receivers = num_senders if receiver_features is None else receiver_features.shape[0]

@@ -57,7 +57,9 @@ class GraphModel(keras.Model):
         if _is_one_graph(kwargs.get("validation_data")):
             kwargs["validation_data"] = WholeGraph(*kwargs["validation_data"])
         if isinstance(x, GraphBatches):
-            kwargs["shuffle"] = False  # they shuffle themselves, in a way that a resumed run can repeat
+            # They shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
+            announce = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: x.set_epoch(epoch))
+            kwargs |= {"shuffle": False, "callbacks": [announce, *(kwargs.get("callbacks") or ())]}
         return super().fit(x, y, *args, **kwargs)
 
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
@@ -97,6 +99,11 @@ class GraphModel(keras.Model):
     def metrics(self) -> list[keras.Metric]:
         # Keras's own running loss weighs each batch by its rows, padding included.
         return [self.node_loss, *(metric for metric in super().metrics if metric.name != "loss")]
+
+    def _get_metrics_result_or_logs(self, logs: Any) -> Any:
+        # The last step has just returned every metric's result. Keras would compute them again
+        # outside compiled code, which costs a tenth of an epoch on a small graph.
+        return logs
 
     def get_build_config(self) -> dict[str, Any] | None:
         # Widths alone: a saved model depends neither on a graph's size nor on how `Graph` stores it.

@@ -30,7 +30,7 @@ class GraphAttentionNetworkInductive(GraphModel):
     `(x, graph, positions)` to put positional encodings into every layer's scores.
 
     Args:
-        output_dim: Outputs for each node, with no activation.
+        output_dim: Outputs for each node.
         units_per_head: The width of a head.
         num_heads: Heads in a block.
         num_layers: The number of blocks.
@@ -43,6 +43,7 @@ class GraphAttentionNetworkInductive(GraphModel):
         use_dense: Give each block its Boom layer.
         expansion: Boom's number of slices.
         residual: Keep the identity path.
+        output_activation: Applied to the outputs, in full precision. None gives logits.
         implementation: See `MultiHeadGraphAttention`.
 
     >>> import numpy as np
@@ -67,6 +68,7 @@ class GraphAttentionNetworkInductive(GraphModel):
         use_dense: bool = True,
         expansion: int = 4,
         residual: bool = True,
+        output_activation: Any = None,
         implementation: str = "auto",
         **kwargs: Any,
     ) -> None:
@@ -75,6 +77,7 @@ class GraphAttentionNetworkInductive(GraphModel):
             check_count(name, count)
         check_rate("dropout_rate", dropout_rate)
         activation = keras.activations.get(activation)
+        self.output_activation = keras.activations.get(output_activation)
         self._config = {
             "output_dim": output_dim,
             "units_per_head": units_per_head,
@@ -89,6 +92,7 @@ class GraphAttentionNetworkInductive(GraphModel):
             "use_dense": use_dense,
             "expansion": expansion,
             "residual": residual,
+            "output_activation": keras.activations.serialize(self.output_activation),
             "implementation": for_saving(implementation),
         }
 
@@ -133,13 +137,15 @@ class GraphAttentionNetworkInductive(GraphModel):
         x, graph, *positions = inputs
         if isinstance(x, SparseFeatures):
             kernel = ops.cast(self.embedding.kernel, self.compute_dtype)
-            x = project(x, kernel, 1, None, False, fused=False)[:, 0] + ops.cast(self.embedding.bias, self.compute_dtype)
+            x = project(x, kernel, 1, None, False, fused=False)[:, 0] + ops.cast(
+                self.embedding.bias, self.compute_dtype
+            )
         else:
             x = self.embedding(dense(x, self.compute_dtype))
         x = ops.cast(x, self.variable_dtype)  # the identity path keeps full precision
         for block in self.blocks:
             x = block((x, graph), *positions, training=training)
-        return ops.cast(self.readout(self.final_norm(x)), self.variable_dtype)
+        return self.output_activation(ops.cast(self.readout(self.final_norm(x)), self.variable_dtype))
 
     def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
         return keras.KerasTensor((inputs[0].shape[0], self.readout.units), self.variable_dtype)
@@ -150,7 +156,12 @@ class GraphAttentionNetworkInductive(GraphModel):
 
 class _Block(keras.layers.Layer):
     def __init__(
-        self, attention: MultiHeadGraphAttention, boom: keras.Layer | None, normalise: bool, residual: bool, **kwargs: Any
+        self,
+        attention: MultiHeadGraphAttention,
+        boom: keras.Layer | None,
+        normalise: bool,
+        residual: bool,
+        **kwargs: Any,
     ) -> None:
         super().__init__(autocast=False, **kwargs)
         self.attention_norm, self.attention = _norm(normalise, self.dtype_policy), attention
@@ -163,7 +174,9 @@ class _Block(keras.layers.Layer):
             if layer is not None:
                 layer.build(inputs_shape[0])
 
-    def call(self, inputs: tuple[Tensor, Graph | Tensor], positions: Tensor = None, training: bool | None = None) -> Tensor:
+    def call(
+        self, inputs: tuple[Tensor, Graph | Tensor], positions: Tensor = None, training: bool | None = None
+    ) -> Tensor:
         x, graph = inputs
         x = self._join(x, self.attention((self.attention_norm(x), graph), positions=positions, training=training))
         return x if self.boom is None else self._join(x, self.boom(self.boom_norm(x), training=training))
@@ -190,4 +203,6 @@ class _Boom(keras.layers.Layer):
 
 
 def _norm(wanted: bool, policy: keras.DTypePolicy) -> keras.Layer:
-    return keras.layers.LayerNormalization(epsilon=1e-5, dtype=policy) if wanted else keras.layers.Identity(dtype=policy)
+    return (
+        keras.layers.LayerNormalization(epsilon=1e-5, dtype=policy) if wanted else keras.layers.Identity(dtype=policy)
+    )

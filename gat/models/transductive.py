@@ -95,7 +95,9 @@ class GraphAttentionNetworkTransductive(GraphModel):
             "dtype": self.dtype_policy,
         }
         hidden = [
-            MultiHeadGraphAttention(units_per_head, num_heads, activation=activation, residual=residual and depth > 0, **common)
+            MultiHeadGraphAttention(
+                units_per_head, num_heads, activation=activation, residual=residual and depth > 0, **common
+            )
             for depth in range(num_layers - 1)
         ]
         self.attention_layers = [*hidden, MultiHeadGraphAttention(output_dim, output_heads, "avg", **common)]

@@ -103,5 +103,11 @@ def position_affinity(positions: Tensor, graph: Graph | Tensor) -> Tensor:
 
 
 def head_products(z: Tensor, vectors: Tensor) -> Tensor:
-    """(N, H, U) rows against (H, U) vectors, head by head: (N, H, 1), in the vectors' precision."""
-    return ops.sum(ops.cast(z, vectors.dtype) * vectors, axis=-1, keepdims=True)
+    """(N, H, U) rows against (H, U) vectors, head by head: (N, H, 1).
+
+    Written as one product with a block-diagonal matrix, which XLA runs several times faster on a
+    CPU than a sum over a short axis.
+    """
+    heads, units = vectors.shape
+    blocks = ops.reshape(vectors[:, :, None] * ops.eye(heads, dtype=vectors.dtype)[:, None], (heads * units, heads))
+    return ops.matmul(ops.reshape(z, (ops.shape(z)[0], heads * units)), ops.cast(blocks, z.dtype))[:, :, None]

@@ -27,7 +27,9 @@ class Dropout(NamedTuple):
         return ops.where(kept, x * (1 / (1 - self.rate)), ops.zeros_like(x))
 
 
-def draw(generator: keras.random.SeedGenerator, rates: tuple[float, ...], training: bool | None) -> list[Dropout | None]:
+def draw(
+    generator: keras.random.SeedGenerator, rates: tuple[float, ...], training: bool | None
+) -> list[Dropout | None]:
     """An independent mask for each rate; None where nothing is dropped."""
     if not training or not any(rates):
         return [None] * len(rates)

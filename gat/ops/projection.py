@@ -20,7 +20,7 @@ def project(
         multiply = _sparse_fused if fused and bridges.active().device() == "cpu" else _sparse_portable
         return ops.cast(multiply(x, ops.reshape(kernel, (features, heads, units)), dropout), kernel.dtype)
     if dropout:
-        copies = dropout(ops.repeat(x[None], heads, axis=0))
+        copies = dropout(ops.stack([x] * heads))  # its gradient is a plain sum, far faster in XLA than a `repeat`'s
         return ops.einsum("hnf,fhu->nhu", copies, ops.reshape(kernel, (features, heads, units)))
     return ops.reshape(ops.matmul(x, kernel), (ops.shape(x)[0], heads, units))
 

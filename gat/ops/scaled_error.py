@@ -14,7 +14,9 @@ def scaled_errors(y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, 
     y_true, y_pred = (ops.convert_to_tensor(y) for y in (y_true, y_pred))
     y_true, y_pred = (ops.cast(y if len(y.shape) == 2 else ops.expand_dims(y, -1), dtype) for y in (y_true, y_pred))
     if len(y_pred.shape) != 2 or tuple(y_true.shape[1:]) != tuple(y_pred.shape[1:]):
-        raise InputError("Targets and predictions must both have shape (nodes,) or (nodes, columns), with equal columns.")
+        raise InputError(
+            "Targets and predictions must both have shape (nodes,) or (nodes, columns), with equal columns."
+        )
 
     member = weights = membership(ops.shape(y_true)[0], dtype)  # (graphs, N)
     if sample_weight is not None:

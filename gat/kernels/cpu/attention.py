@@ -17,7 +17,18 @@ not depend on their number. An argument that is None is compiled out; `values` o
 import numpy as np
 
 from gat.kernels.cpu.runtime import helper, kernel
-from gat.kernels.cpu.simd import count_heads, exp, head_sums, kept, load, maximum, prefetch, store, total, where_positive
+from gat.kernels.cpu.simd import (
+    count_heads,
+    exp,
+    head_sums,
+    kept,
+    load,
+    maximum,
+    prefetch,
+    store,
+    total,
+    where_positive,
+)
 
 # Sums run in blocks of edges, so that a hub's last messages are not lost to rounding.
 BLOCK = 512

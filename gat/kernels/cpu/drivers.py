@@ -79,7 +79,9 @@ def _attention_arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
 
 @functools.cache
 def _constants(rate: float, key_width: int, heads: int, width: int) -> dict[str, Any]:
-    together = max(count for count in range(1, heads + 1) if heads % count == 0 and count * width <= max(TILE_SIZE, width))
+    together = max(
+        count for count in range(1, heads + 1) if heads % count == 0 and count * width <= max(TILE_SIZE, width)
+    )
     return {
         "threshold": hashing.threshold(rate),
         "gain": np.float32(1 / (1 - rate)),

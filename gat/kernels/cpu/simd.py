@@ -7,7 +7,7 @@ Arithmetic broadcasts as in NumPy: (heads, width) with (heads, 1), or with a sca
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
@@ -18,14 +18,20 @@ from numba.extending import NativeValue, intrinsic, lower_builtin, models, regis
 from gat.kernels import hashing
 
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
-CACHE_LINE = 16  # floats
+REGISTER = 16  # floats in the widest vector register, and in a cache line
 # exp is 0 below this: such a weight changes no float32 sum, and would breed slow denormals.
 EXP_FLOOR = -50.0
+
+
+def _whole_registers(size: int) -> int:
+    """LLVM takes vectors of odd lengths apart lane by lane, which is several times slower."""
+    return 1 << (size - 1).bit_length() if size < REGISTER else -(-size // REGISTER) * REGISTER
 
 
 class TileType(types.Type):
     def __init__(self, heads: int, width: int) -> None:
         self.heads, self.width, self.size = heads, width, heads * width
+        self.lanes = _whole_registers(self.size)  # those past `size` hold anything, and are never stored
         super().__init__(f"Tile{heads}x{width}")
 
 
@@ -39,12 +45,12 @@ class Zeros:
 @register_model(TileType)
 class _TileModel(models.PrimitiveModel):
     def __init__(self, manager: Any, tile: TileType) -> None:
-        super().__init__(manager, tile, ir.VectorType(FLOAT, tile.size))
+        super().__init__(manager, tile, ir.VectorType(FLOAT, tile.lanes))
 
 
 @unbox(TileType)
 def _unbox_zeros(tile: TileType, _: Any, __: Any) -> NativeValue:
-    return NativeValue(_constant(0.0, tile.size))
+    return NativeValue(_constant(0.0, tile.lanes))
 
 
 def _constant(value: float, size: int, kind: ir.Type = FLOAT) -> ir.Constant:
@@ -71,8 +77,12 @@ def _broadcast(context: Any, builder: Any, signature: Any, values: Any) -> list[
 
     def widen(value: Any, kind: Any) -> Any:
         if not isinstance(kind, TileType):
-            return _splat(builder, context.cast(builder, value, kind, types.float32), tile.size)
-        return value if kind == tile else _pick(builder, value, [lane // tile.width for lane in range(tile.size)])
+            return _splat(builder, context.cast(builder, value, kind, types.float32), tile.lanes)
+        return (
+            value
+            if kind == tile
+            else _pick(builder, value, [min(lane // tile.width, tile.heads - 1) for lane in range(tile.lanes)])
+        )
 
     return [widen(value, kind) for value, kind in zip(values, signature.args, strict=True)]
 
@@ -119,11 +129,14 @@ def head_sums(_: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector, width = values[0], tile.width
         while width > 1:
-            half = 1 << (width - 1).bit_length() - 1
+            half, zero = 1 << (width - 1).bit_length() - 1, vector.type.count
             lanes = [(head * width, lane) for head in range(tile.heads) for lane in range(half)]
             low = [start + lane for start, lane in lanes]
-            high = [start + half + lane if half + lane < width else tile.heads * width for start, lane in lanes]
-            vector = builder.fadd(_pick(builder, vector, low), _pick(builder, vector, high), flags=["contract"])
+            high = [start + half + lane if half + lane < width else zero for start, lane in lanes]
+            spare = [zero] * (_whole_registers(len(lanes)) - len(lanes))
+            vector = builder.fadd(
+                _pick(builder, vector, low + spare), _pick(builder, vector, high + spare), flags=["contract"]
+            )
             width = half
         return vector
 
@@ -157,7 +170,7 @@ def exp(_: Any, tile: Any) -> Any:
             return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
 
         def constant(value: float) -> Any:
-            return _constant(value, tile.size)
+            return _constant(value, tile.lanes)
 
         x = values[0]
         rounder = constant(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
@@ -168,8 +181,10 @@ def exp(_: Any, tile: Any) -> Any:
         series = constant(1 / math.factorial(7))
         for degree in reversed(range(7)):
             series = multiply_add(series, r, constant(1 / math.factorial(degree)))
-        exponent = builder.add(builder.bitcast(shifted, ir.VectorType(INT, tile.size)), _constant(127, tile.size, INT))
-        power = builder.bitcast(builder.shl(exponent, _constant(23, tile.size, INT)), x.type)
+        exponent = builder.add(
+            builder.bitcast(shifted, ir.VectorType(INT, tile.lanes)), _constant(127, tile.lanes, INT)
+        )
+        power = builder.bitcast(builder.shl(exponent, _constant(23, tile.lanes, INT)), x.type)
         negligible = builder.fcmp_ordered("<", x, constant(EXP_FLOOR))
         return builder.select(negligible, constant(0.0), builder.fmul(series, power))
 
@@ -182,21 +197,21 @@ def kept(_: Any, key: Any, counter: Any, threshold: Any, tile: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def constant(value: int) -> Any:
-            return _constant(value, tile.size, INT)
+            return _constant(value, tile.lanes, INT)
 
         def fold(x: Any, shift: int) -> Any:
             return builder.xor(x, builder.lshr(x, constant(shift)))
 
         keys, first, least = (
-            _splat(builder, context.cast(builder, value, kind, types.int32), tile.size)
+            _splat(builder, context.cast(builder, value, kind, types.int32), tile.lanes)
             for value, kind in zip(values[:3], signature.args, strict=False)
         )
-        counters = builder.add(first, ir.Constant(first.type, list(range(tile.size))))
+        counters = builder.add(first, ir.Constant(first.type, list(range(tile.lanes))))
         x = builder.add(builder.mul(counters, constant(hashing.STEP)), keys)
         x = builder.xor(builder.mul(fold(x, 16), constant(hashing.FIRST)), keys)
         x = builder.mul(fold(x, 15), constant(hashing.SECOND))
         keep = builder.icmp_signed(">=", builder.lshr(x, constant(8)), least)
-        return builder.select(keep, _constant(1.0, tile.size), _constant(0.0, tile.size))
+        return builder.select(keep, _constant(1.0, tile.lanes), _constant(0.0, tile.lanes))
 
     return tile(key, counter, threshold, tile), emit
 
@@ -211,13 +226,34 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(array.data, [builder.mul(index, index.type(tile.width))])
 
 
+def _pieces(builder: Any, start: Any, tile: TileType) -> Iterator[tuple[list[int], Any, Any]]:
+    """A tile in memory as whole registers and a remainder: each one's lanes, pointer and mask."""
+    whole = tile.size if tile.size == tile.lanes else tile.size // REGISTER * REGISTER
+    for first, last in ((0, whole), (whole, tile.lanes)):
+        if lanes := list(range(first, last)):
+            pointer = builder.bitcast(builder.gep(start, [INT(first)]), ir.VectorType(FLOAT, len(lanes)).as_pointer())
+            mask = ir.Constant(ir.VectorType(ir.IntType(1), len(lanes)), [int(lane < tile.size) for lane in lanes])
+            yield lanes, pointer, mask
+
+
+def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
+    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+
+
 @intrinsic
 def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
     """`array[row, head : head + heads]`, as a tile of the same shape as `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = builder.bitcast(_address(context, builder, signature, values), values[3].type.as_pointer())
-        return builder.load(pointer, align=4)
+        tile, every = _constant(0.0, like.lanes), range(like.lanes)
+        for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), like):
+            zeros = _constant(0.0, len(lanes))
+            piece = _call(builder, f"llvm.masked.load.v{len(lanes)}f32.p0", zeros.type, pointer, INT(4), mask, zeros)
+            placed = _pick(builder, piece, [lane - lanes[0] if lane in lanes else len(lanes) for lane in every])
+            sources = [lane + like.lanes * (lane in lanes) for lane in every]
+            tile = builder.shuffle_vector(tile, placed, ir.Constant(ir.VectorType(INT, like.lanes), sources))
+        return tile
 
     return like(array, row, head, like), emit
 
@@ -225,8 +261,9 @@ def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, row: Any, head: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = builder.bitcast(_address(context, builder, signature, values), values[3].type.as_pointer())
-        builder.store(values[3], pointer, align=4)
+        for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), tile):
+            piece = _pick(builder, values[3], lanes)
+            _call(builder, f"llvm.masked.store.v{len(lanes)}f32.p0", ir.VoidType(), piece, pointer, INT(4), mask)
         return context.get_dummy_value()
 
     return types.void(array, row, head, tile), emit
@@ -238,10 +275,8 @@ def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, signature, values)
-        function_type = ir.FunctionType(ir.VoidType(), [start.type, INT, INT, INT])
-        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
-        for lane in range(0, like.size, CACHE_LINE):
-            builder.call(function, [builder.gep(start, [INT(lane)]), INT(0), INT(3), INT(1)])
+        for lane in range(0, like.size, REGISTER):
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(start, [INT(lane)]), INT(0), INT(3), INT(1))
         return context.get_dummy_value()
 
     return types.void(array, row, head, like), emit

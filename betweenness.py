@@ -1,0 +1,8 @@
+"""The same as `gat betweenness`. The recipe is in gat/tasks/centrality.py."""
+
+import sys
+
+from gat.cli import main
+
+if __name__ == "__main__":
+    main(["betweenness", *sys.argv[1:]])

@@ -1,0 +1,8 @@
+"""The same as `gat cora`. The recipe is in gat/tasks/citation.py."""
+
+import sys
+
+from gat.cli import main
+
+if __name__ == "__main__":
+    main(["cora", *sys.argv[1:]])

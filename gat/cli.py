@@ -1,0 +1,82 @@
+"""The `gat` command. It imports no backend until it knows the task and the backend to use."""
+
+import argparse
+import dataclasses
+import functools
+import gc
+import importlib
+import sys
+from pathlib import Path
+from typing import Any
+
+from gat import backend
+from gat.errors import InputError
+from gat.tasks import TASKS
+from gat.training import folder, hardware
+
+# The flags that pick a recipe, whose settings are then the defaults of all other flags.
+RECIPE_FLAGS = ("recipe", "graphs")
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    listing = "\n".join(f"  {name:<13}{task.summary}" for name, task in TASKS.items())
+    parser = argparse.ArgumentParser(
+        "gat",
+        usage="gat TASK [flags]",
+        description=f"Graph attention for Keras 3.\n\ntasks:\n{listing}",
+        epilog="`gat TASK --help` lists a task's flags.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("task", choices=TASKS, metavar="TASK", help="one of the above")
+    task = parser.parse_args(arguments[:1] or ["--help"]).task
+    try:
+        _run(task, arguments[1:])
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("\nInterrupted. A run that saves to a folder continues with --resume.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _run(task: str, arguments: list[str]) -> None:
+    early = _early_flags(task, arguments)
+    backend.select(early.backend)
+    hardware.prepare()
+
+    gc.disable()  # importing a backend makes millions of objects and no garbage
+    import tyro
+
+    from gat.training.experiment import conduct
+
+    module = importlib.import_module(f"gat.tasks.{TASKS[task].module}")
+    gc.freeze()
+    gc.enable()
+
+    settings = tyro.cli(
+        type(defaults := _defaults(task, module.recipes(task), early)),
+        default=defaults,
+        args=arguments,
+        prog=f"gat {task}",
+        description=TASKS[task].summary,
+    )
+    conduct(task, settings, functools.partial(module.prepare, task))
+
+
+def _early_flags(task: str, arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(f"gat {task}", usage="%(prog)s [flags]", add_help=False, allow_abbrev=False)
+    for name in ("backend", "out", *RECIPE_FLAGS):
+        parser.add_argument(f"--{name}")
+    parser.add_argument("--resume", "--evaluate", dest="existing", action="store_true")
+    return parser.parse_known_args(arguments)[0]
+
+
+def _defaults(task: str, recipes: dict[str, Any], early: argparse.Namespace) -> Any:
+    """The named recipe, overlaid with the settings of the run that is being continued."""
+    chosen = next((getattr(early, name) for name in RECIPE_FLAGS if getattr(early, name)), "")
+    defaults = recipes.get(chosen) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
+    saved = early.existing and folder.saved_settings(Path(early.out) if early.out else folder.latest(task), task)
+    if not saved:
+        return defaults
+    saved = {name: value for name, value in saved.items() if name in vars(defaults)}
+    return dataclasses.replace(defaults, **saved | {"data": saved.get("data") and Path(saved["data"])})

@@ -1,0 +1,88 @@
+"""PyTorch Geometric's attention layers as Keras layers."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from gat.errors import InputError
+from gat.layers import MultiHeadGraphAttention
+
+
+def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
+    """A built layer with the settings and weights of a `GATConv` or `GATv2Conv`.
+
+    Call it as `layer((x, edge_index.T))`. It warns if `conv` adds self-loops, since ours never does.
+    """
+    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(conv).__mro__}
+    v2 = "torch_geometric.GATv2Conv" in kinds
+    if not v2 and "torch_geometric.GATConv" not in kinds:
+        raise InputError(f"Expected PyTorch Geometric's GATConv or GATv2Conv; got {type(conv).__name__}.")
+    if conv.flow != "source_to_target" or conv.aggr not in ("add", "sum"):
+        raise InputError(f"Only the default `flow` and `aggr` convert; got {conv.flow!r} and {conv.aggr!r}.")
+    if any("Uninitialized" in type(parameter).__name__ for parameter in conv.parameters()):
+        raise InputError("This layer's sizes are still lazy. Call it once in PyTorch, then convert it.")
+    if conv.add_self_loops:
+        warnings.warn(
+            "This PyG layer adds self-loops and ours does not. Pass it "
+            "`Graph.from_edges(edges, num_nodes, self_loops=True)`, with edge features for the loops if it takes any.",
+            stacklevel=2,
+        )
+
+    weights = _gatv2_weights(conv) if v2 else _gat_weights(conv)
+    weights |= {"bias": _array(conv.bias), "residual_kernel": _kernel(conv.res)}
+    weights = {name: value for name, value in weights.items() if value is not None}
+    layer = MultiHeadGraphAttention(
+        conv.out_channels,
+        conv.heads,
+        "concat" if conv.concat else "avg",
+        "gatv2" if v2 else "gat",
+        share_weights=v2 and conv.share_weights,
+        negative_slope=conv.negative_slope,
+        use_bias="bias" in weights,
+        residual="residual_kernel" in weights,
+        project_residual="residual_kernel" in weights,
+        attention_dropout=conv.dropout,
+    )
+    shapes = {name: (None, len(value)) for name, value in weights.items()}
+    layer.build(
+        (shapes["kernel"], (None, 2)),
+        edge_features_shape=shapes.get("edge_kernel"),
+        receiver_features_shape=shapes.get("receiver_kernel"),
+    )
+    for variable in layer.weights:
+        variable.assign(weights[variable.name].reshape(variable.shape))
+    return layer
+
+
+def _gatv2_weights(conv: Any) -> dict[str, np.ndarray | None]:
+    weights = {
+        "kernel": _kernel(conv.lin_l),
+        "kernel_bias": _array(conv.lin_l.bias),
+        "attention_vector": _array(conv.att),
+        "edge_kernel": _kernel(conv.lin_edge),
+    }
+    if not conv.share_weights:
+        weights |= {"receiver_kernel": _kernel(conv.lin_r), "receiver_bias": _array(conv.lin_r.bias)}
+    return weights
+
+
+def _gat_weights(conv: Any) -> dict[str, np.ndarray | None]:
+    edge_kernel = _kernel(conv.lin_edge)
+    if edge_kernel is not None:  # PyG's edge matrix and edge vector only ever act as their product
+        edge_kernel = (edge_kernel.reshape(-1, conv.heads, conv.out_channels) * _array(conv.att_edge)).sum(axis=-1)
+    return {
+        "kernel": _kernel(conv.lin_src if conv.lin is None else conv.lin),
+        "receiver_kernel": _kernel(conv.lin_dst),
+        "sender_vector": _array(conv.att_src),
+        "receiver_vector": _array(conv.att_dst),
+        "edge_kernel": edge_kernel,
+    }
+
+
+def _kernel(linear: Any) -> np.ndarray | None:
+    return None if linear is None else _array(linear.weight.T)
+
+
+def _array(parameter: Any) -> np.ndarray | None:
+    return None if parameter is None else parameter.detach().float().cpu().numpy().copy()

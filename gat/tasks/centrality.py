@@ -1,0 +1,108 @@
+"""Closeness and betweenness, learned from Laplacian eigenvectors and scored on unseen graphs."""
+
+import dataclasses
+from typing import Literal
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+
+from gat import losses, metrics
+from gat.batching import GraphBatches
+from gat.datasets import networks, ppi
+from gat.errors import InputError
+from gat.tasks import centrality_data
+from gat.tasks.blocks import BlockSettings
+from gat.training import figures
+from gat.training.experiment import Experiment
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(BlockSettings):
+    graphs: Literal["generated", "ppi"] = "generated"
+    """The graphs to learn from, each with its own default settings."""
+    train_graphs: int = 480
+    """How many graphs to generate for training."""
+    eigenvectors: int = 20
+    """Laplacian eigenvectors, used as features and inside attention."""
+    structural: bool = True
+    """Add walk counts and graph size to the features."""
+
+
+def recipes(task: str) -> dict[str, Settings]:
+    return {
+        "generated": Settings(
+            layers=4, heads=4, units=12, expansion=2, batch_size=8, learning_rate=0.01, epochs=25, patience=25
+        ),
+        "ppi": Settings(
+            graphs="ppi", layers=4, heads=4, units=16, expansion=2, learning_rate=0.01, epochs=150, patience=150
+        ),
+    }
+
+
+def load_networks(settings: Settings) -> dict[str, list[networks.Network]]:
+    if settings.graphs == "ppi":
+        splits = ppi.load_ppi(settings.data)
+        return {
+            name: [networks.Network(each.edges, len(each.labels)) for each in split] for name, split in splits.items()
+        }
+    if settings.data:
+        raise InputError("Generated graphs read no --data. Add --graphs ppi to use that archive.")
+    held_out = max(1, settings.train_graphs // 10)
+    return {
+        "train": networks.generate(settings.train_graphs, 15, 300, seed=0),
+        "validation": networks.generate(held_out, 15, 300, seed=1),
+        "test": networks.generate(held_out, 15, 300, seed=2),
+        "larger": networks.generate(max(1, held_out // 4), 400, 600, seed=3),
+        "real": networks.real(),
+    }
+
+
+def prepare(task: str, settings: Settings) -> Experiment:
+    sets = {
+        name: centrality_data.examples(task, each, settings.eigenvectors)
+        for name, each in load_networks(settings).items()
+    }
+    scored = [name for name in sets if name not in ("train", "validation")]
+    inputs = {name: [each.inputs(settings.structural) for each in examples] for name, examples in sets.items()}
+
+    def batches(name: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
+        targets = [(each.true * each.scale)[:, None] for each in sets[name]]
+        return GraphBatches(inputs[name], targets, batch_size, shuffle, max_shapes=2)
+
+    def new_model() -> keras.Model:
+        model = settings.block_model(1, output_activation="exponential")  # targets are positive, with a long tail
+        x, graph, positions = inputs["train"][0]
+        model.build((x.shape, graph.edges.shape, positions.shape))
+        return model
+
+    def compile_model(model: keras.Model) -> None:
+        optimizer = settings.new_optimizer(len(train))
+        model.compile(optimizer, losses.MeanAbsoluteScaledError(), metrics=[metrics.MeanAbsoluteScaledError()])
+
+    def predict(model: keras.Model) -> dict[str, list[np.ndarray]]:
+        outputs = iter(model.predict(unseen))
+        return {name: [next(outputs)[:, 0] / each.scale for each in sets[name]] for name in scored}
+
+    def figure(model: keras.Model) -> Figure:
+        parts = {
+            name: (np.concatenate([each.true for each in sets[name]]), np.concatenate(rows))
+            for name, rows in predict(model).items()
+        }
+        return figures.predicted_against_true(f"{task.capitalize()} on unseen graphs", parts)
+
+    train = batches("train", settings.batch_size, shuffle=True)
+    unseen = GraphBatches([each for name in scored for each in inputs[name]], max_shapes=1)
+    baselines = {name: centrality_data.degree_baseline(sets["train"], sets[name]) for name in scored}
+    return Experiment(
+        title=f"{task.capitalize()} on {'PPI' if settings.graphs == 'ppi' else 'generated'} graphs",
+        data=str(ppi.locate(settings.data)) if settings.graphs == "ppi" else None,
+        new_model=new_model,
+        compile=compile_model,
+        train=train,
+        validation=batches("validation", len(sets["validation"])),
+        watch=("val_mase",),
+        score=lambda model: {name: centrality_data.scores(sets[name], rows) for name, rows in predict(model).items()},
+        references={name: {"degree alone": centrality_data.scores(sets[name], baselines[name])} for name in scored},
+        figure=figure,
+    )

@@ -1,0 +1,83 @@
+"""The inputs, targets and scores of the centrality tasks."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+import scipy.spatial
+import scipy.stats
+from scipy.sparse import csgraph
+
+from gat import encodings
+from gat.datasets.cache import cached
+from gat.datasets.centrality import centrality
+from gat.datasets.networks import Network
+from gat.graph import Graph
+from gat.training.report import Scores
+
+WALK_LENGTHS = 4
+BASELINE_NEIGHBOURS = 51
+
+
+class Example(NamedTuple):
+    network: Network
+    positions: np.ndarray  # (N, k): Laplacian eigenvectors times √N
+    true: np.ndarray  # (N,): the centrality
+    scale: float  # the model predicts `true * scale`, which is near 1 on graphs of any size
+
+    def inputs(self, structural: bool) -> tuple[np.ndarray, Graph, np.ndarray]:
+        # An eigenvector's sign is arbitrary. Neither |p| nor the p_i · p_j in the scores depends on it.
+        features = np.hstack([np.abs(self.positions), *([_structure(self.network)] if structural else [])])
+        return features.astype(np.float32), Graph.from_edges(*self.network, self_loops=True), self.positions
+
+
+def examples(measure: str, networks: list[Network], eigenvectors: int) -> list[Example]:
+    source = hashlib.sha256(b"".join(np.append(*network).tobytes() for network in networks)).hexdigest()
+
+    def positions(network: Network) -> np.ndarray:
+        return encodings.laplacian(Graph.from_edges(*network), eigenvectors) * np.float32(network.num_nodes**0.5)
+
+    all_positions = cached("laplacian", (source, eigenvectors), lambda: [positions(each) for each in networks])
+    all_true = cached(measure, source, lambda: [centrality(measure, each) for each in networks])
+    return [
+        Example(network, p, true, network.num_nodes if measure == "betweenness" else 3.0)
+        for network, p, true in zip(networks, all_positions, all_true, strict=True)
+    ]
+
+
+def _structure(network: Network) -> np.ndarray:
+    """Local counts, and the few figures about the whole graph that no local view can give."""
+    graph, size = Graph.from_edges(*network), network.num_nodes
+    walks = encodings.walk_counts(graph, WALK_LENGTHS)
+    growth = np.diff(walks, axis=1, prepend=0)  # log of the degree, of the neighbours' mean degree, …
+    typical = np.broadcast_to(growth.mean(axis=0), growth.shape)
+    returns = encodings.random_walk(graph, 3)[:, 1:]  # how many neighbours are leaves, and how many are joined
+    adjacency = scipy.sparse.coo_array((np.ones(graph.num_edges), network.edges.T), shape=(size, size))
+    components = csgraph.connected_components(adjacency, directed=False)[1]
+    share = np.bincount(components)[components] / size
+    return np.column_stack([
+        growth - typical, typical - 2, 4 * np.sqrt(returns), np.broadcast_to(4 * np.sqrt(returns.mean(axis=0)), returns.shape),
+        np.log(share) / 2, np.full(size, np.log(size / 200)),
+    ])  # fmt: skip
+
+
+def degree_baseline(train: list[Example], test: list[Example]) -> list[np.ndarray]:
+    """The median target of the training nodes that are nearest in degree and in the size of their graph."""
+
+    def place(example: Example) -> np.ndarray:
+        edges, size = example.network
+        return np.column_stack([4 * np.log1p(np.bincount(edges[:, 1], minlength=size)), np.full(size, np.log(size))])
+
+    tree = scipy.spatial.KDTree(np.concatenate([place(each) for each in train]))
+    targets = np.concatenate([each.true * each.scale for each in train])
+    count = min(BASELINE_NEIGHBOURS, len(targets))
+    return [np.median(targets[tree.query(place(each), count)[1]], axis=1) / each.scale for each in test]
+
+
+def scores(test: list[Example], predictions: list[np.ndarray]) -> Scores:
+    """MASE and Kendall's τ, each a mean over graphs. τ counts as 0 where a constant leaves it undefined."""
+    pairs = [(each.true, predicted) for each, predicted in zip(test, predictions, strict=True)]
+    errors = [np.abs(true - guess).sum() / max(np.abs(true - true.mean()).sum(), 1e-7) for true, guess in pairs]
+    taus = [scipy.stats.kendalltau(true, guess).statistic for true, guess in pairs]
+    return {"mase": float(np.mean(errors)), "kendall_tau": float(np.mean(np.nan_to_num(taus)))}

@@ -1,0 +1,1 @@
+"""Runs, early stopping, checkpoints and reports, written once for every task. Private."""

@@ -1,0 +1,159 @@
+"""Training a task's model once for each seed, and reporting the scores."""
+
+import contextlib
+import dataclasses
+import json
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+from matplotlib.figure import Figure
+
+from gat.batching import GraphBatches
+from gat.errors import InputError
+from gat.files import write_text
+from gat.kernels import bridges
+from gat.layers import MultiHeadGraphAttention
+from gat.training import checkpoint, figures, folder, hardware, report
+from gat.training.options import Options
+from gat.training.progress import ProgressBar, TensorBoardLog
+from gat.training.report import Run, Scores, say
+from gat.training.stopping import EarlyStopping
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """All that a task decides."""
+
+    title: str
+    new_model: Callable[[], keras.Model]  # built, not compiled
+    compile: Callable[[keras.Model], None]
+    train: keras.utils.PyDataset
+    validation: keras.utils.PyDataset
+    watch: tuple[str, ...]  # the validation scores that stop training and pick the weights
+    score: Callable[[keras.Model], dict[str, Scores]]  # by set, "test" among them
+    references: dict[str, dict[str, Scores]] = dataclasses.field(default_factory=dict)  # by set, then by label
+    figure: Callable[[keras.Model], Figure] | None = None  # in place of the learning curves
+    data: str | None = None  # the file read, where it could be one of several
+
+
+def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -> None:
+    place = folder.choose(task, options)
+    _check_outputs(options, place)
+    keras.config.set_dtype_policy(options.precision)
+    experiment = prepare(options)
+    if options.evaluate and options.plot and experiment.figure is None:
+        raise InputError(
+            "--evaluate trains nothing, so there are no curves to --plot. Use --resume, which redraws them."
+        )
+
+    # One model serves every seed, so that its steps compile once.
+    model = experiment.new_model()
+    experiment.compile(model)
+    model.optimizer.build(model.trainable_variables)
+    fresh_optimizer = [keras.ops.convert_to_numpy(variable).copy() for variable in model.optimizer.variables]
+    setup = _announce(experiment, model)
+
+    runs = []
+    with folder.writing(place, task, options) if place and not options.evaluate else contextlib.nullcontext():
+        for seed in range(options.seed, options.seed + options.runs):
+            seed_folder = place and place / f"seed-{seed}"
+            if seed_folder and options.evaluate:
+                _load_best(model, seed_folder / checkpoint.MODEL)
+                runs.append(Run(seed, experiment.score(model)))
+            else:
+                keras.utils.set_random_seed(seed)
+                spare = experiment.new_model()
+                for variable, value in zip(
+                    checkpoint.state_of(model), [*_values(spare), *fresh_optimizer], strict=True
+                ):
+                    variable.assign(value)
+                stopping = _train(experiment, model, spare, seed, options, seed_folder)
+                runs.append(Run(seed, experiment.score(model), stopping.history, stopping.best_epoch))
+            say(report.one_line(runs[-1]))
+
+    report.print_table(experiment.title, runs, experiment.references)
+    if place and not options.evaluate:
+        say(f"Models and logs are in {place}")
+    if options.json:
+        record = {"task": task, **setup, "data": experiment.data, "settings": options.as_dict()}
+        record |= {"runs": [run.as_dict() for run in runs], **report.summary(runs), "references": experiment.references}
+        write_text(options.json, json.dumps(record, indent=2) + "\n")
+    plot = options.plot or (place / "predictions.png" if place and experiment.figure and not options.evaluate else None)
+    if plot:
+        figures.save(
+            experiment.figure(model) if experiment.figure else figures.learning_curves(experiment.title, runs), plot
+        )
+        say(f"The figure is in {plot}")
+
+
+def _train(
+    experiment: Experiment, model: keras.Model, spare: keras.Model, seed: int, options: Options, place: Path | None
+) -> EarlyStopping:
+    """Trains or resumes one seed, and leaves its best weights in the model."""
+    stopping = EarlyStopping(experiment.watch, options.patience)
+    progress = ProgressBar(f"seed {seed}", options.epochs, experiment.watch)
+    saver = place and checkpoint.Checkpoint(place, stopping, options.checkpoint_seconds, spare)
+    if saver and (note := saver.restore(model)):
+        say(note)
+
+    done = len(stopping.history)
+    if done < options.epochs and not stopping.out_of_patience:
+        if isinstance(experiment.train, GraphBatches):
+            experiment.train.seed = seed
+        callbacks = [stopping, saver, progress, place and options.tensorboard and TensorBoardLog(place)]
+        with progress.bar:
+            model.fit(
+                experiment.train,
+                validation_data=experiment.validation,
+                initial_epoch=done,
+                epochs=options.epochs,
+                callbacks=[callback for callback in callbacks if callback],
+                verbose=0,
+            )
+    if saver:
+        saver.finish(model)
+    model.set_weights(stopping.best_weights)
+    return stopping
+
+
+def _values(model: keras.Model) -> list[Any]:
+    # Copies: JAX's training step takes over the buffers that it is given.
+    return [keras.ops.convert_to_numpy(variable).copy() for variable in model.variables]
+
+
+def _load_best(model: keras.Model, path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"There is no {path} yet. Train it with --resume.")
+    try:
+        model.set_weights(keras.saving.load_model(path).get_weights())
+    except (zipfile.BadZipFile, OSError, KeyError, ValueError):
+        raise InputError(f"{path} is damaged, or was trained on other data. --resume writes it again.") from None
+
+
+def _check_outputs(options: Options, place: Path | None) -> None:
+    """Fails now, rather than after the training."""
+    if options.plot:
+        figures.check_format(options.plot)
+    if options.tensorboard and place is None:
+        raise InputError("--tensorboard needs a folder for its log. Name one with --out.")
+    for path in filter(None, (options.json, options.plot)):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file to write.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+
+
+def _announce(experiment: Experiment, model: keras.Model) -> dict[str, str]:
+    backend, device = keras.backend.backend(), bridges.active().device()
+    device = "gpu" if device == "cuda" else device
+    layers = [layer for layer in model._flatten_layers() if isinstance(layer, MultiHeadGraphAttention)]
+    implementation = " and ".join(sorted({layer.choose_implementation() for layer in layers}))
+    name = f" ({gpus[0]})" if device == "gpu" and len(set(gpus := hardware.nvidia_gpus())) == 1 else ""
+    say(
+        f"{experiment.title}: {model.count_params():,} weights, {backend} on the {device.upper()}{name}, {implementation} attention"
+    )
+    if device == "cpu" and (hint := hardware.unused_gpu_hint(backend)):
+        say(hint)
+    return {"backend": backend, "device": device, "implementation": implementation}

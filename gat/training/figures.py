@@ -1,0 +1,52 @@
+"""The tasks' figures."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.backend_bases import FigureCanvasBase
+from matplotlib.figure import Figure
+
+from gat.errors import InputError
+from gat.files import atomic
+from gat.training.report import TITLES, Run
+
+
+def check_format(path: Path) -> None:
+    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+        raise InputError(f"--plot cannot write {path.name}. End the name with .png, .svg or .pdf.")
+
+
+def save(figure: Figure, path: Path) -> None:
+    with atomic(path) as scratch:
+        figure.savefig(scratch, dpi=130)
+
+
+def learning_curves(title: str, runs: list[Run]) -> Figure:
+    """The loss and the main score by epoch, a pair of lines for each run."""
+    score = next(iter(runs[0].scores["test"]))
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    for axes, name in zip(figure.subplots(1, 2), ("loss", score), strict=True):
+        for run in runs:
+            epochs = np.arange(1, len(run.history) + 1)
+            for key, colour in ((name, "C0"), (f"val_{name}", "C1")):
+                values = [epoch[key] for epoch in run.history]
+                axes.plot(epochs, values, colour, linewidth=1, alpha=len(runs) ** -0.5, marker="." * (len(epochs) < 20))
+            axes.axvline(run.best_epoch, color="grey", linestyle=":", alpha=len(runs) ** -0.5)
+        axes.set(xlabel="epoch", ylabel=TITLES.get(name, name).removesuffix(" (%)"))
+        axes.legend(["training", "validation", "weights kept"])
+    figure.suptitle(title)
+    return figure
+
+
+def predicted_against_true(title: str, parts: dict[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+    """A panel for each named pair of true and predicted values."""
+    figure = Figure(figsize=(4 * len(parts) + 0.5, 4.3), layout="constrained")
+    for axes, (name, (true, predicted)) in zip(
+        figure.subplots(1, len(parts), squeeze=False)[0], parts.items(), strict=True
+    ):
+        limits = 0, 1.05 * max(true.max(), predicted.max())
+        axes.plot(limits, limits, color="grey", linewidth=1)
+        axes.scatter(true, predicted, s=8, alpha=0.4, linewidths=0, rasterized=True)
+        axes.set(title=name, xlabel="true", ylabel="predicted", xlim=limits, ylim=limits, aspect="equal")
+    figure.suptitle(title)
+    return figure

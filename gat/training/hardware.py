@@ -1,0 +1,46 @@
+"""Setting a script's process up for speed, and telling the user what it runs on."""
+
+import contextlib
+import ctypes
+import os
+import platform
+import subprocess
+
+from gat.datasets.locations import data_folder
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+
+
+def prepare() -> None:
+    """Call it before a backend is imported. Only scripts do: a library leaves its host's process alone."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(data_folder() / "cache" / "xla"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    keep_freed_memory()
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning each step's large buffers to the system, only to fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
+            ctypes.CDLL(None).mallopt(option, value)
+
+
+def nvidia_gpus() -> list[str]:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        return subprocess.run(command, capture_output=True, text=True, timeout=5, check=True).stdout.splitlines()
+    return []
+
+
+def unused_gpu_hint(backend: str) -> str | None:
+    """For a backend that is running on the CPU: a line about the GPU that it is missing, if there is one."""
+    hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("JAX_PLATFORMS") == "cpu"
+    if hidden_on_purpose or not (gpus := nvidia_gpus()):
+        return None
+    cure = {
+        "jax": 'In the project folder: pip install ".[gpu]" (it needs driver 580 or newer)',
+        "torch": "Install a CUDA build of PyTorch.",
+        "tensorflow": 'Run: pip install "tensorflow[and-cuda]"',
+    }
+    return f"This machine has a GPU ({gpus[0]}) that {backend} cannot see. {cure[backend]}"

@@ -1,0 +1,62 @@
+"""Early stopping, and the record of a run's epochs."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+
+from gat.errors import InputError
+
+LOWER_IS_BETTER = ("loss", "cross_entropy", "mase")
+
+
+class EarlyStopping(keras.callbacks.Callback):
+    """The GAT paper's rule, for any number of scores.
+
+    Patience starts again when any watched score equals or beats its record, and the weights are kept
+    when all do. `history` and `best_weights` are the whole state, so a run resumes from those two.
+    """
+
+    def __init__(self, watch: Sequence[str], patience: int) -> None:
+        super().__init__()
+        self.watch, self.patience = watch, patience
+        self.history: list[dict[str, float]] = []
+        self.best_weights: list[np.ndarray] = []
+        self.best_epoch = self._last_gain = 0
+        self._records = np.full(len(watch), math.inf)
+
+    @property
+    def out_of_patience(self) -> bool:
+        return len(self.history) - self._last_gain >= self.patience
+
+    def record(self, scores: dict[str, float]) -> bool:
+        """Adds an epoch, and says whether it is the best so far."""
+        self.history.append(scores)
+        costs = np.array([scores[name] * (1 if name.endswith(LOWER_IS_BETTER) else -1) for name in self.watch])
+        gains = costs <= self._records
+        self._records = np.minimum(costs, self._records)
+        if gains.any():
+            self._last_gain = len(self.history)
+        if gains.all():
+            self.best_epoch = len(self.history)
+        return bool(gains.all())
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self._clock = time.perf_counter()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        scores = {name: float(value) for name, value in logs.items()}
+        if not all(map(math.isfinite, scores.values())):
+            raise InputError(
+                f"The loss became NaN or infinite in epoch {epoch + 1}, so training stopped; nothing from that "
+                "epoch was saved. Try a lower --learning-rate."
+            )
+        now = time.perf_counter()
+        if self.record(scores | {"seconds": now - self._clock}):
+            self.best_weights = self.model.get_weights()
+        self._clock = now
+        if self.out_of_patience:
+            self.model.stop_training = True

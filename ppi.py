@@ -1,0 +1,8 @@
+"""The same as `gat ppi`. The recipe is in gat/tasks/ppi.py."""
+
+import sys
+
+from gat.cli import main
+
+if __name__ == "__main__":
+    main(["ppi", *sys.argv[1:]])
