@@ -1,0 +1,69 @@
+"""From named device arrays to kernel launches: sizes, tile shapes and grids."""
+
+import functools
+from typing import Any
+
+import triton
+
+from gat.kernels import hashing
+from gat.kernels.gpu import attention, runtime
+
+Arrays = dict[str, Any]
+
+CLEAR_BLOCK = 4096
+
+
+def attention_forward(settings: Any, arrays: Arrays) -> None:
+    arguments = _arguments(settings, arrays)
+    _clear_padding(arguments, "alpha")
+    _launch(attention.forward, arguments["num_receivers"], arguments)
+
+
+def attention_backward(settings: Any, arrays: Arrays) -> None:
+    arguments = _arguments(settings, arrays) | {"num_programs": arrays["d_vector"].shape[0]}
+    _clear_padding(arguments, "d_scores", "d_weights")
+    _launch(attention.backward_to_receivers, arguments["num_programs"], arguments)
+    _launch(attention.backward_to_senders, arguments["num_senders"], arguments)
+
+
+def _arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
+    num_senders, heads, key_width = arrays["keys"].shape
+    return arrays | _tiling(heads, key_width, arrays.get("values", arrays["keys"]).shape[2]) | {
+        "num_senders": num_senders,
+        "num_receivers": arrays["queries"].shape[0],
+        "num_edges": arrays["incoming"].shape[0],
+        "threshold": hashing.threshold(settings.rate),
+        "gain": 1 / (1 - settings.rate),
+        "slope": settings.slope,
+    }
+
+
+TUNE = {"row": 256, "tile": 1024, "warps": 1}
+
+
+@functools.cache
+def _tiling(heads: int, key_width: int, width: int) -> dict[str, int]:
+    lanes = triton.next_power_of_2(width)
+    together = min(triton.next_power_of_2(heads), max(1, TUNE["row"] // lanes))
+    return {
+        "H": heads,
+        "K": key_width,
+        "U": width,
+        "EDGES": min(32, max(1, TUNE["tile"] // (together * lanes))),
+        "HEADS": together,
+        "K_LANES": triton.next_power_of_2(key_width),
+        "U_LANES": lanes,
+        "num_warps": TUNE["warps"],
+    }
+
+
+def _launch(kernel: Any, rows: int, arguments: dict[str, Any]) -> None:
+    runtime.launch(kernel, rows * -(-arguments["H"] // arguments["HEADS"]), arguments)
+
+
+def _clear_padding(arguments: dict[str, Any], *names: str) -> None:
+    programs = -(-arguments["num_edges"] * arguments["H"] // CLEAR_BLOCK)
+    for name in names:
+        if name in arguments:
+            more = {"per_edge": arguments[name], "BLOCK": CLEAR_BLOCK, "num_warps": 4}
+            runtime.launch(attention.clear_padding, programs, arguments | more)
