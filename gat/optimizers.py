@@ -67,7 +67,7 @@ class Adan(keras.optimizers.Optimizer):
         spread = ops.sqrt(average(n, self.beta_3, ops.square(g + self.beta_2 * change)))
         moved = variable - rate * direction / (spread + self.epsilon)
         if self.weight_decay and self._use_weight_decay(variable):
-            moved /= 1 + self.weight_decay * rate
+            moved = moved / (1 + self.weight_decay * rate)
         self.assign(variable, moved)
         self.assign(previous, g)
 

@@ -62,22 +62,22 @@ class GraphBatches(keras.utils.PyDataset):
                 raise InputError(f"`{name}` must have an entry for each of the {len(graphs)} graphs; got {len(given)}.")
         self.batch_size, self.shuffle, self.seed = batch_size, shuffle, seed
         self._num_inputs = len(graphs[0]) - 1
-        self._edges, self._columns = [], []
+        self._graphs, self._columns = [], []
         for number, inputs in enumerate(graphs):
             try:
-                edges, columns = _arrays(
+                graph, columns = _arrays(
                     inputs, *(None if each is None else each[number] for each in (labels, sample_weights))
                 )
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
-            self._edges.append(edges)
+            self._graphs.append(graph)
             self._columns.append(columns)
             if [each.shape[1:] for each in columns] != [each.shape[1:] for each in self._columns[0]]:
                 raise InputError(
                     f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those."
                 )
 
-        self._sizes = np.array([(len(c[0]), len(e)) for c, e in zip(self._columns, self._edges, strict=True)])
+        self._sizes = np.array([(graph.num_nodes, graph.num_edges) for graph in self._graphs])
         self._shapes = self._plan_shapes(max_shapes)
         self.set_epoch(0)
         self._ready: dict[tuple[int, ...], Any] = {}
@@ -126,7 +126,7 @@ class GraphBatches(keras.utils.PyDataset):
             return self._ready[group]
         nodes, edges = self._sizes[list(group)].sum(axis=0)
         shape = next(shape for shape in self._shapes if shape[0] >= nodes and shape[1] >= edges)
-        graph = _padded_union([self._edges[i] for i in group], self._sizes[list(group), 0], shape, self.batch_size)
+        graph = _padded_union([self._graphs[i] for i in group], shape, self.batch_size)
         columns = [
             _pad(np.concatenate(parts), shape[0]) for parts in zip(*(self._columns[i] for i in group), strict=True)
         ]
@@ -137,8 +137,8 @@ class GraphBatches(keras.utils.PyDataset):
         return batch
 
 
-def _arrays(inputs: Any, labels: Any, sample_weight: Any) -> tuple[np.ndarray, list[np.ndarray]]:
-    """One graph's edges, and all its per-node arrays: inputs, then labels and weights."""
+def _arrays(inputs: Any, labels: Any, sample_weight: Any) -> tuple[Graph, list[np.ndarray]]:
+    """One graph on the host, and all its per-node arrays: inputs, then labels and weights."""
     if isinstance(inputs, Graph) or not isinstance(inputs, tuple | list) or len(inputs) < 2:
         raise InputError("Give each graph as `(x, graph)` or `(x, edges)`.")
     if isinstance(inputs[0], SparseFeatures) or scipy.sparse.issparse(inputs[0]):
@@ -149,7 +149,7 @@ def _arrays(inputs: Any, labels: Any, sample_weight: Any) -> tuple[np.ndarray, l
         columns += [to_host(labels), node_weights(sample_weight, len(x))]
     for column in columns:
         check_rows("labels or inputs", column, column.ndim, len(x), "node")
-    return to_host(graph.edges if isinstance(graph, Graph) else graph), columns
+    return Graph(*map(to_host, graph)) if isinstance(graph, Graph) else Graph.from_edges(graph, len(x)), columns
 
 
 def _least_padding(sizes: np.ndarray, count: int) -> list[Size]:
@@ -167,16 +167,20 @@ def _least_padding(sizes: np.ndarray, count: int) -> list[Size]:
     return sorted({(int(nodes), int(edges)) for nodes, edges in ceilings[cuts]})
 
 
-def _padded_union(edge_lists: list[np.ndarray], node_counts: np.ndarray, shape: Size, batch_size: int) -> Graph:
-    starts = np.concatenate([[0], np.cumsum(node_counts)]).astype(np.int32)
-    edges = np.concatenate([each + start for each, start in zip(edge_lists, starts, strict=False)])
-    graph = Graph.from_edges(edges, shape[0])
-    return graph._replace(
-        edges=_pad(graph.edges, shape[1]),
-        incoming=_pad(graph.incoming, shape[1]),
-        outgoing=_pad(graph.outgoing, shape[1]),
-        member_starts=np.pad(starts, (0, batch_size + 1 - len(starts)), mode="edge"),
-    )
+def _padded_union(graphs: list[Graph], shape: Size, batch_size: int) -> Graph:
+    """Shifts and joins the graphs' indices, which spares each batch a sort."""
+    firsts = np.cumsum([(0, 0), *((graph.num_nodes, graph.num_edges) for graph in graphs)], axis=0, dtype=np.int32)
+    members = list(zip(graphs, firsts, strict=False))  # each with its first node and first edge
+    fields = {"edges": _pad(np.concatenate([graph.edges + first[0] for graph, first in members]), shape[1])}
+    for name in ("incoming", "outgoing"):
+        fields[name] = _pad(np.concatenate([getattr(graph, name) + first for graph, first in members]), shape[1])
+        starts = np.concatenate([getattr(graph, f"{name}_starts")[:-1] + first[1] for graph, first in members])
+        fields[f"{name}_starts"] = _pad(starts, shape[0] + 1, firsts[-1, 1])
+    return Graph(**fields, member_starts=_pad(firsts[:, 0], batch_size + 1, firsts[-1, 0]))
+
+
+def _pad(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
+    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1), constant_values=value)
 
 
 def _pad(array: np.ndarray, rows: int) -> np.ndarray:

@@ -182,6 +182,14 @@ class MultiHeadGraphAttention(keras.layers.Layer):
             self.position_scale = self.add_weight((heads,), start, autocast=False, name="position_scale")
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        inputs, kwargs = self._checked(inputs, *args, **kwargs)
+        return super().__call__(inputs, **kwargs)
+
+    def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
+        inputs, kwargs = checks.as_tensors(self._checked(*args, **kwargs))
+        return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
+
+    def _checked(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
         if args:
             raise InputError("Pass the features and the graph as one pair, `layer((x, graph))`, and the rest by name.")
         if kwargs.get("receiver_features") is not None:
@@ -200,7 +208,7 @@ class MultiHeadGraphAttention(keras.layers.Layer):
             raise InputError("`positions` relate nodes of one set, so they cannot go with `receiver_features`.")
         if self.built:
             self._check_widths(x, kwargs)
-        return super().__call__((x, graph), **kwargs)
+        return (x, graph), kwargs
 
     def _check_widths(self, x: Tensor, given: dict[str, Any]) -> None:
         receivers = x if given.get("receiver_features") is None else given["receiver_features"]
@@ -290,14 +298,14 @@ class MultiHeadGraphAttention(keras.layers.Layer):
             y = sum(ops.unstack(messages, self.num_heads, axis=1)) / self.num_heads  # faster in XLA than `mean`
         if self.residual and isinstance(x, SparseFeatures):
             kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
-            y += project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused=False)[:, 0]
+            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused=False)[:, 0]
         elif self.residual:
             x = checks.dense(x, self.compute_dtype)
-            y += (
-                x if self.residual_kernel is None else ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
-            )
+            if self.residual_kernel is not None:
+                x = ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
+            y = y + x
         if self.bias is not None:
-            y += ops.cast(self.bias, self.compute_dtype)
+            y = y + ops.cast(self.bias, self.compute_dtype)
         return self.activation(y)
 
     def compute_output_spec(

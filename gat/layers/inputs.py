@@ -53,6 +53,11 @@ def as_array(x: Any) -> Tensor:
     return x if hasattr(x, "shape") else np.asarray(x, np.float32)
 
 
+def as_tensors(nest: Any) -> Any:
+    """For `stateless_call`, which converts nothing and refuses a NumPy graph beside traced features."""
+    return keras.tree.map_structure(lambda x: keras.ops.convert_to_tensor(x) if isinstance(x, np.ndarray) else x, nest)
+
+
 def check_rows(name: str, array: Tensor, rank: int, rows: int | None, row: str) -> None:
     if len(array.shape) != rank or (_known(array.shape[0], rows) and array.shape[0] != rows):
         expected = f"({rows or row + 's'},{' width' if rank == 2 else ''})"

@@ -32,12 +32,14 @@ class GraphModel(keras.Model):
         self.node_loss = keras.metrics.Mean(name="loss")
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        if args or isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list):
-            raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
-        inputs = (*checks.standardize(inputs[:2]), *map(checks.as_array, inputs[2:]))
+        inputs = _checked(inputs, *args)
         if not self.built:
             self._widths = [each.shape[-1] for each in (inputs[0], *inputs[2:])]
         return super().__call__(inputs, **kwargs)
+
+    def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
+        inputs = checks.as_tensors(_checked(*args))
+        return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
 
     def compile(self, *args: Any, metrics: Any = None, weighted_metrics: Any = None, **kwargs: Any) -> None:
         if len(args) > 3:
@@ -112,6 +114,12 @@ class GraphModel(keras.Model):
     def build_from_config(self, config: dict[str, Any]) -> None:
         x, *others = (keras.KerasTensor((None, width)) for width in config["widths"])
         self((x, keras.KerasTensor((None, 2), "int32"), *others))
+
+
+def _checked(inputs: Any, *more: Any) -> tuple[Any, ...]:
+    if more or isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list):
+        raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
+    return (*checks.standardize(inputs[:2]), *map(checks.as_array, inputs[2:]))
 
 
 def _as_metric(metric: Any) -> Any:

@@ -40,16 +40,18 @@ def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout
 
     hidden = ops.take(terms.queries, receivers, axis=0) + ops.take(terms.keys, senders, axis=0)  # (E, H, K)
     if terms.edge_features is not None:
-        hidden += ops.einsum("ed,dhk->ehk", terms.edge_features, terms.edge_kernel)
+        hidden = hidden + ops.einsum("ed,dhk->ehk", terms.edge_features, terms.edge_kernel)
     scores = ops.sum(terms.vector * ops.where(hidden > 0, hidden, slope * hidden), axis=-1)  # (E, H)
     if terms.score_bias is not None:
-        scores += terms.score_bias
+        scores = scores + terms.score_bias
 
+    if isinstance(count, int) and count == 0:  # Keras on PyTorch takes 0 segments to mean "count them"
+        return ops.cast(terms.values[:0], dtype), scores
     alpha = segment_softmax(scores, receivers, count, real_edges(graph) if isinstance(graph, Graph) else None)
 
     shares = dropout(alpha) if dropout else alpha
     if terms.weights is not None:
-        shares *= terms.weights[:, None]
+        shares = shares * terms.weights[:, None]
     out = ops.segment_sum(shares[:, :, None] * ops.take(terms.values, senders, axis=0), receivers, count)
     return ops.cast(poison(out, valid), dtype), poison(alpha, valid)
 
@@ -60,7 +62,7 @@ def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tenso
         scores = ops.where(mask[:, None], scores, -3e38)
     highest = ops.segment_max(ops.stop_gradient(scores), segments, count)
     shares = ops.exp(scores - ops.take(highest, segments, axis=0))
-    shares /= ops.take(ops.segment_sum(shares, segments, count), segments, axis=0)
+    shares = shares / ops.take(ops.segment_sum(shares, segments, count), segments, axis=0)
     return shares if mask is None else ops.where(mask[:, None], shares, 0.0)
 
 

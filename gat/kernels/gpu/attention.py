@@ -83,7 +83,7 @@ def forward(
     EDGES: tl.constexpr, HEADS: tl.constexpr, K_LANES: tl.constexpr, U_LANES: tl.constexpr,
 ):  # fmt: skip
     node, heads = _program(H, HEADS)
-    always = node >= 0
+    always = heads >= 0
     start, stop = _span(incoming_starts, node, num_edges)
     a = _load(vector, node * 0, always, heads, H, K, K_LANES)
     query = _load(queries, node, always, heads, H, K, K_LANES)
@@ -132,7 +132,7 @@ def backward_to_receivers(
 ):  # fmt: skip
     """Each program takes every `num_programs`-th node, and writes their part of `d_vector`."""
     row, heads = _program(H, HEADS)
-    always = row >= 0
+    always = heads >= 0
     a = _load(vector, row * 0, always, heads, H, K, K_LANES)
     d_a = tl.zeros((1, HEADS, K_LANES), tl.float32)
     for turn in range(0, num_receivers - row, num_programs):
@@ -183,7 +183,7 @@ def backward_to_senders(
     EDGES: tl.constexpr, HEADS: tl.constexpr, K_LANES: tl.constexpr, U_LANES: tl.constexpr,
 ):  # fmt: skip
     node, heads = _program(H, HEADS)
-    always = node >= 0
+    always = heads >= 0
     start, stop = _span(outgoing_starts, node, num_edges)
     key = _load(keys, node, always, heads, H, K, K_LANES)
 

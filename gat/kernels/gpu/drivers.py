@@ -28,14 +28,18 @@ def attention_backward(settings: Any, arrays: Arrays) -> None:
 
 def _arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
     num_senders, heads, key_width = arrays["keys"].shape
-    return arrays | _tiling(heads, key_width, arrays.get("values", arrays["keys"]).shape[2]) | {
-        "num_senders": num_senders,
-        "num_receivers": arrays["queries"].shape[0],
-        "num_edges": arrays["incoming"].shape[0],
-        "threshold": hashing.threshold(settings.rate),
-        "gain": 1 / (1 - settings.rate),
-        "slope": settings.slope,
-    }
+    return (
+        arrays
+        | _tiling(heads, key_width, arrays.get("values", arrays["keys"]).shape[2])
+        | {
+            "num_senders": num_senders,
+            "num_receivers": arrays["queries"].shape[0],
+            "num_edges": arrays["incoming"].shape[0],
+            "threshold": hashing.threshold(settings.rate),
+            "gain": 1 / (1 - settings.rate),
+            "slope": settings.slope,
+        }
+    )
 
 
 TUNE = {"row": 256, "tile": 1024, "warps": 1}

@@ -70,7 +70,7 @@ def launch(kernel: Any, programs: int, arguments: dict[str, Any]) -> None:
     values = [arguments[name] for name, (kind, _) in zip(kernel.arg_names, variant, strict=True) if kind != "constexpr"]
     array = next(value for value in values if isinstance(value, DeviceArray) and value.address)
     with _context_of(array.address) as device:
-        loaded = _load(device, kernel.fn, variant, warps)
+        loaded = _load(device, kernel, variant, warps)
         block = ctypes.create_string_buffer(loaded.layout.pack(*(getattr(value, "address", value) for value in values)))
         base = ctypes.addressof(block)
         pointers = (ctypes.c_void_p * len(loaded.offsets))(*(base + offset for offset in loaded.offsets))
@@ -80,9 +80,10 @@ def launch(kernel: Any, programs: int, arguments: dict[str, Any]) -> None:
 
 
 @functools.cache
-def _load(device: int, function: Any, variant: Variant, num_warps: int) -> _Loaded:
-    major, minor = (_get("cuDeviceGetAttribute", ctypes.c_int, part, device).value for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR))
-    compiled = compile_for(10 * major + minor, triton.jit(function), variant, num_warps)
+def _load(device: int, kernel: Any, variant: Variant, num_warps: int) -> _Loaded:
+    major = _get("cuDeviceGetAttribute", ctypes.c_int, _CAPABILITY_MAJOR, device).value
+    minor = _get("cuDeviceGetAttribute", ctypes.c_int, _CAPABILITY_MINOR, device).value
+    compiled = compile_for(10 * major + minor, kernel, variant, num_warps)
     module = _get("cuModuleLoadData", ctypes.c_void_p, compiled.asm["cubin"])
     handle = _get("cuModuleGetFunction", ctypes.c_void_p, module, compiled.metadata.name.encode())
     _cuda("cuFuncSetAttribute", handle, _MAX_DYNAMIC_SHARED_BYTES, compiled.metadata.shared)

@@ -1,0 +1,28 @@
+"""An epoch of the GAT paper's citation recipe, validation included, on the CPU."""
+
+import tyro
+
+from benchmarks.harness import Contender, compare
+
+
+def main(datasets: tuple[str, ...] = ("cora", "citeseer", "pubmed")) -> None:
+    """Pruned contenders leave out the nodes that cannot affect the labelled ones."""
+    for dataset in datasets:
+
+        def peer(label: str, library: str, sparse: bool, prune: bool, dataset: str = dataset) -> Contender:
+            arguments = {"dataset": dataset, "library": library, "sparse": sparse, "prune": prune}
+            return Contender(label, "peers:citation_epoch", arguments)
+
+        contenders = [
+            Contender("ours", "ours:citation_epoch", {"dataset": dataset, "prune": True}),
+            Contender("ours, --no-prune", "ours:citation_epoch", {"dataset": dataset, "prune": False}),
+            peer("PyG, as usually written", "pyg", sparse=False, prune=False),
+            peer("PyG, compiled", "compiled", sparse=False, prune=False),
+            peer("PyG, sparse features", "pyg", sparse=True, prune=False),
+            peer("PyG, sparse features, pruned like ours", "pyg", sparse=True, prune=True),
+        ]
+        compare(f"An epoch on {dataset}", contenders, "cpu", seconds=1)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

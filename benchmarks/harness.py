@@ -1,0 +1,152 @@
+"""Timing contenders side by side, each in a process of its own.
+
+A contender is a function that sets up and returns `run(count)`, which does that many steps and waits
+for them to finish. Its arguments must be plain JSON.
+"""
+
+import contextlib
+import importlib
+import json
+import math
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rich.console import Console
+from rich.table import Table
+
+Run = Callable[[int], None]
+
+ENVIRONMENT = {
+    # Spares every contender the page faults of handing large buffers back to the system.
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "20000000000",
+    "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+    "DGLBACKEND": "pytorch",
+    "PYTHONWARNINGS": "ignore",
+}
+OUT_OF_MEMORY = ("out of memory", "RESOURCE_EXHAUSTED")
+
+
+class Contender(NamedTuple):
+    label: str
+    function: str  # "module:name", within this package
+    arguments: dict[str, Any]
+    backend: str = "jax"
+
+    @property
+    def is_peer(self) -> bool:
+        return self.function.startswith("peers:")
+
+
+class Result(NamedTuple):
+    contender: Contender
+    seconds: list[float]  # per step, in each round
+    peak_bytes: int
+
+
+def compare(
+    title: str, contenders: list[Contender], device: str, *, seconds: float, together: bool = True, floor: float = 0
+) -> None:
+    """Prints each contender's median over five rounds of about `seconds`, and its peak memory.
+
+    `together`, they take turns round by round, so that a change in the machine's load hits all alike.
+    Otherwise each has the machine's memory to itself. `floor` is the least time that a step could take.
+    """
+    groups = [contenders] if together else [[each] for each in contenders]
+    results = [result for group in groups for result in _measure(group, device, seconds)]
+    peers = [result for result in results if result.contender.is_peer and result.seconds]
+    best = min(peers, key=lambda result: statistics.median(result.seconds), default=None)
+
+    table = Table("", "ms", "range", "speed", "peak MiB", "memory", *["floor, ms"] * bool(floor), title=title)
+    table.caption = best and f"Speed and memory are relative to the fastest peer: {best.contender.label}."
+    for contender, times, peak in results:
+        if not times:
+            table.add_row(contender.label, "out of memory")
+            continue
+        median = statistics.median(times)
+        table.add_row(
+            contender.label,
+            f"{1e3 * median:.2f}",
+            f"{1e3 * min(times):.2f}–{1e3 * max(times):.2f}",
+            best and f"{statistics.median(best.seconds) / median:.2f}×",
+            f"{peak / 2**20:,.0f}",
+            best and f"{peak / best.peak_bytes:.2f}",
+            *[f"{1e3 * floor:.3f}"] * bool(floor),
+        )
+    Console(width=120).print(table)
+
+
+def _measure(contenders: list[Contender], device: str, seconds: float) -> list[Result]:
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(_start(each, device)) for each in contenders]
+        ready = [_answer(worker) for worker in workers]
+        rounds = [
+            [ok and _answer(worker, seconds) for worker, ok in zip(workers, ready, strict=True)] for _ in range(5)
+        ]
+    return [
+        Result(each, [answer[0] for answer in answers], answers[-1][1]) if all(answers) else Result(each, [], 0)
+        for each, answers in zip(contenders, zip(*rounds, strict=True), strict=True)
+    ]
+
+
+def _start(contender: Contender, device: str) -> subprocess.Popen[str]:
+    environment = os.environ | ENVIRONMENT | {"KERAS_BACKEND": contender.backend}
+    if device == "cpu":
+        environment |= {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
+    command = [sys.executable, "-m", __name__, contender.function, json.dumps(contender.arguments), device]
+    return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+
+def _answer(worker: Any, seconds: float | None = None) -> Any:
+    if seconds is not None:
+        print(seconds, file=worker.stdin, flush=True)
+    line = worker.stdout.readline()
+    if not line:
+        sys.exit(f"error: {' '.join(worker.args[3:])} stopped with status {worker.wait()}.")
+    return json.loads(line)
+
+
+def _serve(function: str, arguments: str, device: str) -> None:
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # what libraries print is not an answer
+    module, name = function.split(":")
+    try:
+        run = getattr(importlib.import_module(f"benchmarks.{module}"), name)(device, **json.loads(arguments))
+        run(2)  # compiles
+    except RuntimeError as error:
+        if not any(sign in str(error) for sign in OUT_OF_MEMORY):
+            raise
+        print("null", file=answers)
+        return
+    print("true", file=answers)
+
+    step = None
+    for line in sys.stdin:
+        step = step or _timed(run, 1)
+        step = _timed(run, math.ceil(float(line) / step))
+        print(json.dumps([step, _peak_bytes(device)]), file=answers)
+
+
+def _timed(run: Run, count: int) -> float:
+    start = time.perf_counter()
+    run(count)
+    return (time.perf_counter() - start) / count
+
+
+def _peak_bytes(device: str) -> int:
+    """On a CPU, of the whole process. On a GPU, of the arrays that were alive at once."""
+    if device == "cpu":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    if "torch" in sys.modules and (peak := sys.modules["torch"].cuda.max_memory_allocated()):
+        return peak
+    return sys.modules["jax"].devices()[0].memory_stats()["peak_bytes_in_use"]
+
+
+if __name__ == "__main__":
+    _serve(*sys.argv[1:])

@@ -1,0 +1,41 @@
+"""The graphs and sizes that every contender is given."""
+
+import numpy as np
+
+from gat import Graph
+from gat.datasets import LabelledGraph, load_ppi
+
+PPI_LAYERS = (4, 256), (4, 256), (6, 121)  # heads and units in the GAT paper's model
+LARGE_NODES, LARGE_EDGES = 500_000, 10_000_000
+
+
+def ppi_batches(data: str | None) -> list[LabelledGraph]:
+    """The training graphs with self-loops, joined in pairs."""
+    graphs = load_ppi(data)["train"]
+    batches = []
+    for first, second in zip(graphs[::2], graphs[1::2], strict=True):
+        x = np.concatenate([first.features, second.features])
+        edges = np.concatenate([first.edges, second.edges + len(first.features)])
+        labels = np.concatenate([first.labels, second.labels]).astype(np.float32)
+        batches.append(LabelledGraph(x, Graph.from_edges(edges, len(x), self_loops=True).edges, labels))
+    return batches
+
+
+def attention_inputs(size: str, data: str | None) -> tuple[np.ndarray, np.ndarray]:
+    """Projected nodes (N, heads, units) and edges: a batch of "ppi" at 4 × 256, or a "large" random graph at 4 × 32."""
+    random = np.random.default_rng(0)
+    if size == "ppi":
+        x, edges, _ = ppi_batches(data)[0]
+        return random.standard_normal((len(x), *PPI_LAYERS[0]), np.float32), edges
+    edges = random.integers(LARGE_NODES, size=(LARGE_EDGES, 2), dtype=np.int32)
+    edges[:, 1].sort()  # as the peers like them
+    return random.standard_normal((LARGE_NODES, 4, 32), np.float32), edges
+
+
+def least_bytes(nodes: int, edges: int, heads: int, units: int) -> int:
+    """What attention must move, forward and backward, if caches hold all that is used twice.
+
+    It reads the nodes and writes the output, then reads the nodes and the output's gradient and writes
+    the nodes' gradient. Each pass reads an index for each edge.
+    """
+    return 4 * (5 * nodes * heads * units + 2 * edges)

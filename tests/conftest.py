@@ -1,0 +1,28 @@
+import os
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
+os.environ.setdefault("DGLBACKEND", "pytorch")
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+# On a GPU: true float32 products, and room for several test processes.
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+import hypothesis
+import keras
+import pytest
+
+hypothesis.settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    monkeypatch.setenv("GAT_CACHE", str(tmp_path / "cache"))
+    keras.utils.set_random_seed(0)
+    yield
+    keras.config.set_dtype_policy("float32")
+
+
+@pytest.fixture(params=["fused", "portable"])
+def implementation(request):
+    return request.param

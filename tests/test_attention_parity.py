@@ -1,0 +1,168 @@
+"""Outputs and all gradients: fused and portable against the dense reference, and against each other."""
+
+import keras
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gat import Graph
+from gat.batching import GraphBatches
+from gat.kernels import bridges
+from gat.layers import MultiHeadGraphAttention
+from tests import reference
+from tests.helpers import (
+    assert_close,
+    assert_same_results,
+    differentiate,
+    host,
+    normal,
+    probe,
+    random_edges,
+    randomize,
+)
+
+pytestmark = pytest.mark.backend
+both_attentions = pytest.mark.parametrize("attention", ["gat", "gatv2"])
+
+NODES, RECEIVERS, EDGES, FEATURES = 7, 5, 24, 6
+EXTRAS = {
+    "edge_features": normal(EDGES, 2),
+    "edge_weights": normal(EDGES),
+    "positions": normal(NODES, 3),
+    "receiver_features": normal(RECEIVERS, 4),
+}
+CASES = {
+    "plain": ({}, []),
+    "shared": ({"share_weights": True, "residual": True}, []),
+    "averaged": ({"merge_type": "avg", "residual": True, "use_bias": False, "negative_slope": 0.05}, []),
+    "weights and positions": ({}, ["edge_weights", "positions"]),
+    "edge features": ({}, ["edge_features", "edge_weights"]),
+    "bipartite": ({"residual": True}, ["receiver_features"]),
+}
+
+
+def built(implementation, inputs, units=3, heads=2, scale=0.5, **options):
+    layer = MultiHeadGraphAttention(units, heads, implementation=implementation, seed=1, **options)
+    shapes = {f"{name}_shape": array.shape for name, array in inputs.items()}
+    layer.build((shapes.pop("x_shape"), (None, 2)), **{k: v for k, v in shapes.items() if "weights" not in k})
+    randomize(layer, scale)
+    return layer
+
+
+def fused_and_portable(graph, inputs, training=None, **options):
+    layers = [built(each, inputs, **options) for each in ("fused", "portable")]
+    return [differentiate(layer, graph, inputs, training=training) for layer in layers]
+
+
+@both_attentions
+@pytest.mark.parametrize("case", CASES)
+def test_against_the_dense_reference(implementation, attention, case):
+    if (implementation, case) == ("fused", "edge features") and bridges.active().device() != "cpu":
+        pytest.skip("the GPU kernels take no edge features")
+    options, extras = CASES[case]
+    inputs = {"x": normal(NODES, FEATURES)} | {name: EXTRAS[name] for name in extras}
+    receivers = RECEIVERS if case == "bipartite" else None
+    edges = random_edges(NODES, EDGES, receivers)
+    layer = built(implementation, inputs, attention=attention, **options)
+
+    arrays = {name: host(value) for name, value in ({v.name: v for v in layer.weights} | inputs).items()}
+    settings = {"heads": 2, "merge": layer.merge_type, "slope": layer.negative_slope, "residual": layer.residual}
+    expected = (
+        reference.attend(arrays, edges, **settings),
+        reference.gradients(lambda each: probe(*reference.attend(each, edges, **settings)), arrays),
+    )
+    for graph in (edges, Graph.from_edges(edges, NODES, num_receivers=receivers)):
+        assert_same_results(differentiate(layer, graph, inputs), expected)
+
+
+@both_attentions
+@pytest.mark.parametrize(("heads", "units"), [(1, 1), (8, 8), (1, 7), (19, 5), (6, 121), (4, 256)])
+def test_any_number_of_heads_of_any_width(attention, heads, units):
+    graph = Graph.from_edges(random_edges(40, 900), 40)
+    options = {"heads": heads, "units": units, "attention": attention, "share_weights": heads % 2 == 0}
+    assert_same_results(*fused_and_portable(graph, {"x": normal(40, 4)}, scale=0.2, **options))
+
+
+@both_attentions
+@pytest.mark.parametrize("rates", [{"attention_dropout": 0.4}, {"attention_dropout": 0.3, "value_dropout": 0.5}])
+def test_one_seed_drops_the_same_edges_in_both_implementations_and_both_passes(attention, rates):
+    inputs = {"x": normal(NODES, FEATURES), "edge_weights": EXTRAS["edge_weights"], "positions": EXTRAS["positions"]}
+    edges, options = random_edges(NODES, EDGES), {"attention": attention, "share_weights": True, **rates}
+    fused, portable = fused_and_portable(edges, inputs, training=True, **options)
+    assert_same_results(fused, portable)
+    undropped, _ = differentiate(built("fused", inputs, **options), edges, inputs)
+    assert not np.allclose(fused[0][0], undropped[0], atol=0.01)
+    assert_close(fused[0][1], undropped[1], label="attention is returned before dropout")
+
+
+@both_attentions
+def test_a_hub_of_100_000_edges_in_and_out(attention):
+    spokes = np.stack([np.arange(1, 100_001), np.zeros(100_000, int)], axis=1)
+    graph = Graph.from_edges(np.concatenate([spokes, spokes[:, ::-1]]), 100_001)
+    assert_same_results(*fused_and_portable(graph, {"x": normal(100_001, 2)}, attention=attention), tolerance=1e-3)
+
+
+@both_attentions
+def test_padded_edges_carry_nothing(implementation, attention):
+    x, edges = normal(NODES, FEATURES), random_edges(NODES, EDGES)
+    batches = GraphBatches([(x, edges), (normal(NODES, FEATURES), random_edges(NODES, 2 * EDGES))], max_shapes=1)
+    (_, padded), *_ = batches[0]
+    assert padded.num_edges == 2 * EDGES
+    inputs = {"x": x, "edge_weights": normal(2 * EDGES), "positions": EXTRAS["positions"]}
+    layer = built(implementation, inputs, attention=attention)
+
+    (y, alpha), gradients = differentiate(layer, padded, inputs)
+    assert_close(y, layer((x, edges), edge_weights=inputs["edge_weights"][:EDGES], positions=inputs["positions"]))
+    assert not alpha[EDGES:].any()
+    assert not gradients["edge_weights"][EDGES:].any()
+    assert_same_results(*fused_and_portable(padded, inputs, attention=attention))
+
+
+@both_attentions
+def test_sparse_features_equal_dense_ones(implementation, attention):
+    x = normal(NODES, FEATURES) * (normal(NODES, FEATURES, seed=1) > 0)
+    x[2] = 0
+    edges = random_edges(NODES, EDGES)
+    layer = built(implementation, {"x": x}, attention=attention, residual=True)
+    sparse = differentiate(layer, edges, {}, features=scipy.sparse.coo_matrix(x))
+    assert_same_results(sparse, differentiate(layer, edges, {}, features=x))
+
+
+@pytest.mark.parametrize("per_head", [False, True])
+def test_dropout_of_sparse_features_agrees(per_head):
+    x, edges = scipy.sparse.random_array((NODES, FEATURES), density=0.5, rng=0), random_edges(NODES, EDGES)
+    options = {"input_dropout": 0.5, "dropout_per_head": per_head}
+    layers = [built(each, {"x": x}, **options) for each in ("fused", "portable")]
+    assert_same_results(*(differentiate(layer, edges, {}, features=x, training=True) for layer in layers))
+
+
+@both_attentions
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+def test_mixed_precision_is_close_to_full(implementation, attention, policy):
+    graph, inputs = Graph.from_edges(random_edges(NODES, EDGES), NODES), {"x": normal(NODES, FEATURES)}
+    # With a slope of 1, rounding cannot move a score across the kink and change its gradient.
+    options = {"attention": attention, "negative_slope": 1.0 if policy == "mixed_bfloat16" else 0.2}
+    mixed, full = (built(implementation, inputs, dtype=each, **options) for each in (policy, "float32"))
+    assert keras.backend.standardize_dtype(mixed((inputs["x"], graph)).dtype) == policy.removeprefix("mixed_")
+    assert_same_results(differentiate(mixed, graph, inputs), differentiate(full, graph, inputs), tolerance=0.05)
+
+
+def test_fused_results_repeat_exactly():
+    graph, inputs = Graph.from_edges(random_edges(3000, 60_000), 3000), {"x": normal(3000, 4)}
+    layer = built("fused", inputs, heads=8, units=8, attention="gatv2", attention_dropout=0.5)
+    first, second = (differentiate(layer, graph, inputs, training=True) for _ in range(2))
+    assert_same_results(first, second, tolerance=0)
+
+
+@both_attentions
+@given(seed=st.integers(0, 2**16), count=st.sampled_from([0, 1, EDGES]))
+def test_renumbering_nodes_and_edges_permutes_the_results(attention, seed, count):
+    x, edges = normal(NODES, FEATURES, seed=seed), random_edges(NODES, count, seed=seed)
+    nodes, rows = (np.random.default_rng(seed).permutation(size) for size in (NODES, count))
+    y, alpha = built("portable", {"x": x}, attention=attention)((x, edges), return_attention_scores=True)
+    moved = (x[nodes], np.argsort(nodes)[edges[rows]])
+    moved_y, moved_alpha = built("fused", {"x": x}, attention=attention)(moved, return_attention_scores=True)
+    assert_close(moved_y, host(y)[nodes])
+    assert_close(moved_alpha, host(alpha)[rows])

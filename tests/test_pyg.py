@@ -1,0 +1,79 @@
+"""PyTorch Geometric as an oracle, through `from_pyg_layer`."""
+
+import copy
+
+import numpy as np
+import pytest
+
+from gat import Graph
+from gat.interop import from_pyg_layer
+from gat.kernels import bridges
+from tests.helpers import assert_close, differentiate, host, normal, random_edges
+
+torch = pytest.importorskip("torch", reason="needs the `peers` extra")
+pyg = pytest.importorskip("torch_geometric.nn", reason="needs the `peers` extra")
+pytestmark = pytest.mark.backend
+
+CASES = [
+    ("GATConv", {}),
+    ("GATConv", {"concat": False, "residual": True, "negative_slope": 0.1}),
+    ("GATConv", {"in_channels": (6, 4), "bias": False}),
+    ("GATConv", {"edge_dim": 2}),
+    ("GATv2Conv", {}),
+    ("GATv2Conv", {"share_weights": True, "residual": True}),
+    ("GATv2Conv", {"in_channels": (6, 4), "concat": False, "bias": False}),
+    ("GATv2Conv", {"edge_dim": 2}),
+]
+
+
+@pytest.mark.parametrize(("kind", "options"), CASES)
+def test_outputs_and_gradients_agree(implementation, kind, options):
+    if implementation == "fused" and "edge_dim" in options and bridges.active().device() != "cpu":
+        pytest.skip("the GPU kernels take no edge features")
+    torch.manual_seed(0)
+    conv = getattr(pyg, kind)(**{"in_channels": 6, "out_channels": 3, "heads": 2, "add_self_loops": False} | options)
+    for parameter in conv.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    inputs = {"x": normal(7, 6)}
+    inputs |= {"receiver_features": normal(5, 4)} if "in_channels" in options else {}
+    inputs |= {"edge_features": normal(20, 2)} if "edge_dim" in options else {}
+    edges = random_edges(7, 20, 5)
+
+    tensors = {name: torch.tensor(array, requires_grad=True) for name, array in inputs.items()}
+    x = (tensors["x"], tensors["receiver_features"]) if "in_channels" in options else tensors["x"]
+    y, (_, alpha) = conv(x, torch.tensor(edges.T).long(), tensors.get("edge_features"), return_attention_weights=True)
+    sum((each * torch.tensor(normal(*each.shape, seed=i))).sum() for i, each in ((1, y), (2, alpha))).backward()
+
+    layer = from_pyg_layer(conv)
+    layer.implementation = implementation
+    (our_y, our_alpha), gradients = differentiate(layer, edges, inputs)
+    assert_close(our_y, y.detach().numpy())
+    assert_close(our_alpha, alpha.detach().numpy())
+    for name, tensor in tensors.items():
+        assert_close(gradients[name], tensor.grad.numpy(), label=name)
+
+    # Converting a layer that holds PyG's gradients lays them out like ours.
+    holder = copy.deepcopy(conv)
+    for held, parameter in zip(holder.parameters(), conv.parameters(), strict=True):
+        held.data = parameter.grad
+    for variable in from_pyg_layer(holder).weights:
+        if (kind, variable.name) != ("GATConv", "edge_kernel"):  # ours is the product of two of PyG's
+            assert_close(gradients[variable.name], variable, label=variable.name)
+
+
+def test_added_loops_are_warned_of_and_the_advice_works():
+    conv, x, edges = pyg.GATv2Conv(6, 3), normal(7, 6), np.array([[0, 1], [2, 1], [3, 3]])
+    with pytest.warns(UserWarning, match="self_loops=True"):
+        layer = from_pyg_layer(conv)
+    expected = conv(torch.tensor(x), torch.tensor(edges.T)).detach().numpy()
+    assert_close(host(layer((x, Graph.from_edges(edges, 7, self_loops=True)))), expected)
+
+
+def test_layers_that_cannot_convert_say_why():
+    for conv, message in (
+        (pyg.GCNConv(2, 2), "got GCNConv"),
+        (pyg.GATConv(-1, 2), "still lazy"),
+        (pyg.GATConv(2, 2, aggr="max"), "aggr"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            from_pyg_layer(conv)
