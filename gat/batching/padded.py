@@ -181,7 +181,3 @@ def _padded_union(graphs: list[Graph], shape: Size, batch_size: int) -> Graph:
 
 def _pad(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
     return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1), constant_values=value)
-
-
-def _pad(array: np.ndarray, rows: int) -> np.ndarray:
-    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1))

@@ -51,15 +51,14 @@ def _structure(network: Network) -> np.ndarray:
     graph, size = Graph.from_edges(*network), network.num_nodes
     walks = encodings.walk_counts(graph, WALK_LENGTHS)
     growth = np.diff(walks, axis=1, prepend=0)  # log of the degree, of the neighbours' mean degree, …
-    typical = np.broadcast_to(growth.mean(axis=0), growth.shape)
+    typical = growth.mean(axis=0)
     returns = encodings.random_walk(graph, 3)[:, 1:]  # how many neighbours are leaves, and how many are joined
     adjacency = scipy.sparse.coo_array((np.ones(graph.num_edges), network.edges.T), shape=(size, size))
     components = csgraph.connected_components(adjacency, directed=False)[1]
     share = np.bincount(components)[components] / size
-    return np.column_stack([
-        growth - typical, typical - 2, 4 * np.sqrt(returns), np.broadcast_to(4 * np.sqrt(returns.mean(axis=0)), returns.shape),
-        np.log(share) / 2, np.full(size, np.log(size / 200)),
-    ])  # fmt: skip
+    local = np.column_stack([growth - typical, 4 * np.sqrt(returns), np.log(share) / 2])
+    overall = np.hstack([typical - 2, 4 * np.sqrt(returns.mean(axis=0)), np.log(size / 200)])
+    return np.hstack([local, np.tile(overall, (size, 1))])
 
 
 def degree_baseline(train: list[Example], test: list[Example]) -> list[np.ndarray]:

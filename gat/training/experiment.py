@@ -151,9 +151,8 @@ def _announce(experiment: Experiment, model: keras.Model) -> dict[str, str]:
     layers = [layer for layer in model._flatten_layers() if isinstance(layer, MultiHeadGraphAttention)]
     implementation = " and ".join(sorted({layer.choose_implementation() for layer in layers}))
     name = f" ({gpus[0]})" if device == "gpu" and len(set(gpus := hardware.nvidia_gpus())) == 1 else ""
-    say(
-        f"{experiment.title}: {model.count_params():,} weights, {backend} on the {device.upper()}{name}, {implementation} attention"
-    )
+    size = f"{model.count_params():,} weights"
+    say(f"{experiment.title}: {size}, {backend} on the {device.upper()}{name}, {implementation} attention")
     if device == "cpu" and (hint := hardware.unused_gpu_hint(backend)):
         say(hint)
     return {"backend": backend, "device": device, "implementation": implementation}
