@@ -110,7 +110,7 @@ def attention_step(device: str, size: str, attention: str, library: str, data: s
     forward = torch.compile(conv, dynamic=False) if library == "compiled" else conv
 
     def step() -> None:
-        torch.autograd.grad(_call(library, forward, x, graph), [x, *conv.parameters()], upstream)
+        torch.autograd.grad(_call(library, forward, x, graph), [x, *conv.parameters()], upstream, allow_unused=True)
 
     return _repeated(step, device)
 

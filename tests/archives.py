@@ -1,0 +1,54 @@
+"""Tiny datasets in the published file formats."""
+
+import collections
+import hashlib
+import io
+import json
+import pickle
+import zipfile
+
+import numpy as np
+import scipy.sparse
+
+from tests.helpers import normal, random_edges
+
+
+def write_ppi(path, leave_out=None):
+    """Six training graphs and two of each other kind. A label is the sign of a feature, so it can be learned."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for split, sizes in (("train", [12] * 6), ("valid", [9, 11]), ("test", [8, 12])):
+            x, starts = normal(sum(sizes), 5), np.cumsum([0, *sizes])
+            edges = np.concatenate([random_edges(size, 20) + start for size, start in zip(sizes, starts, strict=False)])
+            links = [{"source": a, "target": b} for a, b in edges.tolist()]
+            files = {f"{split}_graph.json": json.dumps({"links": links})}
+            owners = np.repeat(np.arange(len(sizes)) + 1, sizes)
+            for name, array in (("feats", x), ("labels", (x[:, :3] > 0).astype(int)), ("graph_id", owners)):
+                np.save(stream := io.BytesIO(), array)
+                files[f"{split}_{name}.npy"] = stream.getvalue()
+            for name in files.keys() - {leave_out}:
+                archive.writestr(name, files[name])
+    return path
+
+
+def write_planetoid(folder):
+    """A "cora" of 520 nodes, each with its number as a feature. Like CiteSeer, it has an unsorted test index
+    with a gap, at node 515. Returns the checksums."""
+    known, test = np.arange(512), np.array([519, 512, 517, 513, 518, 514, 516])
+
+    def features(nodes):
+        return scipy.sparse.csr_matrix(np.stack([nodes + 1, nodes % 3 == 0], axis=1).astype("float32"))
+
+    graph = collections.defaultdict(list, {node: [(node + 1) % 520] * 2 + [node] for node in range(520)})
+    parts = {"allx": features(known), "tx": features(test), "graph": graph}
+    parts |= {name: np.eye(3)[nodes % 3] for name, nodes in (("ally", known), ("ty", test), ("y", known[:9]))}
+    files = {f"ind.cora.{name}": _python2_pickle(part) for name, part in parts.items()}
+    files["ind.cora.test.index"] = "".join(f"{node}\n" for node in test).encode()
+    folder.mkdir(parents=True)
+    for name, content in files.items():
+        (folder / name).write_bytes(content)
+    return {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+
+
+def _python2_pickle(value):
+    content = pickle.dumps(value, protocol=3)  # the last that names each class in plain lines
+    return content.replace(b"scipy.sparse._csr\n", b"scipy.sparse.csr\n").replace(b"builtins\n", b"__builtin__\n")

@@ -1,0 +1,194 @@
+"""The tasks from flags to files, on tiny data."""
+
+import csv
+import json
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import keras
+import matplotlib.image
+import numpy as np
+import pytest
+
+from gat import cli
+from gat.datasets import planetoid
+from gat.models import GraphAttentionNetworkTransductive
+from gat.training import hardware
+from gat.training.stopping import EarlyStopping
+from tests.archives import write_planetoid, write_ppi
+from tests.helpers import BACKEND, assert_close, python
+
+ROOT = Path(__file__).parents[1]
+TINY = ["--layers", "1", "--heads", "2", "--units", "4"]
+
+
+@pytest.fixture(autouse=True)
+def _leave_the_process_and_the_checkout_alone(monkeypatch, tmp_path):
+    monkeypatch.setattr(hardware, "prepare", lambda: None)
+    monkeypatch.setattr("gat.training.folder.weights_folder", lambda: tmp_path / "weights")
+
+
+@pytest.fixture
+def gat(tmp_path):
+    """Runs the command, and returns its JSON."""
+
+    def run(*arguments):
+        cli.main([*map(str, arguments), "--json", str(tmp_path / "result.json")])
+        return json.loads((tmp_path / "result.json").read_bytes())
+
+    return run
+
+
+@pytest.fixture
+def ppi(tmp_path):
+    return ["ppi", "--data", write_ppi(tmp_path / "ppi-rebuilt.zip"), *TINY]
+
+
+@pytest.fixture
+def cora(tmp_path, monkeypatch):
+    monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(tmp_path / "planetoid"))
+    return ["cora", "--data", tmp_path / "planetoid"]
+
+
+def log(folder):
+    with (folder / "seed-0" / "log.csv").open() as stream:
+        return np.array([[float(row["loss"]), float(row["val_loss"])] for row in csv.DictReader(stream)])
+
+
+@pytest.mark.backend
+def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path, capsys, monkeypatch):
+    traces, call = [], GraphAttentionNetworkTransductive.compute_loss
+    monkeypatch.setattr(GraphAttentionNetworkTransductive, "compute_loss", lambda *a, **k: traces.append(1) or call(*a, **k))
+    record = gat(*cora, "--runs", 3, "--epochs", 4, "--out", tmp_path / "all", "--plot", tmp_path / "curves.png")
+    scores = [run["test"]["accuracy"] for run in record["runs"]]
+    assert [(run["seed"], run["epochs"]) for run in record["runs"]] == [(0, 4), (1, 4), (2, 4)]
+    assert (record["mean"]["accuracy"], record["std"]["accuracy"]) == pytest.approx(
+        (np.mean(scores), np.std(scores, ddof=1))
+    )
+    assert (record["task"], record["backend"], record["implementation"]) == ("cora", BACKEND, "fused")
+    assert "83.00" in capsys.readouterr().out
+    assert matplotlib.image.imread(tmp_path / "curves.png").std() > 0
+    assert BACKEND != "jax" or len(traces) == 3  # training, validation and test
+
+    gat(*cora, "--seed", 2, "--epochs", 4, "--out", tmp_path / "alone")
+    later, alone = (keras.saving.load_model(tmp_path / name / "seed-2" / "model.keras") for name in ("all", "alone"))
+    for actual, expected in zip(later.get_weights(), alone.get_weights(), strict=True):
+        assert_close(actual, expected)
+
+
+def test_ppi_learns_saves_and_evaluates_and_overwrites_nothing(gat, ppi, tmp_path, capsys):
+    record = gat(*ppi, "--epochs", 30, "--learning-rate", 0.05)
+    assert record["mean"]["micro_f1"] > 0.8
+    assert "rebuilt labels (ppi-rebuilt.zip)" in capsys.readouterr().out
+    first = tmp_path / "weights" / "ppi"
+    saved = (first / "seed-0" / "model.keras").read_bytes()
+    assert gat("ppi", "--evaluate")["mean"] == record["mean"]
+
+    with pytest.raises(SystemExit, match="already holds a run"):
+        gat(*ppi, "--out", first)
+    with pytest.raises(SystemExit, match="was started with --units 4"):
+        gat("ppi", "--resume", "--units", 5)
+    gat(*ppi, "--recipe", "paper", "--epochs", 1)
+    assert (tmp_path / "weights" / "ppi-2" / "seed-0" / "model.keras").is_file()
+    assert (first / "seed-0" / "model.keras").read_bytes() == saved
+
+
+def test_a_killed_run_with_a_damaged_checkpoint_resumes_to_the_same_end(gat, ppi, tmp_path, capsys):
+    flags = [*ppi, "--epochs", 150, "--patience", 150, "--dropout", 0.2, "--batch-size", 2, "--checkpoint-seconds"]
+    killed, whole = tmp_path / "killed", tmp_path / "whole"
+    with subprocess.Popen([sys.executable, "-m", "gat", *map(str, [*flags, 0, "--out", killed])]) as process:
+        while not ((killed / "seed-0" / "log.csv").exists() and len(log(killed)) >= 3):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL and len(log(killed)) < 150
+    latest = killed / "seed-0" / "checkpoint.npz"
+    latest.write_bytes(b"PK half a file")
+
+    resumed = gat("ppi", "--resume", "--out", killed, "--checkpoint-seconds", 10)
+    assert "was damaged. Resuming from the checkpoint before it" in capsys.readouterr().out
+    uninterrupted = gat(*flags, 10, "--out", whole)
+    assert_close(log(killed), log(whole))
+    assert resumed["mean"] == pytest.approx(uninterrupted["mean"])
+
+    latest.write_bytes(b"")
+    with pytest.raises(SystemExit, match="no sound checkpoint"):
+        gat("ppi", "--resume", "--out", killed)
+    assert gat("ppi", "--evaluate", "--out", killed)["mean"] == resumed["mean"]
+
+
+@pytest.mark.backend
+def test_a_longer_run_continues_a_finished_one(gat, ppi, tmp_path):
+    flags = [*ppi, "--schedule", "constant", "--dropout", 0.2]
+    gat(*flags, "--epochs", 2, "--out", tmp_path / "parts")
+    gat("ppi", "--resume", "--epochs", 4, "--out", tmp_path / "parts")
+    gat(*flags, "--epochs", 4, "--out", tmp_path / "whole")
+    assert_close(log(tmp_path / "parts"), log(tmp_path / "whole"))
+
+
+def test_a_nan_loss_stops_the_run(gat, ppi, tmp_path):
+    with pytest.raises(SystemExit, match="NaN or infinite in epoch 1"):
+        gat(*ppi, "--learning-rate", 1e30, "--out", tmp_path / "run")
+    assert not list(tmp_path.rglob("model.keras"))
+
+
+def test_tensorboard_reads_the_log(gat, ppi, tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator", reason="needs its extra")
+    gat(*ppi, "--epochs", 2, "--tensorboard", "--precision", "mixed_bfloat16", "--out", tmp_path / "run")
+    logged = events.EventAccumulator(str(tmp_path / "run" / "seed-0")).Reload().Tensors("loss")
+    assert [event.step for event in logged] == [1, 2]
+
+
+@pytest.mark.parametrize("task", ["closeness", "betweenness"])
+def test_a_centrality_task_needs_no_files(gat, task, tmp_path, capsys):
+    record = gat(task, *TINY, "--train-graphs", 6, "--epochs", 2, "--eigenvectors", 3)
+    assert record["runs"][0].keys() >= {"test", "larger", "real"}
+    assert record["mean"].keys() == {"mase", "kendall_tau"}
+    assert record["references"]["real"]["degree alone"]["kendall_tau"] > 0.2
+    assert "degree alone" in capsys.readouterr().out
+    assert matplotlib.image.imread(tmp_path / "weights" / task / "predictions.png").std() > 0
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--runs", 0], "--runs must be at least 1"),
+        (["--dropout", 1], "--dropout must be at least 0 and less than 1"),
+        (["--learning-rate", "nan"], "--learning-rate must be"),
+        (["--plot", "curves.doc"], r"End the name with \.png"),
+        (["--evaluate"], "There is no run in"),
+        (["--backend", "mxnet"], "--backend"),
+    ],
+)
+def test_bad_flags(gat, ppi, flags, message, capsys):
+    with pytest.raises(SystemExit) as stop:
+        gat(*ppi, *flags)
+    assert stop.match(message) if isinstance(stop.value.code, str) else message in capsys.readouterr().err
+
+
+def test_a_script_reports_missing_data_with_no_traceback(tmp_path):
+    done = python(ROOT / "pubmed.py", "--data", tmp_path, cwd=tmp_path)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False)
+    assert f"error: ind.pubmed.allx is not in {tmp_path}" in done.stderr
+
+
+def test_an_unseen_gpu_gets_one_line(monkeypatch):
+    for name in ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(hardware, "nvidia_gpus", lambda: ["RTX 4090"])
+    (line,) = hardware.unused_gpu_hint("jax").splitlines()
+    assert "RTX 4090" in line and ".[gpu]" in line
+    monkeypatch.setattr(hardware, "nvidia_gpus", list)
+    assert hardware.unused_gpu_hint("jax") is None
+
+
+def test_patience_restarts_on_either_gain_and_weights_are_kept_on_both():
+    stopping = EarlyStopping(("val_accuracy", "val_loss"), patience=2)
+    states = []
+    for accuracy, loss in ((0.5, 1.0), (0.6, 0.9), (0.7, 0.95), (0.6, 0.8), (0.6, 0.9), (0.6, 0.9)):
+        stopping.record({"val_accuracy": accuracy, "val_loss": loss})
+        states.append((stopping.best_epoch, stopping.out_of_patience))
+    assert states == [(1, False), (2, False), (2, False), (2, False), (2, False), (2, True)]

@@ -1,0 +1,62 @@
+"""What users import, and the examples that they read."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+import gat
+from tests.helpers import python
+
+ROOT = Path(__file__).parents[1]
+PUBLIC = {
+    "batching": "GraphBatches WholeGraph",
+    "datasets": "CitationGraph LabelledGraph load_planetoid load_ppi",
+    "encodings": "laplacian random_walk walk_counts",
+    "interop": "from_pyg_layer",
+    "layers": "MultiHeadGraphAttention",
+    "losses": "MeanAbsoluteScaledError",
+    "metrics": "MeanAbsoluteScaledError MicroF1",
+    "models": "GraphAttentionNetworkInductive GraphAttentionNetworkTransductive GraphAttentionNetworkTransductive2 "
+    "GraphModel",
+    "optimizers": "Adan",
+}
+EXAMPLES = {
+    page.name: "\n".join(blocks)
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
+    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+}
+
+
+def test_the_public_names():
+    assert set(gat.__all__) == {"Graph", "SparseFeatures", *PUBLIC}
+    assert {name: " ".join(sorted(getattr(gat, name).__all__)) for name in PUBLIC} == PUBLIC
+
+
+def test_src_offers_the_same_classes():
+    from src.losses import MeanAbsoluteScaledError
+    from src.optimizers import Adan
+
+    assert (Adan, MeanAbsoluteScaledError) == (gat.optimizers.Adan, gat.losses.MeanAbsoluteScaledError)
+
+
+def test_the_readers_import_no_backend():
+    done = python("-c", "import sys, gat, gat.datasets; print({'keras', 'jax', 'torch'} & set(sys.modules))")
+    assert done.stdout == "set()\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("variable", "configured", "expected"), [(None, "tensorflow", "jax"), (None, "torch", "None"), ("torch", "", "torch")]
+)
+def test_without_tensorflow_jax_is_taken_unless_the_user_chose(tmp_path, variable, configured, expected):
+    (tmp_path / "keras.json").write_text(json.dumps({"backend": configured}))
+    code = "import os, sys; sys.modules['tensorflow'] = None; import gat; print(os.environ.get('KERAS_BACKEND'))"
+    assert python("-c", code, KERAS_BACKEND=variable, KERAS_HOME=tmp_path).stdout.strip() == expected
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exec(EXAMPLES[page], {"__name__": "example"})
