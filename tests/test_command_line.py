@@ -61,7 +61,9 @@ def log(folder):
 @pytest.mark.backend
 def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path, capsys, monkeypatch):
     traces, call = [], GraphAttentionNetworkTransductive.compute_loss
-    monkeypatch.setattr(GraphAttentionNetworkTransductive, "compute_loss", lambda *a, **k: traces.append(1) or call(*a, **k))
+    monkeypatch.setattr(
+        GraphAttentionNetworkTransductive, "compute_loss", lambda *a, **k: traces.append(1) or call(*a, **k)
+    )
     record = gat(*cora, "--runs", 3, "--epochs", 4, "--out", tmp_path / "all", "--plot", tmp_path / "curves.png")
     scores = [run["test"]["accuracy"] for run in record["runs"]]
     assert [(run["seed"], run["epochs"]) for run in record["runs"]] == [(0, 4), (1, 4), (2, 4)]
@@ -71,9 +73,10 @@ def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path
     assert (record["task"], record["backend"], record["implementation"]) == ("cora", BACKEND, "fused")
     assert "83.00" in capsys.readouterr().out
     assert matplotlib.image.imread(tmp_path / "curves.png").std() > 0
-    assert BACKEND != "jax" or len(traces) == 3  # training, validation and test
+    in_three_runs = len(traces)
 
     gat(*cora, "--seed", 2, "--epochs", 4, "--out", tmp_path / "alone")
+    assert BACKEND != "jax" or len(traces) == 2 * in_three_runs
     later, alone = (keras.saving.load_model(tmp_path / name / "seed-2" / "model.keras") for name in ("all", "alone"))
     for actual, expected in zip(later.get_weights(), alone.get_weights(), strict=True):
         assert_close(actual, expected)

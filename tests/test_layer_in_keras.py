@@ -6,8 +6,9 @@ import pytest
 
 from gat import Graph
 from gat.batching import WholeGraph
-from gat.kernels import bridges, operations
+from gat.kernels import operations
 from gat.layers import MultiHeadGraphAttention
+from gat.models import GraphModel
 from tests.helpers import BACKEND, assert_close, host, normal, random_edges
 
 pytestmark = pytest.mark.backend
@@ -75,7 +76,7 @@ def test_compiled_training_equals_eager_training(monkeypatch):
 
 
 def test_dropout_acts_under_a_model_whose_call_omits_training(implementation):
-    class Forgetful(keras.Model):
+    class Forgetful(GraphModel):
         def __init__(self):
             super().__init__()
             self.layer = MultiHeadGraphAttention(1, 1, value_dropout=0.5, implementation=implementation)
@@ -93,7 +94,6 @@ def test_dropout_acts_under_a_model_whose_call_omits_training(implementation):
 def test_every_option_and_input_survives_saving(tmp_path):
     options = {"attention": "gatv2", "residual": True, "negative_slope": 0.1, "input_dropout": 0.1, "seed": 3}
     layer = MultiHeadGraphAttention(3, 2, "avg", kernel_regularizer="l2", implementation="fused", **options)
-    layer.implementation = "auto" if bridges.active().device() != "cpu" else "fused"
     x, features, positions = (keras.Input((size,)) for size in (4, 3, 5))
     edges = keras.Input((2,), dtype="int32")
     outputs = layer((x, edges), edge_features=features, positions=positions, return_attention_scores=True)

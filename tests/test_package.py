@@ -47,7 +47,8 @@ def test_the_readers_import_no_backend():
 
 
 @pytest.mark.parametrize(
-    ("variable", "configured", "expected"), [(None, "tensorflow", "jax"), (None, "torch", "None"), ("torch", "", "torch")]
+    ("variable", "configured", "expected"),
+    [(None, "tensorflow", "jax"), (None, "torch", "None"), ("torch", "", "torch")],
 )
 def test_without_tensorflow_jax_is_taken_unless_the_user_chose(tmp_path, variable, configured, expected):
     (tmp_path / "keras.json").write_text(json.dumps({"backend": configured}))

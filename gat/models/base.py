@@ -19,17 +19,19 @@ from gat.sparse import SparseFeatures
 class GraphModel(keras.Model):
     """A base class for models that map `(x, graph, …)` to a row per node.
 
-    It differs from `keras.Model` in three ways.
+    It differs from `keras.Model` in four ways.
 
     - Arrays given to `fit`, `evaluate` or `predict` are one graph, and are never sliced.
     - A node with a sample weight of 0, masked or padding, has no effect on any loss or metric, and
       its label may be anything.
     - `predict` on `GraphBatches` returns a list, with an array for each graph.
+    - Dropout acts in `fit` even if `call` does not declare `training`.
     """
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"autocast": False})  # each layer casts what it needs to
         self.node_loss = keras.metrics.Mean(name="loss")
+        self._call_has_training_arg = True  # or `fit` would not tell the layers inside that it is training
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         inputs = _checked(inputs, *args)
@@ -47,6 +49,12 @@ class GraphModel(keras.Model):
         # Keras hides sample weights from plain metrics, which would then score masked nodes.
         both = [_as_metric(metric) for metric in (*(metrics or ()), *(weighted_metrics or ()))]
         super().compile(*args, weighted_metrics=both or None, **kwargs)
+
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        # Keras skips this for a model with its own `compile`, and the optimizer's state would be lost.
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)
 
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         if _is_one_graph(x):

@@ -4,6 +4,7 @@ from typing import Any
 
 import keras
 import torch
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from torch.autograd.function import once_differentiable
 
 from gat.graph import Tensor
@@ -13,7 +14,8 @@ from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors
 @torch.compiler.disable
 def device() -> str:
     # Keras has no public getter for its device scope, so see where it puts a tensor.
-    return keras.ops.empty((0,)).device.type
+    kind = keras.ops.empty((0,)).device.type
+    return "cpu" if kind == "meta" else kind
 
 
 def obstacle() -> str | None:
@@ -21,7 +23,7 @@ def obstacle() -> str | None:
 
 
 def is_concrete(tensor: Tensor) -> bool:
-    return not (torch.compiler.is_compiling() or tensor.is_meta)
+    return not (torch.compiler.is_compiling() or tensor.is_meta or in_symbolic_scope())
 
 
 @torch.compiler.disable
@@ -31,6 +33,8 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
         name: torch.empty(blank.shape, dtype=getattr(torch, blank.dtype), device=place)
         for name, blank in blanks.items()
     }
+    if in_symbolic_scope():  # Keras is inferring shapes from made-up values, which are no graph
+        return {name: output.zero_() for name, output in outputs.items()}
     tensors = {name: tensor.detach().contiguous() for name, tensor in inputs.items()} | outputs
     if place.type == "cpu":
         launch({name: tensor.numpy() for name, tensor in tensors.items()})
