@@ -26,11 +26,11 @@ class WholeGraph(keras.utils.PyDataset):
         if isinstance(inputs, Graph) or not isinstance(inputs, tuple | list):
             raise InputError("Pass the node features and the graph as one pair: `(x, graph)` or `(x, edges)`.")
         x, graph = standardize(inputs[:2])
-        batch = [(x, graph, *map(as_array, inputs[2:]))]
+        batch: list[Any] = [(x, graph, *map(as_array, inputs[2:]))]
         if labels is not None:
             labels = to_host(labels)
             check_rows("labels", labels, labels.ndim, x.shape[0], "node")
-            batch += [labels, node_weights(sample_weight, x.shape[0])]
+            batch += [labels, node_weights(sample_weight, len(labels))]
         self.batch = on_device(tuple(batch))
 
     def __len__(self) -> int:

@@ -5,12 +5,11 @@ import rustworkx
 
 from gat.datasets.networks import Network
 
-MEASURES = {"closeness": rustworkx.closeness_centrality, "betweenness": rustworkx.betweenness_centrality}
-
 
 def centrality(measure: str, network: Network) -> np.ndarray:
+    """`measure` is "closeness" or "betweenness"."""
     graph = rustworkx.PyGraph(multigraph=False)
     graph.add_nodes_from(range(network.num_nodes))
     graph.add_edges_from_no_data([(a, b) for a, b in network.edges.tolist() if a < b])
-    values = MEASURES[measure](graph)
+    values = getattr(rustworkx, f"{measure}_centrality")(graph)
     return np.array([values[node] for node in range(network.num_nodes)])

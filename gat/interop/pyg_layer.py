@@ -29,9 +29,9 @@ def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
             stacklevel=2,
         )
 
-    weights = _gatv2_weights(conv) if v2 else _gat_weights(conv)
-    weights |= {"bias": _array(conv.bias), "residual_kernel": _kernel(conv.res)}
-    weights = {name: value for name, value in weights.items() if value is not None}
+    found = _gatv2_weights(conv) if v2 else _gat_weights(conv)
+    found |= {"bias": _array(conv.bias), "residual_kernel": _kernel(conv.res)}
+    weights = {name: value for name, value in found.items() if value is not None}
     layer = MultiHeadGraphAttention(
         conv.out_channels,
         conv.heads,

@@ -19,7 +19,7 @@ def standardize(inputs: Any, receiver_features: Any = None) -> tuple[Tensor | Sp
             "Pass the node features and the graph as one pair: `layer((x, graph))` or `layer((x, edges))`."
         )
     x, graph = as_features("x", inputs[0]), inputs[1]
-    num_senders = x.shape[0]
+    num_senders: Any = x.shape[0]
     num_receivers = num_senders if receiver_features is None else receiver_features.shape[0]
 
     if isinstance(graph, Graph):

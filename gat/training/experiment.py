@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import random
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -64,7 +65,9 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
                 _load_best(model, seed_folder / checkpoint.MODEL)
                 runs.append(Run(seed, experiment.score(model)))
             else:
-                keras.utils.set_random_seed(seed)
+                # Initializers and dropout draw their seeds from here. Keras's `set_random_seed` would also
+                # import TensorFlow, where that is installed, which takes longer than training on Cora.
+                random.seed(seed)
                 spare = experiment.new_model()
                 for variable, value in zip(
                     checkpoint.state_of(model), [*_values(spare), *fresh_optimizer], strict=True
@@ -78,7 +81,7 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
     if place and not options.evaluate:
         say(f"Models and logs are in {place}")
     if options.json:
-        record = {"task": task, **setup, "data": experiment.data, "settings": options.as_dict()}
+        record: dict[str, Any] = {"task": task, **setup, "data": experiment.data, "settings": options.as_dict()}
         record |= {"runs": [run.as_dict() for run in runs], **report.summary(runs), "references": experiment.references}
         write_text(options.json, json.dumps(record, indent=2) + "\n")
     plot = options.plot or (place / "predictions.png" if place and experiment.figure and not options.evaluate else None)

@@ -25,10 +25,10 @@ def is_sound(pairs: np.ndarray, starts: np.ndarray, others: int) -> bool:
     """Whether walking these groups stays within `others` nodes and `len(pairs)` edges."""
     if starts[0] != 0 or not 0 <= starts[-1] <= len(pairs):
         return False
-    sound = True
+    sound = np.True_
     for node in range(len(starts) - 1):
         sound &= starts[node] <= starts[node + 1]
     flat, nodes, edges = pairs.reshape(-1), np.uint32(others), np.uint32(len(pairs))
     for slot in range(starts[-1]):
         sound &= (np.uint32(flat[2 * slot]) < nodes) & (np.uint32(flat[2 * slot + 1]) < edges)
-    return sound
+    return bool(sound)

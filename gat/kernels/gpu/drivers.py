@@ -30,7 +30,7 @@ def _arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
     num_senders, heads, key_width = arrays["keys"].shape
     return (
         arrays
-        | _tiling(heads, key_width, arrays.get("values", arrays["keys"]).shape[2])
+        | _tiling(heads, key_width, arrays["values" if "values" in arrays else "keys"].shape[2])
         | {
             "num_senders": num_senders,
             "num_receivers": arrays["queries"].shape[0],
