@@ -25,7 +25,7 @@ def is_sound(pairs: np.ndarray, starts: np.ndarray, others: int) -> bool:
     """Whether walking these groups stays within `others` nodes and `len(pairs)` edges."""
     if starts[0] != 0 or not 0 <= starts[-1] <= len(pairs):
         return False
-    sound = np.True_
+    sound: bool | np.bool_ = True
     for node in range(len(starts) - 1):
         sound &= starts[node] <= starts[node + 1]
     flat, nodes, edges = pairs.reshape(-1), np.uint32(others), np.uint32(len(pairs))
