@@ -17,6 +17,7 @@ from gat.training.options import Options
 
 TITLES = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed"}
 PUBLISHED_ACCURACY = {"cora": 0.830, "citeseer": 0.725, "pubmed": 0.790}
+WATCHED = {"both": ("val_accuracy", "val_cross_entropy"), "accuracy": ("val_accuracy",), "loss": ("val_cross_entropy",)}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,12 +44,14 @@ class Settings(Options):
     """Adam's."""
     weight_decay: float = 5e-4
     """λ in the penalty λ/2 · Σw²."""
+    stop_on: Literal["both", "accuracy", "loss"] = "both"
+    """The validation scores that stop training and pick the weights."""
     prune: bool = True
     """Leave out the nodes too far from the labelled ones to affect their outputs."""
 
 
 def recipes(task: str) -> dict[str, Settings]:
-    paper = Settings(epochs=5000, patience=100)
+    paper = Settings(epochs=5000, patience=100, stop_on="both" if task == "cora" else "accuracy")
     if task == "pubmed":
         paper = dataclasses.replace(paper, output_heads=8, learning_rate=0.01, weight_decay=1e-3)
     return {"paper": paper}
@@ -98,7 +101,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         compile=compile_model,
         train=batch(data.train),
         validation=batch(data.validation),
-        watch=("val_accuracy", "val_cross_entropy"),
+        watch=WATCHED[settings.stop_on],
         score=lambda model: {"test": {"accuracy": model.evaluate(test, verbose=0, return_dict=True)["accuracy"]}},
         references={"test": {"the GAT paper": {"accuracy": PUBLISHED_ACCURACY[task]}}},
     )
