@@ -3,8 +3,11 @@
 Triton does one or the other in a process, so run this file with TRITON_INTERPRET=1 as well as without.
 """
 
+import ctypes
 import functools
 import os
+import re
+import struct
 
 import keras
 import numpy as np
@@ -15,12 +18,13 @@ from gat.batching import GraphBatches
 from gat.graph import kernel_indices
 from gat.kernels import bridges, operations
 from gat.kernels.launch import DeviceArray
+from gat.layers import MultiHeadGraphAttention
 from gat.ops.edges import sort_edges
-from tests.helpers import assert_same_results, host, normal, random_edges
+from tests.helpers import BACKEND, assert_same_results, host, normal, random_edges
 from tests.test_attention_parity import fused_and_portable
 
 pytest.importorskip("triton", reason="needs Triton, from the `gpu` extra")
-from gat.kernels.gpu import drivers, runtime
+from gat.kernels.gpu import attention, drivers, runtime
 
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 interpreted = pytest.mark.skipif(not INTERPRETED, reason="needs TRITON_INTERPRET=1")
@@ -40,8 +44,8 @@ def launches(monkeypatch):
         kernel[(programs,)](*(torch.from_numpy(each) if isinstance(each, np.ndarray) else each for each in values))
         names.add(kernel.fn.__name__)
 
-    attention = operations.Attention
-    monkeypatch.setattr(operations, "Attention", lambda device, *settings: attention("cuda", *settings))
+    operation = operations.Attention
+    monkeypatch.setattr(operations, "Attention", lambda device, *settings: operation("cuda", *settings))
     monkeypatch.setattr(operations, "GPU_PARTIAL_SUMS", 4)
     monkeypatch.setattr(runtime, "launch", launch)
     yield
@@ -100,6 +104,54 @@ def test_the_kernels_compile(monkeypatch, capability, heads, key_width, width, d
     assert len(binaries) >= 3
     assert all(f".target sm_{capability}" in each["ptx"] and each["cubin"] for each in binaries)
     assert not any("atom." in each["ptx"] for each in binaries), "atomics would make results vary"
+
+
+class RecordingDriver:
+    """Stands in for libcuda, as a device of capability 8.0."""
+
+    def __getattr__(self, name):
+        return lambda *arguments: 0
+
+    def cuDeviceGetAttribute(self, answer, attribute, device):  # noqa: N802
+        answer._obj.value = {75: 8, 76: 0}[attribute]
+
+    def cuLaunchKernel(self, function, *arguments):  # noqa: N802
+        *self.shape, _, self.stream, pointers, _ = arguments
+        self.parameters = [ctypes.string_at(pointer, 8) for pointer in pointers]
+
+
+@compiled
+def test_a_launch_passes_the_parameters_that_the_binary_declares(monkeypatch):
+    driver = RecordingDriver()
+    monkeypatch.setattr(runtime, "_driver", lambda: driver)
+    for name in ("_load", "_primary_context"):
+        monkeypatch.setattr(runtime, name, getattr(runtime, name).__wrapped__)
+    names = "incoming incoming_starts queries keys vector alpha out".split()
+    arrays = {
+        name: DeviceArray(2**40 + 256 * i, (9 + i, 3, 5), "int32" if i < 2 else "float32", 77)
+        for i, name in enumerate(names)
+    }
+    settings = operations.Attention("cuda", 0.25, 0.5, False)
+    drivers.attention_forward(settings, arrays)
+
+    arguments = drivers._arguments(settings, arrays)
+    variant = runtime.variant_of(attention.forward, arguments)
+    ptx = runtime.compile_for(80, attention.forward, variant, drivers.WARPS).asm["ptx"]
+    codes = [{"u64": "Q", "u32": "i", "f32": "f"}[kind] for kind in re.findall(r"^\s*\.param \.(\w+) ", ptx, re.M)]
+    passed = [struct.unpack_from(code, raw)[0] for code, raw in zip(codes, driver.parameters, strict=True)]
+    assert passed == [*(arrays[name].address for name in names), 12, 9, 2**23, 2.0, 0.25, 0, 0]
+    assert (driver.shape, driver.stream.value) == ([11, 1, 1, 32 * drivers.WARPS, 1, 1], 77)
+
+
+@pytest.mark.backend
+def test_on_a_gpu_the_kernels_run_only_when_asked_for(monkeypatch):
+    monkeypatch.setattr(bridges.active(), "device", lambda: "cuda")
+    assert MultiHeadGraphAttention(4).choose_implementation() == "portable"
+    if BACKEND == "tensorflow":
+        with pytest.raises(ValueError, match="no fused GPU kernels"):
+            MultiHeadGraphAttention(4, implementation="fused").choose_implementation()
+    else:
+        assert MultiHeadGraphAttention(4, implementation="fused").choose_implementation() == "fused"
 
 
 @pytest.mark.backend

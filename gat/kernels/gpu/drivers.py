@@ -10,6 +10,10 @@ from gat.kernels.gpu import attention, runtime
 
 Arrays = dict[str, Any]
 
+# One warp to a program, so that sums over a tile need no waiting on other warps.
+WARPS = 1
+ROW_SIZE = 256  # narrow heads are taken together, up to this many floats
+TILE_SIZE = 512  # floats in a block of edges: few enough to stay in registers
 CLEAR_BLOCK = 4096
 
 
@@ -42,22 +46,19 @@ def _arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
     )
 
 
-TUNE = {"row": 256, "tile": 1024, "warps": 1}
-
-
 @functools.cache
 def _tiling(heads: int, key_width: int, width: int) -> dict[str, int]:
     lanes = triton.next_power_of_2(width)
-    together = min(triton.next_power_of_2(heads), max(1, TUNE["row"] // lanes))
+    together = min(triton.next_power_of_2(heads), max(1, ROW_SIZE // lanes))
     return {
         "H": heads,
         "K": key_width,
         "U": width,
-        "EDGES": min(32, max(1, TUNE["tile"] // (together * lanes))),
+        "EDGES": min(32, max(1, TILE_SIZE // (together * lanes))),
         "HEADS": together,
         "K_LANES": triton.next_power_of_2(key_width),
         "U_LANES": lanes,
-        "num_warps": TUNE["warps"],
+        "num_warps": WARPS,
     }
 
 

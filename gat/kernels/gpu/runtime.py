@@ -59,7 +59,8 @@ def compile_for(capability: int, kernel: Any, variant: Variant, num_warps: int) 
             if kind.startswith("*") and aligned
         },
     )
-    return triton.compile(source, GPUTarget("cuda", capability, _WARP), {"num_warps": num_warps, "num_stages": 1})
+    options = {"num_warps": num_warps, "num_stages": 1, "enable_fp_fusion": True}
+    return triton.compile(source, GPUTarget("cuda", capability, _WARP), options)
 
 
 def launch(kernel: Any, programs: int, arguments: dict[str, Any]) -> None:
