@@ -1,5 +1,6 @@
 """The whole check on an NVIDIA GPU: parity on two backends, a short run of each script, then speed and memory."""
 
+import importlib.util
 import json
 import os
 import subprocess
@@ -15,7 +16,7 @@ import tyro
 from benchmarks import workloads
 from benchmarks.harness import compare
 from benchmarks.ppi import contenders
-from gat.datasets import ppi
+from gat.datasets import load_planetoid, ppi
 from gat.errors import InputError
 from gat.tasks import TASKS
 from gat.training.hardware import nvidia_gpus
@@ -36,6 +37,10 @@ def main(data: str | None = None, parts: tuple[Part, ...] = ("parity", "scripts"
     """`data` is the PPI archive. With that and the Planetoid files at hand, it needs no network."""
     if not (gpus := nvidia_gpus()):
         raise InputError("nvidia-smi finds no GPU. The other benchmarks run on a CPU.")
+    if not all(map(importlib.util.find_spec, ("torch_geometric", "triton", "xdist"))):
+        raise InputError('It needs more packages: pip install ".[gpu,test,peers]"')
+    for name in ("cora", "citeseer", "pubmed") if "scripts" in parts else ():
+        load_planetoid(name)  # fails now rather than minutes in
     print(gpus[0], flush=True)
     archive, start = str(ppi.locate(data)), time.monotonic()
     for part in parts:
@@ -60,7 +65,7 @@ def scripts(archive: str) -> None:
     def train(run: list[str]) -> str:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "result.json")
-            flags = ["--implementation", "fused", "--epochs", "5", "--out", folder, "--json", str(path)]
+            flags = ["--epochs", "5", "--out", folder, "--json", str(path)]
             _python(f"{run[0]}.py", *run[1:], *flags, *more.get(run[0], []))
             record = json.loads(path.read_bytes())
         if (record["device"], record["implementation"]) != ("gpu", "fused"):

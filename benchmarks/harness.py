@@ -30,6 +30,7 @@ ENVIRONMENT = {
     "DGLBACKEND": "pytorch",
     "PYTHONWARNINGS": "ignore",
 }
+ROUNDS = 5
 OUT_OF_MEMORY = ("out of memory", "RESOURCE_EXHAUSTED")
 
 
@@ -48,6 +49,33 @@ class Result(NamedTuple):
     contender: Contender
     seconds: list[float]  # per step, in each round
     peak_bytes: int
+    failure: str = ""
+
+
+class _Worker:
+    """A contender's process. Once it has failed, it is asked nothing more."""
+
+    def __init__(self, contender: Contender, process: Any) -> None:
+        self.contender, self.process = contender, process
+        self.rounds: list[tuple[float, int]] = []
+        self.failure = ""
+
+    def tell(self, message: object) -> None:
+        if not self.failure:
+            print(message, file=self.process.stdin, flush=True)
+
+    def listen(self) -> None:
+        if not self.failure:
+            answer = json.loads(self.process.stdout.readline() or '"failed: see above"')
+            if isinstance(answer, str):
+                self.failure = answer
+            elif answer:
+                self.rounds.append(answer)
+
+    def result(self) -> Result:
+        if self.failure:
+            return Result(self.contender, [], 0, self.failure)
+        return Result(self.contender, [seconds for seconds, _ in self.rounds], self.rounds[-1][1])
 
 
 def compare(
@@ -56,18 +84,23 @@ def compare(
     """Prints each contender's median over five rounds of about `seconds`, and its peak memory.
 
     `together`, they take turns round by round, so that a change in the machine's load hits all alike.
-    Otherwise each has the machine's memory to itself. `floor` is the least time that a step could take.
+    Otherwise each has the memory to itself. `floor` is the least time that a step could take.
     """
-    groups = [contenders] if together else [[each] for each in contenders]
-    results = [result for group in groups for result in _measure(group, device, seconds)]
+    with contextlib.ExitStack() as stack:
+        workers = [_Worker(each, stack.enter_context(_start(each, device))) for each in contenders]
+        for worker in workers:
+            worker.listen()  # it has imported its libraries
+        for group in [workers] if together else [[each] for each in workers]:
+            _measure(group, seconds)
+    results = [worker.result() for worker in workers]
     peers = [result for result in results if result.contender.is_peer and result.seconds]
     best = min(peers, key=lambda result: statistics.median(result.seconds), default=None)
 
     table = Table("", "ms", "range", "speed", "peak MiB", "memory", *["floor, ms"] * bool(floor), title=title)
     table.caption = best and f"Speed and memory are relative to the fastest peer: {best.contender.label}."
-    for contender, times, peak in results:
-        if not times:
-            table.add_row(contender.label, "out of memory")
+    for contender, times, peak, failure in results:
+        if failure:
+            table.add_row(contender.label, failure)
             continue
         median = statistics.median(times)
         table.add_row(
@@ -82,17 +115,18 @@ def compare(
     Console(width=120).print(table)
 
 
-def _measure(contenders: list[Contender], device: str, seconds: float) -> list[Result]:
-    with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(_start(each, device)) for each in contenders]
-        ready = [_answer(worker) for worker in workers]
-        rounds = [
-            [ok and _answer(worker, seconds) for worker, ok in zip(workers, ready, strict=True)] for _ in range(5)
-        ]
-    return [
-        Result(each, [answer[0] for answer in answers], answers[-1][1]) if all(answers) else Result(each, [], 0)
-        for each, answers in zip(contenders, zip(*rounds, strict=True), strict=True)
-    ]
+def _measure(workers: list[_Worker], seconds: float) -> None:
+    for worker in workers:
+        worker.tell("set up")
+    for worker in workers:
+        worker.listen()
+    for worker in workers * ROUNDS:
+        worker.tell(seconds)
+        worker.listen()
+    for worker in workers:
+        worker.process.stdin.close()
+    for worker in workers:
+        worker.process.wait()  # which frees its memory
 
 
 def _start(contender: Contender, device: str) -> subprocess.Popen[str]:
@@ -103,34 +137,32 @@ def _start(contender: Contender, device: str) -> subprocess.Popen[str]:
     return subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
 
-def _answer(worker: Any, seconds: float | None = None) -> Any:
-    if seconds is not None:
-        print(seconds, file=worker.stdin, flush=True)
-    line = worker.stdout.readline()
-    if not line:
-        sys.exit(f"error: {' '.join(worker.args[3:])} stopped with status {worker.wait()}.")
-    return json.loads(line)
-
-
 def _serve(function: str, arguments: str, device: str) -> None:
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # what libraries print is not an answer
+
+    def answer(value: Any = None) -> None:
+        print(json.dumps(value), file=answers)
+
     module, name = function.split(":")
+    set_up = getattr(importlib.import_module(f"benchmarks.{module}"), name)
+    answer()
+    sys.stdin.readline()
     try:
-        run = getattr(importlib.import_module(f"benchmarks.{module}"), name)(device, **json.loads(arguments))
+        run = set_up(device, **json.loads(arguments))
         run(2)  # compiles
+        if device == "cuda" and _uses_torch():
+            sys.modules["torch"].cuda.reset_peak_memory_stats()  # or compiling would count against it
+        answer()
+        step = None
+        for line in sys.stdin:
+            step = step or _timed(run, 1)
+            step = _timed(run, math.ceil(float(line) / step))
+            answer([step, _peak_bytes(device)])
     except RuntimeError as error:
         if not any(sign in str(error) for sign in OUT_OF_MEMORY):
             raise
-        print("null", file=answers)
-        return
-    print("true", file=answers)
-
-    step = None
-    for line in sys.stdin:
-        step = step or _timed(run, 1)
-        step = _timed(run, math.ceil(float(line) / step))
-        print(json.dumps([step, _peak_bytes(device)]), file=answers)
+        answer("out of memory")
 
 
 def _timed(run: Run, count: int) -> float:
@@ -143,9 +175,13 @@ def _peak_bytes(device: str) -> int:
     """On a CPU, of the whole process. On a GPU, of the arrays that were alive at once."""
     if device == "cpu":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    if "torch" in sys.modules and (peak := sys.modules["torch"].cuda.max_memory_allocated()):
-        return peak
+    if _uses_torch():
+        return sys.modules["torch"].cuda.max_memory_allocated()
     return sys.modules["jax"].devices()[0].memory_stats()["peak_bytes_in_use"]
+
+
+def _uses_torch() -> bool:
+    return "torch" in sys.modules and sys.modules["torch"].cuda.max_memory_allocated() > 0
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ def test_a_launch_passes_the_parameters_that_the_binary_declares(monkeypatch):
     monkeypatch.setattr(runtime, "_driver", lambda: driver)
     for name in ("_load", "_primary_context"):
         monkeypatch.setattr(runtime, name, getattr(runtime, name).__wrapped__)
-    names = "incoming incoming_starts queries keys vector alpha out".split()
+    names = ["incoming", "incoming_starts", "queries", "keys", "vector", "alpha", "out"]
     arrays = {
         name: DeviceArray(2**40 + 256 * i, (9 + i, 3, 5), "int32" if i < 2 else "float32", 77)
         for i, name in enumerate(names)
@@ -144,14 +144,13 @@ def test_a_launch_passes_the_parameters_that_the_binary_declares(monkeypatch):
 
 
 @pytest.mark.backend
-def test_on_a_gpu_the_kernels_run_only_when_asked_for(monkeypatch):
+def test_on_a_gpu_auto_takes_the_kernels_where_the_backend_has_them(monkeypatch):
     monkeypatch.setattr(bridges.active(), "device", lambda: "cuda")
-    assert MultiHeadGraphAttention(4).choose_implementation() == "portable"
+    expected = "portable" if BACKEND == "tensorflow" else "fused"
+    assert MultiHeadGraphAttention(4).choose_implementation() == expected
     if BACKEND == "tensorflow":
         with pytest.raises(ValueError, match="no fused GPU kernels"):
             MultiHeadGraphAttention(4, implementation="fused").choose_implementation()
-    else:
-        assert MultiHeadGraphAttention(4, implementation="fused").choose_implementation() == "fused"
 
 
 @pytest.mark.backend

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 from gat import Graph
-from gat.batching.receptive_field import receptive_field
+from gat.layers import MultiHeadGraphAttention
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MicroF1
 from gat.models import (
@@ -18,6 +18,7 @@ from gat.models import (
     GraphModel,
 )
 from gat.optimizers import Adan
+from gat.receptive_field import receptive_field
 from tests.helpers import BACKEND, assert_close, column, host, normal, python, random_edges
 
 pytestmark = pytest.mark.backend
@@ -134,3 +135,81 @@ def test_saved_models_open_in_a_new_process_on_another_backend(tmp_path):
         np.savez(f"{path}.npz", *map(host, model.optimizer.variables), y=y)
     done = python("-c", RELOAD, *paths, KERAS_BACKEND=other)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("name", ["transductive", "inductive"])
+def test_a_model_inside_a_functional_model_is_saved_with_it(name, tmp_path):
+    inputs = keras.Input((3,)), keras.Input((2,), dtype="int32")
+    outer, graph = keras.Model(inputs, MODELS[name]()(inputs)), (normal(5, 3), random_edges(5, 8))
+    outer.save(tmp_path / "outer.keras")
+    assert_close(keras.saving.load_model(tmp_path / "outer.keras")(graph), outer(graph))
+
+
+@keras.saving.register_keras_serializable(package="tests")
+class WithNodeTypes(GraphModel):
+    def build(self, input_shape):
+        self.types, self.attention = keras.layers.Embedding(3, input_shape[0][-1]), MultiHeadGraphAttention(2)
+        self.types.build()
+        self.attention.build(input_shape[:2])
+
+    def call(self, inputs):
+        x, graph, types = inputs
+        return self.attention((x + self.types(types), graph))
+
+
+def test_a_subclass_with_its_own_build_and_integer_inputs_is_saved(tmp_path):
+    model, inputs = WithNodeTypes(), (normal(5, 3), random_edges(5, 8), np.arange(5, dtype=np.int32) % 3)
+    model.build([each.shape for each in inputs])
+    expected = model(inputs)
+    model.save(tmp_path / "model.keras")
+    assert_close(keras.saving.load_model(tmp_path / "model.keras")(inputs), expected)
+
+
+def test_single_steps_take_sparse_features_and_boolean_masks():
+    model = GraphAttentionNetworkTransductive(1, num_heads=1, dropout_rate=0.0, weight_decay=0.0)
+    model.compile("sgd", "mae", metrics=["mse"])
+    inputs, mask = (scipy.sparse.csr_array(normal(4, 3)), random_edges(4, 8)), np.arange(4) < 2
+    expected = np.abs(model.predict_on_batch(inputs))[mask].mean()
+    assert_close(model.train_on_batch(inputs, np.zeros((4, 1)), mask)[0], expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda loss: loss, lambda loss: [loss]])
+def test_a_summed_loss_is_not_rescaled_by_the_mask(wrap):
+    model = Echo()
+    model.compile(loss=wrap(keras.losses.MeanAbsoluteError(reduction="sum")))
+    assert model.evaluate((column(0, 0, 0), []), column(1, 2, 9), sample_weight=[1, 1, 0], verbose=0) == 3
+
+
+def test_an_interrupt_that_a_backend_wrapped_is_still_an_interrupt():
+    def wrapped(*_):
+        raise ValueError("INTERNAL: CpuCallback error calling callback: KeyboardInterrupt")
+
+    model = MODELS["transductive"]()
+    model.compile("sgd", "mse")
+    with pytest.raises(KeyboardInterrupt):
+        model.fit((normal(4, 3), []), normal(4, 2), callbacks=[keras.callbacks.LambdaCallback(wrapped)], verbose=0)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "cure"),
+    [
+        (lambda model: model.evaluate((normal(4, 3), [])), "needs labels"),
+        (lambda model: model.fit([(normal(4, 3), [])] * 2, [normal(4, 3)] * 2), "GraphBatches"),
+        (lambda model: model.compile(loss="mae", metrics={"out": "mse"}), "as a list"),
+    ],
+)
+def test_a_misuse_names_its_cure(misuse, cure):
+    model = Echo()
+    model.compile(loss="mae")
+    with pytest.raises(ValueError, match=cure):
+        misuse(model)
+
+
+@pytest.mark.parametrize("name", ["transductive", "inductive"])
+def test_the_summary_gives_every_output_shape(name, capsys):
+    model = MODELS[name]()
+    model.build(((None, 3), (None, 2)))
+    model.summary()
+    summary = capsys.readouterr().out
+    assert "(None, 16)" in summary
+    assert "?" not in summary

@@ -308,6 +308,10 @@ class MultiHeadGraphAttention(keras.layers.Layer):
             y = y + ops.cast(self.bias, self.compute_dtype)
         return self.activation(y)
 
+    def compute_output_shape(self, inputs_shape: Any, receiver_features_shape: Any = None) -> tuple[int | None, int]:
+        x_shape = inputs_shape[0].width if isinstance(inputs_shape[0], SparseFeatures) else inputs_shape[0]
+        return (receiver_features_shape or x_shape)[0], self.output_dim
+
     def compute_output_spec(
         self, inputs: Any, receiver_features: Any = None, return_attention_scores: bool = False, **_: Any
     ) -> Any:

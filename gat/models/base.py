@@ -1,5 +1,7 @@
 """What makes Keras's `fit`, `evaluate` and `predict` right for graphs."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -14,6 +16,17 @@ from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MeanAbsoluteScaledError as ScaledErrorMetric
 from gat.ops import members
 from gat.sparse import SparseFeatures
+
+
+@contextlib.contextmanager
+def _interruptible() -> Iterator[None]:
+    """A backend reports a Ctrl-C that lands in a kernel's callback as an error of its own."""
+    try:
+        yield
+    except Exception as error:
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
 
 
 class GraphModel(keras.Model):
@@ -31,12 +44,13 @@ class GraphModel(keras.Model):
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"autocast": False})  # each layer casts what it needs to
         self.node_loss = keras.metrics.Mean(name="loss")
+        self._rows: tuple[tuple[tuple[int, ...], str], ...] = ()  # each input's shape and dtype, less the graph
         self._call_has_training_arg = True  # or `fit` would not tell the layers inside that it is training
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         inputs = _checked(inputs, *args)
-        if not self.built:
-            self._widths = [each.shape[-1] for each in (inputs[0], *inputs[2:])]
+        if not self._rows:
+            self._rows = tuple(_row(each) for each in (inputs[0], *inputs[2:]))
         return super().__call__(inputs, **kwargs)
 
     def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
@@ -46,6 +60,8 @@ class GraphModel(keras.Model):
     def compile(self, *args: Any, metrics: Any = None, weighted_metrics: Any = None, **kwargs: Any) -> None:
         if len(args) > 3:
             raise InputError("Give `metrics` and the later arguments of `compile` by name.")
+        if any(isinstance(given, str | dict) for given in (metrics, weighted_metrics)):
+            raise InputError('Give `metrics` as a list, such as ["accuracy"].')
         # Keras hides sample weights from plain metrics, which would then score masked nodes.
         both = [_as_metric(metric) for metric in (*(metrics or ()), *(weighted_metrics or ()))]
         super().compile(*args, weighted_metrics=both or None, **kwargs)
@@ -56,6 +72,7 @@ class GraphModel(keras.Model):
         if self.built and self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
 
+    @_interruptible()
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         if _is_one_graph(x):
             for name in ("validation_split", "class_weight"):
@@ -72,11 +89,15 @@ class GraphModel(keras.Model):
             kwargs |= {"shuffle": False, "callbacks": [announce, *(kwargs.get("callbacks") or ())]}
         return super().fit(x, y, *args, **kwargs)
 
+    @_interruptible()
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         if _is_one_graph(x):
+            if y is None:
+                raise InputError("`evaluate` needs labels: `model.evaluate((x, graph), labels, sample_weight=mask)`.")
             x, y = WholeGraph(x, y, kwargs.pop("sample_weight", None)), None
         return super().evaluate(x, y, *args, **kwargs)
 
+    @_interruptible()
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(x, GraphBatches):
             return [
@@ -86,14 +107,25 @@ class GraphModel(keras.Model):
             ]
         return super().predict(WholeGraph(x) if _is_one_graph(x) else x, *args, **kwargs)
 
+    def train_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().train_on_batch(_checked(x), *args, **kwargs)
+
+    def test_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        return super().test_on_batch(_checked(x), *args, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return super().predict_on_batch(_checked(x))
+
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Tensor:
+        if isinstance(y_pred, tuple | list | dict):
+            raise InputError("A `GraphModel` trains on one output, with a row per node. Concatenate the outputs.")
         rows = counted = ops.cast(ops.shape(y_pred)[0], "float32")
         if sample_weight is not None:
             y, sample_weight = _clear_masked(y, sample_weight), ops.cast(sample_weight, "float32")
             counted = ops.sum(ops.cast(sample_weight != 0, "float32"))
-            if getattr(self.loss, "reduction", "mean") in ("mean", "sum_over_batch_size"):
+            if getattr(keras.tree.flatten(self.loss)[0], "reduction", "mean") in ("mean", "sum_over_batch_size"):
                 sample_weight = sample_weight * (rows / ops.maximum(counted, 1.0))  # Keras divides by all rows
         with members.scoring(x and x[1]):
             loss = super().compute_loss(x, y, y_pred, sample_weight, training)
@@ -116,12 +148,23 @@ class GraphModel(keras.Model):
         return logs
 
     def get_build_config(self) -> dict[str, Any] | None:
-        # Widths alone: a saved model depends neither on a graph's size nor on how `Graph` stores it.
-        return {"widths": list(self._widths)} if self.built else None
+        # A saved model depends neither on a graph's size nor on how `Graph` stores it.
+        if self.built and self._rows:
+            return {"rows": [{"shape": list(shape), "dtype": dtype} for shape, dtype in self._rows]}
+        return super().get_build_config()
 
     def build_from_config(self, config: dict[str, Any]) -> None:
-        x, *others = (keras.KerasTensor((None, width)) for width in config["widths"])
+        if "rows" not in config:
+            return super().build_from_config(config)
+        x, *others = (keras.KerasTensor((None, *row["shape"]), row["dtype"]) for row in config["rows"])
+        calls = len(self._inbound_nodes)
         self((x, keras.KerasTensor((None, 2), "int32"), *others))
+        del self._inbound_nodes[calls:]  # a Functional model around this one finds its own calls by number
+
+
+def _row(array: Any) -> tuple[tuple[int, ...], str]:
+    dtype = "float32" if isinstance(array, SparseFeatures) else keras.backend.standardize_dtype(array.dtype)
+    return tuple(array.shape[1:]), "float32" if "float" in dtype else dtype
 
 
 def _checked(inputs: Any, *more: Any) -> tuple[Any, ...]:
@@ -136,10 +179,12 @@ def _as_metric(metric: Any) -> Any:
 
 
 def _is_one_graph(data: Any) -> bool:
+    if isinstance(data, list) and data and all(isinstance(each, tuple) for each in data):
+        raise InputError("This looks like a list of graphs. Wrap it in `gat.batching.GraphBatches`.")
     return isinstance(data, tuple | list)
 
 
 def _clear_masked(labels: Tensor, sample_weight: Tensor) -> Tensor:
     """Zeros for the labels of masked nodes, since NaN or −1 would spoil a loss even at weight 0."""
-    counted = ops.reshape(sample_weight != 0, (-1,) + (1,) * (len(labels.shape) - 1))
+    counted = ops.reshape(ops.cast(sample_weight, "bool"), (-1,) + (1,) * (len(labels.shape) - 1))
     return ops.where(counted, labels, ops.zeros_like(labels))

@@ -125,8 +125,8 @@ class GraphAttentionNetworkInductive(GraphModel):
         if len(input_shape) > 3:
             raise InputError("This model takes `(x, graph)` or `(x, graph, positions)`.")
         x_shape, _, *positions_shape = input_shape
-        self._widths = [width(shape) for shape in (x_shape, *positions_shape)]
-        self.embedding.build((None, self._widths[0]))
+        self._rows = tuple(((width(shape),), "float32") for shape in (x_shape, *positions_shape))
+        self.embedding.build((None, width(x_shape)))
         hidden = (None, self.embedding.units)
         for block in self.blocks:
             block.build((hidden, (None, 2)), *positions_shape)
@@ -180,6 +180,9 @@ class _Block(keras.layers.Layer):
         x, graph = inputs
         x = self._join(x, self.attention((self.attention_norm(x), graph), positions=positions, training=training))
         return x if self.boom is None else self._join(x, self.boom(self.boom_norm(x), training=training))
+
+    def compute_output_shape(self, inputs_shape: Any) -> Any:
+        return inputs_shape[0]
 
     def _join(self, x: Tensor, update: Tensor) -> Tensor:
         return x + ops.cast(update, x.dtype) if self.residual else update

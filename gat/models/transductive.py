@@ -106,7 +106,7 @@ class GraphAttentionNetworkTransductive(GraphModel):
         if len(input_shape) != 2:
             raise InputError("This model takes `(x, graph)`. For positions, use `GraphAttentionNetworkInductive`.")
         features = width(input_shape[0])
-        self._widths = [features]
+        self._rows = (((features,), "float32"),)
         for layer in self.attention_layers:
             layer.build(((None, features), (None, 2)))
             features = layer.output_dim

@@ -33,7 +33,8 @@ class Terms(NamedTuple):
 def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
     """Messages (receivers, H, U) and attention (E, H), by gathering and scattering."""
     dtype = terms.values.dtype
-    exact = keras.backend.result_type(dtype, "float32")  # a sum in half precision stalls at 256 terms
+    # A sum in half precision stalls at 256 terms.
+    exact = "float64" if keras.backend.standardize_dtype(dtype) == "float64" else "float32"
     terms = Terms(*(None if term is None else ops.cast(term, exact) for term in terms))
     count = ops.shape(terms.queries)[0]
     senders, receivers, valid = safe_ends(graph, ops.shape(terms.keys)[0], count)

@@ -16,9 +16,7 @@ def choose(implementation: str, *, dtype: str, width: int, edge_features: bool =
     obstacle = _obstacle(dtype, width, edge_features)
     if obstacle and implementation == "fused":
         raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
-    # The GPU kernels have passed only in Triton's interpreter, so they run only when asked for.
-    unproven = implementation == "auto" and bridges.active().device() != "cpu"
-    return "portable" if obstacle or unproven else "fused"
+    return "portable" if obstacle else "fused"
 
 
 def _obstacle(dtype: str, width: int, edge_features: bool) -> str | None:

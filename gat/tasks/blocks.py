@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import keras
 
+from gat.kernels import bridges
 from gat.models import GraphAttentionNetworkInductive
 from gat.training import schedules
 from gat.training.options import Options
@@ -63,3 +64,8 @@ class BlockSettings(Options):
     def new_optimizer(self, steps_per_epoch: int) -> keras.Optimizer:
         steps = self.epochs * steps_per_epoch
         return schedules.optimizer(self.optimizer, self.learning_rate, self.schedule, steps, self.weight_decay)
+
+
+def padded_shapes(on_cpu: int) -> int:
+    """How many batch sizes to compile for. On a GPU, padding costs little and compiling much."""
+    return on_cpu if bridges.active().device() == "cpu" else 1

@@ -12,7 +12,7 @@ from gat.batching import GraphBatches
 from gat.datasets import networks, ppi
 from gat.errors import InputError
 from gat.tasks import centrality_data
-from gat.tasks.blocks import BlockSettings
+from gat.tasks.blocks import BlockSettings, padded_shapes
 from gat.training import figures
 from gat.training.experiment import Experiment
 
@@ -68,7 +68,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def batches(name: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
         targets = [(each.true * each.scale)[:, None] for each in sets[name]]
-        return GraphBatches(inputs[name], targets, batch_size, shuffle, max_shapes=2)
+        return GraphBatches(inputs[name], targets, batch_size, shuffle, max_shapes=padded_shapes(on_cpu=2))
 
     def new_model() -> keras.Model:
         model = settings.block_model(1, output_activation="exponential")  # targets are positive, with a long tail

@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse
 
 from gat.batching import WholeGraph
-from gat.batching.receptive_field import receptive_field
 from gat.datasets import load_planetoid
 from gat.graph import Graph
 from gat.models import GraphAttentionNetworkTransductive
+from gat.receptive_field import receptive_field
 from gat.training.experiment import Experiment
 from gat.training.options import Options
 

@@ -12,7 +12,7 @@ from gat.errors import InputError
 from gat.graph import Graph
 from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
-from gat.tasks.blocks import BlockSettings
+from gat.tasks.blocks import BlockSettings, padded_shapes
 from gat.training.experiment import Experiment
 
 PAPER_OUTPUT_HEADS = 6
@@ -67,7 +67,8 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def batches(split: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
         inputs = [(x, Graph.from_edges(edges, len(x), self_loops=True)) for x, edges, _ in splits[split]]
-        return GraphBatches(inputs, [each.labels.astype(np.float32) for each in splits[split]], batch_size, shuffle)
+        labels = [each.labels.astype(np.float32) for each in splits[split]]
+        return GraphBatches(inputs, labels, batch_size, shuffle, max_shapes=padded_shapes(on_cpu=4))
 
     def new_model() -> keras.Model:
         model = paper_model(settings, num_labels) if settings.recipe == "paper" else settings.block_model(num_labels)

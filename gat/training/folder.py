@@ -54,6 +54,7 @@ def choose(task: str, options: Options) -> Path | None:
         raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
     if saved is None:
         _refuse_if_used(folder)
+        print(f"There is no run in {folder} to resume, so a new one starts there.")
     for name, value in options.as_dict().items():
         if saved and name not in ADJUSTABLE and saved.get(name, value) != value:
             raise InputError(

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import platform
 import subprocess
@@ -16,7 +17,8 @@ def prepare() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(data_folder() / "cache" / "xla"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
-    keep_freed_memory()
+    if not visible_gpus():  # there the buffers are on the device, and one arena would slow the compiler's threads
+        keep_freed_memory()
 
 
 def keep_freed_memory() -> None:
@@ -26,6 +28,7 @@ def keep_freed_memory() -> None:
             ctypes.CDLL(None).mallopt(option, value)
 
 
+@functools.cache
 def nvidia_gpus() -> list[str]:
     with contextlib.suppress(OSError, subprocess.SubprocessError):
         command = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
@@ -33,10 +36,14 @@ def nvidia_gpus() -> list[str]:
     return []
 
 
+def visible_gpus() -> list[str]:
+    hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("JAX_PLATFORMS") == "cpu"
+    return [] if hidden_on_purpose else nvidia_gpus()
+
+
 def unused_gpu_hint(backend: str) -> str | None:
     """For a backend that is running on the CPU: a line about the GPU that it is missing, if there is one."""
-    hidden_on_purpose = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or os.environ.get("JAX_PLATFORMS") == "cpu"
-    if hidden_on_purpose or not (gpus := nvidia_gpus()):
+    if not (gpus := visible_gpus()):
         return None
     cure = {
         "jax": 'In the project folder: pip install ".[gpu]" (it needs driver 580 or newer)',

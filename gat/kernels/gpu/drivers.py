@@ -12,8 +12,9 @@ Arrays = dict[str, Any]
 
 # One warp to a program, so that sums over a tile need no waiting on other warps.
 WARPS = 1
-ROW_SIZE = 256  # narrow heads are taken together, up to this many floats
-TILE_SIZE = 512  # floats in a block of edges: few enough to stay in registers
+ROW_SIZE = 128  # narrow heads are taken together, up to this many floats
+BLOCK_EDGES = 4  # at full rows: fewer wait on memory, and more spill out of the registers
+MAX_TILE_SIZE = 1024  # floats in a block of edges
 CLEAR_BLOCK = 4096
 
 
@@ -50,11 +51,13 @@ def _arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
 def _tiling(heads: int, key_width: int, width: int) -> dict[str, int]:
     lanes = triton.next_power_of_2(width)
     together = min(triton.next_power_of_2(heads), max(1, ROW_SIZE // lanes))
+    row = together * lanes
+    tile = min(BLOCK_EDGES * max(row, ROW_SIZE), MAX_TILE_SIZE)
     return {
         "H": heads,
         "K": key_width,
         "U": width,
-        "EDGES": min(32, max(1, TILE_SIZE // (together * lanes))),
+        "EDGES": min(32, max(1, tile // row)),
         "HEADS": together,
         "K_LANES": triton.next_power_of_2(key_width),
         "U_LANES": lanes,
