@@ -52,7 +52,7 @@ class EarlyStopping(keras.callbacks.Callback):
         if not all(map(math.isfinite, scores.values())):
             raise InputError(
                 f"The loss became NaN or infinite in epoch {epoch + 1}, so training stopped; nothing from that "
-                "epoch was saved. Try a lower --learning-rate."
+                "epoch was saved. Start a new run with a lower --learning-rate."
             )
         now = time.perf_counter()
         if self.record(scores | {"seconds": now - self._clock}):
