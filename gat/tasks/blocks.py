@@ -33,9 +33,11 @@ class BlockSettings(Options):
     """Skip connections."""
     dropout: float = 0.0
     """On the inputs of each part of a block."""
+    attention_dropout: float = 0.0
+    """On the attention coefficients of a block model."""
     batch_size: int = 1
     """Graphs in a step."""
-    optimizer: Literal["adam", "adan"] = "adan"
+    optimizer: Literal["adam", "adan", "muon"] = "adan"
     """The optimizer."""
     learning_rate: float
     """The highest learning rate."""
@@ -53,6 +55,7 @@ class BlockSettings(Options):
             attention=self.attention,
             share_weights=self.share_weights,
             dropout_rate=self.dropout,
+            attention_dropout=self.attention_dropout,
             use_layer_norm=self.layer_norm,
             use_dense=self.boom,
             expansion=self.expansion,

@@ -27,10 +27,13 @@ class Settings(BlockSettings):
 
 
 def recipes(task: str) -> dict[str, Settings]:
-    default = Settings(layers=4, heads=8, units=32, expansion=2, learning_rate=0.01, epochs=60, patience=60)
+    default = Settings(
+        layers=4, heads=8, units=32, share_weights=False, expansion=1, dropout=0.05,
+        optimizer="muon", learning_rate=0.01, weight_decay=0.1, epochs=60, patience=60,
+    )
     return {
         "default": default,
-        "long": dataclasses.replace(default, recipe="long", units=64, dropout=0.1, epochs=200, patience=200),
+        "long": dataclasses.replace(default, recipe="long", units=64, dropout=0.1, epochs=120, patience=120),
         "large": Settings(
             recipe="large", layers=4, heads=4, units=256, dropout=0.2, label_smoothing=0.1,
             learning_rate=0.001, schedule="constant", epochs=10000, patience=200,

@@ -8,11 +8,13 @@ WARM_UP = 0.05  # of all steps
 
 
 def optimizer(name: str, learning_rate: float, schedule: str, steps: int, weight_decay: float = 0.0) -> keras.Optimizer:
-    """ "adam" or "adan", at a "constant" rate or on a "cosine" schedule after a linear warm-up."""
+    """ "adam", "adan" or "muon", at a "constant" rate or on a "cosine" schedule after a linear warm-up."""
     rate = learning_rate
     if schedule == "cosine":
         warm_up = max(1, round(WARM_UP * steps))
         rate = keras.optimizers.schedules.CosineDecay(
             learning_rate / warm_up, max(1, steps - warm_up), warmup_target=learning_rate, warmup_steps=warm_up
         )
+    if name == "muon":  # for the matrices, with Adam for the vectors
+        return keras.optimizers.Muon(rate, momentum=0.9, weight_decay=weight_decay, adam_weight_decay=None)
     return {"adam": keras.optimizers.Adam, "adan": Adan}[name](rate, weight_decay=weight_decay or None)
