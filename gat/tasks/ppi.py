@@ -28,12 +28,12 @@ class Settings(BlockSettings):
 
 def recipes(task: str) -> dict[str, Settings]:
     default = Settings(
-        layers=4, heads=8, units=32, share_weights=False, expansion=1, dropout=0.05,
+        layers=4, heads=8, units=32, share_weights=False, expansion=1, label_smoothing=0.02,
         optimizer="muon", learning_rate=0.01, weight_decay=0.1, epochs=60, patience=60,
     )
     return {
         "default": default,
-        "long": dataclasses.replace(default, recipe="long", units=64, dropout=0.1, epochs=120, patience=120),
+        "long": dataclasses.replace(default, recipe="long", units=64, epochs=120, patience=120),
         "large": Settings(
             recipe="large", layers=4, heads=4, units=256, dropout=0.2, label_smoothing=0.1,
             learning_rate=0.001, schedule="constant", epochs=10000, patience=200,
@@ -46,8 +46,8 @@ def recipes(task: str) -> dict[str, Settings]:
 
 
 def paper_model(settings: Settings, output_dim: int) -> keras.Model:
-    if settings.layer_norm or settings.boom:
-        raise InputError("The paper's model has no blocks, so --layer-norm and --boom need another --recipe.")
+    if settings.layer_norm or settings.boom or settings.attention_dropout:
+        raise InputError("--layer-norm, --boom and --attention-dropout are for block models. Choose another --recipe.")
     return GraphAttentionNetworkTransductive(
         output_dim,
         units_per_head=settings.units,
