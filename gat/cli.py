@@ -1,6 +1,7 @@
 """The `gat` command. It imports no backend until it knows the task and the backend to use."""
 
 import argparse
+import atexit
 import dataclasses
 import functools
 import gc
@@ -52,6 +53,8 @@ def _run(task: str, arguments: list[str]) -> None:
     module = importlib.import_module(f"gat.tasks.{TASKS[task].module}")
     gc.freeze()
     gc.enable()
+    if "triton" in sys.modules:  # it would report its frozen objects as leaks
+        atexit.register(gc.unfreeze)
 
     settings = tyro.cli(
         type(defaults := _defaults(task, module.recipes(task), early)),

@@ -172,10 +172,11 @@ def test_bad_flags(gat, ppi, flags, message, capsys):
     assert stop.match(message) if isinstance(stop.value.code, str) else message in capsys.readouterr().err
 
 
+@pytest.mark.backend
 def test_a_script_reports_missing_data_with_no_traceback(tmp_path):
     done = python(ROOT / "pubmed.py", "--data", tmp_path, cwd=tmp_path)
     assert (done.returncode, "Traceback" in done.stderr) == (1, False)
-    assert f"error: ind.pubmed.allx is not in {tmp_path}" in done.stderr
+    assert f"error: ind.pubmed.allx is not in {tmp_path}" in done.stderr.splitlines()[-1]
 
 
 def test_an_unseen_gpu_gets_one_line(monkeypatch):

@@ -28,8 +28,17 @@ class Settings(BlockSettings):
 
 def recipes(task: str) -> dict[str, Settings]:
     default = Settings(
-        layers=4, heads=8, units=32, share_weights=False, expansion=1, label_smoothing=0.02,
-        optimizer="muon", learning_rate=0.01, weight_decay=0.1, epochs=60, patience=60,
+        layers=4,
+        heads=8,
+        units=32,
+        share_weights=False,
+        expansion=1,
+        label_smoothing=0.02,
+        optimizer="muon",
+        learning_rate=0.01,
+        weight_decay=0.1,
+        epochs=60,
+        patience=60,
     )
     return {
         "default": default,

@@ -51,9 +51,8 @@ def print_table(title: str, runs: list[Run], references: dict[str, dict[str, Sco
     table = Table(f"{title}, {len(runs)} run{'s' * (len(runs) > 1)}", *(TITLES[name] for name in names))
     for part in runs[0].scores:
         mean, std = summary(runs, part).values()
-        table.add_row(
-            part, *(f"{_number(name, mean[name])} ± {_number(name, std[name])}" for name in names), style="bold"
-        )
+        spread = {name: f" ± {_number(name, std[name])}" if len(runs) > 1 else "" for name in names}
+        table.add_row(part, *(_number(name, mean[name]) + spread[name] for name in names), style="bold")
         for label, scores in references.get(part, {}).items():
             table.add_row(f"  {label}", *(_number(name, scores[name]) for name in names))
     Console(markup=False).print(table)
