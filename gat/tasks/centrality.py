@@ -21,7 +21,7 @@ from gat.training.experiment import Experiment
 class Settings(BlockSettings):
     graphs: Literal["generated", "ppi"] = "generated"
     """The graphs to learn from, each with its own default settings."""
-    train_graphs: int = 480
+    train_graphs: int = 800
     """How many graphs to generate for training."""
     eigenvectors: int = 20
     """Laplacian eigenvectors, used as features and inside attention."""
@@ -30,14 +30,12 @@ class Settings(BlockSettings):
 
 
 def recipes(task: str) -> dict[str, Settings]:
-    return {
-        "generated": Settings(
-            layers=4, heads=4, units=12, expansion=2, batch_size=8, learning_rate=0.01, epochs=25, patience=25
-        ),
-        "ppi": Settings(
-            graphs="ppi", layers=4, heads=4, units=16, expansion=2, learning_rate=0.01, epochs=150, patience=150
-        ),
-    }
+    generated = Settings(
+        layers=4, heads=4, units=12, expansion=2, batch_size=8,
+        optimizer="muon", learning_rate=0.01, weight_decay=0.05, epochs=20, patience=20,
+    )  # fmt: skip
+    on_ppi = dataclasses.replace(generated, graphs="ppi", units=16, batch_size=1, epochs=60, patience=60)
+    return {"generated": generated, "ppi": on_ppi}
 
 
 def load_networks(settings: Settings) -> dict[str, list[networks.Network]]:
