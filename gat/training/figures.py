@@ -33,7 +33,8 @@ def learning_curves(title: str, runs: list[Run]) -> Figure:
                 axes.plot(epochs, values, colour, linewidth=1, alpha=len(runs) ** -0.5, marker="." * (len(epochs) < 20))
             axes.axvline(run.best_epoch, color="grey", linestyle=":", alpha=len(runs) ** -0.5)
         axes.set(xlabel="epoch", ylabel=TITLES.get(name, name).removesuffix(" (%)"))
-        axes.legend(["training", "validation", "weights kept"])
+        for handle in axes.legend(["training", "validation", "weights kept"]).get_lines():
+            handle.set_alpha(1)
     figure.suptitle(title)
     return figure
 
