@@ -65,7 +65,7 @@ def scripts(archive: str) -> None:
     def train(run: list[str]) -> str:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "result.json")
-            flags = ["--epochs", "5", "--out", folder, "--json", str(path)]
+            flags = ["--implementation", "fused", "--epochs", "5", "--out", folder, "--json", str(path)]
             _python(f"{run[0]}.py", *run[1:], *flags, *more.get(run[0], []))
             record = json.loads(path.read_bytes())
         if (record["device"], record["implementation"]) != ("gpu", "fused"):

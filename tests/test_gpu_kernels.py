@@ -144,13 +144,14 @@ def test_a_launch_passes_the_parameters_that_the_binary_declares(monkeypatch):
 
 
 @pytest.mark.backend
-def test_on_a_gpu_auto_takes_the_kernels_where_the_backend_has_them(monkeypatch):
+def test_on_a_gpu_the_kernels_run_only_when_asked_for(monkeypatch):
     monkeypatch.setattr(bridges.active(), "device", lambda: "cuda")
-    expected = "portable" if BACKEND == "tensorflow" else "fused"
-    assert MultiHeadGraphAttention(4).choose_implementation() == expected
+    assert MultiHeadGraphAttention(4).choose_implementation() == "portable"
     if BACKEND == "tensorflow":
         with pytest.raises(ValueError, match="no fused GPU kernels"):
             MultiHeadGraphAttention(4, implementation="fused").choose_implementation()
+    else:
+        assert MultiHeadGraphAttention(4, implementation="fused").choose_implementation() == "fused"
 
 
 @pytest.mark.backend

@@ -45,7 +45,7 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         input_dropout: The rate of dropout on x. The skip connection sees x whole.
         attention_dropout: The rate of dropout on α, which is not normalised again.
         value_dropout: The rate of dropout on z, after scoring.
-        implementation: "fused", "portable", or "auto" for fused wherever it can run. "fused"
+        implementation: "fused", "portable", or "auto" for fused wherever it can run on a CPU. "fused"
             raises where it cannot run, and is saved as "auto" so that the model opens on any hardware.
         dropout_per_head: Draw a mask of input dropout for each head, as the GAT paper's code does.
         project_residual: Map the skip connection even when the widths agree.

@@ -16,7 +16,9 @@ def choose(implementation: str, *, dtype: str, width: int, edge_features: bool =
     obstacle = _obstacle(dtype, width, edge_features)
     if obstacle and implementation == "fused":
         raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
-    return "portable" if obstacle else "fused"
+    # The GPU kernels have passed only part of their checks on hardware, so they run only when asked for.
+    unproven = implementation == "auto" and bridges.active().device() != "cpu"
+    return "portable" if obstacle or unproven else "fused"
 
 
 def _obstacle(dtype: str, width: int, edge_features: bool) -> str | None:

@@ -42,7 +42,7 @@ class Options:
     backend: Literal["jax", "tensorflow", "torch"] | None = None
     """Keras's backend. By default KERAS_BACKEND, or else JAX."""
     implementation: Literal["auto", "fused", "portable"] = "auto"
-    """Fused kernels or portable Keras operations. `auto` is fused wherever that can run."""
+    """Fused kernels or portable Keras operations. `auto` is fused on a CPU and portable on a GPU."""
     precision: Literal["float32", "mixed_bfloat16"] = "float32"
     """Keras's dtype policy."""
     data: Path | None = None
