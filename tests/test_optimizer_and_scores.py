@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from gat import losses, metrics
+from gat.datasets.networks import Network
 from gat.optimizers import Adan
+from gat.tasks.centrality_data import Example, degree_baseline
 from tests.helpers import assert_close, host
 
 pytestmark = pytest.mark.backend
@@ -82,3 +84,12 @@ def test_micro_f1_pools_counts_over_batches():
     assert_close(metric.result(), 1 / 3)
     metric.reset_state()
     assert_close(metric.result(), 0)
+
+
+def test_a_graph_with_many_nodes_of_one_degree_does_not_decide_the_baseline():
+    def ring(size, value):
+        edges = np.column_stack([np.arange(size), np.roll(np.arange(size), 1)])
+        return Example(Network(edges, size), None, np.full(size, value), 1.0)
+
+    train = [ring(100, 9.0), *(ring(size, 1.0) for size in range(101, 112))]
+    np.testing.assert_array_equal(degree_baseline(train, [ring(100, 0.0)])[0], 1)

@@ -4,6 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 import numpy as np
+import scipy.ndimage
 import scipy.sparse
 import scipy.spatial
 import scipy.stats
@@ -17,7 +18,6 @@ from gat.graph import Graph
 from gat.training.report import Scores
 
 WALK_LENGTHS = 4
-BASELINE_NEIGHBOURS = 51
 
 
 class Example(NamedTuple):
@@ -62,16 +62,23 @@ def _structure(network: Network) -> np.ndarray:
 
 
 def degree_baseline(train: list[Example], test: list[Example]) -> list[np.ndarray]:
-    """The median target of the training nodes that are nearest in degree and in the size of their graph."""
+    """The median target at the nearest degrees, in the training graphs that are nearest in size.
+
+    A graph has one vote for each of its degrees. With a vote for each node, one graph would decide alone.
+    """
 
     def place(example: Example) -> np.ndarray:
         edges, size = example.network
         return np.column_stack([4 * np.log1p(np.bincount(edges[:, 1], minlength=size)), np.full(size, np.log(size))])
 
-    tree = scipy.spatial.KDTree(np.concatenate([place(each) for each in train]))
-    targets = np.concatenate([each.true * each.scale for each in train])
-    count = min(BASELINE_NEIGHBOURS, len(targets))
-    return [np.median(targets[tree.query(place(each), count)[1]], axis=1) / each.scale for each in test]
+    places, medians = [], []
+    for each in train:
+        distinct, groups = np.unique(place(each), axis=0, return_inverse=True)
+        places.append(distinct)
+        medians.append(scipy.ndimage.median(each.true * each.scale, groups, np.arange(len(distinct))))
+    tree, votes = scipy.spatial.KDTree(np.concatenate(places)), np.concatenate(medians)
+    ranks = range(1, len(train) // 4 + 2)
+    return [np.median(votes[tree.query(place(each), ranks)[1]], axis=1) / each.scale for each in test]
 
 
 def scores(test: list[Example], predictions: list[np.ndarray]) -> Scores:

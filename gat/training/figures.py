@@ -41,7 +41,7 @@ def learning_curves(title: str, runs: list[Run]) -> Figure:
 
 def predicted_against_true(title: str, parts: dict[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
     """A panel for each named pair of true and predicted values."""
-    figure = Figure(figsize=(4 * len(parts) + 0.5, 4.3), layout="constrained")
+    figure = Figure(figsize=(4 * len(parts) + 0.5, 4.9), layout="constrained")
     for axes, (name, (true, predicted)) in zip(
         figure.subplots(1, len(parts), squeeze=False)[0], parts.items(), strict=True
     ):
