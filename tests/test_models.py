@@ -112,6 +112,7 @@ import sys, keras, numpy as np, gat.models
 from tests.helpers import assert_close, normal, random_edges
 for path in sys.argv[1:]:
     model, stored = keras.saving.load_model(path), np.load(path + ".npz")
+    assert model.jit_compile == (keras.backend.backend() == "jax")
     assert_close(model.predict((normal(5, 3), random_edges(5, 8)), verbose=0), stored["y"])
     assert len(model.optimizer.variables) == len(stored) - 1
     for number, variable in enumerate(model.optimizer.variables):
@@ -135,6 +136,13 @@ def test_saved_models_open_in_a_new_process_on_another_backend(tmp_path):
         np.savez(f"{path}.npz", *map(host, model.optimizer.variables), y=y)
     done = python("-c", RELOAD, *paths, KERAS_BACKEND=other)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(("options", "saved"), [({}, "auto"), ({"jit_compile": False}, False)])
+def test_compilation_is_saved_as_it_was_asked_for(options, saved):
+    model = MODELS["transductive"]()
+    model.compile("adam", "mse", **options)
+    assert model.get_compile_config()["jit_compile"] == saved
 
 
 @pytest.mark.parametrize("name", ["transductive", "inductive"])

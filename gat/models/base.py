@@ -65,6 +65,13 @@ class GraphModel(keras.Model):
         # Keras hides sample weights from plain metrics, which would then score masked nodes.
         both = [_as_metric(metric) for metric in (*(metrics or ()), *(weighted_metrics or ()))]
         super().compile(*args, weighted_metrics=both or None, **kwargs)
+        self._jit_compile_asked = kwargs.get("jit_compile", "auto")
+
+    def get_compile_config(self) -> dict[str, Any]:
+        # Keras would save what "auto" means on this backend. JAX's True costs minutes of compiling
+        # on PyTorch, and the fused kernels on TensorFlow.
+        config = super().get_compile_config()
+        return config and config | {"jit_compile": self._jit_compile_asked}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
         # Keras skips this for a model with its own `compile`, and the optimizer's state would be lost.
