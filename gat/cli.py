@@ -12,16 +12,17 @@ from typing import Any
 
 from gat import backend
 from gat.errors import InputError
-from gat.tasks import TASKS
+from gat.tasks import TASKS, TOOLS
 from gat.training import folder, hardware
 
 # The flags that pick a recipe, whose settings are then the defaults of all other flags.
 RECIPE_FLAGS = ("recipe", "graphs")
+COMMANDS = TASKS | TOOLS
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    listing = "\n".join(f"  {name:<13}{task.summary}" for name, task in TASKS.items())
+    listing = "\n".join(f"  {name:<19}{task.summary}" for name, task in COMMANDS.items())
     parser = argparse.ArgumentParser(
         "gat",
         usage="gat TASK [flags]",
@@ -29,7 +30,7 @@ def main(arguments: list[str] | None = None) -> None:
         epilog="`gat TASK --help` lists a task's flags.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("task", choices=TASKS, metavar="TASK", help="one of the above")
+    parser.add_argument("task", choices=COMMANDS, metavar="TASK", help="one of the above")
     task = parser.parse_args(arguments[:1] or ["--help"]).task
     try:
         _run(task, arguments[1:])
@@ -50,20 +51,18 @@ def _run(task: str, arguments: list[str]) -> None:
 
     from gat.training.experiment import conduct
 
-    module = importlib.import_module(f"gat.tasks.{TASKS[task].module}")
+    module = importlib.import_module(f"gat.tasks.{COMMANDS[task].module}")
     gc.freeze()
     gc.enable()
     if "triton" in sys.modules:  # it would report its frozen objects as leaks
         atexit.register(gc.unfreeze)
 
-    settings = tyro.cli(
-        type(defaults := _defaults(task, module.recipes(task), early)),
-        default=defaults,
-        args=arguments,
-        prog=f"gat {task}",
-        description=TASKS[task].summary,
-    )
-    conduct(task, settings, functools.partial(module.prepare, task))
+    parse = functools.partial(tyro.cli, args=arguments, prog=f"gat {task}", description=COMMANDS[task].summary)
+    if task in TOOLS:
+        parse(module.main)
+    else:
+        defaults = _defaults(task, module.recipes(task), early)
+        conduct(task, parse(type(defaults), default=defaults), functools.partial(module.prepare, task))
 
 
 def _early_flags(task: str, arguments: list[str]) -> argparse.Namespace:
@@ -76,9 +75,9 @@ def _early_flags(task: str, arguments: list[str]) -> argparse.Namespace:
 
 def _defaults(task: str, recipes: dict[str, Any], early: argparse.Namespace) -> Any:
     """The named recipe, overlaid with the settings of the run that is being continued."""
-    chosen = next((getattr(early, name) for name in RECIPE_FLAGS if getattr(early, name)), "")
-    defaults = recipes.get(chosen) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
     saved = early.existing and folder.saved_settings(Path(early.out) if early.out else folder.latest(task), task)
+    chosen = next(filter(None, map((saved or vars(early)).get, RECIPE_FLAGS)), "")
+    defaults = recipes.get(chosen) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
     if not saved:
         return defaults
     saved = {name: value for name, value in saved.items() if name in vars(defaults)}

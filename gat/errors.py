@@ -1,7 +1,11 @@
 """The error for bad input, and the checks that several modules share."""
 
-from collections.abc import Collection
+import contextlib
+import importlib
+import math
+from collections.abc import Collection, Iterator
 from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -18,6 +22,29 @@ def check_count(name: str, value: object, least: int = 1) -> None:
         raise InputError(f"`{name}` must be a whole number, {least} or more; got {value!r}.")
 
 
+def check_amount(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+        raise InputError(f"`{name}` must be 0 or more; got {value!r}.")
+
+
 def check_rate(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise InputError(f"`{name}` must be at least 0 and less than 1; got {value!r}.")
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """A backend reports a Ctrl-C that lands in a kernel's callback as an error of its own."""
+    try:
+        yield
+    except Exception as error:
+        if "KeyboardInterrupt" in str(error):
+            raise KeyboardInterrupt from None
+        raise
+
+
+def import_extra(module: str, extra: str, purpose: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise InputError(f'{purpose} needs an extra. In the project folder: pip install ".[{extra}]"') from None

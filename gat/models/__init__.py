@@ -2,10 +2,12 @@
 
 from gat import layers, losses, metrics, optimizers  # noqa: F401
 from gat.models.base import GraphModel
+from gat.models.diffusion import GraphAttentionNetworkDiffusion
 from gat.models.inductive import GraphAttentionNetworkInductive
 from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2
 
 __all__ = [
+    "GraphAttentionNetworkDiffusion",
     "GraphAttentionNetworkInductive",
     "GraphAttentionNetworkTransductive",
     "GraphAttentionNetworkTransductive2",

@@ -1,7 +1,5 @@
 """What makes Keras's `fit`, `evaluate` and `predict` right for graphs."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -9,24 +7,13 @@ import numpy as np
 from keras import ops
 
 from gat.batching import GraphBatches, WholeGraph
-from gat.errors import InputError
+from gat.errors import InputError, interruptible
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MeanAbsoluteScaledError as ScaledErrorMetric
 from gat.ops import members
 from gat.sparse import SparseFeatures
-
-
-@contextlib.contextmanager
-def _interruptible() -> Iterator[None]:
-    """A backend reports a Ctrl-C that lands in a kernel's callback as an error of its own."""
-    try:
-        yield
-    except Exception as error:
-        if "KeyboardInterrupt" in str(error):
-            raise KeyboardInterrupt from None
-        raise
 
 
 class GraphModel(keras.Model):
@@ -79,7 +66,7 @@ class GraphModel(keras.Model):
         if self.built and self.optimizer is not None:
             self.optimizer.build(self.trainable_variables)
 
-    @_interruptible()
+    @interruptible()
     def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         if _is_one_graph(x):
             for name in ("validation_split", "class_weight"):
@@ -96,7 +83,7 @@ class GraphModel(keras.Model):
             kwargs |= {"shuffle": False, "callbacks": [announce, *(kwargs.get("callbacks") or ())]}
         return super().fit(x, y, *args, **kwargs)
 
-    @_interruptible()
+    @interruptible()
     def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
         if _is_one_graph(x):
             if y is None:
@@ -104,7 +91,7 @@ class GraphModel(keras.Model):
             x, y = WholeGraph(x, y, kwargs.pop("sample_weight", None)), None
         return super().evaluate(x, y, *args, **kwargs)
 
-    @_interruptible()
+    @interruptible()
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(x, GraphBatches):
             return [

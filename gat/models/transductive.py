@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from gat.errors import InputError, check_count
+from gat.errors import InputError, check_amount, check_count
 from gat.graph import Tensor
 from gat.layers import MultiHeadGraphAttention
 from gat.layers.inputs import width
@@ -61,8 +61,7 @@ class GraphAttentionNetworkTransductive(GraphModel):
         super().__init__(**kwargs)
         check_count("output_dim", output_dim)
         check_count("num_layers", num_layers)
-        if not weight_decay >= 0:
-            raise InputError(f"`weight_decay` must be 0 or more; got {weight_decay!r}.")
+        check_amount("weight_decay", weight_decay)
         activation = keras.activations.get(activation)
         self._config = {
             "output_dim": output_dim,

@@ -1,100 +1,55 @@
-"""Cora, CiteSeer and PubMed on the public split, by the protocol of Veličković et al. (2018)."""
-
-import dataclasses
-from typing import ClassVar, Literal
+"""Cora, CiteSeer and PubMed on the public split. Each recipe has a module, and this is what they share."""
 
 import keras
 import numpy as np
-import scipy.sparse
+import scipy.sparse.linalg
 
 from gat.batching import WholeGraph
 from gat.datasets import load_planetoid
 from gat.graph import Graph
-from gat.models import GraphAttentionNetworkTransductive
 from gat.receptive_field import receptive_field
+from gat.tasks import citation_best, citation_paper
 from gat.training.experiment import Experiment
-from gat.training.options import Options
+
+Settings = citation_paper.Settings | citation_best.Settings
 
 TITLES = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed"}
-PUBLISHED_ACCURACY = {"cora": 0.830, "citeseer": 0.725, "pubmed": 0.790}
+PUBLISHED_ACCURACY = {
+    "the GAT paper": {"cora": 0.830, "citeseer": 0.725, "pubmed": 0.790},
+    "GCNII": {"cora": 0.855, "citeseer": 0.734, "pubmed": 0.803},
+}
 WATCHED = {"both": ("val_accuracy", "val_cross_entropy"), "accuracy": ("val_accuracy",), "loss": ("val_cross_entropy",)}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Options):
-    saves_by_default: ClassVar[bool] = False
-
-    recipe: Literal["paper"] = "paper"
-    """The settings to start from."""
-    attention: Literal["gat", "gatv2"] = "gat"
-    """How an edge is scored."""
-    share_weights: bool = False
-    """GATv2 with one projection for both ends of an edge."""
-    layers: int = 2
-    """Attention layers, the last one included."""
-    heads: int = 8
-    """Heads in a hidden layer."""
-    units: int = 8
-    """The width of a hidden head."""
-    output_heads: int = 1
-    """Averaged heads in the last layer."""
-    dropout: float = 0.6
-    """On each layer's inputs, attention and values."""
-    learning_rate: float = 0.005
-    """Adam's."""
-    weight_decay: float = 5e-4
-    """λ in the penalty λ/2 · Σw²."""
-    stop_on: Literal["both", "accuracy", "loss"] = "both"
-    """The validation scores that stop training and pick the weights."""
-    prune: bool = True
-    """Leave out the nodes too far from the labelled ones to affect their outputs."""
-
-
 def recipes(task: str) -> dict[str, Settings]:
-    paper = Settings(epochs=5000, patience=100, stop_on="both" if task == "cora" else "accuracy")
-    if task == "pubmed":
-        paper = dataclasses.replace(paper, output_heads=8, learning_rate=0.01, weight_decay=1e-3)
-    return {"paper": paper}
+    return {"paper": citation_paper.RECIPES[task], "best": citation_best.RECIPES[task]}
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
     data = load_planetoid(task, settings.data)
-    totals = data.features.sum(axis=1)
-    features = (scipy.sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ data.features).tocsr()
+    lengths = scipy.sparse.linalg.norm(data.features, settings.feature_norm, axis=1)
+    features = (scipy.sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ data.features).tocsr()
     graph = Graph.from_edges(data.edges, len(data.labels), self_loops=True)
 
     def batch(mask: np.ndarray) -> WholeGraph:
-        if not settings.prune:
+        if settings.reach is None:
             return WholeGraph((features, graph), data.labels, mask)
-        nodes, edges = receptive_field(graph.edges, mask, hops=settings.layers)
+        nodes, edges = receptive_field(graph.edges, mask, settings.reach)
         return WholeGraph((features[nodes], Graph.from_edges(edges, len(nodes))), data.labels[nodes], mask[nodes])
 
     def new_model() -> keras.Model:
-        model = GraphAttentionNetworkTransductive(
-            int(data.labels.max()) + 1,
-            units_per_head=settings.units,
-            num_heads=settings.heads,
-            num_layers=settings.layers,
-            output_heads=settings.output_heads,
-            attention=settings.attention,
-            share_weights=settings.share_weights,
-            dropout_rate=settings.dropout,
-            weight_decay=settings.weight_decay,
-            implementation=settings.implementation,
-        )
+        model = settings.model(int(data.labels.max()) + 1)
         model.build((features.shape, graph.edges.shape))
         return model
 
     def compile_model(model: keras.Model) -> None:
         # The paper's stopping rule watches the loss without its penalty.
         cross_entropy = keras.metrics.SparseCategoricalCrossentropy("cross_entropy", from_logits=True)
-        model.compile(
-            keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8),
-            keras.losses.SparseCategoricalCrossentropy(from_logits=True),
-            metrics=[keras.metrics.SparseCategoricalAccuracy("accuracy"), cross_entropy],
-        )
+        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
+        model.compile(settings.optimizer(), settings.loss(), metrics=[accuracy, cross_entropy])
 
     test = batch(data.test)
+    rivals = PUBLISHED_ACCURACY if settings.recipe == "best" else ["the GAT paper"]
     return Experiment(
         title=TITLES[task],
         new_model=new_model,
@@ -103,5 +58,5 @@ def prepare(task: str, settings: Settings) -> Experiment:
         validation=batch(data.validation),
         watch=WATCHED[settings.stop_on],
         score=lambda model: {"test": {"accuracy": model.evaluate(test, verbose=0, return_dict=True)["accuracy"]}},
-        references={"test": {"the GAT paper": {"accuracy": PUBLISHED_ACCURACY[task]}}},
+        references={"test": {name: {"accuracy": PUBLISHED_ACCURACY[name][task]} for name in rivals}},
     )

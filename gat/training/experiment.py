@@ -17,7 +17,7 @@ from gat.errors import InputError
 from gat.files import write_text
 from gat.kernels import bridges
 from gat.layers import MultiHeadGraphAttention
-from gat.training import checkpoint, figures, folder, hardware, report
+from gat.training import checkpoint, figures, folder, hardware, loop, report
 from gat.training.options import Options
 from gat.training.progress import ProgressBar, TensorBoardLog
 from gat.training.report import Run, Scores, say
@@ -108,14 +108,8 @@ def _train(
             experiment.train.seed = seed
         callbacks = [stopping, saver, progress, place and options.tensorboard and TensorBoardLog(place)]
         with progress.bar:
-            model.fit(
-                experiment.train,
-                validation_data=experiment.validation,
-                initial_epoch=done,
-                epochs=options.epochs,
-                callbacks=[callback for callback in callbacks if callback],
-                verbose=0,
-            )
+            epochs = range(done, options.epochs)
+            loop.fit(model, experiment.train, experiment.validation, epochs, [each for each in callbacks if each])
     if saver:
         saver.finish(model)
     model.set_weights(stopping.best_weights)

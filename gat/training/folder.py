@@ -63,15 +63,19 @@ def choose(task: str, options: Options) -> Path | None:
     return folder
 
 
-@contextlib.contextmanager
-def writing(folder: Path, task: str, options: Options) -> Iterator[None]:
-    """Holds the folder against other processes, and records the settings."""
+def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
+    """Makes the folder, and holds it against other processes."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"Another process is training in {folder}. Wait for it, or name another with --out.") from None
-    with lock:
+
+
+@contextlib.contextmanager
+def writing(folder: Path, task: str, options: Options) -> Iterator[None]:
+    """Holds the folder, and records the settings."""
+    with locked(folder):
         if not options.resume:
             _refuse_if_used(folder)
         for abandoned in folder.glob("seed-*/.partial-*"):

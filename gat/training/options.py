@@ -23,8 +23,10 @@ COUNTS = (
     "expansion",
     "train_graphs",
     "eigenvectors",
+    "hops",
+    "keys",
 )
-RATES = ("dropout", "attention_dropout", "label_smoothing")
+RATES = ("dropout", "attention_dropout", "input_dropout", "node_dropout", "hidden_dropout", "label_smoothing")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

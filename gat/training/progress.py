@@ -8,7 +8,7 @@ import keras
 import rich.progress
 from rich.console import Console
 
-from gat.errors import InputError
+from gat.errors import import_extra
 
 PLAIN_LINE_SECONDS = 30
 
@@ -46,13 +46,7 @@ class TensorBoardLog(keras.callbacks.Callback):
 
     def __init__(self, folder: Path) -> None:
         super().__init__()
-        try:
-            from tensorboard.summary import Writer
-        except ImportError:
-            raise InputError(
-                '--tensorboard needs an extra. In the project folder: pip install ".[tensorboard]"'
-            ) from None
-        self.writer = Writer(str(folder))
+        self.writer = import_extra("tensorboard.summary", "tensorboard", "--tensorboard").Writer(str(folder))
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         for name, value in logs.items():

@@ -1,0 +1,34 @@
+"""A weighted sum over each node's incoming edges."""
+
+from keras import ops
+
+from gat.graph import Graph, Tensor, kernel_indices
+from gat.kernels import bridges, operations
+from gat.ops.dropout import Dropout
+from gat.ops.edges import poison, real_edges, safe_ends
+
+
+def weighted_sum(
+    values: Tensor, weights: Tensor, graph: Graph | Tensor, fused: bool, dropout: Dropout | None = None
+) -> Tensor:
+    """out[i] = Σ dropout · weights[e] · values[j] over the edges e = j → i, for (N, H, U) values.
+
+    Each head has its own dropout mask. The sum is in float32 or better, and is fused only on a CPU.
+    """
+    dtype, senders = values.dtype, ops.shape(values)[0]
+    exact = "float64" if "float64" in str(dtype) else "float32"
+    values, weights = ops.cast(values, exact), ops.cast(weights, exact)
+
+    if fused and bridges.active().device() == "cpu":
+        inputs = kernel_indices(graph) if isinstance(graph, Graph) else operations.index_edges(graph, senders, senders)
+        inputs |= {"values": values, "weights": weights} | ({"dropout_key": dropout.key} if dropout else {})
+        out = bridges.active().apply(operations.WeightedSum(dropout.rate if dropout else 0.0), inputs)["out"]
+        return ops.cast(out, dtype)
+
+    count = senders
+    if isinstance(graph, Graph):
+        count, weights = ops.shape(graph.incoming_starts)[0] - 1, ops.where(real_edges(graph), weights, 0.0)
+    sources, targets, valid = safe_ends(graph, senders, count)
+    shares = ops.repeat(weights[:, None], values.shape[1], axis=1)  # (E, H)
+    messages = (dropout(shares) if dropout else shares)[:, :, None] * ops.take(values, sources, axis=0)
+    return ops.cast(poison(ops.segment_sum(messages, targets, count), valid), dtype)

@@ -1,0 +1,91 @@
+"""Our own citation recipe: attention diffusion with consistency training. `gat search` found its settings."""
+
+import dataclasses
+from typing import Any, ClassVar, Literal
+
+import keras
+from keras import ops
+
+from gat.graph import Tensor
+from gat.models import GraphAttentionNetworkDiffusion
+from gat.training import schedules
+from gat.training.options import Options
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    saves_by_default: ClassVar[bool] = False
+    feature_norm: ClassVar[int] = 2
+    reach: ClassVar[None] = None  # every node is in the consistency loss
+
+    recipe: Literal["paper", "best"] = "best"
+    """The settings to start from. `paper` is another model, whose flags `--recipe paper --help` lists."""
+    attention: Literal["gat", "gatv2"] = "gat"
+    """How an edge is scored."""
+    heads: int = 1
+    """Heads that score the edges."""
+    units: int = 64
+    """The width of a node's embedding."""
+    hops: int = 8
+    """How far an embedding spreads."""
+    hop_decay: float = 1.0
+    """The weight of each hop relative to the one before."""
+    input_dropout: float = 0.5
+    """On the features."""
+    node_dropout: float = 0.5
+    """On whole embeddings, before they spread."""
+    hidden_dropout: float = 0.5
+    """Before the last layer."""
+    consistency: float = 1.0
+    """The weight of agreement with the model's own sharpened predictions, on all nodes."""
+    temperature: float = 0.5
+    """Of that sharpening; lower is sharper."""
+    balance: float = 0.5
+    """How far those predictions are evened out among the classes."""
+    label_smoothing: float = 0.0
+    """Of the cross-entropy on the labelled nodes."""
+    learning_rate: float = 0.03
+    """Adam's highest. It warms up, then falls on a cosine to zero at the last epoch."""
+    weight_decay: float = 2e-3
+    """λ in the penalty λ/2 · Σw², outside the attention layer."""
+    attention_decay: float = 5e-4
+    """The same within it."""
+    stop_on: Literal["both", "accuracy", "loss"] = "accuracy"
+    """The validation scores that stop training and pick the weights."""
+
+    def model(self, classes: int) -> keras.Model:
+        return GraphAttentionNetworkDiffusion(
+            classes,
+            units=self.units,
+            num_heads=self.heads,
+            hops=self.hops,
+            hop_decay=self.hop_decay,
+            attention=self.attention,
+            input_dropout=self.input_dropout,
+            node_dropout=self.node_dropout,
+            hidden_dropout=self.hidden_dropout,
+            weight_decay=self.weight_decay,
+            attention_decay=self.attention_decay,
+            consistency=self.consistency,
+            temperature=self.temperature,
+            balance=self.balance,
+            warm_up_steps=max(1, self.epochs // 4),
+            implementation=self.implementation,
+        )
+
+    def optimizer(self) -> keras.Optimizer:
+        return schedules.optimizer("adam", self.learning_rate, "cosine", self.epochs)
+
+    def loss(self) -> Any:
+        def cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:  # Keras's sparse one cannot smooth
+            one_hot = ops.one_hot(ops.cast(labels, "int32"), logits.shape[-1])
+            return keras.losses.categorical_crossentropy(one_hot, logits, True, self.label_smoothing)
+
+        return cross_entropy
+
+
+RECIPES = {
+    "cora": Settings(epochs=400, patience=400),
+    "citeseer": Settings(epochs=300, patience=300),
+    "pubmed": Settings(epochs=200, patience=200),
+}
