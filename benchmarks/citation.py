@@ -1,5 +1,7 @@
 """An epoch of the GAT paper's citation recipe, validation included, on the CPU."""
 
+import importlib.util
+
 import tyro
 
 from benchmarks.harness import Contender, compare
@@ -16,11 +18,14 @@ def main(datasets: tuple[str, ...] = ("cora", "citeseer", "pubmed")) -> None:
         contenders = [
             Contender("ours", "ours:citation_epoch", {"dataset": dataset, "prune": True}),
             Contender("ours, --no-prune", "ours:citation_epoch", {"dataset": dataset, "prune": False}),
+            Contender("ours, through `fit`", "ours:citation_epoch", {"dataset": dataset, "prune": True, "fit": True}),
             peer("PyG, as usually written", "pyg", sparse=False, prune=False),
             peer("PyG, compiled", "compiled", sparse=False, prune=False),
             peer("PyG, sparse features", "pyg", sparse=True, prune=False),
             peer("PyG, sparse features, pruned like ours", "pyg", sparse=True, prune=True),
         ]
+        if importlib.util.find_spec("dgl"):
+            contenders.append(peer("DGL, sparse features", "dgl", sparse=True, prune=False))
         compare(f"An epoch on {dataset}", contenders, "cpu", seconds=1)
 
 

@@ -18,11 +18,11 @@ from benchmarks.harness import compare
 from benchmarks.ppi import contenders
 from gat.datasets import load_planetoid, ppi
 from gat.errors import InputError
-from gat.tasks import TASKS
 from gat.training.hardware import nvidia_gpus
 
 Part = Literal["parity", "scripts", "speed"]
 
+SCRIPTS = ("cora", "citeseer", "pubmed", "ppi", "closeness", "betweenness")
 PARITY_TESTS = [f"tests/test_{name}.py" for name in ("attention_parity", "attention_values", "pyg")]
 WORKERS = max(2, min(12, (os.cpu_count() or 2) - 2))
 
@@ -60,7 +60,7 @@ def parity(archive: str) -> None:
 
 def scripts(archive: str) -> None:
     more = {"ppi": ["--data", archive], "closeness": ["--train-graphs", "24"], "betweenness": ["--train-graphs", "24"]}
-    runs = [[task] for task in TASKS] + [["ppi", "--precision", "mixed_bfloat16"], ["ppi", "--backend", "torch"]]
+    runs = [[task] for task in SCRIPTS] + [["ppi", "--precision", "mixed_bfloat16"], ["ppi", "--backend", "torch"]]
 
     def train(run: list[str]) -> str:
         with tempfile.TemporaryDirectory() as folder:

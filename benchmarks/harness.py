@@ -9,16 +9,21 @@ import importlib
 import json
 import math
 import os
+import re
 import resource
 import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.table import Table
+
+from gat.datasets.locations import data_folder
+from gat.files import write_text
 
 Run = Callable[[int], None]
 
@@ -26,11 +31,12 @@ ENVIRONMENT = {
     # Spares every contender the page faults of handing large buffers back to the system.
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": "20000000000",
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system grants them on request
+    "TF_CPP_MIN_LOG_LEVEL": "2",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "DGLBACKEND": "pytorch",
     "PYTHONWARNINGS": "ignore",
 }
-ROUNDS = 5
 OUT_OF_MEMORY = ("out of memory", "RESOURCE_EXHAUSTED")
 
 
@@ -39,6 +45,7 @@ class Contender(NamedTuple):
     function: str  # "module:name", within this package
     arguments: dict[str, Any]
     backend: str = "jax"
+    threads: int | None = None  # in our CPU kernels; by default every core
 
     @property
     def is_peer(self) -> bool:
@@ -50,6 +57,10 @@ class Result(NamedTuple):
     seconds: list[float]  # per step, in each round
     peak_bytes: int
     failure: str = ""
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
 
 
 class _Worker:
@@ -79,9 +90,16 @@ class _Worker:
 
 
 def compare(
-    title: str, contenders: list[Contender], device: str, *, seconds: float, together: bool = True, floor: float = 0
-) -> None:
-    """Prints each contender's median over five rounds of about `seconds`, and its peak memory.
+    title: str,
+    contenders: list[Contender],
+    device: str,
+    *,
+    seconds: float,
+    rounds: int = 5,
+    together: bool = True,
+    floor: float = 0,
+) -> list[Result]:
+    """Prints each contender's median over rounds of about `seconds`, and its peak memory.
 
     `together`, they take turns round by round, so that a change in the machine's load hits all alike.
     Otherwise each has the memory to itself. `floor` is the least time that a step could take.
@@ -91,10 +109,10 @@ def compare(
         for worker in workers:
             worker.listen()  # it has imported its libraries
         for group in [workers] if together else [[each] for each in workers]:
-            _measure(group, seconds)
+            _measure(group, seconds, rounds)
     results = [worker.result() for worker in workers]
     peers = [result for result in results if result.contender.is_peer and result.seconds]
-    best = min(peers, key=lambda result: statistics.median(result.seconds), default=None)
+    best = min(peers, key=lambda result: result.median, default=None)
 
     table = Table("", "ms", "range", "speed", "peak MiB", "memory", *["floor, ms"] * bool(floor), title=title)
     table.caption = best and f"Speed and memory are relative to the fastest peer: {best.contender.label}."
@@ -107,20 +125,28 @@ def compare(
             contender.label,
             f"{1e3 * median:.2f}",
             f"{1e3 * min(times):.2f}–{1e3 * max(times):.2f}",
-            best and f"{statistics.median(best.seconds) / median:.2f}×",
+            best and f"{best.median / median:.2f}×",
             f"{peak / 2**20:,.0f}",
             best and f"{peak / best.peak_bytes:.2f}",
             *[f"{1e3 * floor:.3f}"] * bool(floor),
         )
     Console(width=120).print(table)
+    medians = {result.contender.label: result.median for result in results if result.seconds}
+    write_text(record_path(title), json.dumps({"title": title, "seconds": medians}, indent=2))
+    return results
 
 
-def _measure(workers: list[_Worker], seconds: float) -> None:
+def record_path(title: str) -> Path:
+    """Where a comparison's last medians are kept, for the chart."""
+    return data_folder() / "benchmarks" / (re.sub(r"\W+", "-", title.lower()) + ".json")
+
+
+def _measure(workers: list[_Worker], seconds: float, rounds: int) -> None:
     for worker in workers:
         worker.tell("set up")
     for worker in workers:
         worker.listen()
-    for worker in workers * ROUNDS:
+    for worker in workers * rounds:
         worker.tell(seconds)
         worker.listen()
     for worker in workers:
@@ -131,6 +157,8 @@ def _measure(workers: list[_Worker], seconds: float) -> None:
 
 def _start(contender: Contender, device: str) -> subprocess.Popen[str]:
     environment = os.environ | ENVIRONMENT | {"KERAS_BACKEND": contender.backend}
+    if contender.threads:
+        environment["NUMBA_NUM_THREADS"] = str(contender.threads)
     if device == "cpu":
         environment |= {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, "-m", __name__, contender.function, json.dumps(contender.arguments), device]
@@ -150,14 +178,14 @@ def _serve(function: str, arguments: str, device: str) -> None:
     sys.stdin.readline()
     try:
         run = set_up(device, **json.loads(arguments))
-        run(2)  # compiles
+        run(1)  # compiles
         if device == "cuda" and _uses_torch():
             sys.modules["torch"].cuda.reset_peak_memory_stats()  # or compiling would count against it
         answer()
         step = None
         for line in sys.stdin:
-            step = step or _timed(run, 1)
-            step = _timed(run, math.ceil(float(line) / step))
+            first = step or _timed(run, 1)
+            step = first if step is None and first >= float(line) else _timed(run, math.ceil(float(line) / first))
             answer([step, _peak_bytes(device)])
     except RuntimeError as error:
         if not any(sign in str(error) for sign in OUT_OF_MEMORY):

@@ -1,6 +1,11 @@
 """This library's contenders."""
 
 import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
 
 import keras
 import numpy as np
@@ -8,24 +13,38 @@ import numpy as np
 from benchmarks import workloads
 from benchmarks.harness import Run
 from gat import Graph
-from gat.batching import GraphBatches
+from gat.batching import GraphBatches, WholeGraph
 from gat.batching.whole import on_device
 from gat.graph import Tensor
 from gat.kernels import bridges
-from gat.ops import attention as steps
+from gat.layers import MultiHeadGraphAttention
+from gat.models import GraphAttentionNetworkTransductive
+from gat.ops import attention as maths
 from gat.tasks import citation, ppi
+from gat.training import loop
 
 
-def citation_epoch(device: str, dataset: str, prune: bool) -> Run:
+def citation_epoch(device: str, dataset: str, prune: bool, fit: bool = False) -> Run:
+    """In the scripts' own loop, or through Keras's `fit`."""
     experiment = citation.prepare(dataset, dataclasses.replace(citation.recipes(dataset)["paper"], prune=prune))
     model = experiment.new_model()
     experiment.compile(model)
-    return lambda count: model.fit(experiment.train, validation_data=experiment.validation, epochs=count, verbose=0)
+    if fit:
+        return lambda count: model.fit(experiment.train, validation_data=experiment.validation, epochs=count, verbose=0)
+    return lambda count: loop.fit(model, experiment.train, experiment.validation, range(count), [])
 
 
-def ppi_epoch(device: str, attention: str, implementation: str, data: str | None) -> Run:
+def ppi_epoch(
+    device: str,
+    attention: str,
+    implementation: str,
+    data: str | None,
+    steps: int | None = None,
+    precision: str = "float32",
+) -> Run:
     _require(device)
-    batches = workloads.ppi_batches(data)
+    keras.config.set_dtype_policy(precision)
+    batches = workloads.ppi_batches(data)[:steps]
     train = GraphBatches([(x, edges) for x, edges, _ in batches], [each.labels for each in batches])
 
     settings = dataclasses.replace(ppi.recipes("ppi")["paper"], attention=attention, implementation=implementation)
@@ -35,45 +54,106 @@ def ppi_epoch(device: str, attention: str, implementation: str, data: str | None
     return lambda count: model.fit(train, epochs=count, verbose=0)
 
 
-def attention_step(device: str, size: str, attention: str, implementation: str, data: str | None) -> Run:
+def ppi_products(device: str, data: str | None, steps: int | None = None) -> Run:
+    """The matrix products of `ppi_epoch` and nothing else: each layer's output and its two gradients."""
+    import jax
+
+    @jax.jit
+    def products(layers: list[tuple[Tensor, Tensor, Tensor]]) -> list[Tensor]:
+        to_inputs = [upstream @ kernel.T for _, kernel, upstream in layers[1:]]
+        return [*to_inputs, *(x @ kernel for x, kernel, _ in layers), *(x.T @ upstream for x, _, upstream in layers)]
+
+    def operands(nodes: int, features: int) -> list[tuple[np.ndarray, ...]]:
+        widths = itertools.pairwise([features, *map(math.prod, workloads.PPI_LAYERS)])
+        return [tuple(np.ones(shape, np.float32) for shape in ((nodes, a), (a, b), (nodes, b))) for a, b in widths]
+
+    batches = on_device([operands(*batch.features.shape) for batch in workloads.ppi_batches(data)[:steps]])
+
+    def run(count: int) -> None:
+        for layers in batches * count:
+            jax.block_until_ready(products(layers))
+
+    return run
+
+
+def full_graph_step(device: str, nodes: int, hub_edges: int = 0) -> Run:
+    random = np.random.default_rng(0)
+    graph = Graph.from_edges(workloads.random_graph(nodes, hub_edges), nodes)
+    data = WholeGraph((random.standard_normal((nodes, 64), np.float32), graph), random.integers(16, size=nodes))
+    model = GraphAttentionNetworkTransductive(
+        16, units_per_head=16, num_heads=4, output_heads=4, attention="gatv2", dropout_rate=0
+    )
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    return lambda count: model.fit(data, epochs=count, verbose=0)
+
+
+def attention_step(
+    device: str, size: str, attention: str, implementation: str, data: str | None, whole: bool = False
+) -> Run:
+    """Forward and backward. The projection is left out, unless the layer is to be `whole`."""
     _require(device)
     z, edges = workloads.attention_inputs(size, data)
-    vectors = np.random.default_rng(1).normal(0, 0.1, (2, *z.shape[1:])).astype(np.float32)
-    z, upstream, vectors, graph = on_device((z, z[::-1].copy(), vectors, Graph.from_edges(edges, len(z))))
+    graph, (nodes, heads, units) = Graph.from_edges(edges, len(z)), z.shape
+    if whole:
+        layer = MultiHeadGraphAttention(
+            units, heads, attention=attention, share_weights=True, use_bias=False, implementation=implementation
+        )
+        layer.build(((None, heads * units), (None, 2)))
+        x = z.reshape(nodes, -1)
+        return _passes(
+            lambda graph, x, *weights: layer.stateless_call(weights, [], (x, graph))[0], graph, x, *layer.get_weights()
+        )
 
-    def attend(z: Tensor, vectors: Tensor, graph: Graph) -> Tensor:
+    def attend(graph: Graph, z: Tensor, vectors: Tensor) -> Tensor:
         if attention == "gatv2":
-            terms = steps.Terms(z, z, z, vectors[:1])
+            terms = maths.Terms(z, z, z, vectors[:1])
         else:
-            ends = (steps.head_products(z, vectors[end]) for end in range(2))
-            terms = steps.Terms(*ends, z, keras.ops.ones((1, z.shape[1], 1)))
+            terms = maths.Terms(*maths.head_products(z, vectors[0], vectors[1]), z, keras.ops.ones((1, heads, 1)))
         if implementation == "fused":
-            return steps.fused(terms, graph, 0.2, None, return_alpha=False)[0]
-        return steps.portable(terms, graph, 0.2, None)[0]
+            return maths.fused(terms, graph, 0.2, None, return_alpha=False)[0]
+        return maths.portable(terms, graph, 0.2, None)[0]
+
+    return _passes(attend, graph, z, np.random.default_rng(1).normal(0, 0.1, (2, heads, units)).astype(np.float32))
+
+
+def _passes(function: Callable[..., Tensor], graph: Graph, *arrays: np.ndarray) -> Run:
+    """`function(graph, *arrays)`, which has the shape of the first array, and its gradient to each."""
+    inputs = keras.tree.map_structure(keras.ops.convert_to_tensor, (graph, arrays[0][::-1].copy(), arrays))
 
     if keras.backend.backend() == "torch":
         import torch
 
-        def run_torch(count: int) -> None:
-            for _ in range(count):
-                last = torch.autograd.grad(attend(z, vectors, graph), (z, vectors), upstream)[1]
-            last.cpu()
+        def step(graph: Graph, upstream: Tensor, arrays: Any) -> Any:
+            leaves = [array.detach().requires_grad_() for array in arrays]
+            return torch.autograd.grad(function(graph, *leaves), leaves, upstream)
 
-        z.requires_grad_(), vectors.requires_grad_()
-        return run_torch
+    elif keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
 
-    import jax
+        @tf.function
+        def step(graph: Graph, upstream: Tensor, arrays: Any) -> Any:
+            with tf.GradientTape() as tape:
+                tape.watch(arrays)
+                out = function(graph, *arrays)
+            return out, *tape.gradient(out, arrays, upstream)
 
-    @jax.jit
-    def step(z: Tensor, vectors: Tensor, graph: Graph, upstream: Tensor) -> Tensor:
-        out, backward = jax.vjp(lambda z, vectors: attend(z, vectors, graph), z, vectors)
-        return out, backward(upstream)
+    else:
+        import jax
 
-    def run_jax(count: int) -> None:
-        for _ in range(count):  # waiting keeps JAX from allocating many steps' outputs ahead
-            jax.block_until_ready(step(z, vectors, graph, upstream))
+        @jax.jit
+        def compiled(graph: Graph, upstream: Tensor, arrays: Any) -> Any:
+            out, backward = jax.vjp(functools.partial(function, graph), *arrays)
+            return out, *backward(upstream)
 
-    return run_jax
+        def step(*inputs: Any) -> Any:  # waiting keeps JAX from allocating many steps' outputs ahead
+            return jax.block_until_ready(compiled(*inputs))
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            last = step(*inputs)[-1]
+        keras.ops.convert_to_numpy(last)
+
+    return run
 
 
 def _require(device: str) -> None:

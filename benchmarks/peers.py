@@ -24,18 +24,20 @@ torch.set_float32_matmul_precision("high")  # TF32 on a GPU, which JAX takes by 
 class CitationNetwork(torch.nn.Module):
     """It does less than ours: one input mask for all heads, and no dropout on the values."""
 
-    def __init__(self, features: int, classes: int, output_heads: int) -> None:
+    def __init__(self, library: str, features: int, classes: int, output_heads: int) -> None:
         super().__init__()
-        self.first = pyg.GATConv(features, 8, 8, dropout=0.6, add_self_loops=False)
-        self.second = pyg.GATConv(64, classes, output_heads, concat=False, dropout=0.6, add_self_loops=False)
+        self.library, self.output_shape = library, (-1, output_heads, classes)
+        self.first = _conv(library, "gat", features, 8, 8, dropout=0.6)
+        self.second = _conv(library, "gat", 64, output_heads, classes, dropout=0.6)
 
-    def forward(self, x: torch.Tensor, edges: torch.Tensor) -> torch.Tensor:
+    def forward(self, x: torch.Tensor, graph: Any) -> torch.Tensor:
         if x.is_sparse_csr:
             values = functional.dropout(x.values(), 0.6, self.training)
             x = torch.sparse_csr_tensor(x.crow_indices(), x.col_indices(), values, x.shape)
         else:
             x = functional.dropout(x, 0.6, self.training)
-        return self.second(functional.dropout(functional.elu(self.first(x, edges)), 0.6, self.training), edges)
+        x = functional.dropout(functional.elu(_call(self.library, self.first, x, graph)), 0.6, self.training)
+        return _call(self.library, self.second, x, graph).view(self.output_shape).mean(1)
 
 
 def citation_epoch(device: str, dataset: str, library: str, sparse: bool, prune: bool) -> Run:
@@ -47,10 +49,10 @@ def citation_epoch(device: str, dataset: str, library: str, sparse: bool, prune:
         nodes, edges = receptive_field(all_edges, mask, hops=2) if prune else (slice(None), all_edges)
         x, rows = torch.tensor(features[nodes], dtype=torch.float32), np.flatnonzero(mask[nodes])
         labels = torch.tensor(data.labels[nodes][rows]).long()
-        return x.to_sparse_csr() if sparse else x, _graph("pyg", edges, len(x), device), torch.tensor(rows), labels
+        return x.to_sparse_csr() if sparse else x, _graph(library, edges, len(x), device), torch.tensor(rows), labels
 
     train, validation = batch(data.train), batch(data.validation)
-    network = CitationNetwork(features.shape[1], int(data.labels.max()) + 1, 8 if dataset == "pubmed" else 1)
+    network = CitationNetwork(library, features.shape[1], int(data.labels.max()) + 1, 8 if dataset == "pubmed" else 1)
     optimizer = torch.optim.Adam(network.parameters(), 0.005, weight_decay=5e-4, fused=True)
     forward = torch.compile(network, dynamic=False) if library == "compiled" else network
 
@@ -82,10 +84,10 @@ class PaperNetwork(torch.nn.Module):
         return _call(self.library, last, x, graph).view(len(x), *workloads.PPI_LAYERS[-1]).mean(1)
 
 
-def ppi_epoch(device: str, attention: str, library: str, data: str | None) -> Run:
+def ppi_epoch(device: str, attention: str, library: str, data: str | None, steps: int | None = None) -> Run:
     batches = [
         (torch.tensor(x, device=device), _graph(library, edges, len(x), device), torch.tensor(labels, device=device))
-        for x, edges, labels in workloads.ppi_batches(data)
+        for x, edges, labels in workloads.ppi_batches(data)[:steps]
     ]
     network = PaperNetwork(library, attention, batches[0][0].shape[1]).to(device)
     optimizer = torch.optim.Adam(network.parameters(), 0.005, fused=True)
@@ -98,12 +100,13 @@ def ppi_epoch(device: str, attention: str, library: str, data: str | None) -> Ru
     return _repeated(epoch, device)
 
 
-def attention_step(device: str, size: str, attention: str, library: str, data: str | None) -> Run:
+def attention_step(device: str, size: str, attention: str, library: str, data: str | None, whole: bool = False) -> Run:
+    """Forward and backward. The projection is left out, unless the layer is to be `whole`."""
     z, edges = workloads.attention_inputs(size, data)
     nodes, heads, units = z.shape
     conv = _conv(library, attention, heads * units, heads, units, bias=False).to(device)
     for name, _ in list(conv.named_children()):
-        if name.startswith(("lin", "fc")):  # the projections are not part of this step
+        if name.startswith(("lin", "fc")) and not whole:
             setattr(conv, name, torch.nn.Identity())
     x = torch.tensor(z.reshape(nodes, -1), device=device, requires_grad=True)
     graph, upstream = _graph(library, edges, nodes, device), torch.randn_like(x)
@@ -115,14 +118,18 @@ def attention_step(device: str, size: str, attention: str, library: str, data: s
     return _repeated(step, device)
 
 
-def _conv(library: str, attention: str, features: int, heads: int, units: int, bias: bool = True) -> torch.nn.Module:
+def _conv(
+    library: str, attention: str, features: int, heads: int, units: int, bias: bool = True, dropout: float = 0.0
+) -> torch.nn.Module:
     shared = {"share_weights": True} if attention == "gatv2" else {}
     name = "GATv2Conv" if attention == "gatv2" else "GATConv"
     if library == "dgl":
         import dgl.nn
 
-        return getattr(dgl.nn, name)(features, units, heads, bias=bias, allow_zero_in_degree=True, **shared)
-    return getattr(pyg, name)(features, units, heads, bias=bias, add_self_loops=False, **shared)
+        conv = getattr(dgl.nn, name)(features, units, heads, 0, dropout, bias=bias, allow_zero_in_degree=True, **shared)
+        conv.feat_drop = torch.nn.Identity()  # which sparse features can pass
+        return conv
+    return getattr(pyg, name)(features, units, heads, bias=bias, dropout=dropout, add_self_loops=False, **shared)
 
 
 def _call(library: str, conv: Any, x: torch.Tensor, graph: Any) -> torch.Tensor:

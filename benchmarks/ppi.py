@@ -1,4 +1,4 @@
-"""The GAT paper's PPI model: the attention step alone, and a training epoch."""
+"""The GAT paper's PPI model: attention alone and a whole layer, forward and backward on two graphs, and an epoch."""
 
 import importlib.util
 from typing import Any, Literal
@@ -6,6 +6,9 @@ from typing import Any, Literal
 import tyro
 
 from benchmarks.harness import Contender, compare
+from gat.backend import BACKENDS
+
+SHAPES = {"ppi": "4 × 256", "narrow": "8 × 8"}
 
 
 def contenders(function: str, device: str, **arguments: Any) -> list[Contender]:
@@ -22,13 +25,36 @@ def contenders(function: str, device: str, **arguments: Any) -> list[Contender]:
     ]
 
 
-def main(data: str | None = None, attention: tuple[Literal["gatv2", "gat"], ...] = ("gatv2", "gat")) -> None:
-    """On the CPU. `data` is the PPI archive."""
-    for kind in attention:
-        step = contenders("attention_step", "cpu", size="ppi", attention=kind, data=data)
-        compare(f"{kind}: attention alone on two PPI graphs, forward and backward", step, "cpu", seconds=0.5)
-        epoch = contenders("ppi_epoch", "cpu", attention=kind, data=data)
-        compare(f"{kind}: a training epoch", epoch, "cpu", seconds=1, together=False)
+def main(
+    data: str | None = None,
+    attention: tuple[Literal["gatv2", "gat"], ...] = ("gatv2", "gat"),
+    parts: tuple[Literal["attention", "layer", "epoch"], ...] = ("attention", "layer", "epoch"),
+    steps: int = 10,
+) -> None:
+    """On the CPU.
+
+    Args:
+        data: The PPI archive.
+        attention: The kinds whose epoch to time. The other parts take GATv2.
+        parts: Attention alone, the whole layer on each backend, and a training epoch.
+        steps: How many of an epoch's ten steps to run. The peers need minutes for them all.
+    """
+    for size, shape in SHAPES.items():
+        given = {"size": size, "attention": "gatv2", "data": data}
+        if "attention" in parts:
+            compare(f"GATv2 attention alone, {shape}", contenders("attention_step", "cpu", **given), "cpu", seconds=0.5)
+        if "layer" in parts:
+            ours, *peers = contenders("attention_step", "cpu", whole=True, **given)
+            backends = [
+                ours._replace(label=f"fused, {on}", backend=on) for on in BACKENDS if importlib.util.find_spec(on)
+            ]
+            compare(f"A GATv2 layer, {shape}", [*backends, peers[0]], "cpu", seconds=0.5)
+
+    for kind in attention if "epoch" in parts else ():
+        ours, *peers = contenders("ppi_epoch", "cpu", attention=kind, data=data, steps=steps)
+        half = ours._replace(label="fused, bfloat16", arguments=ours.arguments | {"precision": "mixed_bfloat16"})
+        products = Contender("its matrix products alone", "ours:ppi_products", {"data": data, "steps": steps})
+        compare(f"A PPI epoch, {kind}", [ours, products, half, *peers], "cpu", seconds=1, rounds=3, together=False)
 
 
 if __name__ == "__main__":

@@ -22,14 +22,24 @@ def ppi_batches(data: str | None) -> list[LabelledGraph]:
 
 
 def attention_inputs(size: str, data: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """Projected nodes (N, heads, units) and edges: a batch of "ppi" at 4 × 256, or a "large" random graph at 4 × 32."""
+    """Projected nodes (N, heads, units) and edges.
+
+    "ppi" and "narrow" are a batch of PPI at 4 × 256 and at 8 × 8. "large" is a random graph at 4 × 32.
+    """
     random = np.random.default_rng(0)
-    if size == "ppi":
+    if size != "large":
         x, edges, _ = ppi_batches(data)[0]
-        return random.standard_normal((len(x), *PPI_LAYERS[0]), np.float32), edges
+        return random.standard_normal((len(x), *(PPI_LAYERS[0] if size == "ppi" else (8, 8))), np.float32), edges
     edges = random.integers(LARGE_NODES, size=(LARGE_EDGES, 2), dtype=np.int32)
     edges[:, 1].sort()  # as the peers like them
     return random.standard_normal((LARGE_NODES, 4, 32), np.float32), edges
+
+
+def random_graph(nodes: int, hub_edges: int = 0) -> np.ndarray:
+    """20 edges a node, in no order. The first `hub_edges` enter node 0, and as many others leave it."""
+    edges = np.random.default_rng(0).integers(nodes, size=(20 * nodes, 2), dtype=np.int32)
+    edges[:hub_edges, 1] = edges[hub_edges : 2 * hub_edges, 0] = 0
+    return edges
 
 
 def least_bytes(nodes: int, edges: int, heads: int, units: int) -> int:

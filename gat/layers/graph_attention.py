@@ -9,6 +9,7 @@ from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.ops import attention, choice, dropout
+from gat.ops.activation import activate
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
@@ -263,8 +264,9 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         if self.attention == "gatv2":
             terms = attention.Terms(receivers, senders, values, ops.expand_dims(self.attention_vector, 0))
         else:
-            queries = attention.head_products(receivers, self.receiver_vector)  # (N, H, 1)
-            keys = attention.head_products(senders, self.sender_vector)
+            queries, keys = attention.head_products(senders, self.receiver_vector, self.sender_vector)  # (N, H, 1)
+            if receivers is not senders:
+                (queries,) = attention.head_products(receivers, self.receiver_vector)
             terms = attention.Terms(queries, keys, values, ops.ones((1, self.num_heads, 1), self.variable_dtype))
         if edge_features is not None:
             edge_kernel = ops.reshape(self.edge_kernel, (self._widths["edge_features"], *terms.vector.shape[1:]))
@@ -306,7 +308,7 @@ class MultiHeadGraphAttention(keras.layers.Layer):
             y = y + x
         if self.bias is not None:
             y = y + ops.cast(self.bias, self.compute_dtype)
-        return self.activation(y)
+        return activate(self.activation, y)
 
     def compute_output_shape(self, inputs_shape: Any, receiver_features_shape: Any = None) -> tuple[int | None, int]:
         x_shape = inputs_shape[0].width if isinstance(inputs_shape[0], SparseFeatures) else inputs_shape[0]

@@ -19,11 +19,13 @@ import numpy as np
 from gat.kernels.cpu.runtime import helper, kernel
 from gat.kernels.cpu.simd import (
     count_heads,
+    count_lanes,
     exp,
     head_sums,
     kept,
     load,
     maximum,
+    pair,
     prefetch,
     store,
     total,
@@ -32,13 +34,14 @@ from gat.kernels.cpu.simd import (
 
 # Sums run in blocks of edges, so that a hub's last messages are not lost to rounding.
 BLOCK = 512
-# How many edges ahead to prefetch.
-AHEAD = 4
+NODE, EDGE = 0, 1  # the columns of `pairs`
 
 
 @helper
-def _coming(pairs, slot):
-    return pairs[min(slot + AHEAD, len(pairs) - 1), 0]
+def _fetch_ahead(array, pairs, slot, end, head, like):
+    """Prefetches the row of a later edge, or of its node. The less work an edge is, the further ahead."""
+    ahead = min(16, max(4, 1024 // count_lanes(like)))
+    prefetch(array, pair(pairs, min(slot + ahead, len(pairs) - 1))[end], head, like)
 
 
 @helper
@@ -85,8 +88,9 @@ def forward(
 
             highest = per_head - np.inf
             for slot in range(start, stop):
-                sender, edge = incoming[slot, 0], incoming[slot, 1]
-                prefetch(keys, _coming(incoming, slot), head, per_key)
+                sender, edge = pair(incoming, slot)
+                _fetch_ahead(keys, incoming, slot, NODE, head, per_key)
+                _fetch_ahead(alpha, incoming, slot, EDGE, head, per_head)
                 hidden = query + load(keys, sender, head, per_key)
                 hidden = _add_edge_term(hidden, edge_features, edge_kernel, edge, head)
                 score = head_sums(a * where_positive(hidden, hidden, slope * hidden))
@@ -99,9 +103,9 @@ def forward(
             for block in range(start, stop, BLOCK):
                 block_mass, block_received = per_head, per_value
                 for slot in range(block, min(block + BLOCK, stop)):
-                    sender, edge = incoming[slot, 0], incoming[slot, 1]
+                    sender, edge = pair(incoming, slot)
                     if values is not None:
-                        prefetch(values, _coming(incoming, slot), head, per_value)
+                        _fetch_ahead(values, incoming, slot, NODE, head, per_value)
                     share = exp(load(alpha, edge, head, per_head) - highest)
                     store(alpha, edge, head, share)
                     block_mass += share
@@ -113,7 +117,7 @@ def forward(
             scale = 1 / maximum(1 + per_head, mass)  # the mass is at least 1 unless there is no edge
             store(out, node, head, received * scale)
             for slot in range(start, stop):
-                edge = incoming[slot, 1]
+                edge = pair(incoming, slot)[EDGE]
                 store(alpha, edge, head, load(alpha, edge, head, per_head) * scale)
 
 
@@ -134,8 +138,10 @@ def backward_to_receivers(
 
             expected = per_head  # the mean gradient of alpha, which the softmax subtracts
             for slot in range(start, stop):
-                sender, edge = incoming[slot, 0], incoming[slot, 1]
-                prefetch(messages, _coming(incoming, slot), head, per_value)
+                sender, edge = pair(incoming, slot)
+                _fetch_ahead(messages, incoming, slot, NODE, head, per_value)
+                _fetch_ahead(alpha, incoming, slot, EDGE, head, per_head)
+                _fetch_ahead(d_scores, incoming, slot, EDGE, head, per_head)
                 share = load(alpha, edge, head, per_head)
                 d_share = head_sums(upstream * load(messages, sender, head, per_value))
                 d_share = _drop(d_share, dropout_key, threshold, gain, edge * heads + head)
@@ -150,9 +156,9 @@ def backward_to_receivers(
             query = load(queries, node, head, per_key)
             d_query, d_a = per_key, per_key
             for slot in range(start, stop):
-                sender, edge = incoming[slot, 0], incoming[slot, 1]
+                sender, edge = pair(incoming, slot)
                 if values is not None:
-                    prefetch(keys, _coming(incoming, slot), head, per_key)
+                    _fetch_ahead(keys, incoming, slot, NODE, head, per_key)
                 d_score = load(alpha, edge, head, per_head) * (load(d_scores, edge, head, per_head) - expected)
                 store(d_scores, edge, head, d_score)
                 hidden = query + load(keys, sender, head, per_key)
@@ -185,8 +191,9 @@ def backward_to_senders(
             # Two loops, so that the tiles of each fit the registers.
             key, d_key = load(keys, node, head, per_key), per_key
             for slot in range(start, stop):
-                receiver, edge = outgoing[slot, 0], outgoing[slot, 1]
-                prefetch(queries, _coming(outgoing, slot), head, per_key)
+                receiver, edge = pair(outgoing, slot)
+                _fetch_ahead(queries, outgoing, slot, NODE, head, per_key)
+                _fetch_ahead(d_scores, outgoing, slot, EDGE, head, per_head)
                 hidden = load(queries, receiver, head, per_key) + key
                 hidden = _add_edge_term(hidden, edge_features, edge_kernel, edge, head)
                 d_score = load(d_scores, edge, head, per_head)
@@ -194,8 +201,9 @@ def backward_to_senders(
 
             d_value = per_value
             for slot in range(start, stop):
-                receiver, edge = outgoing[slot, 0], outgoing[slot, 1]
-                prefetch(d_out, _coming(outgoing, slot), head, per_value)
+                receiver, edge = pair(outgoing, slot)
+                _fetch_ahead(d_out, outgoing, slot, NODE, head, per_value)
+                _fetch_ahead(alpha, outgoing, slot, EDGE, head, per_head)
                 share = _drop(load(alpha, edge, head, per_head), dropout_key, threshold, gain, edge * heads + head)
                 d_value += _weigh(share, weights, edge) * load(d_out, receiver, head, per_value)
 
@@ -214,7 +222,7 @@ def weighted_sum(first, last, pairs, starts, values, weights, dropout_key, thres
         for node in range(first, last):
             received = per_value
             for slot in range(starts[node], starts[node + 1]):
-                other, edge = pairs[slot, 0], pairs[slot, 1]
+                other, edge = pair(pairs, slot)
                 share = _drop(per_head + weights[edge], dropout_key, threshold, gain, edge * heads + head)
                 received += share * load(values, other, head, per_value)
             store(out, node, head, received)
@@ -230,6 +238,6 @@ def weight_gradients(
         for node in range(first, last):
             upstream = load(d_out, node, head, per_value)
             for slot in range(starts[node], starts[node + 1]):
-                other, edge = pairs[slot, 0], pairs[slot, 1]
+                other, edge = pair(pairs, slot)
                 products = head_sums(upstream * load(values, other, head, per_value))
                 d_weights[edge] += total(_drop(products, dropout_key, threshold, gain, edge * heads + head))

@@ -93,7 +93,8 @@ def _constants(rate: float, key_width: int, heads: int, width: int) -> dict[str,
 
 
 def _check_groups(arrays: Arrays, pairs: np.ndarray, starts: np.ndarray, nodes: int, others: int) -> None:
-    if len(starts) != nodes + 1 or not indexing.is_sound(pairs, starts, others):
+    laid_out = pairs.dtype == np.int32 and pairs.shape[1:] == (2,) and len(starts) == nodes + 1
+    if not laid_out or not indexing.is_sound(pairs, starts, others):
         raise InputError("The graph does not match the features. Make it with `Graph.from_edges`, and pass it whole.")
     for name in PER_EDGE_INPUTS:
         if name in arrays and len(arrays[name]) != len(pairs):

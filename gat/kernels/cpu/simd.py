@@ -162,6 +162,11 @@ def count_heads(_: Any, tile: Any) -> Any:
 
 
 @intrinsic
+def count_lanes(_: Any, tile: Any) -> Any:
+    return types.intp(tile), lambda context, *_: context.get_constant(types.intp, tile.size)
+
+
+@intrinsic
 def exp(_: Any, tile: Any) -> Any:
     """e^x for x ≤ 0, as 2^n · e^r with |r| ≤ ln 2 / 2 and a Taylor series for e^r."""
 
@@ -206,8 +211,8 @@ def kept(_: Any, key: Any, counter: Any, threshold: Any, tile: Any) -> Any:
             _splat(builder, context.cast(builder, value, kind, types.int32), tile.lanes)
             for value, kind in zip(values[:3], signature.args, strict=False)
         )
-        counters = builder.add(first, ir.Constant(first.type, list(range(tile.lanes))))
-        x = builder.add(builder.mul(counters, constant(hashing.STEP)), keys)
+        steps = ir.Constant(first.type, [lane * hashing.STEP % 2**32 for lane in range(tile.lanes)])
+        x = builder.add(builder.add(builder.mul(first, constant(hashing.STEP)), keys), steps)
         x = builder.xor(builder.mul(fold(x, 16), constant(hashing.FIRST)), keys)
         x = builder.mul(fold(x, 15), constant(hashing.SECOND))
         keep = builder.icmp_signed(">=", builder.lshr(x, constant(8)), least)
@@ -280,3 +285,16 @@ def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, row, head, like), emit
+
+
+@intrinsic
+def pair(_: Any, pairs: Any, slot: Any) -> Any:
+    """A row of an (E, 2) array of indices, without the dozen instructions that Numba spends on negative ones."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(pairs)(context, builder, values[0]).data
+        row = builder.bitcast(data, ir.ArrayType(INT, 2).as_pointer())
+        ends = (builder.load(builder.gep(row, [values[1], INT(end)])) for end in range(2))
+        return context.make_tuple(builder, signature.return_type, [builder.zext(end, values[1].type) for end in ends])
+
+    return types.UniTuple(types.intp, 2)(pairs, types.intp), emit
