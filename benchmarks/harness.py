@@ -10,7 +10,6 @@ import json
 import math
 import os
 import re
-import resource
 import statistics
 import subprocess
 import sys
@@ -202,7 +201,8 @@ def _timed(run: Run, count: int) -> float:
 def _peak_bytes(device: str) -> int:
     """On a CPU, of the whole process. On a GPU, of the arrays that were alive at once."""
     if device == "cpu":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+        status = Path("/proc/self/status").read_text()  # `getrusage` would count the parent's peak too
+        return int(status.split("VmHWM:")[1].split()[0]) * 1024
     if _uses_torch():
         return sys.modules["torch"].cuda.max_memory_allocated()
     return sys.modules["jax"].devices()[0].memory_stats()["peak_bytes_in_use"]

@@ -1,4 +1,4 @@
-"""The CPU kernels with no backend around them: two threads against one, and their distance from the machine's limits."""
+"""The CPU kernels alone: two threads against one, and their distance from the machine's limits."""
 
 import os
 import timeit

@@ -59,16 +59,18 @@ def _sources() -> bytes:
 
 
 # Work is counted in floats gathered. Below this much, waking a thread costs more than it saves.
-MIN_CHUNK_WORK = 1 << 20
+MIN_SHARED_WORK = 1 << 21
+MIN_CHUNK_WORK = 1 << 19
 MAX_CHUNKS = 64
 
 
 def chunks(starts: np.ndarray, row_size: int) -> list[tuple[int, int]]:
     """Ranges of nodes with about equal work. They depend on the graph alone, so sums repeat exactly."""
     nodes, edges = len(starts) - 1, int(starts[-1])
-    count = min(MAX_CHUNKS, edges * max(row_size, 32) // MIN_CHUNK_WORK)
-    if count < 2:
+    work = edges * max(row_size, 32)
+    if work < MIN_SHARED_WORK:
         return [(0, nodes)]
+    count = min(MAX_CHUNKS, 1 << (work // MIN_CHUNK_WORK).bit_length() - 1)  # a power of two divides among the cores
     cuts = np.searchsorted(starts, (np.arange(1, count) * edges // count).astype(starts.dtype)).tolist()
     return list(zip([0, *cuts], [*cuts, nodes], strict=True))
 
