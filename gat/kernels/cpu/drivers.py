@@ -14,9 +14,11 @@ from gat.kernels.cpu.simd import Zeros
 
 Arrays = dict[str, np.ndarray]
 
-# Narrow heads are taken together, up to this many floats: a few registers' worth.
-TILE_SIZE = 128
+# Floats in a tile: a few registers' worth. Narrow heads are taken together, and wide ones in strips.
+TILE_SIZE = 64
 PER_EDGE_INPUTS = ("edge_features", "score_bias", "weights")
+# All nodes add to these gradients, so each chunk of nodes has a copy of its own.
+SHARED_SUMS = ("d_vector", "d_edge_kernel")
 
 
 def index_edges(_: None, arrays: Arrays) -> None:
@@ -38,20 +40,9 @@ def attention_backward(settings: Any, arrays: Arrays) -> None:
     _check_groups(arrays, arrays["outgoing"], arrays["outgoing_starts"], len(arrays["keys"]), len(arrays["queries"]))
     arguments = _attention_arguments(settings, arrays)
     arrays["d_scores"][starts[-1] :] = 0
-    for name in arrays.keys() & {"d_weights", "d_edge_features"}:
+    for name in arrays.keys() & {"d_weights", "d_edge_features", *SHARED_SUMS}:
         arrays[name][...] = 0
-
-    # Each chunk adds to its own copy of the gradients that all nodes share.
-    ranges = chunks(starts, arguments["row_size"])
-    shared = arrays.keys() & {"d_vector", "d_edge_kernel"}
-    parts = {name: np.zeros((len(ranges), *arrays[name].shape), np.float32) for name in shared}
-
-    def run_chunk(index: int) -> None:
-        attention.backward_to_receivers(*ranges[index], arguments | {name: parts[name][index] for name in shared})
-
-    share_out(run_chunk, len(ranges))
-    for name in shared:
-        parts[name].sum(axis=0, out=arrays[name])
+    _run(attention.backward_to_receivers, starts, arguments)
     _run(attention.backward_to_senders, arrays["outgoing_starts"], arguments)
 
 
@@ -68,17 +59,36 @@ def weight_gradients(settings: Any, arrays: Arrays) -> None:
 
 def _run(function: kernel, starts: np.ndarray, arguments: dict[str, Any]) -> None:
     ranges = chunks(starts, arguments["row_size"])
-    share_out(lambda index: function(*ranges[index], arguments), len(ranges))
+    if len(ranges) == 1:
+        return function(*ranges[0], arguments)
+    shared = [name for name in SHARED_SUMS if name in arguments and name in function.names]
+    parts = [{name: np.zeros_like(arguments[name]) for name in shared} for _ in ranges]
+    share_out(lambda index: function(*ranges[index], arguments | parts[index]), len(ranges))
+    for name in shared:
+        arguments[name] += sum(part[name] for part in parts)
 
 
 def _attention_arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
     keys = arrays["keys"]
-    constants = _constants(settings.rate, keys.shape[2], *arrays.get("values", keys).shape[1:])
-    return arrays | constants | {"slope": np.float32(settings.slope)}
+    constants = _constants(settings.rate, keys.shape[2], *arrays.get("values", keys).shape[1:], strips=True)
+    return (
+        {name: _in_strips(array) for name, array in arrays.items()} | constants | {"slope": np.float32(settings.slope)}
+    )
+
+
+def _strip_width(width: int) -> int:
+    return width if width % TILE_SIZE else TILE_SIZE
+
+
+def _in_strips(array: np.ndarray) -> np.ndarray:
+    if array.ndim < 3 or (strip := _strip_width(array.shape[2])) == array.shape[2]:
+        return array
+    return array.reshape(len(array), array.shape[1] * array.shape[2] // strip, strip)
 
 
 @functools.cache
-def _constants(rate: float, key_width: int, heads: int, width: int) -> dict[str, Any]:
+def _constants(rate: float, key_width: int, heads: int, width: int, strips: bool = False) -> dict[str, Any]:
+    key_strip, strip = map(_strip_width, (key_width, width)) if strips else (key_width, width)
     together = max(
         count for count in range(1, heads + 1) if heads % count == 0 and count * width <= max(TILE_SIZE, width)
     )
@@ -87,8 +97,10 @@ def _constants(rate: float, key_width: int, heads: int, width: int) -> dict[str,
         "gain": np.float32(1 / (1 - rate)),
         "row_size": heads * width,
         "per_head": Zeros(together, 1),
-        "per_key": Zeros(together, key_width),
-        "per_value": Zeros(together, width),
+        "per_key": Zeros(together, key_strip),
+        "per_value": Zeros(together, strip),
+        "key_strips": Zeros(key_width // key_strip, 1),
+        "value_strips": Zeros(width // strip, 1),
     }
 
 

@@ -104,13 +104,17 @@ _define((operator.mul, operator.imul), lambda builder, a, b: builder.fmul(a, b, 
 _define((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b))
 
 
-@intrinsic
-def maximum(_: Any, left: Any, right: Any) -> Any:
+def _extreme(comparison: str) -> Any:
+    """Lane by lane, the left tile where the comparison holds, else the right."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b = _broadcast(context, builder, signature, values)
-        return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+        return builder.select(builder.fcmp_ordered(comparison, a, b), a, b)
 
-    return left(left, right), emit
+    return intrinsic(lambda _, left, right: (left(left, right), emit))
+
+
+maximum, minimum = _extreme(">"), _extreme("<")
 
 
 @intrinsic
@@ -159,11 +163,6 @@ def total(_: Any, tile: Any) -> Any:
 @intrinsic
 def count_heads(_: Any, tile: Any) -> Any:
     return types.intp(tile), lambda context, *_: context.get_constant(types.intp, tile.heads)
-
-
-@intrinsic
-def count_lanes(_: Any, tile: Any) -> Any:
-    return types.intp(tile), lambda context, *_: context.get_constant(types.intp, tile.size)
 
 
 @intrinsic
