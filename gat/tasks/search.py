@@ -23,7 +23,7 @@ Score = Callable[[dict[str, Any], int], float]  # of some settings and a seed
 
 FORMAT = 1
 # With 500 validation nodes, the best of many trials is partly luck. So the leaders run again with more seeds.
-FINALISTS, FINAL_SEEDS, FINAL_SHARE = 5, 3, 0.15
+FINALISTS, FINAL_SEEDS, FINAL_SHARE = 4, 3, 0.2
 
 
 def main(
@@ -86,8 +86,9 @@ def _explore(study: Any, score: Score, seconds: float) -> list[Any]:
         if done and spent >= seconds:
             return done
         trial = study.ask()
-        trial.set_user_attr("settings", chosen := suggest(trial))
-        accuracy = study.tell(trial, score(chosen, 0)).value
+        trial.set_user_attr("settings", chosen := suggest(trial, study.user_attrs["identity"]["dataset"]))
+        # A seed for each trial: with one for all, the search tunes to that seed's luck, which is two points on Cora.
+        accuracy = study.tell(trial, score(chosen, FINAL_SEEDS + trial.number)).value
         best = 100 * study.best_value
         say(f"trial {len(done) + 1}, from minute {spent / 60:.0f}: {100 * accuracy:.2f} on validation; best {best:.2f}")
 
@@ -97,12 +98,12 @@ def _final(study: Any, trials: list[Any], score: Score) -> Iterator[tuple[float,
     for place, trial in enumerate(trials[:FINALISTS], 1):
         key, chosen = f"final {trial.number}", trial.user_attrs["settings"]
         if key not in study.user_attrs:
-            study.set_user_attr(key, statistics.fmean(score(chosen, seed) for seed in range(1, 1 + FINAL_SEEDS)))
+            study.set_user_attr(key, statistics.fmean(score(chosen, seed) for seed in range(FINAL_SEEDS)))
         say(f"finalist {place}: {100 * study.user_attrs[key]:.2f} on validation, over {FINAL_SEEDS} more seeds")
         yield study.user_attrs[key], chosen
 
 
-def suggest(trial: Any) -> dict[str, Any]:
+def suggest(trial: Any, dataset: str) -> dict[str, Any]:
     """The search space."""
 
     def rounded(name: str, low: float, high: float) -> float:
@@ -113,19 +114,19 @@ def suggest(trial: Any) -> dict[str, Any]:
 
     return {
         "attention": trial.suggest_categorical("attention", ["gat", "gatv2"]),
-        "units": trial.suggest_categorical("units", [16, 32, 64]),
-        "hops": trial.suggest_int("hops", 2, 12),
+        "units": trial.suggest_categorical("units", [16, 32] if dataset == "pubmed" else [32, 64, 128]),
+        "hops": trial.suggest_int("hops", 3, 12),
         "hop_decay": stepped("hop_decay", 0.7, 1.1),
-        "input_dropout": stepped("input_dropout", 0.0, 0.8),
-        "node_dropout": stepped("node_dropout", 0.1, 0.8),
-        "hidden_dropout": stepped("hidden_dropout", 0.0, 0.8),
-        "consistency": rounded("consistency", 0.3, 5.0),
-        "temperature": stepped("temperature", 0.2, 0.8),
+        "input_dropout": stepped("input_dropout", 0.3, 0.8),
+        "node_dropout": stepped("node_dropout", 0.1, 0.7),
+        "hidden_dropout": stepped("hidden_dropout", 0.2, 0.8),
+        "consistency": rounded("consistency", 0.5, 3.0),
+        "temperature": stepped("temperature", 0.2, 0.7),
         "balance": stepped("balance", 0.0, 1.0),
         "label_smoothing": stepped("label_smoothing", 0.0, 0.3),
-        "learning_rate": rounded("learning_rate", 0.01, 0.1),
-        "weight_decay": rounded("weight_decay", 3e-4, 5e-3),
-        "attention_decay": rounded("attention_decay", 1e-4, 1e-2),
+        "learning_rate": rounded("learning_rate", 0.01, 0.06),
+        "weight_decay": rounded("weight_decay", 5e-4, 4e-3),
+        "attention_decay": rounded("attention_decay", 1e-4, 3e-3),
     }
 
 
