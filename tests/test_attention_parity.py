@@ -98,6 +98,15 @@ def test_one_seed_drops_the_same_edges_in_both_implementations_and_both_passes(a
 
 
 @both_attentions
+def test_a_head_in_strips_takes_every_option(attention):
+    if bridges.active().device() != "cpu":
+        pytest.skip("the GPU kernels take no edge features")
+    inputs = {"x": normal(NODES, FEATURES)} | {name: EXTRAS[name] for name in EXTRAS if name != "receiver_features"}
+    options = {"attention": attention, "units": 128, "attention_dropout": 0.3, "negative_slope": 1.5, "scale": 0.1}
+    assert_same_results(*fused_and_portable(random_edges(NODES, EDGES), inputs, training=True, **options))
+
+
+@both_attentions
 def test_a_hub_of_100_000_edges_in_and_out(attention):
     spokes = np.stack([np.arange(1, 100_001), np.zeros(100_000, int)], axis=1)
     graph = Graph.from_edges(np.concatenate([spokes, spokes[:, ::-1]]), 100_001)

@@ -1,6 +1,7 @@
 """The tasks from flags to files, on tiny data."""
 
 import csv
+import datetime
 import json
 import signal
 import subprocess
@@ -16,6 +17,7 @@ import pytest
 from gat import cli
 from gat.datasets import planetoid
 from gat.models import GraphAttentionNetworkTransductive
+from gat.tasks import citation, search
 from gat.training import hardware
 from gat.training.stopping import EarlyStopping
 from tests.archives import write_planetoid, write_ppi
@@ -80,6 +82,63 @@ def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path
     later, alone = (keras.saving.load_model(tmp_path / name / "seed-2" / "model.keras") for name in ("all", "alone"))
     for actual, expected in zip(later.get_weights(), alone.get_weights(), strict=True):
         assert_close(actual, expected)
+
+
+@pytest.mark.backend
+def test_the_best_recipe_resumes_and_evaluates_without_being_named_again(gat, cora, tmp_path):
+    record = gat(*cora, "--recipe", "best", "--hops", 2, "--units", 4, "--epochs", 3, "--out", tmp_path / "run")
+    assert set(record["references"]["test"]) == {"the GAT paper", "GCNII"}
+    assert gat(*cora, "--evaluate", "--out", tmp_path / "run")["mean"] == record["mean"]
+    longer = gat(*cora, "--resume", "--epochs", 5, "--out", tmp_path / "run")
+    assert (longer["settings"]["recipe"], longer["settings"]["hops"], longer["runs"][0]["epochs"]) == ("best", 2, 5)
+
+
+def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(gat, cora, tmp_path, monkeypatch, capsys):
+    pytest.importorskip("optuna", reason="needs the `search` extra")
+    monkeypatch.setattr(search, "FINAL_SEEDS", 1)
+    data = planetoid.load_planetoid("cora", cora[2])
+    command = ["search", *map(str, cora), "--minutes", "0", "--epochs", "2", "--out", str(tmp_path / "search")]
+    with monkeypatch.context() as patch:
+        spoilt = data._replace(test=np.full(len(data.test), np.nan))  # any loss over these nodes would be NaN
+        patch.setattr(citation, "load_planetoid", lambda *_: spoilt)
+        patch.setattr(keras.Model, "evaluate", None)
+        cli.main(command)
+    found = json.loads((tmp_path / "search" / "best.json").read_bytes())
+    assert found["trials"] == 1
+    assert found["settings"].items() <= gat(*found["command"].split()[1:], *cora[1:])["settings"].items()
+
+    monkeypatch.setattr(search, "validation_accuracy", None)  # all that it needs is on disk
+    cli.main(command)
+    assert capsys.readouterr().out.count(found["command"]) == 2
+    with pytest.raises(SystemExit, match="holds another search"):
+        cli.main([*command, "--epochs", "3"])
+
+
+def test_the_search_prefers_the_finalist_that_holds_up_over_other_seeds(tmp_path, monkeypatch):
+    optuna = pytest.importorskip("optuna", reason="needs the `search` extra")
+    monkeypatch.setattr(optuna.trial.FrozenTrial, "duration", datetime.timedelta(minutes=1))
+    rates = []
+
+    def accuracy(dataset, settings, seed):  # a higher rate looks better at first, and is worse in the final
+        if seed < search.FINAL_SEEDS:
+            return 1 - settings.learning_rate
+        rates.append(settings.learning_rate)
+        return settings.learning_rate
+
+    monkeypatch.setattr(search, "validation_accuracy", accuracy)
+    cli.main(["search", "cora", "--minutes", "10", "--out", str(tmp_path)])
+    found = json.loads((tmp_path / "best.json").read_bytes())
+    assert found["trials"] == len(rates) == 8
+    assert found["settings"]["learning_rate"] == sorted(rates)[-search.FINALISTS] < max(rates)
+
+
+@pytest.mark.parametrize(("attention", "least", "most"), [("gatv2", 1.0, 1.0), ("gat", 0.0, 0.75)])
+def test_one_gatv2_head_solves_dictionary_lookup_and_one_gat_head_cannot(gat, tmp_path, attention, least, most):
+    size = ["--keys", 6, "--units", 32, "--batch-size", 32, "--learning-rate", 0.01, "--epochs", 15]
+    (run,) = gat("dictionary-lookup", "--attention", attention, *size, "--plot", tmp_path / "attention.png")["runs"]
+    assert least <= run["test"]["accuracy"] <= most
+    assert least <= run["train"]["accuracy"] <= most
+    assert matplotlib.image.imread(tmp_path / "attention.png").std() > 0
 
 
 def test_ppi_learns_saves_and_evaluates_and_overwrites_nothing(gat, ppi, tmp_path, capsys):

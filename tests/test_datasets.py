@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from gat.datasets import load_planetoid, load_ppi, networks, pickles, planetoid, ppi
+from gat.datasets import dictionaries, load_planetoid, load_ppi, networks, pickles, planetoid, ppi
 from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
 from gat.datasets.edges import undirected
@@ -148,3 +148,17 @@ def test_the_published_files(name, counts, monkeypatch, tmp_path):
     unlabelled = (data.labels < 0).sum()
     assert (*data.features.shape, len(data.edges), data.labels.max() + 1, data.train.sum(), unlabelled) == counts
     assert (data.validation.sum(), data.test.sum()) == (500, 1000)
+
+
+@pytest.mark.parametrize(("keys", "count", "expected"), [(3, 100, 6), (4, 20, 20), (5, 50, 50)])
+def test_no_dictionary_is_drawn_twice(keys, count, expected):
+    values = dictionaries.permutations(keys, count)
+    assert len(np.unique(values, axis=0)) == len(values) == expected
+    assert (np.sort(values) == np.arange(keys)).all()
+
+
+def test_a_query_holds_no_value_and_hears_every_key_of_its_own_dictionary():
+    x, edges, labels = dictionaries.joined(np.array([[1, 0], [0, 1]]))
+    assert x[:4].tolist() == [[1, 0, 0, 1], [0, 1, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]]
+    assert edges.tolist() == [[0, 2], [1, 2], [0, 3], [1, 3], [4, 6], [5, 6], [4, 7], [5, 7]]
+    assert labels.tolist() == [-1, -1, 1, 0, -1, -1, 0, 1]

@@ -12,6 +12,7 @@ from gat.layers import MultiHeadGraphAttention
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MicroF1
 from gat.models import (
+    GraphAttentionNetworkDiffusion,
     GraphAttentionNetworkInductive,
     GraphAttentionNetworkTransductive,
     GraphAttentionNetworkTransductive2,
@@ -27,6 +28,7 @@ MODELS = {
     "transductive": lambda: GraphAttentionNetworkTransductive(2, num_heads=2),
     "transductive2": lambda: GraphAttentionNetworkTransductive2(2, num_heads=2, attention="gatv2"),
     "inductive": lambda: GraphAttentionNetworkInductive(2, units_per_head=2, num_layers=1, dropout_rate=0.1),
+    "diffusion": lambda: GraphAttentionNetworkDiffusion(2, units=8, hops=2),
 }
 
 
@@ -35,7 +37,7 @@ class Echo(GraphModel):
         return inputs[0]
 
 
-@pytest.mark.parametrize(("name", "sparse"), [("transductive", True), ("inductive", False)])
+@pytest.mark.parametrize(("name", "sparse"), [("transductive", True), ("inductive", False), ("diffusion", True)])
 def test_two_communities_are_learned_from_a_few_labels(name, sparse):
     labels, known = np.arange(60) % 2, np.arange(60) < 20
     edges = random_edges(60, 500)

@@ -18,8 +18,8 @@ PUBLIC = {
     "layers": "MultiHeadGraphAttention",
     "losses": "MeanAbsoluteScaledError",
     "metrics": "MeanAbsoluteScaledError MicroF1",
-    "models": "GraphAttentionNetworkInductive GraphAttentionNetworkTransductive GraphAttentionNetworkTransductive2 "
-    "GraphModel",
+    "models": "GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive "
+    "GraphAttentionNetworkTransductive2 GraphModel",
     "optimizers": "Adan",
 }
 EXAMPLES = {
@@ -44,6 +44,25 @@ def test_src_offers_the_same_classes():
 def test_the_readers_import_no_backend():
     done = python("-c", "import sys, gat, gat.datasets; print({'keras', 'jax', 'torch'} & set(sys.modules))")
     assert done.stdout == "set()\n", done.stderr
+
+
+def test_the_list_of_tasks_imports_no_backend():
+    done = python("-X", "importtime", "-m", "gat", "--help")
+    imported = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
+    assert "dictionary-lookup" in done.stdout
+    assert imported & {"gat.cli", "keras", "jax", "numba", "tensorflow", "torch"} == {"gat.cli"}
+
+
+def test_a_second_process_compiles_no_kernel(tmp_path):
+    code = """
+import numpy as np, types
+from gat.kernels.cpu import attention, weighted_sum
+pairs, starts, ones = np.zeros((1, 2), "int32"), np.arange(2, dtype="int32"), np.ones((1, 1, 3), "float32")
+arrays = {"pairs": pairs, "starts": starts, "values": ones, "weights": ones[0, 0, :1], "out": ones.copy()}
+weighted_sum(types.SimpleNamespace(rate=0.0), arrays)
+print([len(variant.stats.cache_misses) for variant in attention.weighted_sum.variants.values()])
+"""
+    assert [python("-c", code, NUMBA_CACHE_DIR=tmp_path).stdout for _ in range(2)] == ["[1]\n", "[0]\n"]
 
 
 @pytest.mark.parametrize(

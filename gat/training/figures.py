@@ -51,3 +51,14 @@ def predicted_against_true(title: str, parts: dict[str, tuple[np.ndarray, np.nda
         axes.set(title=name, xlabel="true", ylabel="predicted", xlim=limits, ylim=limits, aspect="equal")
     figure.suptitle(title)
     return figure
+
+
+def attention_table(title: str, attention: np.ndarray) -> Figure:
+    """A (queries, keys) matrix of attention, whose rows sum to 1."""
+    figure = Figure(figsize=(5.6, 4.6), layout="constrained")
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(attention, cmap="Blues", vmin=0), label="attention")
+    axes.set(xlabel="key", ylabel="query")
+    axes.locator_params(integer=True)
+    figure.suptitle(title)
+    return figure

@@ -24,7 +24,6 @@ COUNTS = (
     "train_graphs",
     "eigenvectors",
     "hops",
-    "keys",
 )
 RATES = ("dropout", "attention_dropout", "input_dropout", "node_dropout", "hidden_dropout", "label_smoothing")
 

@@ -1,0 +1,110 @@
+"""The GATv2 paper's task. One GATv2 head solves it. One GAT head cannot: it ranks the keys alike for every query."""
+
+import dataclasses
+from typing import ClassVar, Literal
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+
+from gat.batching import GraphBatches
+from gat.datasets import dictionaries
+from gat.errors import InputError
+from gat.graph import to_host
+from gat.models import GraphAttentionNetworkInductive
+from gat.training import figures
+from gat.training.experiment import Experiment
+from gat.training.options import Options
+
+MAX_EDGES = 50_000_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    saves_by_default: ClassVar[bool] = False
+
+    attention: Literal["gat", "gatv2"] = "gatv2"
+    """How an edge is scored."""
+    keys: int = 10
+    """Entries in a dictionary, 3 or more."""
+    dictionaries: int = 4000
+    """How many different ones to draw, at most. A tenth are for validation and a tenth for the test."""
+    heads: int = 1
+    """Attention heads."""
+    units: int = 128
+    """The width of a head."""
+    batch_size: int = 100
+    """Dictionaries in a step."""
+    learning_rate: float = 0.003
+    """Adam's."""
+
+
+def recipes(task: str) -> dict[str, Settings]:
+    return {"default": Settings(epochs=30, patience=30)}
+
+
+def prepare(task: str, settings: Settings) -> Experiment:
+    keys = settings.keys
+    if settings.data:
+        raise InputError("The dictionaries are generated, so there is no --data to read.")
+    if min(keys, settings.dictionaries) < 3:
+        raise InputError("--keys and --dictionaries must each be 3 or more, to leave some for validation and the test.")
+    if settings.dictionaries * keys**2 > MAX_EDGES:
+        raise InputError(f"That makes more than {MAX_EDGES:,} edges. Lower --keys or --dictionaries.")
+    values = dictionaries.permutations(keys, settings.dictionaries)
+    tenth = max(1, len(values) // 10)
+
+    def batches(part: np.ndarray, shuffle: bool = False) -> GraphBatches:
+        starts = range(0, len(part), settings.batch_size)
+        x, edges, labels = zip(
+            *(dictionaries.joined(part[at : at + settings.batch_size]) for at in starts), strict=True
+        )
+        queries = [each >= 0 for each in labels]
+        return GraphBatches(list(zip(x, edges, strict=True)), labels, 1, shuffle, sample_weights=queries, max_shapes=1)
+
+    def new_model() -> keras.Model:
+        # An embedding, one attention layer and a linear output. With no skip, a query knows only what it attends to.
+        model = GraphAttentionNetworkInductive(
+            keys,
+            units_per_head=settings.units,
+            num_heads=settings.heads,
+            num_layers=1,
+            attention=settings.attention,
+            share_weights=False,
+            activation="relu",
+            use_layer_norm=False,
+            use_dense=False,
+            residual=False,
+            implementation=settings.implementation,
+        )
+        model.build(((None, 2 * keys), (None, 2)))
+        return model
+
+    def compile_model(model: keras.Model) -> None:
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
+        model.compile(keras.optimizers.Adam(settings.learning_rate), loss, metrics=[accuracy])
+
+    def score(model: keras.Model) -> dict[str, dict[str, float]]:
+        results = {name: model.evaluate(part, verbose=0, return_dict=True) for name, part in scored.items()}
+        return {name: {"accuracy": result["accuracy"]} for name, result in results.items()}
+
+    def figure(model: keras.Model) -> Figure:
+        x, edges, _ = dictionaries.joined(values[:1])
+        _, alpha = model.blocks[0].attention((model.embedding(x), edges), return_attention_scores=True)
+        alpha = to_host(keras.ops.cast(alpha, "float32"))
+        return figures.attention_table(f"{title}: a test dictionary", alpha.mean(axis=1).reshape(keys, keys))
+
+    title = f"Dictionary lookup with {'GATv2' if settings.attention == 'gatv2' else 'GAT'}"
+    scored = {"test": batches(values[:tenth]), "train": batches(values[2 * tenth :], shuffle=True)}
+    return Experiment(
+        title=title,
+        new_model=new_model,
+        compile=compile_model,
+        train=scored["train"],
+        validation=batches(values[tenth : 2 * tenth]),
+        watch=("val_loss",),
+        score=score,
+        references={"test": {"chance": {"accuracy": 1 / keys}}},
+        figure=figure,
+    )

@@ -1,0 +1,97 @@
+"""Attention diffusion and its consistency loss, against dense matrices."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from keras import ops, tree
+from scipy.special import softmax
+
+from gat import Graph
+from gat.batching import GraphBatches
+from gat.errors import InputError
+from gat.models import GraphAttentionNetworkDiffusion
+from gat.ops.sums import weighted_sum
+from tests.helpers import assert_close, host, normal, random_edges, value_and_gradients
+
+pytestmark = pytest.mark.backend
+
+NODES = 9
+X, EDGES = normal(NODES, 4), random_edges(NODES, 30)
+PLAIN = {"input_dropout": 0, "node_dropout": 0, "hidden_dropout": 0, "weight_decay": 0, "attention_decay": 0}
+
+
+def built(**options):
+    model = GraphAttentionNetworkDiffusion(3, **{"units": 5, "num_heads": 2, "hops": 3, "hop_decay": 0.8} | options)
+    model.build(((None, 4), (None, 2)))
+    for seed, variable in enumerate(model.trainable_variables):
+        variable.assign(normal(*variable.shape, seed=seed))
+    return model
+
+
+def adjacency(weights):
+    return scipy.sparse.coo_array((weights, (EDGES[:, 1], EDGES[:, 0])), (NODES, NODES)).toarray()
+
+
+@pytest.mark.parametrize("fused", [True, False])
+@pytest.mark.parametrize("graph", [EDGES, Graph.from_edges(EDGES, NODES)], ids=["edges", "graph"])
+def test_a_weighted_sum_and_its_gradients(fused, graph):
+    values, weights, upstream = normal(NODES, 1, 5), normal(len(EDGES)), normal(NODES, 1, 5, seed=1)
+
+    def function(tensors):
+        out = weighted_sum(tensors["values"], tensors["weights"], tensor_graph, fused)
+        return ops.sum(ops.multiply(out, upstream)), [out]
+
+    tensor_graph = tree.map_structure(
+        ops.convert_to_tensor, graph if isinstance(graph, Graph) else graph.astype("int32")
+    )
+    (out,), gradients = value_and_gradients(function, {"values": values, "weights": weights})
+    assert_close(out[:, 0], adjacency(weights) @ values[:, 0])
+    assert_close(gradients["values"][:, 0], adjacency(weights).T @ upstream[:, 0])
+    assert_close(gradients["weights"], (values[EDGES[:, 0]] * upstream[EDGES[:, 1]]).sum(axis=(1, 2)))
+
+
+@pytest.mark.parametrize("x", [X, scipy.sparse.csr_array(X)], ids=["dense", "sparse"])
+def test_the_logits_are_a_mean_of_powers_of_the_attention(implementation, x):
+    model = built(implementation=implementation)
+    z = X @ host(model.kernel)
+    attention = adjacency(host(model.scorer((z, EDGES), return_attention_scores=True)[1]).mean(axis=1))
+    spread = sum(0.8**hop * np.linalg.matrix_power(attention, hop) for hop in range(4)) / (1 + 0.8 + 0.64 + 0.512)
+    hidden = np.maximum(spread @ z + host(model.bias), 0)
+    assert_close(
+        model((x, Graph.from_edges(EDGES, NODES))), hidden @ host(model.readout.kernel) + host(model.readout.bias)
+    )
+
+
+def test_consistency_warms_up_acts_only_in_training_and_ignores_padding():
+    model = built(**PLAIN, consistency=3.0, temperature=0.5, balance=0.7, warm_up_steps=2)
+    predicted = softmax(host(model((X, EDGES))), axis=1)
+    assert sum(map(float, map(host, model.losses))) == 0
+
+    targets = (predicted / predicted.mean(axis=0) ** 0.7) ** 2
+    distance = np.square(predicted - targets / targets.sum(axis=1, keepdims=True)).sum(axis=1).mean()
+    padded = GraphBatches([(X, EDGES), (normal(20, 4), random_edges(20, 50))], max_shapes=1)[0][0]
+    for inputs, strength in (((X, EDGES), 1.5), ((X, EDGES), 3.0), (padded, 3.0)):
+        model(inputs, training=True)
+        assert sum(map(float, map(host, model.losses))) == pytest.approx(strength * distance, rel=1e-3)
+
+
+def test_unlabelled_nodes_move_the_weights_only_through_consistency():
+    moved = []
+    for consistency in (0.0, 1.0):
+        model = built(**PLAIN, consistency=consistency, warm_up_steps=1)
+        before = [host(variable) for variable in (model.kernel, model.scorer.kernel)]
+        model.compile("sgd", "mse")
+        model.fit((X, EDGES), np.zeros((NODES, 3)), sample_weight=np.zeros(NODES), verbose=0)
+        moved.append(
+            [
+                bool((host(new) != old).any())
+                for new, old in zip((model.kernel, model.scorer.kernel), before, strict=True)
+            ]
+        )
+    assert moved == [[False, False], [True, True]]
+
+
+@pytest.mark.parametrize("option", [{"hops": 0}, {"temperature": 0}, {"consistency": -1}, {"node_dropout": 1}])
+def test_a_bad_setting_is_named(option):
+    with pytest.raises(InputError, match=next(iter(option))):
+        GraphAttentionNetworkDiffusion(3, **option)
