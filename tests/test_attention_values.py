@@ -6,7 +6,17 @@ import pytest
 
 from gat import Graph
 from gat.layers import MultiHeadGraphAttention
-from tests.helpers import assert_close, column, differentiate, host, normal, random_edges, scalar_layer
+from gat.ops.activation import activate
+from tests.helpers import (
+    assert_close,
+    column,
+    differentiate,
+    host,
+    normal,
+    random_edges,
+    scalar_layer,
+    value_and_gradients,
+)
 
 pytestmark = pytest.mark.backend
 
@@ -110,3 +120,15 @@ def test_the_same_seed_gives_the_same_result(implementation):
 
     assert_close(run(1), run(1), 1e-6)
     assert not np.allclose(run(1), run(2))
+
+
+def test_elu_and_its_gradient():
+    x = np.array([-200, -3, -1e-3, 0, 1e-3, 200], np.float32)
+
+    def function(tensors):
+        y = activate(keras.activations.elu, tensors["x"])
+        return keras.ops.sum(y), [y]
+
+    (y,), gradients = value_and_gradients(function, {"x": x})
+    assert y == pytest.approx(np.where(x > 0, x, np.expm1(np.minimum(x, 0))), abs=1e-7)
+    assert gradients["x"] == pytest.approx(np.exp(np.minimum(x, 0)), abs=1e-6)

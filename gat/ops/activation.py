@@ -1,5 +1,6 @@
 """Activations."""
 
+import functools
 from collections.abc import Callable
 
 import keras
@@ -9,7 +10,17 @@ from gat.graph import Tensor
 
 
 def activate(activation: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """`activation(x)`, to within 1e-7. JAX's own ELU takes `expm1`, and half as long again on a CPU."""
+    """`activation(x)`, to within 1e-7."""
     if activation is keras.activations.elu and keras.backend.backend() == "jax" and x.dtype == "float32":
-        return ops.where(x > 0, x, ops.exp(ops.where(x > 0, 0.0, x)) - 1)
+        return _lean_elu()(x)
     return activation(x)
+
+
+@functools.cache
+def _lean_elu() -> Callable[[Tensor], Tensor]:
+    """JAX's own takes `expm1`, which is slower on a CPU, and keeps two more arrays for its gradient."""
+    import jax
+
+    elu = jax.custom_jvp(lambda x: ops.where(x > 0, x, ops.exp(ops.minimum(x, 0.0)) - 1))
+    elu.defjvps(lambda tangent, y, _: tangent * ops.where(y > 0, 1.0, y + 1))
+    return elu
