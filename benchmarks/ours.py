@@ -76,9 +76,9 @@ def ppi_products(device: str, data: str | None, steps: int | None = None) -> Run
     return run
 
 
-def full_graph_step(device: str, nodes: int, hub_edges: int = 0) -> Run:
+def full_graph_step(device: str, nodes: int, ordered: bool, hub_edges: int) -> Run:
     random = np.random.default_rng(0)
-    graph = Graph.from_edges(workloads.random_graph(nodes, hub_edges), nodes)
+    graph = Graph.from_edges(workloads.random_graph(nodes, ordered, hub_edges), nodes)
     data = WholeGraph((random.standard_normal((nodes, 64), np.float32), graph), random.integers(16, size=nodes))
     model = GraphAttentionNetworkTransductive(
         16, units_per_head=16, num_heads=4, output_heads=4, attention="gatv2", dropout_rate=0

@@ -7,12 +7,15 @@ from benchmarks.harness import Contender, compare
 
 def main(nodes: int = 1_000_000) -> None:
     """Two GATv2 layers of 4 × 16 on random graphs, with 20 edges a node."""
-    contenders = [
-        Contender(f"{nodes // 10:,} nodes", "ours:full_graph_step", {"nodes": nodes // 10}),
-        Contender(f"{nodes:,} nodes", "ours:full_graph_step", {"nodes": nodes}),
-        Contender(f"… with a hub of {nodes:,} edges", "ours:full_graph_step", {"nodes": nodes, "hub_edges": nodes}),
-    ]
-    compare("A full-graph training step", contenders, "cpu", seconds=1, rounds=3)
+
+    def step(label: str, nodes: int, ordered: bool, hub_edges: int = 0) -> Contender:
+        return Contender(label, "ours:full_graph_step", {"nodes": nodes, "ordered": ordered, "hub_edges": hub_edges})
+
+    for ordered, order in ((True, "sorted by receiver"), (False, "in no order")):
+        contenders = [step(f"{count:,} nodes", count, ordered) for count in (nodes // 10, nodes)]
+        if ordered:
+            contenders.append(step(f"… with a hub of {nodes:,} edges", nodes, ordered, hub_edges=nodes))
+        compare(f"A full-graph training step, edges {order}", contenders, "cpu", seconds=0.5, rounds=3)
 
 
 if __name__ == "__main__":

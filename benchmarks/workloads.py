@@ -35,10 +35,13 @@ def attention_inputs(size: str, data: str | None) -> tuple[np.ndarray, np.ndarra
     return random.standard_normal((LARGE_NODES, 4, 32), np.float32), edges
 
 
-def random_graph(nodes: int, hub_edges: int = 0) -> np.ndarray:
-    """20 edges a node, in no order. The first `hub_edges` enter node 0, and as many others leave it."""
+def random_graph(nodes: int, ordered: bool, hub_edges: int) -> np.ndarray:
+    """20 edges a node, `ordered` by receiver or not. `hub_edges` of them enter node 0, and as many others leave it."""
     edges = np.random.default_rng(0).integers(nodes, size=(20 * nodes, 2), dtype=np.int32)
-    edges[:hub_edges, 1] = edges[hub_edges : 2 * hub_edges, 0] = 0
+    edges[:hub_edges, 1] = 0
+    if ordered:
+        edges[:, 1].sort()
+    edges[np.linspace(hub_edges, len(edges) - 1, hub_edges, dtype=int), 0] = 0
     return edges
 
 

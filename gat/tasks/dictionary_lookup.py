@@ -40,7 +40,7 @@ class Settings(Options):
 
 
 def recipes(task: str) -> dict[str, Settings]:
-    return {"default": Settings(epochs=30, patience=30)}
+    return {"default": Settings(epochs=20, patience=20)}
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
