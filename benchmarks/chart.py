@@ -14,8 +14,8 @@ ROWS = {
     "An epoch on cora": "ours",
     "An epoch on citeseer": "ours",
     "An epoch on pubmed": "ours",
-    "A PPI epoch, gatv2": "fused, jax",
-    "A PPI epoch, gat": "fused, jax",
+    "{steps} PPI training steps, gatv2": "fused, jax",
+    "{steps} PPI training steps, gat": "fused, jax",
     "GATv2 attention alone, 4 × 256": "fused, jax",
     "GATv2 attention alone, 8 × 8": "fused, jax",
 }
@@ -23,11 +23,12 @@ NAMES = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed", "gatv2": "G
 UNPRUNED = "ours, --no-prune"
 
 
-def main(out: Path = Path("docs/speed.png")) -> None:
-    """Each bar is the fastest peer's time over ours, within one run."""
+def main(out: Path = Path("docs/speed.png"), steps: int = 10) -> None:
+    """Each bar is the fastest peer's time over ours, within one run. `steps` is as given to `benchmarks.ppi`."""
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes, labels = figure.subplots(), []
-    for row, (title, ours) in enumerate(ROWS.items()):
+    for row, (template, ours) in enumerate(ROWS.items()):
+        title = template.format(steps=steps)
         if not record_path(title).is_file():
             raise SystemExit(f"error: there is no result for {title!r}. Run benchmarks.citation and benchmarks.ppi.")
         seconds = json.loads(record_path(title).read_bytes())["seconds"]
@@ -45,7 +46,7 @@ def main(out: Path = Path("docs/speed.png")) -> None:
     axes.legend([pruned], ["gained by skipping nodes that cannot affect the loss"], loc="lower right", frameon=False)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlabel="times as fast as the fastest of PyG, compiled PyG and DGL", xlim=(0, 1.5 * axes.get_xlim()[1]))
+    axes.set(xlabel="times as fast as the fastest peer, which is named", xlim=(0, 1.5 * axes.get_xlim()[1]))
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figures.save(figure, out)

@@ -54,7 +54,14 @@ def main(
         ours, *peers = contenders("ppi_epoch", "cpu", attention=kind, data=data, steps=steps)
         half = ours._replace(label="fused, bfloat16", arguments=ours.arguments | {"precision": "mixed_bfloat16"})
         products = Contender("its matrix products alone", "ours:ppi_products", {"data": data, "steps": steps})
-        compare(f"A PPI epoch, {kind}", [ours, products, half, *peers], "cpu", seconds=1, rounds=3, together=False)
+        compare(
+            f"{steps} PPI training steps, {kind}",
+            [ours, products, half, *peers],
+            "cpu",
+            seconds=1,
+            rounds=3,
+            together=False,
+        )
 
 
 if __name__ == "__main__":

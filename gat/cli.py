@@ -37,7 +37,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
-        print("\nInterrupted. A run that saves to a folder continues with --resume.", file=sys.stderr)
+        cure = "A run that saves to a folder continues with --resume." if task in TASKS else "Run it again to continue."
+        print(f"\nInterrupted. {cure}", file=sys.stderr)
         sys.exit(130)
 
 

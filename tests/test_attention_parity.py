@@ -98,7 +98,9 @@ def test_one_seed_drops_the_same_edges_in_both_implementations_and_both_passes(a
 
 
 @both_attentions
-def test_a_head_in_strips_takes_every_option(attention):
+def test_a_head_in_strips_takes_every_option_across_threads(attention, monkeypatch):
+    monkeypatch.setattr("gat.kernels.cpu.runtime.MIN_SHARED_WORK", 1024)
+    monkeypatch.setattr("gat.kernels.cpu.runtime.MIN_CHUNK_WORK", 1024)
     if bridges.active().device() != "cpu":
         pytest.skip("the GPU kernels take no edge features")
     inputs = {"x": normal(NODES, FEATURES)} | {name: EXTRAS[name] for name in EXTRAS if name != "receiver_features"}

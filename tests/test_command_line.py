@@ -3,6 +3,7 @@
 import csv
 import datetime
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -99,13 +100,15 @@ def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(ga
     data = planetoid.load_planetoid("cora", cora[2])
     command = ["search", *map(str, cora), "--minutes", "0", "--epochs", "2", "--out", str(tmp_path / "search")]
     with monkeypatch.context() as patch:
-        spoilt = data._replace(test=np.full(len(data.test), np.nan))  # any loss over these nodes would be NaN
+        # Any loss over the test nodes would be NaN.
+        spoilt = data._replace(test=np.full(len(data.test), np.nan))
         patch.setattr(citation, "load_planetoid", lambda *_: spoilt)
+        patch.setattr(search, "DivergedError", ZeroDivisionError)
         patch.setattr(keras.Model, "evaluate", None)
         cli.main(command)
     found = json.loads((tmp_path / "search" / "best.json").read_bytes())
     assert found["trials"] == 1
-    assert found["settings"].items() <= gat(*found["command"].split()[1:], *cora[1:])["settings"].items()
+    assert found["settings"].items() <= gat(*shlex.split(found["command"])[1:])["settings"].items()
 
     monkeypatch.setattr(search, "validation_accuracy", None)  # all that it needs is on disk
     cli.main(command)
@@ -126,10 +129,14 @@ def test_the_search_prefers_the_finalist_that_holds_up_over_other_seeds(tmp_path
         return settings.learning_rate
 
     monkeypatch.setattr(search, "validation_accuracy", accuracy)
-    cli.main(["search", "cora", "--minutes", "10", "--out", str(tmp_path)])
-    found = json.loads((tmp_path / "best.json").read_bytes())
+    cli.main(["search", "cora", "--minutes", "10", "--out", str(out := tmp_path / "a?b %20")])
+    found = json.loads((out / "best.json").read_bytes())
     assert found["trials"] == len(rates) == 8
     assert found["settings"]["learning_rate"] == sorted(rates)[-search.FINALISTS] < max(rates)
+
+    (out / "trials.db").write_bytes(b"not a database" * 100)
+    with pytest.raises(SystemExit, match=r"trials\.db is damaged"):
+        cli.main(["search", "cora", "--out", str(out)])
 
 
 @pytest.mark.parametrize(("attention", "least", "most"), [("gatv2", 1.0, 1.0), ("gat", 0.0, 0.75)])

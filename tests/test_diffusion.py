@@ -33,7 +33,7 @@ def adjacency(weights):
 
 
 @pytest.mark.parametrize("fused", [True, False])
-@pytest.mark.parametrize("graph", [EDGES, Graph.from_edges(EDGES, NODES)], ids=["edges", "graph"])
+@pytest.mark.parametrize("graph", [EDGES.astype("int64"), Graph.from_edges(EDGES, NODES)], ids=["edges", "graph"])
 def test_a_weighted_sum_and_its_gradients(fused, graph):
     values, weights, upstream = normal(NODES, 1, 5), normal(len(EDGES)), normal(NODES, 1, 5, seed=1)
 
@@ -41,9 +41,7 @@ def test_a_weighted_sum_and_its_gradients(fused, graph):
         out = weighted_sum(tensors["values"], tensors["weights"], tensor_graph, fused)
         return ops.sum(ops.multiply(out, upstream)), [out]
 
-    tensor_graph = tree.map_structure(
-        ops.convert_to_tensor, graph if isinstance(graph, Graph) else graph.astype("int32")
-    )
+    tensor_graph = tree.map_structure(ops.convert_to_tensor, graph)
     (out,), gradients = value_and_gradients(function, {"values": values, "weights": weights})
     assert_close(out[:, 0], adjacency(weights) @ values[:, 0])
     assert_close(gradients["values"][:, 0], adjacency(weights).T @ upstream[:, 0])
@@ -89,6 +87,13 @@ def test_unlabelled_nodes_move_the_weights_only_through_consistency():
             ]
         )
     assert moved == [[False, False], [True, True]]
+
+
+def test_mixed_precision_trains_and_is_close_to_full():
+    mixed = built(dtype="mixed_bfloat16")
+    assert_close(mixed((X, EDGES)), built()((X, EDGES)), tolerance=0.05)
+    mixed.compile("sgd", "mse")
+    assert np.isfinite(mixed.fit((X, EDGES), normal(NODES, 3), verbose=0).history["loss"]).all()
 
 
 @pytest.mark.parametrize("option", [{"hops": 0}, {"temperature": 0}, {"consistency": -1}, {"node_dropout": 1}])

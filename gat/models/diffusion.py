@@ -11,7 +11,7 @@ from gat.layers import MultiHeadGraphAttention
 from gat.layers.inputs import dense, width
 from gat.models.base import GraphModel
 from gat.ops import dropout
-from gat.ops.choice import for_saving
+from gat.ops.choice import choose, for_saving
 from gat.ops.projection import project
 from gat.ops.sums import weighted_sum
 from gat.sparse import SparseFeatures
@@ -133,7 +133,7 @@ class GraphAttentionNetworkDiffusion(GraphModel):
 
     def _logits(self, x: Tensor, graph: Graph | Tensor, training: bool | None) -> Tensor:
         drop_x, drop_nodes, drop_hidden = dropout.draw(self.seed_generator, self.rates, training)
-        fused = self.scorer.choose_implementation() == "fused"
+        fused = choose(self.scorer.implementation, dtype=self.compute_dtype, width=self.units) == "fused"
         x = x if isinstance(x, SparseFeatures) else dense(x, self.compute_dtype)
         z = project(x, ops.cast(self.kernel, self.compute_dtype), 1, drop_x, False, fused)  # (N, 1, units)
 

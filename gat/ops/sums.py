@@ -18,6 +18,7 @@ def weighted_sum(
     dtype, senders = values.dtype, ops.shape(values)[0]
     exact = "float64" if "float64" in str(dtype) else "float32"
     values, weights = ops.cast(values, exact), ops.cast(weights, exact)
+    graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
 
     if fused and bridges.active().device() == "cpu":
         inputs = kernel_indices(graph) if isinstance(graph, Graph) else operations.index_edges(graph, senders, senders)

@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import random
+import shlex
+import sqlite3
 import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,7 +19,7 @@ from gat.tasks import citation, citation_best
 from gat.training import folder, loop
 from gat.training.options import flag
 from gat.training.report import say
-from gat.training.stopping import EarlyStopping
+from gat.training.stopping import DivergedError, EarlyStopping
 
 Score = Callable[[dict[str, Any], int], float]  # of some settings and a seed
 
@@ -61,6 +63,7 @@ def main(
         accuracy, chosen = max(_final(study, trials, score), key=lambda finalist: finalist[0])
         flags = " ".join(f"{flag(name)} {value}" for name, value in chosen.items())
         command = f"gat {dataset} --recipe best --epochs {epochs} --patience {epochs} {flags}"
+        command += f" --data {shlex.quote(str(data))}" if data else ""
         record = {"format": FORMAT, "trials": len(trials), "validation_accuracy": accuracy, "settings": chosen}
         write_text(out / "best.json", json.dumps(record | {"command": command}, indent=2) + "\n")
     say(f"The best of {len(trials)} trials scores {100 * accuracy:.2f} on validation. To train it:\n{command}")
@@ -68,8 +71,14 @@ def main(
 
 
 def _open_study(optuna: Any, out: Path, identity: dict[str, Any], seed: int) -> Any:
-    storage = f"sqlite:///{out / 'trials.db'}"
-    study = optuna.create_study(storage=storage, study_name="search", direction="maximize", load_if_exists=True)
+    from sqlalchemy.exc import DatabaseError
+
+    path = out / "trials.db"
+    try:
+        storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: sqlite3.connect(path)})
+        study = optuna.create_study(storage=storage, study_name="search", direction="maximize", load_if_exists=True)
+    except DatabaseError:
+        raise InputError(f"{path} is damaged or is not ours. Name a new folder with --out.") from None
     if study.user_attrs.get("identity", identity) != identity:
         raise InputError(f"{out} holds another search: {study.user_attrs['identity']}. Name a new folder with --out.")
     study.set_user_attr("identity", identity)
@@ -137,5 +146,8 @@ def validation_accuracy(dataset: str, settings: citation_best.Settings, seed: in
     model = experiment.new_model()
     experiment.compile(model)
     log = EarlyStopping(experiment.watch, settings.epochs)
-    loop.fit(model, experiment.train, experiment.validation, range(settings.epochs), [log])
+    try:
+        loop.fit(model, experiment.train, experiment.validation, range(settings.epochs), [log])
+    except DivergedError:
+        return 0.0
     return statistics.fmean(epoch["val_accuracy"] for epoch in log.history[-settings.epochs // 4 :])

@@ -13,6 +13,10 @@ from gat.errors import InputError
 LOWER_IS_BETTER = ("loss", "cross_entropy", "mase")
 
 
+class DivergedError(InputError):
+    """A score is no longer finite."""
+
+
 class EarlyStopping(keras.callbacks.Callback):
     """The GAT paper's rule, for any number of scores.
 
@@ -50,7 +54,7 @@ class EarlyStopping(keras.callbacks.Callback):
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         scores = {name: float(value) for name, value in logs.items()}
         if not all(map(math.isfinite, scores.values())):
-            raise InputError(
+            raise DivergedError(
                 f"The loss became NaN or infinite in epoch {epoch + 1}, so training stopped; nothing from that "
                 "epoch was saved. Start a new run with a lower --learning-rate."
             )

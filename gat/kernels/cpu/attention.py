@@ -113,7 +113,8 @@ def forward(
                     _fetch_ahead(keys, incoming, slot, NODE, strip, per_key)
                     hidden = load(queries, node, strip, per_key) + load(keys, sender, strip, per_key)
                     hidden = _add_edge_term(hidden, edge_features, edge_kernel, edge, strip)
-                    products += load(vector, 0, strip, per_key) * (hidden + (slope - ONE) * minimum(hidden, per_key))
+                    activated = maximum(hidden, per_key) + slope * minimum(per_key, hidden)  # cheaper than a selection
+                    products += load(vector, 0, strip, per_key) * activated
                 score = head_sums(products)
                 if score_bias is not None:
                     score += load(score_bias, edge, head, per_head)
