@@ -85,7 +85,9 @@ class Settings(Options):
 
 
 RECIPES = {
-    "cora": Settings(epochs=400, patience=400),
+    "cora": Settings(
+        epochs=1000, patience=1000, units=32, input_dropout=0.6, hidden_dropout=0.6, consistency=1.5, balance=0.0
+    ),
     "citeseer": Settings(epochs=300, patience=300),
     "pubmed": Settings(epochs=200, patience=200),
 }
