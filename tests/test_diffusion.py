@@ -50,14 +50,15 @@ def test_a_weighted_sum_and_its_gradients(fused, graph):
 
 @pytest.mark.parametrize("x", [X, scipy.sparse.csr_array(X)], ids=["dense", "sparse"])
 def test_the_logits_are_a_mean_of_powers_of_the_attention(implementation, x):
-    model = built(implementation=implementation)
+    model = built(implementation=implementation, degree_power=0.5)
     z = X @ host(model.kernel)
     attention = adjacency(host(model.scorer((z, EDGES), return_attention_scores=True)[1]).mean(axis=1))
+    degrees = np.maximum(np.bincount(EDGES[:, 1], minlength=NODES), 1)
+    attention *= np.sqrt(degrees[:, None] / degrees)
     spread = sum(0.8**hop * np.linalg.matrix_power(attention, hop) for hop in range(4)) / (1 + 0.8 + 0.64 + 0.512)
     hidden = np.maximum(spread @ z + host(model.bias), 0)
-    assert_close(
-        model((x, Graph.from_edges(EDGES, NODES))), hidden @ host(model.readout.kernel) + host(model.readout.bias)
-    )
+    for graph in (EDGES, Graph.from_edges(EDGES, NODES)):
+        assert_close(model((x, graph)), hidden @ host(model.readout.kernel) + host(model.readout.bias))
 
 
 def test_consistency_warms_up_acts_only_in_training_and_ignores_padding():

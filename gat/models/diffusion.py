@@ -12,6 +12,7 @@ from gat.layers.inputs import dense, width
 from gat.models.base import GraphModel
 from gat.ops import dropout
 from gat.ops.choice import choose, for_saving
+from gat.ops.edges import degree_ratios
 from gat.ops.projection import project
 from gat.ops.sums import weighted_sum
 from gat.sparse import SparseFeatures
@@ -38,6 +39,8 @@ class GraphAttentionNetworkDiffusion(GraphModel):
         num_heads: Heads that score the edges.
         hops: How far z spreads.
         hop_decay: The weight of each hop relative to the one before; 1 weighs all alike.
+        degree_power: Scales the edge j → i by (degree_i / degree_j) to this power, so that hubs say less. At 0.5,
+            uniform attention becomes a GCN's symmetric normalisation.
         attention: "gat" or "gatv2".
         input_dropout: On x.
         node_dropout: On whole rows of z, after scoring.
@@ -64,6 +67,7 @@ class GraphAttentionNetworkDiffusion(GraphModel):
         num_heads: int = 1,
         hops: int = 8,
         hop_decay: float = 1.0,
+        degree_power: float = 0.0,
         attention: str = "gat",
         input_dropout: float = 0.5,
         node_dropout: float = 0.5,
@@ -81,7 +85,7 @@ class GraphAttentionNetworkDiffusion(GraphModel):
         counts = {"output_dim": output_dim, "units": units, "hops": hops, "warm_up_steps": warm_up_steps}
         rates = {"input_dropout": input_dropout, "node_dropout": node_dropout, "hidden_dropout": hidden_dropout}
         amounts = {"hop_decay": hop_decay, "weight_decay": weight_decay, "attention_decay": attention_decay}
-        amounts |= {"consistency": consistency, "balance": balance}
+        amounts |= {"consistency": consistency, "balance": balance, "degree_power": degree_power}
         for check, group in ((check_count, counts), (check_rate, rates), (check_amount, amounts)):
             for name, value in group.items():
                 check(name, value)
@@ -92,7 +96,7 @@ class GraphAttentionNetworkDiffusion(GraphModel):
 
         self.units, self.hops, self.hop_decay, self.rates = units, hops, hop_decay, tuple(rates.values())
         self.consistency, self.temperature, self.balance = consistency, temperature, balance
-        self.warm_up_steps = warm_up_steps
+        self.degree_power, self.warm_up_steps = degree_power, warm_up_steps
         self.penalty = keras.regularizers.L2(weight_decay / 2)
         self.seed_generator = keras.random.SeedGenerator()
         self.scorer = MultiHeadGraphAttention(
@@ -139,6 +143,8 @@ class GraphAttentionNetworkDiffusion(GraphModel):
 
         _, alpha = self.scorer((z[:, 0], graph), return_attention_scores=True, training=training)
         alpha = sum(ops.unstack(alpha, self.scorer.num_heads, axis=1)) / self.scorer.num_heads  # (E,)
+        if self.degree_power:
+            alpha = alpha * ops.cast(ops.power(degree_ratios(graph, ops.shape(z)[0]), self.degree_power), alpha.dtype)
 
         if drop_nodes:
             z = z * drop_nodes(ops.ones_like(z[:, :, :1]))

@@ -23,6 +23,17 @@ def real_edges(graph: Graph) -> Tensor:
     return ops.arange(ops.shape(graph.edges)[0], dtype="int32") < graph.incoming_starts[-1]
 
 
+def degree_ratios(graph: Graph | Tensor, num_nodes: Tensor) -> Tensor:
+    """(E,): how many edges enter each edge's receiver, over how many enter its sender. No edge counts as one."""
+    senders, receivers, _ = safe_ends(graph, num_nodes, num_nodes)
+    if isinstance(graph, Graph):
+        degrees = graph.incoming_starts[1:] - graph.incoming_starts[:-1]
+    else:
+        degrees = ops.segment_sum(ops.ones_like(receivers), receivers, num_nodes)
+    degrees = ops.maximum(ops.cast(degrees, "float32"), 1.0)
+    return ops.take(degrees, receivers) / ops.take(degrees, senders)
+
+
 def sort_edges(senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int) -> dict[str, Tensor]:
     """`kernel_indices` in `keras.ops`, for raw edges that live on a GPU."""
 

@@ -1,4 +1,4 @@
-"""Our own citation recipe: attention diffusion with consistency training. `gat search` found its settings."""
+"""Our own citation recipe: attention diffusion with consistency training. `gat search` tunes its settings."""
 
 import dataclasses
 from typing import Any, ClassVar, Literal
@@ -30,6 +30,8 @@ class Settings(Options):
     """How far an embedding spreads."""
     hop_decay: float = 1.0
     """The weight of each hop relative to the one before."""
+    degree_power: float = 0.0
+    """How much less a hub's messages count; 0.5 is a GCN's normalisation."""
     input_dropout: float = 0.5
     """On the features."""
     node_dropout: float = 0.5
@@ -60,6 +62,7 @@ class Settings(Options):
             num_heads=self.heads,
             hops=self.hops,
             hop_decay=self.hop_decay,
+            degree_power=self.degree_power,
             attention=self.attention,
             input_dropout=self.input_dropout,
             node_dropout=self.node_dropout,
@@ -86,7 +89,14 @@ class Settings(Options):
 
 RECIPES = {
     "cora": Settings(
-        epochs=1000, patience=1000, units=32, input_dropout=0.6, hidden_dropout=0.6, consistency=1.5, balance=0.0
+        epochs=700,
+        patience=700,
+        units=32,
+        degree_power=0.5,
+        temperature=0.3,
+        balance=0.0,
+        label_smoothing=0.2,
+        learning_rate=0.015,
     ),
     "citeseer": Settings(
         epochs=300,
