@@ -43,8 +43,10 @@ def main(out: Path = Path("docs/speed.png"), steps: int = 10) -> None:
             pruned, ratio = whole, peers[fastest] / seconds[UNPRUNED]
             axes.bar_label(axes.barh(row, ratio, color="#3182bd"), [f"{ratio:.1f}×"], padding=-30, color="white")
         labels.append(" ".join(NAMES.get(word, word) for word in title.split()))
-    axes.legend([pruned], ["gained by skipping nodes that cannot affect the loss"], loc="lower right", frameon=False)
-    axes.axvline(1, color="black", linewidth=0.8)
+    figure.legend(
+        [pruned], ["gained by skipping nodes that cannot affect the loss"], loc="outside upper right", frameon=False
+    )
+    axes.axvline(1, color="black", linewidth=0.8, zorder=0)
     axes.set_yticks(range(len(labels)), labels)
     axes.set(xlabel="times as fast as the fastest peer, which is named", xlim=(0, 1.5 * axes.get_xlim()[1]))
     axes.invert_yaxis()

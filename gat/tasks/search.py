@@ -126,6 +126,7 @@ def suggest(trial: Any, dataset: str) -> dict[str, Any]:
         "units": trial.suggest_categorical("units", [16, 32] if dataset == "pubmed" else [32, 64, 128]),
         "hops": trial.suggest_int("hops", 3, 12),
         "hop_decay": stepped("hop_decay", 0.7, 1.1),
+        "degree_power": trial.suggest_categorical("degree_power", [0.0, 0.5]),
         "input_dropout": stepped("input_dropout", 0.3, 0.8),
         "node_dropout": stepped("node_dropout", 0.1, 0.7),
         "hidden_dropout": stepped("hidden_dropout", 0.2, 0.8),
