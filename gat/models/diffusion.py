@@ -144,7 +144,7 @@ class GraphAttentionNetworkDiffusion(GraphModel):
         _, alpha = self.scorer((z[:, 0], graph), return_attention_scores=True, training=training)
         alpha = sum(ops.unstack(alpha, self.scorer.num_heads, axis=1)) / self.scorer.num_heads  # (E,)
         if self.degree_power:
-            alpha = alpha * ops.cast(ops.power(degree_ratios(graph, ops.shape(z)[0]), self.degree_power), alpha.dtype)
+            alpha = alpha * ops.cast(ops.power(degree_ratios(graph, ops.shape(z)[0]), self.degree_power), z.dtype)
 
         if drop_nodes:
             z = z * drop_nodes(ops.ones_like(z[:, :, :1]))

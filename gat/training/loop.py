@@ -7,14 +7,14 @@ one trains. The results are those of `fit`.
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 
 from gat.batching import WholeGraph
 from gat.errors import interruptible
 
-Data = keras.utils.PyDataset
+Data: TypeAlias = keras.utils.PyDataset
 
 
 def fit(
