@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-import keras
 from keras import ops
 
 from gat.graph import Graph, Tensor, kernel_indices
 from gat.kernels import bridges, operations
 from gat.ops.dropout import Dropout
 from gat.ops.edges import poison, real_edges, safe_ends, sort_edges
+from gat.ops.sums import summing_dtype
 
 
 class Terms(NamedTuple):
@@ -33,8 +33,7 @@ class Terms(NamedTuple):
 def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
     """Messages (receivers, H, U) and attention (E, H), by gathering and scattering."""
     dtype = terms.values.dtype
-    # A sum in half precision stalls at 256 terms.
-    exact = "float64" if keras.backend.standardize_dtype(dtype) == "float64" else "float32"
+    exact = summing_dtype(dtype)
     terms = Terms(*(None if term is None else ops.cast(term, exact) for term in terms))
     count = ops.shape(terms.queries)[0]
     senders, receivers, valid = safe_ends(graph, ops.shape(terms.keys)[0], count)

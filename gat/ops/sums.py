@@ -1,11 +1,19 @@
 """A weighted sum over each node's incoming edges."""
 
+from typing import Any
+
+import keras
 from keras import ops
 
 from gat.graph import Graph, Tensor, kernel_indices
 from gat.kernels import bridges, operations
 from gat.ops.dropout import Dropout
 from gat.ops.edges import poison, real_edges, safe_ends
+
+
+def summing_dtype(dtype: Any) -> str:
+    """float32 or better: a sum in half precision stalls at 256 terms."""
+    return "float64" if keras.backend.standardize_dtype(dtype) == "float64" else "float32"
 
 
 def weighted_sum(
@@ -16,7 +24,7 @@ def weighted_sum(
     Each head has its own dropout mask. The sum is in float32 or better, and is fused only on a CPU.
     """
     dtype, senders = values.dtype, ops.shape(values)[0]
-    exact = "float64" if "float64" in str(dtype) else "float32"
+    exact = summing_dtype(dtype)
     values, weights = ops.cast(values, exact), ops.cast(weights, exact)
     graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
 
