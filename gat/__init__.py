@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 from gat.backend import fall_back_to_jax
 
 if TYPE_CHECKING:
-    from gat import batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers
+    from gat import batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots
     from gat.graph import Graph
+    from gat.graph_data import GraphData
     from gat.sparse import SparseFeatures
 
 __all__ = [
     "Graph",
+    "GraphData",
     "SparseFeatures",
     "batching",
     "datasets",
@@ -22,8 +24,9 @@ __all__ = [
     "metrics",
     "models",
     "optimizers",
+    "plots",
 ]
-_CLASS_MODULES = {"Graph": "graph", "SparseFeatures": "sparse"}
+_CLASS_MODULES = {"Graph": "graph", "GraphData": "graph_data", "SparseFeatures": "sparse"}
 
 fall_back_to_jax()
 

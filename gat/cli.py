@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import gc
 import importlib
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -34,11 +35,12 @@ def main(arguments: list[str] | None = None) -> None:
     task = parser.parse_args(arguments[:1] or ["--help"]).task
     try:
         _run(task, arguments[1:])
+    except BrokenPipeError:  # as in `gat predict … | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
-        cure = "A run that saves to a folder continues with --resume." if task in TASKS else "Run it again to continue."
-        print(f"\nInterrupted. {cure}", file=sys.stderr)
+        print(f"\nInterrupted. {COMMANDS[task].after_interrupt}", file=sys.stderr)
         sys.exit(130)
 
 
@@ -60,7 +62,7 @@ def _run(task: str, arguments: list[str]) -> None:
 
     parse = functools.partial(tyro.cli, args=arguments, prog=f"gat {task}", description=COMMANDS[task].summary)
     if task in TOOLS:
-        parse(module.main)
+        module.run(parse)
     else:
         defaults = _defaults(task, module.recipes(task), early)
         conduct(task, parse(type(defaults), default=defaults), functools.partial(module.prepare, task))
@@ -68,7 +70,7 @@ def _run(task: str, arguments: list[str]) -> None:
 
 def _early_flags(task: str, arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(f"gat {task}", usage="%(prog)s [flags]", add_help=False, allow_abbrev=False)
-    for name in ("backend", "out", *RECIPE_FLAGS):
+    for name in ("backend", "out", "source", *RECIPE_FLAGS):
         parser.add_argument(f"--{name}")
     parser.add_argument("--resume", "--evaluate", dest="existing", action="store_true")
     return parser.parse_known_args(arguments)[0]
@@ -78,6 +80,7 @@ def _defaults(task: str, recipes: dict[str, Any], early: argparse.Namespace) -> 
     """The named recipe, overlaid with the settings of the run that is being continued."""
     saved = early.existing and folder.saved_settings(Path(early.out) if early.out else folder.latest(task), task)
     chosen = next(filter(None, map((saved or vars(early)).get, RECIPE_FLAGS)), "")
+    chosen = chosen or ("ppi" if early.source == "dgl" else "")  # DGL has no generated graphs
     defaults = recipes.get(chosen) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
     if not saved:
         return defaults

@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from gat.errors import InputError
+
 
 @contextlib.contextmanager
 def atomic(path: Path) -> Iterator[Path]:
@@ -18,6 +20,11 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_not_an_input(output: Path | None, *inputs: Path | None) -> None:
+    if output and output.resolve() in [path.resolve() for path in inputs if path]:
+        raise InputError(f"{output} is an input, which would be lost. Name another file to write.")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -143,7 +143,10 @@ def _missing_loops(edges: np.ndarray, num_nodes: int) -> np.ndarray:
 
 def _group(edges: np.ndarray, end: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """(other end, edge number) pairs grouped by one end, and where each group starts."""
-    order = np.argsort(edges[:, end], kind="stable").astype(np.int32)
+    keys = edges[:, end].astype(np.int64) << 32
+    keys |= np.arange(len(edges), dtype=np.int32)
+    keys.sort()  # several times faster than a stable `argsort`
+    order = keys.astype(np.int32)
     starts = np.zeros(count + 1, np.int32)
     np.cumsum(np.bincount(edges[:, end], minlength=count), out=starts[1:])
     return np.stack([edges[order, 1 - end], order], axis=1), starts

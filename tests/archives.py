@@ -13,15 +13,16 @@ import scipy.sparse
 from tests.helpers import normal, random_edges
 
 
-def write_ppi(path, leave_out=None):
-    """Six training graphs and two of each other kind. A label is the sign of a feature, so it can be learned."""
+def write_ppi(path, leave_out=None, training_graphs=6):
+    """Two graphs each to validate and test on. A label is the sign of a feature, so it can be learned."""
     with zipfile.ZipFile(path, "w") as archive:
-        for split, sizes in (("train", [12] * 6), ("valid", [9, 11]), ("test", [8, 12])):
+        first = 1
+        for split, sizes in (("train", [12] * training_graphs), ("valid", [9, 11]), ("test", [8, 12])):
             x, starts = normal(sum(sizes), 5), np.cumsum([0, *sizes])
             edges = np.concatenate([random_edges(size, 20) + start for size, start in zip(sizes, starts, strict=False)])
             links = [{"source": a, "target": b} for a, b in edges.tolist()]
-            files = {f"{split}_graph.json": json.dumps({"links": links})}
-            owners = np.repeat(np.arange(len(sizes)) + 1, sizes)
+            files = {f"{split}_graph.json": json.dumps({"nodes": [{"id": i} for i in range(len(x))], "links": links})}
+            owners, first = np.repeat(np.arange(len(sizes)) + first, sizes), first + len(sizes)
             for name, array in (("feats", x), ("labels", (x[:, :3] > 0).astype(int)), ("graph_id", owners)):
                 np.save(stream := io.BytesIO(), array)
                 files[f"{split}_{name}.npy"] = stream.getvalue()
@@ -30,8 +31,8 @@ def write_ppi(path, leave_out=None):
     return path
 
 
-def write_planetoid(folder):
-    """A "cora" of 520 nodes, each with its number as a feature. Like CiteSeer, it has an unsorted test index
+def write_planetoid(folder, dataset="cora"):
+    """A graph of 520 nodes, each with its number as a feature. Like CiteSeer, it has an unsorted test index
     with a gap, at node 515. Returns the checksums."""
     known, test = np.arange(512), np.array([519, 512, 517, 513, 518, 514, 516])
 
@@ -39,10 +40,10 @@ def write_planetoid(folder):
         return scipy.sparse.csr_matrix(np.stack([nodes + 1, nodes % 3 == 0], axis=1).astype("float32"))
 
     graph = collections.defaultdict(list, {node: [(node + 1) % 520] * 2 + [node] for node in range(520)})
-    parts = {"allx": features(known), "tx": features(test), "graph": graph}
+    parts = {"allx": features(known), "x": features(known[:9]), "tx": features(test), "graph": graph}
     parts |= {name: np.eye(3)[nodes % 3] for name, nodes in (("ally", known), ("ty", test), ("y", known[:9]))}
-    files = {f"ind.cora.{name}": _python2_pickle(part) for name, part in parts.items()}
-    files["ind.cora.test.index"] = "".join(f"{node}\n" for node in test).encode()
+    files = {f"ind.{dataset}.{name}": _python2_pickle(part) for name, part in parts.items()}
+    files[f"ind.{dataset}.test.index"] = "".join(f"{node}\n" for node in test).encode()
     folder.mkdir(parents=True)
     for name, content in files.items():
         (folder / name).write_bytes(content)
@@ -51,4 +52,5 @@ def write_planetoid(folder):
 
 def _python2_pickle(value):
     content = pickle.dumps(value, protocol=3)  # the last that names each class in plain lines
+    content = b"\x80\x02" + content[2:]  # Python maps old names only under an old protocol
     return content.replace(b"scipy.sparse._csr\n", b"scipy.sparse.csr\n").replace(b"builtins\n", b"__builtin__\n")

@@ -7,30 +7,31 @@ from pathlib import Path
 import pytest
 
 import gat
-from tests.helpers import python
+from tests.helpers import BACKEND, python
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = {
     "batching": "GraphBatches WholeGraph",
-    "datasets": "CitationGraph LabelledGraph load_planetoid load_ppi",
+    "datasets": "CitationGraph LabelledGraph load_planetoid load_ppi load_tables",
     "encodings": "laplacian random_walk walk_counts",
-    "interop": "from_pyg_layer",
-    "layers": "MultiHeadGraphAttention",
+    "interop": "from_dgl from_networkx from_pyg from_pyg_layer from_scipy to_dgl to_networkx to_pyg to_scipy",
+    "layers": "AttentionPooling FixedGraph MaxPooling MeanPooling MultiHeadGraphAttention SumPooling",
     "losses": "MeanAbsoluteScaledError",
     "metrics": "MeanAbsoluteScaledError MicroF1",
     "models": "GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive "
     "GraphAttentionNetworkTransductive2 GraphModel",
     "optimizers": "Adan",
+    "plots": "Trace attention_entropy embeddings entropy neighbourhood strongest_edges trace",
 }
 EXAMPLES = {
-    page.name: "\n".join(blocks)
+    page.name: blocks
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
 
 
 def test_the_public_names():
-    assert set(gat.__all__) == {"Graph", "SparseFeatures", *PUBLIC}
+    assert set(gat.__all__) == {"Graph", "GraphData", "SparseFeatures", *PUBLIC}
     assert {name: " ".join(sorted(getattr(gat, name).__all__)) for name in PUBLIC} == PUBLIC
 
 
@@ -79,4 +80,10 @@ def test_without_tensorflow_jax_is_taken_unless_the_user_chose(tmp_path, variabl
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec(EXAMPLES[page], {"__name__": "example"})
+    namespace = {"__name__": "example"}
+    for block in EXAMPLES[page]:
+        if block.startswith("# Needs TensorFlow"):
+            pytest.importorskip("tensorflow", reason="the last example exports a SavedModel")
+            if BACKEND == "torch":
+                continue
+        exec(block, namespace)

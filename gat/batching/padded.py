@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse
 
 from gat.batching.whole import node_weights, on_device
-from gat.errors import InputError, check_count
+from gat.errors import InputError, check_choice, check_count
 from gat.graph import Graph, to_host
 from gat.layers.inputs import check_rows, standardize
 from gat.sparse import SparseFeatures
@@ -19,7 +19,7 @@ Size = tuple[int, int]  # nodes, edges
 
 
 class GraphBatches(keras.utils.PyDataset):
-    """Batches of graphs of different sizes, with a label for each node.
+    """Batches of graphs of different sizes, with a label for each node or for each graph.
 
     A batch is the disjoint union of its graphs, padded to one of at most `max_shapes` sizes so that
     the training step compiles no more often than that. Padded nodes have a sample weight of 0, and
@@ -29,10 +29,11 @@ class GraphBatches(keras.utils.PyDataset):
     Args:
         graphs: For each graph, the model's inputs: `(x, graph)` or `(x, edges)`, and any further
             per-node arrays, such as positions, after those.
-        labels: For each graph, a row per node.
+        labels: For each graph, a row per node; with `level="graph"`, one label.
         batch_size: Graphs in a batch.
         shuffle: Draw another order for each epoch.
-        sample_weights: For each graph, (N,) weights or a mask.
+        sample_weights: For each graph, (N,) weights or a mask; with `level="graph"`, one weight.
+        level: "node", or "graph" for a model that ends in pooling. Its `predict` then returns one array.
         max_shapes: The most sizes to pad to.
         seed: The order in an epoch is a function of this and of the epoch's number.
 
@@ -51,22 +52,24 @@ class GraphBatches(keras.utils.PyDataset):
         sample_weights: Sequence[Any] | None = None,
         max_shapes: int = 4,
         seed: int = 0,
+        level: str = "node",
     ) -> None:
         super().__init__()
         check_count("batch_size", batch_size)
         check_count("max_shapes", max_shapes)
+        check_choice("level", level, ("node", "graph"))
         if len(graphs) == 0:
             raise InputError("There are no graphs to batch.")
         for name, given in (("labels", labels), ("sample_weights", sample_weights)):
             if given is not None and len(given) != len(graphs):
                 raise InputError(f"`{name}` must have an entry for each of the {len(graphs)} graphs; got {len(given)}.")
-        self.batch_size, self.shuffle, self.seed = batch_size, shuffle, seed
+        self.batch_size, self.shuffle, self.seed, self.level = batch_size, shuffle, seed, level
         self._num_inputs = len(graphs[0]) - 1
         self._graphs, self._columns = [], []
         for number, inputs in enumerate(graphs):
             try:
                 graph, columns = _arrays(
-                    inputs, *(None if each is None else each[number] for each in (labels, sample_weights))
+                    inputs, level, *(None if each is None else each[number] for each in (labels, sample_weights))
                 )
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
@@ -96,9 +99,10 @@ class GraphBatches(keras.utils.PyDataset):
         self.set_epoch(self._epoch + 1)
 
     def in_order(self) -> list[tuple[Any, np.ndarray]]:
-        """Each unshuffled batch's inputs, with the node counts of its graphs."""
+        """Each unshuffled batch's inputs, with the number of rows that each of its graphs has in the output."""
         groups = self._grouped(np.arange(len(self._sizes)))
-        return [(self._batch(group)[0], self._sizes[list(group), 0]) for group in groups]
+        rows = self._sizes[:, 0] if self.level == "node" else np.ones(len(self._sizes), int)
+        return [(self._batch(group)[0], rows[list(group)]) for group in groups]
 
     def _order(self, epoch: int) -> np.ndarray:
         count = len(self._sizes)
@@ -127,8 +131,10 @@ class GraphBatches(keras.utils.PyDataset):
         nodes, edges = self._sizes[list(group)].sum(axis=0)
         shape = next(shape for shape in self._shapes if shape[0] >= nodes and shape[1] >= edges)
         graph = _padded_union([self._graphs[i] for i in group], shape, self.batch_size)
+        label_rows = shape[0] if self.level == "node" else self.batch_size
         columns = [
-            _pad(np.concatenate(parts), shape[0]) for parts in zip(*(self._columns[i] for i in group), strict=True)
+            _pad(np.concatenate(parts), shape[0] if number < self._num_inputs else label_rows)
+            for number, parts in enumerate(zip(*(self._columns[i] for i in group), strict=True))
         ]
         inputs = (columns[0], graph, *columns[1 : self._num_inputs])
         batch = on_device((inputs, *columns[self._num_inputs :]))
@@ -137,18 +143,22 @@ class GraphBatches(keras.utils.PyDataset):
         return batch
 
 
-def _arrays(inputs: Any, labels: Any, sample_weight: Any) -> tuple[Graph, list[np.ndarray]]:
-    """One graph on the host, and all its per-node arrays: inputs, then labels and weights."""
+def _arrays(inputs: Any, level: str, labels: Any, sample_weight: Any) -> tuple[Graph, list[np.ndarray]]:
+    """One graph on the host, and all its arrays: inputs, then labels and weights."""
     if isinstance(inputs, Graph) or not isinstance(inputs, tuple | list) or len(inputs) < 2:
         raise InputError("Give each graph as `(x, graph)` or `(x, edges)`.")
     if isinstance(inputs[0], SparseFeatures) or scipy.sparse.issparse(inputs[0]):
         raise InputError("Batches hold dense features. Convert a SciPy matrix with `toarray()`.")
     x, graph = standardize(inputs[:2])
     columns = [to_host(each) for each in (x, *inputs[2:])]
-    if labels is not None:
+    if labels is not None and level == "node":
+        if np.ndim(labels) == 0:
+            raise InputError('Its label is one number. For a label for each graph, pass `level="graph"`.')
         columns += [to_host(labels), node_weights(sample_weight, len(x))]
     for column in columns:
         check_rows("labels or inputs", column, column.ndim, len(x), "node")
+    if labels is not None and level == "graph":
+        columns += [to_host(labels)[None], node_weights(None if sample_weight is None else [sample_weight], 1)]
     return Graph(*map(to_host, graph)) if isinstance(graph, Graph) else Graph.from_edges(graph, len(x)), columns
 
 

@@ -2,5 +2,6 @@
 
 from gat.datasets.planetoid import CitationGraph, load_planetoid
 from gat.datasets.ppi import LabelledGraph, load_ppi
+from gat.tables.dataset import load_tables
 
-__all__ = ["CitationGraph", "LabelledGraph", "load_planetoid", "load_ppi"]
+__all__ = ["CitationGraph", "LabelledGraph", "load_planetoid", "load_ppi", "load_tables"]

@@ -8,6 +8,7 @@ from keras import ops
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
+from gat.layers import recording
 from gat.ops import attention, choice, dropout
 from gat.ops.activation import activate
 from gat.ops.projection import project
@@ -278,11 +279,13 @@ class MultiHeadGraphAttention(keras.layers.Layer):
 
         # Score, normalise and sum.
         if fused:
-            messages, alpha = attention.fused(terms, graph, self.negative_slope, drop_alpha, return_attention_scores)
+            wanted = return_attention_scores or recording.is_on()
+            messages, alpha = attention.fused(terms, graph, self.negative_slope, drop_alpha, wanted)
         else:
             messages, alpha = attention.portable(terms, graph, self.negative_slope, drop_alpha)
 
-        y = self._finish(messages, receiver_features)
+        y = self._finish(messages, receiver_features, fused)
+        recording.note(alpha, y)
         return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
 
     def _project(
@@ -292,7 +295,7 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         z = project(x, ops.cast(kernel, self.compute_dtype), self.num_heads, drop, self.dropout_per_head, fused)
         return z if bias is None else z + ops.cast(bias, self.compute_dtype)
 
-    def _finish(self, messages: Tensor, x: Tensor) -> Tensor:
+    def _finish(self, messages: Tensor, x: Tensor, fused: bool) -> Tensor:
         """Merges (N, H, U) messages, adds the skip connection and the bias, and activates."""
         if self.merge_type == "concat":
             y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
@@ -300,7 +303,7 @@ class MultiHeadGraphAttention(keras.layers.Layer):
             y = sum(ops.unstack(messages, self.num_heads, axis=1)) / self.num_heads  # faster in XLA than `mean`
         if self.residual and isinstance(x, SparseFeatures):
             kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
-            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused=False)[:, 0]
+            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
         elif self.residual:
             x = checks.dense(x, self.compute_dtype)
             if self.residual_kernel is not None:

@@ -45,7 +45,8 @@ def as_features(name: str, x: Any) -> Tensor | SparseFeatures:
         return SparseFeatures.from_matrix(x)
     x = as_array(x)
     if len(x.shape) != 2:
-        raise InputError(f"`{name}` must have shape (nodes, features); got {tuple(x.shape)}.")
+        cure = " For many signals on one graph, wrap the layer in `gat.layers.FixedGraph`." * (len(x.shape) == 3)
+        raise InputError(f"`{name}` must have shape (nodes, features); got {tuple(x.shape)}.{cure}")
     return x
 
 

@@ -1,6 +1,7 @@
 """Keras models for graphs. Importing this module registers every class that a saved model can hold."""
 
 from gat import layers, losses, metrics, optimizers  # noqa: F401
+from gat.models import tabular  # noqa: F401
 from gat.models.base import GraphModel
 from gat.models.diffusion import GraphAttentionNetworkDiffusion
 from gat.models.inductive import GraphAttentionNetworkInductive

@@ -12,20 +12,21 @@ from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MeanAbsoluteScaledError as ScaledErrorMetric
-from gat.ops import members
+from gat.ops import choice, members
 from gat.sparse import SparseFeatures
 
 
 class GraphModel(keras.Model):
-    """A base class for models that map `(x, graph, …)` to a row per node.
+    """A base class for models that map `(x, graph, …)` to a row per node, or after pooling to a row per graph.
 
-    It differs from `keras.Model` in four ways.
+    It differs from `keras.Model` in five ways.
 
     - Arrays given to `fit`, `evaluate` or `predict` are one graph, and are never sliced.
     - A node with a sample weight of 0, masked or padding, has no effect on any loss or metric, and
       its label may be anything.
-    - `predict` on `GraphBatches` returns a list, with an array for each graph.
+    - `predict` on `GraphBatches` returns a list, with an array for each graph, or at graph level one array.
     - Dropout acts in `fit` even if `call` does not declare `training`.
+    - `export` takes the portable path, and leaves the numbers of nodes and edges open.
     """
 
     def __init__(self, **kwargs: Any) -> None:
@@ -94,12 +95,35 @@ class GraphModel(keras.Model):
     @interruptible()
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         if isinstance(x, GraphBatches):
-            return [
-                rows
-                for inputs, counts in x.in_order()
-                for rows in np.split(self.predict_on_batch(inputs), np.cumsum(counts))[:-1]
-            ]
+            parts = []
+            for inputs, counts in x.in_order():
+                outputs = self.predict_on_batch(inputs)
+                if len(outputs) != (inputs[0].shape[0] if x.level == "node" else x.batch_size):
+                    raise InputError(f"The model does not give a row for each {x.level}. Set the batches' `level`.")
+                parts += np.split(outputs, np.cumsum(counts))[:-1]
+            return parts if x.level == "node" else np.concatenate(parts)
         return super().predict(WholeGraph(x) if _is_one_graph(x) else x, *args, **kwargs)
+
+    def export(
+        self,
+        filepath: Any,
+        format: str = "tf_saved_model",
+        verbose: Any = None,
+        input_signature: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """`keras.Model.export`, for inputs `(x, edges, …)` of any size unless `input_signature` says otherwise."""
+        if input_signature is None and self._rows:
+            x, *others = (
+                keras.InputSpec(dtype, (None, *shape), name=f"input_{number + 1}" if number else "x")
+                for number, (shape, dtype) in enumerate(self._rows)
+            )
+            input_signature = [(x, keras.InputSpec("int32", (None, 2), name="edges"), *others)]
+            if keras.backend.backend() == "jax" and format == "tf_saved_model":
+                sizes = [("(nodes, ...)", "(edges, ...)", *["(nodes, ...)"] * len(others))]
+                kwargs["jax2tf_kwargs"] = {"polymorphic_shapes": sizes} | kwargs.get("jax2tf_kwargs", {})
+        with choice.only_portable():
+            super().export(filepath, format, verbose, input_signature, **kwargs)
 
     def train_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return super().train_on_batch(_checked(x), *args, **kwargs)
@@ -115,6 +139,11 @@ class GraphModel(keras.Model):
     ) -> Tensor:
         if isinstance(y_pred, tuple | list | dict):
             raise InputError("A `GraphModel` trains on one output, with a row per node. Concatenate the outputs.")
+        if hasattr(y, "shape") and None not in (y.shape[0], y_pred.shape[0]) and y.shape[0] != y_pred.shape[0]:
+            raise InputError(
+                f"The model gives {y_pred.shape[0]} rows for {y.shape[0]} labels. A label for each graph needs a "
+                'pooling layer, and `GraphBatches(..., level="graph")`.'
+            )
         rows = counted = ops.cast(ops.shape(y_pred)[0], "float32")
         if sample_weight is not None:
             y, sample_weight = _clear_masked(y, sample_weight), ops.cast(sample_weight, "float32")

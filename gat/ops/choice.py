@@ -1,6 +1,9 @@
 """Choosing between the fused and the portable implementation."""
 
+import contextlib
+import contextvars
 import importlib.util
+from collections.abc import Iterator
 
 from gat.errors import InputError
 from gat.kernels import bridges
@@ -8,10 +11,22 @@ from gat.kernels import bridges
 IMPLEMENTATIONS = ("auto", "fused", "portable")
 MAX_FUSED_WIDTH = 1024  # units in a head: beyond this a tile takes too long to compile
 
+_exporting = contextvars.ContextVar("exporting", default=False)
+
+
+@contextlib.contextmanager
+def only_portable() -> Iterator[None]:
+    """For exporting: the fused kernels are called from Python, which a served model does not have."""
+    token = _exporting.set(True)
+    try:
+        yield
+    finally:
+        _exporting.reset(token)
+
 
 def choose(implementation: str, *, dtype: str, width: int, edge_features: bool = False) -> str:
     """ "fused" or "portable". Raises if "fused" was asked for and cannot run."""
-    if implementation == "portable":
+    if implementation == "portable" or _exporting.get():
         return "portable"
     obstacle = _obstacle(dtype, width, edge_features)
     if obstacle and implementation == "fused":

@@ -12,6 +12,7 @@ from keras import ops
 
 from gat.graph import Tensor
 from gat.kernels import hashing
+from gat.sparse import SparseFeatures
 
 
 class Dropout(NamedTuple):
@@ -37,6 +38,12 @@ def draw(
     step_key = _hash(state[1:], _hash(state[:1], state[:1]))
     keys = _hash(ops.arange(len(rates), dtype="int32"), step_key)
     return [Dropout(rate, keys[index : index + 1]) if rate else None for index, rate in enumerate(rates)]
+
+
+def on_features(x: Tensor | SparseFeatures, dropout: Dropout | None) -> Tensor | SparseFeatures:
+    if dropout is None:
+        return x
+    return x._replace(values=dropout(x.values)) if isinstance(x, SparseFeatures) else dropout(x)
 
 
 def _hash(counters: Tensor, key: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from keras import ops
 
 from gat.graph import Tensor
-from gat.ops.dropout import Dropout
+from gat.ops.dropout import Dropout, on_features
 from gat.ops.sums import weighted_sum
 from gat.sparse import SparseFeatures
 
@@ -13,9 +13,8 @@ def project(
 ) -> Tensor:
     """(N, F) features times an (F, heads · units) kernel, as (N, heads, units)."""
     features, units = kernel.shape[0], kernel.shape[1] // heads
-    if dropout and not (per_head and heads > 1):
-        x = x._replace(values=dropout(x.values)) if isinstance(x, SparseFeatures) else dropout(x)
-        dropout = None
+    if not (per_head and heads > 1):
+        x, dropout = on_features(x, dropout), None
     if isinstance(x, SparseFeatures):
         return weighted_sum(ops.reshape(kernel, (features, heads, units)), x.values, x.pattern, fused, dropout)
     if dropout:

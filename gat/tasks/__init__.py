@@ -1,7 +1,8 @@
 """One recipe per experiment. Private: the command line is their interface.
 
 A task's module has `recipes(task)`, its named settings with the default first, and
-`prepare(task, settings)`, which returns the `Experiment`. A tool's module has `main`, whose arguments are its flags.
+`prepare(task, settings)`, which returns the `Experiment`. A tool's module has `run(parse)`,
+where `parse` is `tyro.cli` on the command line.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 class Task(NamedTuple):
     module: str
     summary: str
+    after_interrupt: str = "A run that saves to a folder continues with --resume."
 
 
 TASKS = {
@@ -22,5 +24,10 @@ TASKS = {
     "dictionary-lookup": Task("dictionary_lookup", "The GATv2 paper's task, which `--attention gat` cannot learn."),
 }
 TOOLS = {
-    "search": Task("search", "Tune a citation graph's `best` recipe on its validation nodes."),
+    "train": Task("own_graph.train", "Learn a column of your own node table, with your edge table.", ""),
+    "predict": Task("own_graph.predict", "Print a `gat train` model's predictions, on the same graph or another.", ""),
+    "explain": Task("own_graph.explain", "Draw and list the edges that such a model attends to around a node.", ""),
+    "search": Task(
+        "search", "Tune a citation graph's `best` recipe on its validation nodes.", "Run it again to continue."
+    ),
 }

@@ -8,11 +8,11 @@ import keras
 from gat.kernels import bridges
 from gat.models import GraphAttentionNetworkInductive
 from gat.training import schedules
-from gat.training.options import Options
+from gat.training.options import DatasetOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BlockSettings(Options):
+class BlockSettings(DatasetOptions):
     attention: Literal["gat", "gatv2"] = "gatv2"
     """How an edge is scored."""
     share_weights: bool = True

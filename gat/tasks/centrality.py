@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from gat import losses, metrics
 from gat.batching import GraphBatches
-from gat.datasets import networks, ppi
+from gat.datasets import networks, ppi, through_dgl
 from gat.errors import InputError
 from gat.tasks import centrality_data
 from gat.tasks.blocks import BlockSettings, padded_shapes
@@ -20,7 +20,7 @@ from gat.training.experiment import Experiment
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings(BlockSettings):
     graphs: Literal["generated", "ppi"] = "generated"
-    """The graphs to learn from, each with its own default settings."""
+    """The graphs to learn from, each with its own default settings. With `--source dgl`, PPI's."""
     train_graphs: int = 800
     """How many graphs to generate for training."""
     eigenvectors: int = 20
@@ -40,12 +40,12 @@ def recipes(task: str) -> dict[str, Settings]:
 
 def load_networks(settings: Settings) -> dict[str, list[networks.Network]]:
     if settings.graphs == "ppi":
-        splits = ppi.load_ppi(settings.data)
+        splits = (through_dgl if settings.source == "dgl" else ppi).load_ppi(settings.data)
         return {
             name: [networks.Network(each.edges, len(each.labels)) for each in split] for name, split in splits.items()
         }
-    if settings.data:
-        raise InputError("Generated graphs read no --data. Add --graphs ppi to use that archive.")
+    if settings.data or settings.source == "dgl":
+        raise InputError("Generated graphs read no --data and have no --source. Add --graphs ppi to use that archive.")
     held_out = max(1, settings.train_graphs // 10)
     return {
         "train": networks.generate(settings.train_graphs, 15, 300, seed=0),

@@ -5,7 +5,7 @@ import numpy as np
 import scipy.sparse.linalg
 
 from gat.batching import WholeGraph
-from gat.datasets import load_planetoid
+from gat.datasets import load_planetoid, through_dgl
 from gat.graph import Graph
 from gat.receptive_field import receptive_field
 from gat.tasks import citation_best, citation_paper
@@ -26,7 +26,7 @@ def recipes(task: str) -> dict[str, Settings]:
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
-    data = load_planetoid(task, settings.data)
+    data = (through_dgl.load_planetoid if settings.source == "dgl" else load_planetoid)(task, settings.data)
     lengths = scipy.sparse.linalg.norm(data.features, settings.feature_norm, axis=1)
     features = (scipy.sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ data.features).tocsr()
     graph = Graph.from_edges(data.edges, len(data.labels), self_loops=True)

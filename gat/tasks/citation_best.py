@@ -9,11 +9,11 @@ from keras import ops
 from gat.graph import Tensor
 from gat.models import GraphAttentionNetworkDiffusion
 from gat.training import schedules
-from gat.training.options import Options
+from gat.training.options import DatasetOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Options):
+class Settings(DatasetOptions):
     saves_by_default: ClassVar[bool] = False
     feature_norm: ClassVar[int] = 2
     reach: ClassVar[None] = None  # every node is in the consistency loss

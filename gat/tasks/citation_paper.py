@@ -6,11 +6,11 @@ from typing import ClassVar, Literal
 import keras
 
 from gat.models import GraphAttentionNetworkTransductive
-from gat.training.options import Options
+from gat.training.options import DatasetOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Options):
+class Settings(DatasetOptions):
     saves_by_default: ClassVar[bool] = False
     feature_norm: ClassVar[int] = 1
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 
 from gat.batching import GraphBatches
-from gat.datasets import ppi
+from gat.datasets import ppi, through_dgl
 from gat.errors import InputError
 from gat.graph import Graph
 from gat.metrics import MicroF1
@@ -74,7 +74,7 @@ def paper_model(settings: Settings, output_dim: int) -> keras.Model:
 
 def prepare(task: str, settings: Settings) -> Experiment:
     path = ppi.locate(settings.data)
-    splits = ppi.load_ppi(path)
+    splits = (through_dgl if settings.source == "dgl" else ppi).load_ppi(path)
     num_features, num_labels = splits["train"][0].features.shape[1], splits["train"][0].labels.shape[1]
 
     def batches(split: str, batch_size: int, shuffle: bool = False) -> GraphBatches:

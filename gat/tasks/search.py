@@ -28,6 +28,10 @@ FORMAT = 1
 FINALISTS, FINAL_SEEDS, FINAL_SHARE = 4, 3, 0.2
 
 
+def run(parse: Callable[..., Any]) -> None:
+    parse(main)
+
+
 def main(
     dataset: Annotated[Literal["cora", "citeseer", "pubmed"], tyro.conf.Positional],
     minutes: float = 45,

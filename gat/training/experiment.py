@@ -42,7 +42,9 @@ class Experiment:
 
 def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -> None:
     place = folder.choose(task, options)
-    _check_outputs(options, place)
+    check_outputs(options.json, options.plot)
+    if options.tensorboard and place is None:
+        raise InputError("--tensorboard needs a folder for its log. Name one with --out.")
     keras.config.set_dtype_policy(options.precision)
     experiment = prepare(options)
     if options.evaluate and options.plot and experiment.figure is None:
@@ -130,26 +132,30 @@ def _load_best(model: keras.Model, path: Path) -> None:
         raise InputError(f"{path} is damaged, or was trained on other data. --resume writes it again.") from None
 
 
-def _check_outputs(options: Options, place: Path | None) -> None:
+def check_outputs(text: Path | None, *images: Path | None) -> None:
     """Fails now, rather than after the training."""
-    if options.plot:
-        figures.check_format(options.plot)
-    if options.tensorboard and place is None:
-        raise InputError("--tensorboard needs a folder for its log. Name one with --out.")
-    for path in filter(None, (options.json, options.plot)):
+    for image in filter(None, images):
+        figures.check_format(image)
+    for path in filter(None, (text, *images)):
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file to write.")
         path.parent.mkdir(parents=True, exist_ok=True)
 
 
-def _announce(experiment: Experiment, model: keras.Model) -> dict[str, str]:
+def describe_setup(model: keras.Model) -> dict[str, str]:
     backend, device = keras.backend.backend(), bridges.active().device()
     device = "gpu" if device == "cuda" else device
     layers = [layer for layer in model._flatten_layers() if isinstance(layer, MultiHeadGraphAttention)]
     implementation = " and ".join(sorted({layer.choose_implementation() for layer in layers}))
+    return {"backend": backend, "device": device, "implementation": implementation}
+
+
+def _announce(experiment: Experiment, model: keras.Model) -> dict[str, str]:
+    setup = describe_setup(model)
+    backend, device, implementation = setup.values()
     name = f" ({gpus[0]})" if device == "gpu" and len(set(gpus := hardware.nvidia_gpus())) == 1 else ""
     size = f"{model.count_params():,} weights"
     say(f"{experiment.title}: {size}, {backend} on the {device.upper()}{name}, {implementation} attention")
     if device == "cpu" and (hint := hardware.unused_gpu_hint(backend)):
         say(hint)
-    return {"backend": backend, "device": device, "implementation": implementation}
+    return setup

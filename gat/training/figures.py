@@ -13,7 +13,7 @@ from gat.training.report import TITLES, Run
 
 def check_format(path: Path) -> None:
     if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
-        raise InputError(f"--plot cannot write {path.name}. End the name with .png, .svg or .pdf.")
+        raise InputError(f"{path.name} is no kind of image that can be written. End the name with .png, .svg or .pdf.")
 
 
 def save(figure: Figure, path: Path) -> None:
@@ -21,9 +21,9 @@ def save(figure: Figure, path: Path) -> None:
         figure.savefig(scratch, dpi=130)
 
 
-def learning_curves(title: str, runs: list[Run]) -> Figure:
+def learning_curves(title: str, runs: list[Run], score: str | None = None) -> Figure:
     """The loss and the main score by epoch, a pair of lines for each run."""
-    score = next(iter(runs[0].scores["test"]))
+    score = score or next(iter(runs[0].scores["test"]))
     figure = Figure(figsize=(10, 4), layout="constrained")
     for axes, name in zip(figure.subplots(1, 2), ("loss", score), strict=True):
         for run in runs:
@@ -32,7 +32,7 @@ def learning_curves(title: str, runs: list[Run]) -> Figure:
                 values = [epoch[key] for epoch in run.history]
                 axes.plot(epochs, values, colour, linewidth=1, alpha=len(runs) ** -0.5, marker="." * (len(epochs) < 20))
             axes.axvline(run.best_epoch, color="grey", linestyle=":", alpha=len(runs) ** -0.5)
-        axes.set(xlabel="epoch", ylabel=TITLES.get(name, name).removesuffix(" (%)"))
+        axes.set(xlabel="epoch", ylabel=TITLES.get(name, name.replace("_", " ")).removesuffix(" (%)"))
         for handle in axes.legend(["training", "validation", "weights kept"]).get_lines():
             handle.set_alpha(1)
     figure.suptitle(title)

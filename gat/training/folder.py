@@ -23,7 +23,15 @@ def latest(task: str) -> Path:
     return _numbered(task, max(_numbers(task), default=1))
 
 
-def saved_settings(folder: Path, task: str) -> dict[str, Any] | None:
+def next_free(task: str) -> Path:
+    return _numbered(task, max(_numbers(task), default=0) + 1)
+
+
+def write_manifest(folder: Path, task: str, settings: dict[str, Any], **more: Any) -> None:
+    write_text(folder / MANIFEST, json.dumps({"format": FORMAT, "task": task, "settings": settings, **more}, indent=2))
+
+
+def saved_settings(folder: Path, task: str, cure: str = "Name another folder with --out.") -> dict[str, Any] | None:
     """None if no run was started here."""
     path = folder / MANIFEST
     if not path.is_file():
@@ -32,11 +40,11 @@ def saved_settings(folder: Path, task: str) -> dict[str, Any] | None:
         manifest = json.loads(path.read_bytes())
         version, owner, settings = int(manifest["format"]), manifest["task"], dict(manifest["settings"])
     except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is damaged or is not ours. Restore it, or name another folder with --out.") from None
+        raise InputError(f"{path} is damaged or is not ours. {cure}") from None
     if version > FORMAT:
         raise InputError(f"{folder} was written by a newer release, in format {version}. Upgrade to open it.")
     if owner != task:
-        raise InputError(f"{folder} holds a run of {owner}, not of {task}. Name another folder with --out.")
+        raise InputError(f"{folder} holds a run of {owner}, not of {task}. {cure}")
     return settings
 
 
@@ -44,7 +52,7 @@ def choose(task: str, options: Options) -> Path | None:
     """The folder for this invocation, which is checked but not yet touched. None if nothing is to be saved."""
     if not (options.resume or options.evaluate):
         if options.out is None:
-            return _numbered(task, max(_numbers(task), default=0) + 1) if options.saves_by_default else None
+            return next_free(task) if options.saves_by_default else None
         _refuse_if_used(options.out)
         return options.out
 
@@ -81,7 +89,7 @@ def writing(folder: Path, task: str, options: Options) -> Iterator[None]:
         for abandoned in folder.glob("seed-*/.partial-*"):
             abandoned.unlink()
         settings = {name: value for name, value in options.as_dict().items() if name not in MOMENTARY}
-        write_text(folder / MANIFEST, json.dumps({"format": FORMAT, "task": task, "settings": settings}, indent=2))
+        write_manifest(folder, task, settings)
         yield
 
 

@@ -9,7 +9,7 @@ from gat.errors import InputError
 
 # These may differ when a run is resumed or evaluated, and the first group is not stored with it.
 MOMENTARY = ("out", "json", "plot", "resume", "evaluate", "tensorboard", "backend", "implementation")
-ADJUSTABLE = (*MOMENTARY, "data", "runs", "epochs", "patience", "precision", "checkpoint_seconds")
+ADJUSTABLE = (*MOMENTARY, "data", "source", "runs", "epochs", "patience", "precision", "checkpoint_seconds")
 
 COUNTS = (
     "runs",
@@ -64,24 +64,33 @@ class Options:
     """The least time between checkpoints, which are written at the ends of epochs."""
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            if isinstance(value, int | float):
-                least, limit = (
-                    int(name in COUNTS),
-                    1 if name in RATES else 2**31 if isinstance(value, int) else math.inf,
-                )
-                if not least <= value < limit:
-                    bounds = f"at least {least}" + (f" and less than {limit}" if not value < limit else "")
-                    raise InputError(f"{flag(name)} must be {bounds}; got {value}.")
+        check_ranges(vars(self))
         if self.resume and self.evaluate:
             raise InputError("Give either --resume or --evaluate.")
 
     def as_dict(self) -> dict[str, Any]:
-        return {
-            name: str(value.expanduser().resolve()) if isinstance(value, Path) else value
-            for name, value in vars(self).items()
-        }
+        return plain_values(vars(self))
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DatasetOptions(Options):
+    source: Literal["files", "dgl"] = "files"
+    """Who parses the published files: our own reader, or `dgl.data`."""
 
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def check_ranges(flags: dict[str, Any]) -> None:
+    for name, value in flags.items():
+        if isinstance(value, int | float):
+            least, limit = int(name in COUNTS), 1 if name in RATES else 2**31 if isinstance(value, int) else math.inf
+            if not least <= value < limit:
+                bounds = f"at least {least}" + (f" and less than {limit}" if not value < limit else "")
+                raise InputError(f"{flag(name)} must be {bounds}; got {value}.")
+
+
+def plain_values(flags: dict[str, Any]) -> dict[str, Any]:
+    """For JSON."""
+    return {name: str(each.expanduser().resolve()) if isinstance(each, Path) else each for name, each in flags.items()}

@@ -10,7 +10,13 @@ from rich.table import Table
 Scores = dict[str, float]
 
 PERCENTAGES = ("accuracy", "micro_f1")
-TITLES = {"accuracy": "accuracy (%)", "micro_f1": "micro-F1 (%)", "mase": "MASE", "kendall_tau": "Kendall τ"}
+TITLES = {
+    "accuracy": "accuracy (%)",
+    "micro_f1": "micro-F1 (%)",
+    "mase": "MASE",
+    "kendall_tau": "Kendall τ",
+    "mae": "MAE",
+}
 
 
 @dataclasses.dataclass
@@ -32,31 +38,42 @@ def say(message: str) -> None:
 
 def summary(runs: list[Run], part: str = "test") -> dict[str, Scores]:
     """The mean and the sample standard deviation of each score."""
-    columns = {name: [run.scores[part][name] for run in runs] for name in runs[0].scores[part]}
+    scores = [run.scores[part] for run in runs]
+    columns = {name: [each[name] for each in scores if name in each] for name in scores[0]}
     return {
         "mean": {name: statistics.fmean(values) for name, values in columns.items()},
         "std": {name: statistics.stdev(values) if len(values) > 1 else 0.0 for name, values in columns.items()},
     }
 
 
+def printable(text: str) -> str:
+    """Users' text, less what a terminal would obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def listing(scores: Scores) -> str:
+    return ", ".join(f"{TITLES[name]} {number(name, value)}" for name, value in scores.items())
+
+
 def one_line(run: Run) -> str:
-    scores = ", ".join(f"{TITLES[name]} {_number(name, value)}" for name, value in run.scores["test"].items())
     epochs = f" (best of {len(run.history)} epochs: {run.best_epoch})" if run.history else ""
-    return f"seed {run.seed}: test {scores}{epochs}"
+    return f"seed {run.seed}: test {listing(run.scores['test'])}{epochs}"
 
 
 def print_table(title: str, runs: list[Run], references: dict[str, dict[str, Scores]]) -> None:
     """A row for each scored set, and under it the `references` to that set."""
     names = list(runs[0].scores["test"])
-    table = Table(f"{title}, {len(runs)} run{'s' * (len(runs) > 1)}", *(TITLES[name] for name in names))
+    table = Table(f"{printable(title)}, {len(runs)} run{'s' * (len(runs) > 1)}", *(TITLES[name] for name in names))
     for part in runs[0].scores:
         mean, std = summary(runs, part).values()
-        spread = {name: f" ± {_number(name, std[name])}" if len(runs) > 1 else "" for name in names}
-        table.add_row(part, *(_number(name, mean[name]) + spread[name] for name in names), style="bold")
+        cells = {name: number(name, mean[name]) + f" ± {number(name, std[name])}" * (len(runs) > 1) for name in mean}
+        table.add_row(printable(part), *(cells.get(name, "") for name in names), style="bold")
         for label, scores in references.get(part, {}).items():
-            table.add_row(f"  {label}", *(_number(name, scores[name]) for name in names))
-    Console(markup=False).print(table)
+            table.add_row(f"  {label}", *(number(name, scores[name]) for name in names))
+    Console(markup=False, emoji=False).print(table)
 
 
-def _number(name: str, value: float) -> str:
-    return f"{100 * value:.2f}" if name in PERCENTAGES else f"{value:.3f}"
+def number(name: str, value: float) -> str:
+    if name in PERCENTAGES:
+        return f"{100 * value:.2f}"
+    return f"{value:.3g}" if name == "mae" and value < 0.1 else f"{value:.3f}"

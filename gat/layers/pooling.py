@@ -1,0 +1,98 @@
+"""From a row for each node to a row for each graph."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from gat.errors import InputError
+from gat.graph import Graph, Tensor
+from gat.layers import inputs as checks
+from gat.ops.attention import segment_softmax
+from gat.ops.members import owners
+from gat.ops.sums import summing_dtype
+from gat.sparse import SparseFeatures
+
+
+class _Pooling(keras.layers.Layer):
+    """Takes `(x, graph)`, and gives a row for each graph of a `GraphBatches` batch, or one row for a lone graph.
+
+    Padded nodes count for nothing, and a graph without nodes gives zeros.
+    """
+
+    def __call__(self, inputs: Any, **kwargs: Any) -> Tensor:
+        x, graph = checks.standardize(inputs)
+        if isinstance(x, SparseFeatures):
+            raise InputError("Pooling takes dense features. Put an attention layer before it, or use `toarray()`.")
+        return super().__call__((x, graph), **kwargs)
+
+    def call(self, inputs: tuple[Tensor, Graph | Tensor]) -> Tensor:
+        x, graph = inputs
+        owner, count = owners(graph, ops.shape(x)[0])
+        x = ops.where((owner < count)[:, None], ops.cast(x, summing_dtype(x.dtype)), 0.0)
+        return ops.cast(self.pool(x, owner, count + 1)[:-1], self.compute_dtype)
+
+    def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
+        x, graph = inputs
+        starts = graph.member_starts.shape[0] if isinstance(graph, Graph) else 2
+        return keras.KerasTensor((starts and starts - 1, x.shape[1]), self.compute_dtype)
+
+    def build(self, inputs_shape: Any) -> None:
+        self._width = checks.width(inputs_shape[0])
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        return {"width": self._width} if self.built else None
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        self.build(((None, config["width"]), (None, 2)))
+
+
+def _sizes(x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
+    return ops.segment_sum(ops.ones_like(x[:, :1]), owner, count)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class SumPooling(_Pooling):
+    """The sum of each graph's nodes: `(x, graph)` to (graphs, F).
+
+    >>> keras.ops.convert_to_numpy(SumPooling()(([[1.0], [2.0]], [[0, 1]]))).tolist()
+    [[3.0]]
+    """
+
+    def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
+        return ops.segment_sum(x, owner, count)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class MeanPooling(_Pooling):
+    """The mean of each graph's nodes: `(x, graph)` to (graphs, F)."""
+
+    def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
+        return ops.segment_sum(x, owner, count) / ops.maximum(_sizes(x, owner, count), 1.0)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class MaxPooling(_Pooling):
+    """Each feature's largest value in each graph: `(x, graph)` to (graphs, F)."""
+
+    def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
+        return ops.where(_sizes(x, owner, count) > 0, ops.segment_max(x, owner, count), 0.0)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class AttentionPooling(_Pooling):
+    """Σ_i softmax(a · x_i) x_i over each graph's nodes, with a learned a: `(x, graph)` to (graphs, F).
+
+    It is the soft attention of Li et al. (2016), with a linear gate and a softmax.
+    """
+
+    def build(self, inputs_shape: Any) -> None:
+        super().build(inputs_shape)
+        self.gate = self.add_weight((self._width, 1), "glorot_uniform", autocast=False, name="gate")
+
+    def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
+        shares = segment_softmax(ops.matmul(x, ops.cast(self.gate, x.dtype)), owner, count)
+        return ops.segment_sum(shares * x, owner, count)

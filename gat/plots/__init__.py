@@ -1,0 +1,7 @@
+"""Pictures of what a model attends to. Each returns a Matplotlib `Figure`, which `savefig` writes."""
+
+from gat.plots.attention import Trace, entropy, strongest_edges, trace
+from gat.plots.charts import attention_entropy, embeddings
+from gat.plots.neighbours import neighbourhood
+
+__all__ = ["Trace", "attention_entropy", "embeddings", "entropy", "neighbourhood", "strongest_edges", "trace"]

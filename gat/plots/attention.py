@@ -1,0 +1,113 @@
+"""Reading attention out of a model, and the numbers behind the pictures."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.special
+
+from gat.errors import InputError, check_count
+from gat.graph import Graph, host_edges, to_host
+
+
+class Trace(NamedTuple):
+    """An entry for each call of an attention layer, in order."""
+
+    attention: list[np.ndarray]  # (E, heads)
+    embeddings: list[np.ndarray]  # (N, width): the layer's output
+
+
+def trace(model: Any, inputs: Any, **kwargs: Any) -> Trace:
+    """Calls `model(inputs)`, and returns what the attention layers in it computed. Any Keras model will do."""
+    from keras import ops
+
+    from gat.layers import recording
+
+    with recording.listening() as heard:
+        if not model.built:  # building calls the layers too
+            model(inputs, **kwargs)
+            heard.clear()
+        model(inputs, **kwargs)
+    if not heard:
+        raise InputError("This model called no attention layer of ours, so there is nothing to trace.")
+    columns = zip(*heard, strict=True)
+    return Trace(*([ops.convert_to_numpy(ops.cast(each, "float32")) for each in column] for column in columns))
+
+
+def strongest_edges(
+    graph: Any, attention: Any, node: Any, count: int = 10, *, names: Sequence[Any] | None = None
+) -> list[tuple[Any, Any, float]]:
+    """(sender, receiver, attention) of the edges that enter a node, strongest first.
+
+    Args:
+        graph: The `Graph` or the edges that the model was given.
+        attention: (E,) or (E, heads), or a list of those by layer. Heads and layers are averaged.
+        node: The node's number, or its name if there are `names`.
+        count: The most edges to return.
+        names: Each node's name.
+
+    >>> strongest_edges([[0, 2], [1, 2]], [0.25, 0.75], "c", names="abc")
+    [('b', 'c', 0.75), ('a', 'c', 0.25)]
+    """
+    check_count("count", count)
+    edges, weights = mean_attention(graph, attention)
+    rows = entering(edges, weights, node_number(graph, node, names))[:count]
+    name = int if names is None else names.__getitem__
+    return [(name(edges[row, 0]), name(edges[row, 1]), float(weights[row])) for row in rows]
+
+
+def entropy(graph: Any, attention: Any) -> np.ndarray:
+    """(N, heads): the entropy of each node's attention over that of even attention; NaN under two edges.
+
+    >>> entropy([[0, 1], [1, 1]], [[0.5, 1.0], [0.5, 0.0]])[1].round(6).tolist()
+    [1.0, 0.0]
+    """
+    edges, (weights, *others) = by_layer(graph, attention)
+    if others:
+        raise InputError("`entropy` takes one layer's attention, such as `trace.attention[0]`.")
+    degrees = np.bincount(edges[:, 1], minlength=count_nodes(graph))
+    sums = np.stack([np.bincount(edges[:, 1], head, len(degrees)) for head in scipy.special.entr(weights).T], axis=1)
+    return sums / np.log(np.where(degrees > 1, degrees, np.nan))[:, None]
+
+
+def by_layer(graph: Any, attention: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The edges and each layer's (E, heads) attention, less any padding."""
+    edges = host_edges(graph.edges if isinstance(graph, Graph) else graph)
+    attention = attention.attention if isinstance(attention, Trace) else attention
+    several = isinstance(attention, list | tuple) and len(attention) > 0 and len(getattr(attention[0], "shape", ())) > 0
+    layers = [to_host(each).astype(np.float64) for each in (attention if several else [attention])]
+    for each in layers:
+        if each.ndim not in (1, 2) or len(each) != len(edges):
+            raise InputError(
+                f"`attention` must have a row for each of the {len(edges)} edges; got shape {each.shape}. "
+                "Pass the graph that the model was given, with its self-loops."
+            )
+    real = int(graph.incoming_starts[-1]) if isinstance(graph, Graph) else len(edges)
+    return edges[:real], [each[:real] if each.ndim == 2 else each[:real, None] for each in layers]
+
+
+def mean_attention(graph: Any, attention: Any) -> tuple[np.ndarray, np.ndarray]:
+    edges, layers = by_layer(graph, attention)
+    return edges, np.mean([each.mean(axis=1) for each in layers], axis=0)
+
+
+def entering(edges: np.ndarray, weights: np.ndarray, node: int) -> np.ndarray:
+    rows = np.flatnonzero(edges[:, 1] == node)
+    return rows[np.argsort(-weights[rows], kind="stable")]
+
+
+def count_nodes(graph: Any) -> int:
+    return graph.num_receivers if isinstance(graph, Graph) else int(host_edges(graph).max(initial=-1)) + 1
+
+
+def node_number(graph: Any, node: Any, names: Sequence[Any] | None) -> int:
+    if names is not None:
+        if len(names) < count_nodes(graph):
+            raise InputError(f"`names` must name all {count_nodes(graph)} nodes; got {len(names)}.")
+        if node not in list(names):
+            raise InputError(f"No node is named {node!r}. The names start with {', '.join(map(repr, names[:3]))}.")
+        return list(names).index(node)
+    if not isinstance(node, Integral) or not 0 <= int(node) < count_nodes(graph):
+        raise InputError(f"`node` must be from 0 to {count_nodes(graph) - 1}, or come with `names`; got {node!r}.")
+    return int(node)

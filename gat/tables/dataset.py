@@ -1,0 +1,134 @@
+"""Tables as a graph with features and labels."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from gat.errors import InputError, check_choice
+from gat.graph import Graph
+from gat.graph_data import GraphData
+from gat.tables import features as encoding
+from gat.tables import targets as labelling
+from gat.tables.joining import Joined, Reading, join
+from gat.tables.meaning import Interpreter
+from gat.tables.table import Column, Table, quoted
+
+Names = Sequence[str | int] | str | int
+
+
+class Columns(NamedTuple):
+    """What the node table gives a model."""
+
+    features: list[encoding.Feature]
+    x: Any  # (N, F)
+    targets: list[labelling.Target]
+    labels: np.ndarray  # (N, targets), NaN where there is none
+    notes: list[str]
+
+
+def interpret(
+    joined: Joined, label: Sequence[str], features: Sequence[str] | None, ignore: Sequence[str], label_kind: str
+) -> Columns:
+    nodes = joined.nodes
+    if nodes is None:
+        if label or features or ignore:
+            raise InputError("Labels and features are columns of the node table. Give that too.")
+        return Columns([], np.zeros((len(joined.ids), 0), np.float32), [], np.zeros((len(joined.ids), 0)), [])
+    labelled, ignored = _named(nodes.table, label, "--label"), _named(nodes.table, ignore, "--ignore")
+    chosen = _named(nodes.table, features or (), "--features")
+    for column in (*labelled, *chosen):
+        if column not in joined.node_columns:
+            raise InputError(f"Column {quoted(column.name)} holds the ids. If another does, name it with --id-column.")
+        if column in labelled and column in chosen:
+            raise InputError(f"Column {quoted(column.name)} is the label, so it cannot be among the --features.")
+
+    read = [labelling.read(nodes, column, label_kind) for column in labelled]
+    candidates = joined.node_columns if features is None else chosen
+    used, left_out = encoding.choose(
+        nodes, [c for c in candidates if c not in labelled + ignored], features is not None
+    )
+    labels = np.array([values for _, values, _ in read]).reshape(len(read), len(joined.ids)).T
+    notes = [note for _, _, notes in read for note in notes] + encoding.describe(used) + left_out
+    return Columns(used, encoding.encode(nodes, used)[0], [target for target, _, _ in read], labels, notes)
+
+
+def _named(table: Table, names: Sequence[str], purpose: str) -> list[Column]:
+    parts = [part for name in names for part in ([name] if table.has(name) else name.split(","))]
+    return list(dict.fromkeys(table.column(part, purpose) for part in parts))
+
+
+def load_tables(
+    edges: str | Path,
+    nodes: str | Path | None = None,
+    *,
+    label: Names = (),
+    features: Names | None = None,
+    ignore: Names = (),
+    label_kind: Literal["auto", "classes", "numbers"] = "auto",
+    directed: bool = False,
+    id_column: str | int | None = None,
+    sender_column: str | int | None = None,
+    receiver_column: str | int | None = None,
+    header: bool = True,
+    edge_header: bool = True,
+    drop_unknown: bool = False,
+    missing: Names = (),
+    decimal: Literal[".", ","] | None = None,
+) -> GraphData:
+    """Reads an edge table and perhaps a node table, as `gat train` does. The arguments are its flags.
+
+    Returns:
+        A graph without repeated edges, whose nodes follow the node table and whose `node_names` are the
+        ids. `features` are encoded for a model, and None if no column gives any. `labels` are class
+        numbers with −1 for none, or else floats with NaN; (N,) for one label, (N, labels) for several.
+        `node_data` and `edge_data` hold the columns as floats or text. `graph_data` has the
+        `feature_names`, each label's `classes`, and `notes` on what was read and left out.
+    """
+    check_choice("label_kind", label_kind, ("auto", "classes", "numbers"))
+    check_choice("decimal", decimal or ".", (".", ","))
+    reading = Reading(header=header, edge_header=edge_header, drop_unknown=drop_unknown, decimal=decimal)
+    ends = {"id_column": id_column, "sender_column": sender_column, "receiver_column": receiver_column}
+    named: dict[str, Any] = {name: str(column) for name, column in ends.items() if column is not None}
+    reading = dataclasses.replace(reading, missing=_texts(missing), **named)
+    joined = join(
+        Path(edges).expanduser(), Path(nodes).expanduser() if nodes else None, reading, directed, _texts(label)
+    )
+    columns = interpret(
+        joined, _texts(label), None if features is None else _texts(features), _texts(ignore), label_kind
+    )
+
+    labels = columns.labels
+    if all(target.classes for target in columns.targets):
+        labels = np.nan_to_num(labels, nan=-1).astype(np.int32)
+    links = Interpreter(joined.edge_table, reading.missing, decimal)
+    rows = joined.edge_rows() if joined.edge_columns and len(joined.edges) else []
+    return GraphData(
+        Graph.from_edges(joined.edges, len(joined.ids)),
+        columns.x if columns.features else None,
+        labels[:, 0] if labels.shape[1] == 1 else labels if labels.size else None,
+        node_names=joined.ids.to_pylist(),
+        node_data={column.name: _array(joined.nodes, column) for column in joined.node_columns if joined.nodes},
+        edge_data={column.name: _array(links, column)[rows] for column in joined.edge_columns},
+        graph_data={
+            "feature_names": [name for feature in columns.features for name in feature.names],
+            "classes": {target.column: target.classes for target in columns.targets if target.classes},
+            "notes": joined.summary() + columns.notes,
+        },
+    )
+
+
+def _texts(names: Names) -> tuple[str, ...]:
+    return tuple(map(str, [names] if isinstance(names, str | int) else names))
+
+
+def _array(interpreter: Interpreter, column: Column) -> np.ndarray:
+    """Floats where every cell is one beyond doubt, and else the text."""
+    try:
+        values = interpreter.numbers(column, "") if interpreter.is_numeric(column) else None
+    except InputError:
+        values = None
+    exact = values is not None and not ((np.abs(values) >= 2**53) & (np.abs(values) < 1e20)).any()  # long ids
+    return values[column.codes] if values is not None and exact else column.text()

@@ -1,0 +1,127 @@
+"""Label columns as classes or numbers, and the split of the labelled nodes."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from gat.errors import InputError
+from gat.tables.meaning import Interpreter
+from gat.tables.table import Column, listed, quoted
+
+MAX_CLASSES = 1000
+MAX_NUMBERED_CLASSES = 20  # whole numbers with more values than this are amounts, unless they count from 0 or 1
+MIN_LABELLED = 5
+SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
+YES_AND_NO = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """A column to predict: one of some classes, or a number, which the model sees as (value − centre) / scale."""
+
+    column: str
+    classes: list[str] | None = None
+    centre: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def width(self) -> int:
+        return len(self.classes) if self.classes else 1
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return tuple(name.lower() for name in self.classes or ()) in YES_AND_NO
+
+
+def read(nodes: Interpreter, column: Column, kind: str) -> tuple[Target, np.ndarray, list[str]]:
+    """The target, each node's class number or value with NaN for none, and notes. `kind` is --label-kind."""
+    name, blank = quoted(column.name), nodes.blank(column)
+    if blank.all():
+        raise InputError(f"Column {name} of {nodes.table.path} is empty, so there is nothing to learn from.")
+    texts = np.array(column.values.to_pylist(), object)
+    numeric = nodes.is_numeric(column)
+    if numeric and kind == "classes":
+        numeric = (np.isfinite(np.fmax(*column.readings.values())) | blank | nodes.placeholders(column)).all()
+    if kind == "numbers" or numeric:
+        values = nodes.numbers(column, ", or give --label-kind classes")
+        labels, blank = values[column.codes], np.isnan(values)
+        present = labels[np.isfinite(labels)]
+        if kind == "numbers" or (kind == "auto" and not _numbers_classes(present)):
+            if not len(present) or not 0 < np.ptp(present) < 1e150:
+                raise InputError(f"Column {name} needs at least two different numbers, and none past 1e150.")
+            centre, scale = float(present.mean()), float(present.std())
+            span = f"numbers from {present.min():g} to {present.max():g}"
+            return (
+                Target(column.name, None, centre, scale),
+                labels,
+                [f"Label {name}: {span} on {len(present):,} nodes."],
+            )
+        distinct, numbering = np.unique(values[~blank], return_inverse=True)  # 1 and 1.0 are one class
+        classes = [np.format_float_positional(value, trim="-") for value in distinct]
+    else:
+        distinct, numbering = np.unique(texts[~blank], return_inverse=True)
+        classes = distinct.tolist()
+
+    values = np.full(len(blank), np.nan)
+    values[~blank] = numbering
+    sizes = np.bincount(numbering, column.counts[~blank]).astype(int)
+    return Target(column.name, classes), values[column.codes], _check_classes(nodes, column, classes, sizes, numeric)
+
+
+def _numbers_classes(values: np.ndarray) -> bool:
+    distinct = np.unique(values)
+    if (distinct % 1).any() or 2 * len(distinct) > len(values):
+        return False
+    counted = distinct[0] in (0, 1) and np.ptp(distinct) == len(distinct) - 1 and len(values) >= 50 * len(distinct)
+    return len(distinct) <= MAX_NUMBERED_CLASSES or bool(counted and len(distinct) <= 100)
+
+
+def _check_classes(
+    nodes: Interpreter, column: Column, classes: list[str], sizes: np.ndarray, numeric: bool
+) -> list[str]:
+    name = quoted(column.name)
+    if len(classes) == 1:
+        raise InputError(
+            f"Column {name} has only the class {quoted(classes[0])}. An empty cell is a node to predict, "
+            "so label some nodes of another class."
+        )
+    lonely = [classes[index] for index in np.flatnonzero(sizes == 1)]
+    if len(classes) > MAX_CLASSES or 2 * len(lonely) > sizes.sum():
+        raise InputError(
+            f"Column {name} has {len(classes):,} classes on {sizes.sum():,} nodes, {len(lonely):,} with one example. "
+            f"Choose a label with at most {MAX_CLASSES:,} classes that nodes share."
+        )
+    ranked = np.argsort(-sizes, kind="stable")
+    shown = ", ".join(f"{quoted(classes[index])} {sizes[index]:,}" for index in ranked[:8]) + ", …" * (len(sizes) > 8)
+    notes = [f"Label {name}: {len(classes)} classes on {sizes.sum():,} nodes ({shown})."]
+    if numeric and len(classes) > 2:
+        notes.append("Its numbers are read as classes. If they are amounts, give --label-kind numbers.")
+    if lonely:
+        notes.append(f"A class with one example is trained on but cannot be scored: {listed(lonely)}.")
+    unlabelled = [*column.values.filter(nodes.placeholders(column)).to_pylist(), "-1"]
+    notes += [
+        f"{quoted(text)} is read as a class. If it means no label, add --missing={text}."
+        for text in unlabelled
+        if text in classes
+    ]
+    if len({text.casefold() for text in classes}) < len(classes):
+        notes.append("Some classes differ only in letter case, and are kept apart.")
+    return notes
+
+
+def split(labels: np.ndarray, targets: Sequence[Target], seed: int) -> dict[str, np.ndarray]:
+    """Random masks over the nodes with any label. The first target's classes are spread evenly, training first."""
+    labelled = np.flatnonzero(np.isfinite(labels).any(axis=1))
+    if len(labelled) < MIN_LABELLED:
+        raise InputError(f"Only {len(labelled)} nodes have a label. Training and scoring need {MIN_LABELLED} or more.")
+    random = np.random.default_rng(seed)
+    labelled = random.permutation(labelled)
+    groups = np.nan_to_num(labels[labelled, 0], nan=-1) if targets[0].classes else np.zeros(len(labelled))
+    places = np.zeros(len(labelled))
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        places[members[1:]] = (np.arange(1, len(members)) + random.random()) / len(members)
+    ends = np.round(np.cumsum(list(SHARES.values())) * len(labelled)).astype(int)
+    parts = np.split(labelled[np.argsort(places, kind="stable")], ends[:-1])
+    return {name: np.isin(np.arange(len(labels)), part) for name, part in zip(SHARES, parts, strict=True)}

@@ -1,0 +1,76 @@
+"""What `gat predict` and `gat explain` share: a saved model, and new tables as its inputs."""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal, NamedTuple
+
+import keras
+import numpy as np
+import tyro
+
+from gat.errors import InputError
+from gat.graph import Graph
+from gat.tables import features, structure
+from gat.tables.joining import Reading, join
+from gat.tables.table import listed
+from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, with_structure
+from gat.training import report
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Files:
+    folder: Annotated[Path, tyro.conf.Positional]
+    """What `gat train` wrote. The tables are read as they were then, but for any flags that you give."""
+    edges: Path
+    """The edge table."""
+    nodes: Path | None = None
+    """The node table. It needs no labels, and can be left out if the model uses none of its columns."""
+    backend: Literal["jax", "tensorflow", "torch"] | None = None
+    """Keras's backend. By default KERAS_BACKEND, or else JAX."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(Reading, Files):
+    pass
+
+
+class Applied(NamedTuple):
+    model: keras.Model
+    inputs: tuple[Any, Graph]
+    ids: list[str]
+
+
+def parse_flags(parse: Callable[..., Any], kind: type[Flags]) -> tuple[Any, Predictor]:
+    """The reading flags default to those of the training, except for the decimal mark, which belongs to a file."""
+    given = parse(kind)
+    predictor = Predictor.open(given.folder)
+    stored = dataclasses.replace(predictor.reading, decimal=None)
+    return parse(kind, default=dataclasses.replace(given, **vars(stored))), predictor
+
+
+def apply(flags: Flags, predictor: Predictor) -> Applied:
+    wanted = [feature.column for feature in predictor.features]
+    if wanted and not flags.nodes:
+        raise InputError(f"The model needs {listed(wanted)} from a node table. Name one with --nodes.")
+    joined = join(flags.edges, flags.nodes, flags.reading(), predictor.directed, wanted, predictor.as_read)
+    ids = joined.ids.to_pylist()
+    if not ids:
+        raise InputError(f"{flags.edges} has no edges under its header.")
+    x, notes = features.encode(joined.nodes, predictor.features) if joined.nodes else (np.zeros((len(ids), 0), "f"), [])
+
+    name = predictor.choose_model(joined.edges, ids)
+    if predictor.structure:
+        shapes = structure.shapes(joined.edges, len(ids), predictor.directed)
+        places = structure.places(joined.edges, ids) if name == LOCAL_MODEL else None
+        x = with_structure(x, shapes, predictor.structure, places)
+    if name == MODEL and LOCAL_MODEL in predictor.test:
+        both = [report.listing(predictor.test[each]) for each in (MODEL, LOCAL_MODEL)]
+        notes.append(
+            "This graph has under half of the training graph's edges, so places in that graph do not apply. "
+            f"Without them the model's test scores were {both[0]}, and with them {both[1]}."
+        )
+    print(*joined.summary(), *notes, sep="\n", file=sys.stderr)
+    graph = Graph.from_edges(joined.edges, len(ids), self_loops=True)
+    return Applied(load_model(flags.folder / name, x.shape[1]), (x, graph), ids)

@@ -1,0 +1,72 @@
+"""`gat explain`: the edges that a model attends to around one node."""
+
+import dataclasses
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+import rich.console
+import rich.table
+import tyro
+
+from gat import plots
+from gat.errors import InputError, check_count
+from gat.tables.table import listed, quoted
+from gat.tasks.own_graph import applying, objective
+from gat.training import figures
+from gat.training.experiment import check_outputs
+from gat.training.report import printable, say
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(applying.Flags):
+    node: str
+    """The node's id."""
+    top: int = 10
+    """How many edges to list."""
+    layer: int | None = None
+    """The layer whose attention to show, from 1. By default the mean of all."""
+    plot: Annotated[Path | None, tyro.conf.arg(aliases=["--out"])] = None
+    """The image file to draw the neighbourhood in. By default explain-ID.png in the model's folder."""
+    entropy: Path | None = None
+    """Also draw each head's entropy, in this image file."""
+    embeddings: Path | None = None
+    """Also draw all nodes' embeddings, in this image file."""
+
+
+def run(parse: Callable[..., Any]) -> None:
+    flags, predictor = applying.parse_flags(parse, Flags)
+    node = flags.node.strip()
+    check_count("--top", flags.top)
+    picture = flags.plot or flags.folder / f"explain-{re.sub(r'[^0-9A-Za-z-]', '_', node)[:60]}.png"
+    check_outputs(None, picture, flags.entropy, flags.embeddings)
+    model, (x, graph), ids = applying.apply(flags, predictor)
+    if node not in ids:
+        raise InputError(f"No node has the id {quoted(node)}. The ids are {listed(ids, 3)}.")
+
+    trace = plots.trace(model, (x, graph))
+    if flags.layer is not None and not 1 <= flags.layer <= len(trace.attention):
+        raise InputError(f"--layer must be from 1 to {len(trace.attention)}; got {flags.layer}.")
+    attention = trace.attention[flags.layer - 1] if flags.layer else trace.attention
+    prediction, row = objective.decode(model.predict_on_batch((x, graph)), predictor.targets), ids.index(node)
+    for target, value, confidence in zip(predictor.targets, *(each[row] for each in prediction), strict=True):
+        sure = f" (confidence {confidence:.2f})" if target.classes else ""
+        say(printable(f"{node}: {target.column} is predicted as {objective.as_text(value, target)}{sure}."))
+
+    target, values = predictor.targets[0], prediction.values[:, 0]
+    title = f"predicted {target.column}"
+    table = rich.table.Table("edge from", "attention", printable(title))
+    for sender, _, weight in plots.strongest_edges(graph, attention, row, flags.top):
+        name = ids[sender] + " (itself)" * (sender == row)
+        table.add_row(printable(name), f"{weight:.3f}", printable(objective.as_text(values[sender], target)))
+    rich.console.Console(markup=False, emoji=False).print(table)
+
+    labels = np.array(target.classes)[values.astype(int)] if target.classes else values
+    figures.save(plots.neighbourhood(graph, attention, node, names=ids, labels=labels, label_name=title), picture)
+    if flags.entropy:
+        figures.save(plots.attention_entropy(graph, trace.attention), flags.entropy)
+    if flags.embeddings:
+        figures.save(plots.embeddings(trace.embeddings[-1], labels, label_name=title), flags.embeddings)
+    say(f"Drawn in {', '.join(str(path) for path in (picture, flags.entropy, flags.embeddings) if path)}")

@@ -1,0 +1,98 @@
+"""Fitting one network to one split."""
+
+import dataclasses
+import random
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import keras
+import numpy as np
+
+from gat.batching import WholeGraph
+from gat.graph import Graph
+from gat.models.tabular import TableNetwork
+from gat.tables.targets import Target
+from gat.tasks.own_graph import objective
+from gat.training import loop
+from gat.training.progress import ProgressBar
+from gat.training.stopping import EarlyStopping
+
+WATCHED = ("val_label_loss",)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Fitting:
+    epochs: int = 400
+    """The most epochs for each model."""
+    patience: int = 40
+    """Stop after this many epochs with no lower validation loss."""
+    layers: int = 2
+    """Attention layers: how many hops a prediction looks."""
+    heads: int = 4
+    """Heads in a layer."""
+    units: int = 16
+    """The width of a head."""
+    dropout: float | None = None
+    """After each layer. By default 0.5 for sparse features such as words, and else 0.2."""
+    input_dropout: float | None = None
+    """On the features and on attention. By default 0.5 for such features, and else 0."""
+    learning_rate: float = 0.01
+    """Adam's."""
+    weight_decay: float | None = None
+    """λ in the penalty λ/2 · Σw². By default 0.005 for such features, and else 0.0001."""
+    implementation: Literal["auto", "fused", "portable"] = "auto"
+    """Fused kernels or portable Keras operations."""
+
+    def defaults_for(self, x: Any) -> dict[str, float]:
+        """Many weak features, as in a bag of words, overfit fast. A few strong ones cannot spare any to dropout."""
+        words = not isinstance(x, np.ndarray) and x.nnz >= 10 * x.shape[0]
+        usual = {"dropout": (0.2, 0.5), "input_dropout": (0.0, 0.5), "weight_decay": (1e-4, 5e-3)}
+        return {name: values[words] for name, values in usual.items() if getattr(self, name) is None}
+
+
+class Fitted(NamedTuple):
+    model: keras.Model  # not compiled
+    prediction: objective.Prediction
+    stopping: EarlyStopping
+
+    @property
+    def validation_loss(self) -> float:
+        return self.stopping.history[self.stopping.best_epoch - 1][WATCHED[0]]
+
+
+def fit(
+    title: str,
+    inputs: tuple[Any, Graph],
+    labels: np.ndarray,
+    targets: Sequence[Target],
+    masks: dict[str, np.ndarray],
+    settings: Any,
+    seed: int,
+) -> Fitted:
+    def new_model() -> keras.Model:
+        model = TableNetwork(
+            sum(target.width for target in targets),
+            units_per_head=settings.units,
+            num_heads=settings.heads,
+            num_layers=settings.layers,
+            input_dropout=settings.input_dropout,
+            dropout_rate=settings.dropout,
+            weight_decay=settings.weight_decay,
+            implementation=settings.implementation,
+        )
+        model.build((inputs[0].shape, (None, 2)))
+        return model
+
+    random.seed(seed)
+    model, loss = new_model(), objective.loss(targets)
+    without_penalty = keras.metrics.MeanMetricWrapper(loss, "label_loss")
+    model.compile(keras.optimizers.Adam(settings.learning_rate), loss, metrics=[without_penalty])
+    train = WholeGraph(inputs, objective.as_goals(labels, targets), masks["train"])
+    validation = WholeGraph(*train.batch[:2], masks["validation"])
+
+    stopping, progress = EarlyStopping(WATCHED, settings.patience), ProgressBar(title, settings.epochs, WATCHED)
+    with progress.bar:
+        loop.fit(model, train, validation, range(settings.epochs), [stopping, progress])
+    best = new_model()  # the loss is ours alone, and would keep a compiled model from opening
+    best.set_weights(stopping.best_weights)
+    return Fitted(best, objective.decode(best.predict_on_batch(train.batch[0]), targets), stopping)

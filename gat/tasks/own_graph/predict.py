@@ -1,0 +1,33 @@
+"""`gat predict`: a CSV with a row for each node."""
+
+import dataclasses
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gat.files import check_not_an_input, write_text
+from gat.tables.writing import as_csv
+from gat.tasks.own_graph import applying, objective
+from gat.training.experiment import check_outputs
+from gat.training.folder import MANIFEST
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(applying.Flags):
+    out: Path | None = None
+    """Write the CSV to this file, instead of printing it."""
+
+
+def run(parse: Callable[..., Any]) -> None:
+    flags, predictor = applying.parse_flags(parse, Flags)
+    check_outputs(flags.out)
+    check_not_an_input(flags.out, flags.edges, flags.nodes, *flags.folder.glob("*.keras"), flags.folder / MANIFEST)
+    model, inputs, ids = applying.apply(flags, predictor)
+    prediction = objective.decode(model.predict_on_batch(inputs), predictor.targets)
+    text = as_csv(objective.as_columns(ids, prediction, predictor.targets))
+    if flags.out:
+        write_text(flags.out, text)
+    else:
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.flush()

@@ -1,0 +1,154 @@
+"""Graphs to and from other libraries, and datasets through DGL."""
+
+import dataclasses
+import os
+import socket
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+import scipy.sparse
+
+from gat import Graph, GraphData, cli, datasets, interop
+from gat.datasets import planetoid, through_dgl
+from gat.errors import InputError
+from gat.training import hardware
+from tests.archives import write_planetoid, write_ppi
+from tests.helpers import normal
+
+MODULES = {"dgl": "dgl", "pyg": "torch_geometric", "networkx": "networkx"}
+
+
+def need(module):
+    return pytest.importorskip(module, reason="needs the `peers` extra")
+
+
+@pytest.fixture(autouse=True)
+def _no_downloads(monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("a download was tried"))
+
+
+def everything(num_nodes):
+    """Four edges, one of them repeated, and a last node with none."""
+    return GraphData(
+        Graph.from_edges([[0, 1], [0, 1], [1, 2], [2, 2]], num_nodes),
+        normal(num_nodes, 3),
+        np.arange(num_nodes) % 2,
+        masks={"train": np.arange(num_nodes) < 2, "validation": np.arange(num_nodes) == 2},
+        edge_features=normal(4, 2),
+        edge_weights=np.array([0.5, 2, 3, 4]),
+        relations=np.array([1, 0, 1, 0]),
+        relation_names=["likes", "cites"],
+        node_names=["c", "a", "007", "z", "y"][:num_nodes],
+        node_data={"age": np.arange(num_nodes) * 1.5, "town": np.array(list("vwxyz")[:num_nodes], object)},
+        edge_data={"year": np.array([1, 2, 3, 4])},
+        graph_data={"title": "ours"},
+    )
+
+
+@pytest.mark.parametrize("num_nodes", [4, 5])
+@pytest.mark.parametrize("library", MODULES)
+def test_a_round_trip_keeps_everything(library, num_nodes):
+    need(MODULES[library])
+    data = everything(num_nodes)
+    back = getattr(interop, f"from_{library}")(getattr(interop, f"to_{library}")(data))
+    for field in dataclasses.fields(data):
+        np.testing.assert_equal(getattr(back, field.name), getattr(data, field.name), field.name)
+
+
+def test_each_library_sees_the_right_direction_and_names():
+    need("dgl"), need("torch_geometric")
+    data = everything(5)
+    theirs, graph, network = interop.to_pyg(data), interop.to_dgl(data), interop.to_networkx(data)
+    assert theirs.validate()
+    assert theirs.edge_index.tolist() == [end.tolist() for end in graph.edges()] == [[0, 0, 1, 2], [1, 1, 2, 2]]
+    assert theirs.val_mask.tolist() == graph.ndata["val_mask"].tolist() == [False, False, True, False, False]
+    assert list(network.edges(data="weight")) == [("c", "a", 0.5), ("c", "a", 2), ("a", "007", 3), ("007", "007", 4)]
+    assert interop.to_scipy(data)[0, 1] == 2.5
+
+
+def test_networkx_keeps_its_order_and_both_directions():
+    graph = nx.Graph()
+    graph.add_nodes_from([(4, {"age": 40, "height": 1}), (2, {"age": 20, "height": 2}), (6, {"height": 3})])
+    graph.add_edges_from([(2, 4, {"weight": 3, "kind": "b"}), (2, 2, {"kind": "a"})])
+    data = interop.from_networkx(graph, features=["age", "height"], relations="kind")
+    assert (data.node_names, data.graph.edges.tolist()) == ([4, 2, 6], [[0, 1], [1, 1], [1, 0]])
+    np.testing.assert_equal(data.features, [[40, 1], [20, 2], [np.nan, 3]])
+    assert (data.edge_weights.tolist(), data.relations.tolist(), data.relation_names) == (
+        [3, 1, 3],
+        [1, 0, 1],
+        ["a", "b"],
+    )
+    assert list(interop.to_networkx(data, directed=False).edges(data="weight")) == [(4, 2, 3), (2, 2, 1)]
+    looped = data.with_self_loops()
+    assert (looped.relations.tolist(), looped.relation_names[2]) == ([1, 0, 1, 2, 2], "self")
+    with pytest.raises(InputError, match="names 'size', but the attributes are 'age', 'height'"):
+        interop.from_networkx(graph, features="size")
+    assert interop.from_networkx(nx.Graph()).graph.num_nodes == 0
+
+
+def test_scipy_matrices_are_relations():
+    first = scipy.sparse.coo_array(([1, 2, 0], ([0, 0, 1], [2, 2, 0])), (3, 3))
+    data = interop.from_scipy([first, np.eye(3, k=-1)], node_names=list("abc"))
+    assert data.graph.edges.tolist() == [[0, 2], [1, 0], [2, 1]]
+    assert (data.edge_weights.tolist(), data.relations.tolist()) == ([3, 1, 1], [0, 1, 1])
+    np.testing.assert_equal(
+        [each.toarray() for each in interop.to_scipy(data, by_relation=True)], [first.toarray(), np.eye(3, k=-1)]
+    )
+    with pytest.raises(InputError, match="square"):
+        interop.from_scipy(np.ones((4, 2)))
+
+
+@pytest.mark.parametrize("library", ["dgl", "pyg"])
+def test_types_become_relations(library):
+    peer, torch = need(MODULES[library]), need("torch")
+    edges = {("author", "wrote", "paper"): ([0, 1], [2, 0]), ("paper", "cites", "paper"): ([1], [2])}
+    nodes = {"author": {"x": torch.ones(2, 1)}, "paper": {"x": torch.full((3, 2), 2.0), "y": torch.tensor([0, 1, 0])}}
+    if library == "dgl":
+        graph = peer.heterograph(edges)
+        for kind, arrays in nodes.items():
+            graph.nodes[kind].data.update(arrays)
+    else:
+        graph = peer.data.HeteroData(nodes | {kind: {"edge_index": torch.tensor(ends)} for kind, ends in edges.items()})
+    data = getattr(interop, f"from_{library}")(graph)
+    assert (data.graph.edges.tolist(), data.relations.tolist()) == ([[0, 4], [1, 2], [3, 4]], [0, 0, 1])
+    assert (data.relation_names, data.node_names[2]) == (list(edges), ("paper", 0))
+    assert (data.features[1:3].tolist(), data.labels.tolist()) == ([[1, 0, 0], [0, 2, 2]], [-1, -1, 0, 1, 0])
+
+
+def assert_same_citations(name, folder):
+    ours, theirs = datasets.load_planetoid(name, folder), through_dgl.load_planetoid(name, folder)
+    np.testing.assert_equal(tuple(theirs[1:]), tuple(ours[1:]))
+    x = ours.features.toarray()
+    np.testing.assert_allclose(theirs.features.toarray(), x / np.maximum(x.sum(axis=1, keepdims=True), 1e-9), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["cora", "citeseer"])
+def test_dgl_reads_the_published_citation_graphs_as_we_do(name):
+    need("dgl")
+    folder = Path(os.environ.get("GAT_DATA", "")) / "planetoid"
+    if not folder.is_dir():
+        pytest.skip("needs the Planetoid files in GAT_DATA")
+    assert_same_citations(name, folder)
+
+
+def test_dgl_reads_the_published_layouts_as_we_do(tmp_path, monkeypatch):
+    need("dgl")
+    monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(tmp_path / "planetoid", "citeseer"))
+    assert_same_citations("citeseer", tmp_path / "planetoid")
+    path = write_ppi(tmp_path / "ppi.zip", training_graphs=20)
+    np.testing.assert_equal(through_dgl.load_ppi(path), datasets.load_ppi(path))
+    with pytest.raises(InputError, match="24 graphs"):
+        through_dgl.load_ppi(write_ppi(tmp_path / "other.zip"))
+
+
+@pytest.mark.parametrize("task", ["citeseer", "ppi", "closeness"])
+def test_the_scripts_take_their_data_from_dgl(task, tmp_path, monkeypatch):
+    need("dgl")
+    monkeypatch.setattr(hardware, "prepare", lambda: None)
+    monkeypatch.setattr(through_dgl, "_parse", lambda dataset, *_, **__: pytest.exit(dataset.__name__))
+    monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(tmp_path / "data", "citeseer"))
+    write_ppi(tmp_path / "data" / "ppi.zip")
+    with pytest.raises(pytest.exit.Exception, match="CiteseerGraph" if task == "citeseer" else "PPIDataset"):
+        cli.main([task, "--source", "dgl", "--data", str(tmp_path / "data"), "--out", str(tmp_path / "run")])

@@ -1,0 +1,195 @@
+"""`gat train`, `predict` and `explain`, and the pictures."""
+
+import csv
+import io
+import json
+import shutil
+from pathlib import Path
+
+import matplotlib.image
+import networkx as nx
+import numpy as np
+import pytest
+
+from gat import Graph, cli, plots
+from gat.errors import InputError
+from gat.models import GraphAttentionNetworkTransductive
+from gat.tables.targets import Target
+from gat.tasks.own_graph import objective
+from gat.training import hardware
+from tests.helpers import assert_close, normal, random_edges
+
+SAVED = Path(__file__).parent / "saved" / "train"
+SMALL = ["--heads", 1, "--units", 8, "--epochs", 40, "--learning-rate", 0.03]
+TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
+
+
+@pytest.fixture
+def gat(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(hardware, "prepare", lambda: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        cli.main(list(map(str, arguments)))
+        return capsys.readouterr()
+
+    return run
+
+
+def write(name, rows):
+    with Path(name).open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream).writerows(rows)
+
+
+def write_teams(seed=0, prefix="n"):
+    """Two communities, with a feature that hints at each. Every tenth node lacks its labels."""
+    graph, random = nx.planted_partition_graph(2, 100, 0.1, 0.004, seed=seed), np.random.default_rng(seed)
+    teams = ["=red", "$blue_{$"]
+    rows = [("id", "hint", "team", "pay", "red")]
+    for node in graph:
+        hint = round(node // 100 + random.normal(), 3)
+        labels = (teams[node // 100], 5000 + 100 * hint, "yes" if node < 100 else "no") if node % 10 else ("",) * 3
+        rows.append((f"{prefix}{node}", hint, *labels))
+    write("nodes.csv", rows)
+    write("edges.csv", [("a", "b"), *((f"{prefix}{a}", f"{prefix}{b}") for a, b in graph.edges)])
+    return rows
+
+
+def records(text):
+    return {row["id"]: row for row in csv.DictReader(io.StringIO(text))}
+
+
+def accuracy(text, column="prediction"):
+    return np.mean([(row[column] == "'=red") == (int(name[1:]) < 100) for name, row in records(text).items()])
+
+
+@pytest.mark.backend
+def test_train_predict_and_explain(gat):
+    write_teams()
+    said = gat(
+        "train", *TABLES, "--label", "Team", "--features", "hint", "--out", "run", "--json", "r.json", *SMALL
+    ).out
+    record = json.loads(Path("r.json").read_bytes())
+    assert said.startswith("Read 200 nodes")
+    assert record["nodes"] == {"train": 108, "validation": 36, "test": 36}
+    assert record["mean"]["accuracy"] > 0.88 > record["references"]["test"]["without the graph"]["accuracy"]
+
+    printed, stored = gat("predict", "run", *TABLES).out, records(Path("run/predictions.csv").read_text())
+    assert list(stored) == [f"n{node}" for node in range(0, 200, 10)]
+    assert stored.items() <= records(printed).items()
+
+    shutil.move("run", "moved")
+    write("nodes.csv", [(hint, name) for name, hint, *_ in write_teams(seed=1, prefix="m")])
+    assert accuracy(gat("predict", "moved", *TABLES).out) > 0.88
+
+    said = gat(
+        "explain", "moved", *TABLES, "--node", "m3", "--top", 99, "--entropy", "h.png", "--embeddings", "z.png"
+    ).out
+    listed = [[cell.strip() for cell in line.split("│")] for line in said.splitlines() if line.startswith("│")]
+    neighbours = nx.planted_partition_graph(2, 100, 0.1, 0.004, seed=1)[3]
+    assert {row[1] for row in listed} == {"m3 (itself)", *(f"m{node}" for node in neighbours)}
+    assert sum(float(row[2]) for row in listed) == pytest.approx(1, abs=0.01)
+    for picture in ("moved/explain-m3.png", "h.png", "z.png"):
+        assert matplotlib.image.imread(picture).std() > 0.02
+
+
+def test_several_labels_of_both_kinds(gat):
+    rows = write_teams()
+    gat("train", *TABLES, "--label", "team", "pay", "--label", "red", "--out", "run", "--json", "r.json", *SMALL)
+    record = json.loads(Path("r.json").read_bytes())
+    assert record["mean"]["mae"] < 0.4 * record["references"]["test"]["commonest class or median"]["mae"]
+    printed = gat("predict", "run", *TABLES).out
+    assert accuracy(printed, "team_prediction") > 0.85
+    errors = [abs(float(records(printed)[name]["pay_prediction"]) - 5000 - 100 * hint) for name, hint, *_ in rows[1:]]
+    assert np.mean(errors) < 40
+
+
+def test_a_graph_without_features_is_learned_from_its_structure(gat):
+    write_teams()
+    gat("train", *TABLES, "--label", "team", "--features", "none", "--out", "run", *SMALL)
+    with Path("edges.csv").open("a") as stream:
+        stream.write("n200,n150\nn200,n151\n")
+    grown = gat("predict", "run", "--edges", "edges.csv")
+    assert accuracy(grown.out) > 0.9
+    assert "n200" in records(grown.out)
+    assert "do not apply" not in grown.err
+    write_teams(seed=1)
+    assert "places in that graph do not apply" in gat("predict", "run", *TABLES).err
+
+
+@pytest.mark.backend
+def test_a_released_folder_predicts_the_same(gat):
+    printed = records(gat("predict", SAVED, "--edges", SAVED / "edges.csv", "--nodes", SAVED / "nodes.csv").out)
+    for name, row in records((SAVED / "predictions.csv").read_text()).items():
+        assert printed[name]["prediction"] == row["prediction"]
+        assert float(printed[name]["confidence"]) == pytest.approx(float(row["confidence"]), abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["train", *TABLES], "with --label"),
+        (["train", *TABLES, "--label", "team", "--out", "run"], "already holds"),
+        (["train", *TABLES, "--label", "team", "--json", "nodes.csv"], "is an input"),
+        (["train", *TABLES, "--label", "team", "--dropout", 1], "less than 1"),
+        (["predict", "nowhere", *TABLES], "finished `gat train`"),
+        (["predict", "run", "--edges", "edges.csv"], "needs 'hint'"),
+        (["predict", "run", *TABLES, "--out", "edges.csv"], "is an input"),
+        (["explain", "run", *TABLES, "--node", "nobody"], "No node has the id 'nobody'"),
+    ],
+)
+def test_bad_input_gets_a_message(gat, arguments, message):
+    write_teams()
+    shutil.copytree(SAVED, "run")
+    with pytest.raises(SystemExit, match=message):
+        gat(*arguments)
+
+
+def test_a_newer_or_damaged_folder_is_named(gat):
+    write_teams()
+    shutil.copytree(SAVED, "run")
+    Path("run/model.keras").write_bytes(b"PK")
+    with pytest.raises(SystemExit, match="damaged"):
+        gat("predict", "run", *TABLES)
+    Path("run/run.json").write_text(json.dumps(json.loads((SAVED / "run.json").read_bytes()) | {"format": 2}))
+    with pytest.raises(SystemExit, match="newer release"):
+        gat("predict", "run", *TABLES)
+
+
+@pytest.mark.backend
+def test_the_loss_and_scores_skip_missing_labels():
+    targets = [Target("a", ["no", "yes"]), Target("n", None, 10.0, 2.0), Target("b", ["0", "1"])]
+    labels = np.array([[1, 11, np.nan], [0, np.nan, 1]])
+    outputs = np.array([[0, np.log(3), 3.5, 9, -9], [0, 0.1, 100, 0, np.log(4)]], np.float32)
+    expected = [-np.log(0.75) + (2 * 3 - 1), np.log(1 + np.exp(0.1)) - np.log(0.8)]
+    assert_close(objective.loss(targets)(objective.as_goals(labels, targets), outputs), np.array(expected) / 3)
+    scores = objective.scores(objective.decode(outputs, targets).values, labels, targets)
+    assert scores == pytest.approx({"accuracy": 2 / 3, "micro_f1": 0.8, "mae": 6})
+
+
+@pytest.mark.backend
+def test_a_trace_is_what_the_layers_return(implementation):
+    x, graph = normal(9, 4), Graph.from_edges(random_edges(9, 20), 9, self_loops=True)
+    model = GraphAttentionNetworkTransductive(3, implementation=implementation)
+    trace = plots.trace(model, (x, graph))
+    for layer, attention, output in zip(model.attention_layers, *trace, strict=True):
+        x, alpha = layer((x, graph), return_attention_scores=True)
+        assert_close(attention, alpha)
+        assert_close(output, x)
+
+
+def test_the_pictures_show_their_numbers():
+    edges, attention = [[1, 0], [2, 0], [0, 0], [3, 1]], np.array([0.1, 0.6, 0.3, 1.0])
+    assert plots.entropy(edges, attention)[0, 0] == pytest.approx(0.8979 / np.log(3), abs=1e-4)
+    figure = plots.neighbourhood(edges, attention, "a", names="abcd", labels=["x", "y", "x", "y"])
+    assert {text.get_text() for text in figure.axes[0].texts} == {"", "0.1", "0.6", "b", "c", "d"}
+    widths = [text.arrow_patch.get_linewidth() for text in figure.axes[0].texts if not text.get_text()]
+    assert widths[0] > 4 * widths[1]
+    assert "0.3 on itself" in figure.get_suptitle()
+    assert "0 neighbours" in plots.neighbourhood(edges, attention, 3).get_suptitle()
+
+    flat = normal(20, 2)
+    drawn = plots.embeddings(flat @ np.linalg.qr(normal(5, 2))[0].T).axes[0].collections[0].get_offsets()
+    assert_close(np.linalg.norm(drawn - drawn[0], axis=1), np.linalg.norm(flat - flat[0], axis=1))
+    with pytest.raises(InputError, match="with its self-loops"):
+        plots.strongest_edges(edges, attention[:3], 0)
