@@ -11,7 +11,7 @@ import tyro
 from benchmarks import workloads
 from benchmarks.harness import Contender, Run, compare
 from gat.graph import Graph, kernel_indices
-from gat.kernels import cpu
+from gat.kernels.cpu import drivers
 
 # GATv2, for each float of an edge over the three passes: additions, products, comparisons, selections and
 # fused multiply-adds; and the times that it is fetched from a row at the edge's other end.
@@ -29,8 +29,8 @@ def passes(device: str, size: str, data: str | None) -> Run:
 
     def run(count: int) -> None:
         for _ in range(count):
-            cpu.attention_forward(settings, arrays)
-            cpu.attention_backward(settings, arrays)
+            drivers.attention_forward(settings, arrays)
+            drivers.attention_backward(settings, arrays)
 
     return run
 

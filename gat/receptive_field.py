@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def receptive_field(edges: np.ndarray, targets: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes within `hops` steps upstream of a boolean mask, and the edges, renumbered, that carry their messages.
+def upstream(edges: np.ndarray, targets: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
+    """Masks of the nodes within `hops` steps upstream of a boolean mask, and of the edges that carry their messages.
 
     A network of `hops` attention layers gives the targets the same outputs, and so the same
     gradients, on this subgraph as on the whole.
@@ -14,4 +14,10 @@ def receptive_field(edges: np.ndarray, targets: np.ndarray, hops: int) -> tuple[
     for _ in range(hops):
         used = reached[edges[:, 1]]
         reached[edges[used, 0]] = True
+    return reached, used
+
+
+def receptive_field(edges: np.ndarray, targets: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of those nodes, and those edges renumbered."""
+    reached, used = upstream(edges, targets, hops)
     return np.flatnonzero(reached), (np.cumsum(reached) - 1)[edges[used]]

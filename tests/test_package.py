@@ -12,14 +12,15 @@ from tests.helpers import BACKEND, python
 ROOT = Path(__file__).parents[1]
 PUBLIC = {
     "batching": "GraphBatches WholeGraph",
-    "datasets": "CitationGraph LabelledGraph load_planetoid load_ppi load_tables",
+    "datasets": "CitationGraph LabelledGraph load_planetoid load_ppi load_rdf load_tables",
     "encodings": "laplacian random_walk walk_counts",
     "interop": "from_dgl from_networkx from_pyg from_pyg_layer from_scipy to_dgl to_networkx to_pyg to_scipy",
-    "layers": "AttentionPooling FixedGraph MaxPooling MeanPooling MultiHeadGraphAttention SumPooling",
+    "layers": "AttentionPooling FixedGraph MaxPooling MeanPooling MultiHeadGraphAttention "
+    "RelationalGraphAttention SumPooling",
     "losses": "MeanAbsoluteScaledError",
     "metrics": "MeanAbsoluteScaledError MicroF1",
     "models": "GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive "
-    "GraphAttentionNetworkTransductive2 GraphModel",
+    "GraphAttentionNetworkTransductive2 GraphModel RelationalGraphAttentionNetwork",
     "optimizers": "Adan",
     "plots": "Trace attention_entropy embeddings entropy neighbourhood strongest_edges trace",
 }
@@ -57,7 +58,7 @@ def test_the_list_of_tasks_imports_no_backend():
 def test_a_second_process_compiles_no_kernel(tmp_path):
     code = """
 import numpy as np, types
-from gat.kernels.cpu import attention, weighted_sum
+from gat.kernels.cpu.drivers import attention, weighted_sum
 pairs, starts, ones = np.zeros((1, 2), "int32"), np.arange(2, dtype="int32"), np.ones((1, 1, 3), "float32")
 arrays = {"pairs": pairs, "starts": starts, "values": ones, "weights": ones[0, 0, :1], "out": ones.copy()}
 weighted_sum(types.SimpleNamespace(rate=0.0), arrays)

@@ -12,7 +12,7 @@ import scipy.sparse
 from gat.batching.whole import node_weights, on_device
 from gat.errors import InputError, check_choice, check_count
 from gat.graph import Graph, to_host
-from gat.layers.inputs import check_rows, standardize
+from gat.layers.inputs import check_rows, count_edges, standardize
 from gat.sparse import SparseFeatures
 
 Size = tuple[int, int]  # nodes, edges
@@ -28,12 +28,13 @@ class GraphBatches(keras.utils.PyDataset):
 
     Args:
         graphs: For each graph, the model's inputs: `(x, graph)` or `(x, edges)`, and any further
-            per-node arrays, such as positions, after those.
+            arrays, such as positions, after those.
         labels: For each graph, a row per node; with `level="graph"`, one label.
         batch_size: Graphs in a batch.
         shuffle: Draw another order for each epoch.
         sample_weights: For each graph, (N,) weights or a mask; with `level="graph"`, one weight.
         level: "node", or "graph" for a model that ends in pooling. Its `predict` then returns one array.
+        edge_inputs: Which of a graph's inputs have a row per edge: `[2]` for `(x, graph, relations)`.
         max_shapes: The most sizes to pad to.
         seed: The order in an epoch is a function of this and of the epoch's number.
 
@@ -53,6 +54,7 @@ class GraphBatches(keras.utils.PyDataset):
         max_shapes: int = 4,
         seed: int = 0,
         level: str = "node",
+        edge_inputs: Sequence[int] = (),
     ) -> None:
         super().__init__()
         check_count("batch_size", batch_size)
@@ -65,11 +67,17 @@ class GraphBatches(keras.utils.PyDataset):
                 raise InputError(f"`{name}` must have an entry for each of the {len(graphs)} graphs; got {len(given)}.")
         self.batch_size, self.shuffle, self.seed, self.level = batch_size, shuffle, seed, level
         self._num_inputs = len(graphs[0]) - 1
+        if not set(edge_inputs) <= set(range(2, len(graphs[0]))):
+            raise InputError(f"`edge_inputs` must be positions after the graph's, which is 1; got {list(edge_inputs)}.")
+        self._edge_columns = {position - 1 for position in edge_inputs}
         self._graphs, self._columns = [], []
         for number, inputs in enumerate(graphs):
             try:
                 graph, columns = _arrays(
-                    inputs, level, *(None if each is None else each[number] for each in (labels, sample_weights))
+                    inputs,
+                    level,
+                    self._edge_columns,
+                    *(None if each is None else each[number] for each in (labels, sample_weights)),
                 )
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
@@ -132,8 +140,9 @@ class GraphBatches(keras.utils.PyDataset):
         shape = next(shape for shape in self._shapes if shape[0] >= nodes and shape[1] >= edges)
         graph = _padded_union([self._graphs[i] for i in group], shape, self.batch_size)
         label_rows = shape[0] if self.level == "node" else self.batch_size
+        rows = [shape[number in self._edge_columns] for number in range(self._num_inputs)] + [label_rows] * 2
         columns = [
-            _pad(np.concatenate(parts), shape[0] if number < self._num_inputs else label_rows)
+            _pad(np.concatenate(parts), rows[number])
             for number, parts in enumerate(zip(*(self._columns[i] for i in group), strict=True))
         ]
         inputs = (columns[0], graph, *columns[1 : self._num_inputs])
@@ -143,7 +152,9 @@ class GraphBatches(keras.utils.PyDataset):
         return batch
 
 
-def _arrays(inputs: Any, level: str, labels: Any, sample_weight: Any) -> tuple[Graph, list[np.ndarray]]:
+def _arrays(
+    inputs: Any, level: str, edge_columns: set[int], labels: Any, sample_weight: Any
+) -> tuple[Graph, list[np.ndarray]]:
     """One graph on the host, and all its arrays: inputs, then labels and weights."""
     if isinstance(inputs, Graph) or not isinstance(inputs, tuple | list) or len(inputs) < 2:
         raise InputError("Give each graph as `(x, graph)` or `(x, edges)`.")
@@ -155,8 +166,9 @@ def _arrays(inputs: Any, level: str, labels: Any, sample_weight: Any) -> tuple[G
         if np.ndim(labels) == 0:
             raise InputError('Its label is one number. For a label for each graph, pass `level="graph"`.')
         columns += [to_host(labels), node_weights(sample_weight, len(x))]
-    for column in columns:
-        check_rows("labels or inputs", column, column.ndim, len(x), "node")
+    for number, column in enumerate(columns):
+        rows = (count_edges(graph), "edge") if number in edge_columns else (len(x), "node")
+        check_rows("labels or inputs", column, column.ndim, *rows)
     if labels is not None and level == "graph":
         columns += [to_host(labels)[None], node_weights(None if sample_weight is None else [sample_weight], 1)]
     return Graph(*map(to_host, graph)) if isinstance(graph, Graph) else Graph.from_edges(graph, len(x)), columns

@@ -2,6 +2,7 @@
 
 from gat.datasets.planetoid import CitationGraph, load_planetoid
 from gat.datasets.ppi import LabelledGraph, load_ppi
+from gat.datasets.rdf import load_rdf
 from gat.tables.dataset import load_tables
 
-__all__ = ["CitationGraph", "LabelledGraph", "load_planetoid", "load_ppi", "load_tables"]
+__all__ = ["CitationGraph", "LabelledGraph", "load_planetoid", "load_ppi", "load_rdf", "load_tables"]

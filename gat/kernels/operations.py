@@ -17,7 +17,7 @@ GPU_PARTIAL_SUMS = 8192
 
 
 def _run(device: str, driver: str, settings: Any, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
-    drivers = importlib.import_module("gat.kernels.cpu" if device == "cpu" else "gat.kernels.gpu")
+    drivers = importlib.import_module("gat.kernels.cpu.drivers" if device == "cpu" else "gat.kernels.gpu")
     return bridges.active().run(Launch(getattr(drivers, driver), settings), inputs, blanks)
 
 
@@ -38,6 +38,13 @@ def index_edges(edges: Tensor, num_senders: Tensor, num_receivers: Tensor) -> Te
         "outgoing_starts": Blank((num_senders + 1,), "int32"),
     }
     return _run("cpu", "index_edges", None, {"edges": edges}, blanks)
+
+
+def first_of_relation(relations: Tensor, nodes: Tensor, num_relations: int, num_nodes: Tensor) -> Tensor:
+    """(E,): the first edge that has each edge's relation and node."""
+    groups = index_edges(ops.stack([relations, nodes], axis=1), num_relations, num_nodes)
+    inputs = _only(groups, "incoming", "incoming_starts")
+    return _run("cpu", "first_of_relation", num_relations, inputs, {"firsts": _like(nodes)})["firsts"]
 
 
 @dataclass(frozen=True)
@@ -92,10 +99,11 @@ class WeightedSum:
     def backward(self, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         d_out = output_gradients["out"]
         gradients = {"values": self._sum(saved, "outgoing", d_out)}
-        if "weights" in wanted:
+        for name in {"weights", "head_weights"}.intersection(wanted):
             inputs = self._walk(saved, "incoming") | {"values": saved["values"], "d_out": d_out}
-            blanks = {"d_weights": _like(saved["weights"])}
-            gradients["weights"] = _run("cpu", "weight_gradients", self, inputs, blanks)["d_weights"]
+            gradients[name] = _run("cpu", "weight_gradients", self, inputs, {f"d_{name}": _like(saved[name])})[
+                f"d_{name}"
+            ]
         return gradients
 
     def _sum(self, tensors: Tensors, direction: str, values: Tensor) -> Tensor:
@@ -106,4 +114,24 @@ class WeightedSum:
     @staticmethod
     def _walk(tensors: Tensors, direction: str) -> Tensors:
         groups = {"pairs": tensors[direction], "starts": tensors[f"{direction}_starts"]}
-        return groups | _only(tensors, "weights", "dropout_key")
+        return groups | _only(tensors, "weights", "head_weights", "dropout_key")
+
+
+@dataclass(frozen=True)
+class RelationProducts:
+    """See `cpu.relations`. It takes (N, F) `x`, (R, F, width) `matrices`, and the edges' indices."""
+
+    def forward(self, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        blank = Blank((ops.shape(inputs["incoming"])[0], inputs["matrices"].shape[2]))
+        given = _only(inputs, "incoming", "incoming_starts", "matrices") | {"rows": inputs["x"]}
+        return _run("cpu", "edge_products", None, given, {"out": blank}), {}
+
+    def backward(self, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
+        d_out = output_gradients["out"]
+        given = _only(saved, "incoming", "incoming_starts") | {"rows": saved["x"], "d_out": d_out}
+        gradients = {"matrices": _run("cpu", "matrix_gradients", None, given, {"out": _like(saved["matrices"])})["out"]}
+        if "x" in wanted:
+            given = _only(saved, "outgoing", "outgoing_starts")
+            given |= {"rows": d_out, "matrices": ops.transpose(saved["matrices"], (0, 2, 1))}
+            gradients["x"] = _run("cpu", "node_gradients", None, given, {"out": _like(saved["x"])})["out"]
+        return gradients

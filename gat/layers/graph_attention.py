@@ -5,20 +5,18 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.errors import InputError, check_choice, check_count, check_rate
+from gat.errors import InputError, check_choice, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers import recording
+from gat.layers.base import AttentionLayer, Shape
 from gat.ops import attention, choice, dropout
-from gat.ops.activation import activate
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
-Shape = tuple[int | None, ...]
-
 
 @keras.saving.register_keras_serializable(package="gat")
-class MultiHeadGraphAttention(keras.layers.Layer):
+class MultiHeadGraphAttention(AttentionLayer):
     """Graph attention: GAT (Veličković et al., 2018) and GATv2 (Brody et al., 2022).
 
     In each head, with z = W·x and ρ = LeakyReLU, the edge j → i scores
@@ -71,6 +69,11 @@ class MultiHeadGraphAttention(keras.layers.Layer):
     ((3, 8), (2, 2))
     """
 
+    settings = (
+        *("attention", "share_weights", "negative_slope", "dropout_per_head"),
+        *("input_dropout", "attention_dropout", "value_dropout", "seed"),
+    )
+
     def __init__(
         self,
         units: int,
@@ -98,34 +101,19 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
-        super().__init__(**kwargs | {"autocast": False})
-        check_count("units", units)
-        check_count("num_heads", num_heads)
-        check_choice("merge_type", merge_type, ("concat", "avg"))
+        initializers = kernel_initializer, attention_initializer, bias_initializer
+        regularizers = kernel_regularizer, attention_regularizer, bias_regularizer
+        shared = units, num_heads, merge_type, activation, use_bias, residual, project_residual, implementation
+        super().__init__(*shared, initializers, regularizers, **kwargs)
         check_choice("attention", attention, ("gat", "gatv2"))
-        check_choice("implementation", implementation, choice.IMPLEMENTATIONS)
         check_rate("input_dropout", input_dropout)
         check_rate("attention_dropout", attention_dropout)
         check_rate("value_dropout", value_dropout)
-        if project_residual and not residual:
-            raise InputError("`project_residual` needs `residual=True`.")
 
-        self.units, self.num_heads, self.merge_type = int(units), int(num_heads), merge_type
         self.attention, self.share_weights, self.negative_slope = attention, share_weights, float(negative_slope)
-        self.activation, self.use_bias = keras.activations.get(activation), use_bias
-        self.residual, self.project_residual = residual, project_residual
         self.input_dropout, self.dropout_per_head = float(input_dropout), dropout_per_head
         self.attention_dropout, self.value_dropout = float(attention_dropout), float(value_dropout)
-        self.implementation, self.seed = implementation, seed
-        self.kernel_initializer = keras.initializers.get(kernel_initializer)
-        self.attention_initializer = keras.initializers.get(attention_initializer)
-        self.bias_initializer = keras.initializers.get(bias_initializer)
-        self.kernel_regularizer = keras.regularizers.get(kernel_regularizer)
-        self.attention_regularizer = keras.regularizers.get(attention_regularizer)
-        self.bias_regularizer = keras.regularizers.get(bias_regularizer)
-
-        self.output_dim = self.units * (self.num_heads if merge_type == "concat" else 1)
+        self.seed = seed
         self.seed_generator = keras.random.SeedGenerator(seed) if any(self._rates) else None
 
     @property
@@ -155,16 +143,7 @@ class MultiHeadGraphAttention(keras.layers.Layer):
 
         heads, units, v2 = self.num_heads, self.units, self.attention == "gatv2"
         separate = not self.share_weights and (v2 or receiver_features_shape is not None)
-        mapped_skip = self.residual and (self.project_residual or receiver_features != self.output_dim)
-
-        def weight(name: str, kind: str, shape: tuple[int, ...], present: bool = True) -> Any:
-            if not present:
-                return None
-            initializer = getattr(self, f"{kind}_initializer")
-            if isinstance(initializer, keras.Initializer):  # an instance repeats its values; a clone does not
-                initializer = type(initializer).from_config(initializer.get_config())
-            regularizer = getattr(self, f"{kind}_regularizer")
-            return self.add_weight(shape, initializer, regularizer=regularizer, autocast=False, name=name)
+        weight = self._weight
 
         # Saved files hold these by position: append new weights, and never reorder.
         self.kernel = weight("kernel", "kernel", (features, heads * units))
@@ -176,56 +155,20 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         self.receiver_vector = weight("receiver_vector", "attention", (heads, units), not v2)
         edge_shape = (self._widths.get("edge_features", 0), heads * (units if v2 else 1))
         self.edge_kernel = weight("edge_kernel", "kernel", edge_shape, edge_features_shape is not None)
-        self.residual_kernel = weight("residual_kernel", "kernel", (receiver_features, self.output_dim), mapped_skip)
-        self.bias = weight("bias", "bias", (self.output_dim,), self.use_bias)
+        self._build_output(receiver_features)
         self.position_scale = None
         if positions_shape is not None:
             start = keras.initializers.Constant(1 / max(self._widths["positions"], 1))
             self.position_scale = self.add_weight((heads,), start, autocast=False, name="position_scale")
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs, kwargs = self._checked(inputs, *args, **kwargs)
-        return super().__call__(inputs, **kwargs)
-
-    def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs, kwargs = checks.as_tensors(self._checked(*args, **kwargs))
-        return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
-
-    def _checked(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
-        if args:
-            raise InputError("Pass the features and the graph as one pair, `layer((x, graph))`, and the rest by name.")
-        if kwargs.get("receiver_features") is not None:
-            kwargs["receiver_features"] = checks.as_features("receiver_features", kwargs["receiver_features"])
-        x, graph = checks.standardize(inputs, kwargs.get("receiver_features"))
-        num_edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
-        for name, rank, rows, row in (
-            ("edge_features", 2, num_edges, "edge"),
-            ("edge_weights", 1, num_edges, "edge"),
-            ("positions", 2, x.shape[0], "node"),
-        ):
-            if kwargs.get(name) is not None:
-                kwargs[name] = checks.as_array(kwargs[name])
-                checks.check_rows(name, kwargs[name], rank, rows, row)
-        if kwargs.get("positions") is not None and kwargs.get("receiver_features") is not None:
+    def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
+        if given.get("positions") is not None and given.get("receiver_features") is not None:
             raise InputError("`positions` relate nodes of one set, so they cannot go with `receiver_features`.")
         if self.built:
-            self._check_widths(x, kwargs)
-        return (x, graph), kwargs
-
-    def _check_widths(self, x: Tensor, given: dict[str, Any]) -> None:
-        receivers = x if given.get("receiver_features") is None else given["receiver_features"]
-        given = given | {"x": x, "receiver_features": receivers}
-        built = {"receiver_features": self._widths["x"]} | self._widths
-        for name in ("x", "receiver_features", "edge_features", "positions"):
-            actual = None if given.get(name) is None else given[name].shape[-1]
-            if actual != built.get(name):
-                was, now = (
-                    f"`{name}` of width {size}" if size is not None else f"no `{name}`"
-                    for size in (built.get(name), actual)
-                )
-                raise InputError(
-                    f"Layer {self.name!r} was built for {was}, but got {now}. Make a new layer for these inputs."
-                )
+            receivers = x if given.get("receiver_features") is None else given["receiver_features"]
+            others = {name: given.get(name) for name in ("edge_features", "positions")}
+            built = {"receiver_features": self._widths["x"]} | self._widths
+            self._check_widths({"x": x, "receiver_features": receivers} | others, built)
 
     def choose_implementation(self) -> str:
         """ "fused" or "portable": what a call made here and now would take."""
@@ -294,55 +237,3 @@ class MultiHeadGraphAttention(keras.layers.Layer):
         x = x if isinstance(x, SparseFeatures) else checks.dense(x, self.compute_dtype)
         z = project(x, ops.cast(kernel, self.compute_dtype), self.num_heads, drop, self.dropout_per_head, fused)
         return z if bias is None else z + ops.cast(bias, self.compute_dtype)
-
-    def _finish(self, messages: Tensor, x: Tensor, fused: bool) -> Tensor:
-        """Merges (N, H, U) messages, adds the skip connection and the bias, and activates."""
-        if self.merge_type == "concat":
-            y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
-        else:
-            y = sum(ops.unstack(messages, self.num_heads, axis=1)) / self.num_heads  # faster in XLA than `mean`
-        if self.residual and isinstance(x, SparseFeatures):
-            kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
-            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
-        elif self.residual:
-            x = checks.dense(x, self.compute_dtype)
-            if self.residual_kernel is not None:
-                x = ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
-            y = y + x
-        if self.bias is not None:
-            y = y + ops.cast(self.bias, self.compute_dtype)
-        return activate(self.activation, y)
-
-    def compute_output_shape(self, inputs_shape: Any, receiver_features_shape: Any = None) -> tuple[int | None, int]:
-        x_shape = inputs_shape[0].width if isinstance(inputs_shape[0], SparseFeatures) else inputs_shape[0]
-        return (receiver_features_shape or x_shape)[0], self.output_dim
-
-    def compute_output_spec(
-        self, inputs: Any, receiver_features: Any = None, return_attention_scores: bool = False, **_: Any
-    ) -> Any:
-        x, graph = inputs
-        rows = (x if receiver_features is None else receiver_features).shape[0]
-        y = keras.KerasTensor((rows, self.output_dim), self.compute_dtype)
-        num_edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
-        return (y, keras.KerasTensor((num_edges, self.num_heads), self.compute_dtype)) if return_attention_scores else y
-
-    def get_config(self) -> dict[str, Any]:
-        plain = (
-            "units num_heads merge_type attention share_weights negative_slope use_bias residual input_dropout "
-            "attention_dropout value_dropout dropout_per_head project_residual seed"
-        )
-        config = super().get_config() | {name: getattr(self, name) for name in plain.split()}
-        config["implementation"] = choice.for_saving(self.implementation)
-        config["activation"] = keras.activations.serialize(self.activation)
-        for kind in ("kernel", "attention", "bias"):
-            config[f"{kind}_initializer"] = keras.initializers.serialize(getattr(self, f"{kind}_initializer"))
-            config[f"{kind}_regularizer"] = keras.regularizers.serialize(getattr(self, f"{kind}_regularizer"))
-        return config
-
-    def get_build_config(self) -> dict[str, Any] | None:
-        # Widths alone: a saved layer depends neither on a graph's size nor on how `Graph` stores it.
-        return {"widths": dict(self._widths)} if self.built else None
-
-    def build_from_config(self, config: dict[str, Any]) -> None:
-        shapes = {f"{name}_shape": (None, width) for name, width in config["widths"].items()}
-        self.build((shapes.pop("x_shape"), (None, 2)), **shapes)

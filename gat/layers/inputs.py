@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from gat.errors import InputError
-from gat.graph import Graph, Tensor, check_edge_layout, check_edge_range, host_edges
+from gat.graph import Graph, Tensor, check_edge_layout, check_edge_range, host_edges, to_host
 from gat.kernels import bridges
 from gat.sparse import SparseFeatures
 
@@ -44,6 +44,8 @@ def as_features(name: str, x: Any) -> Tensor | SparseFeatures:
     if scipy.sparse.issparse(x):
         return SparseFeatures.from_matrix(x)
     x = as_array(x)
+    if len(x.shape) == 1 and "int" in keras.backend.standardize_dtype(x.dtype):  # nodes' numbers
+        return x[:, None]
     if len(x.shape) != 2:
         cure = " For many signals on one graph, wrap the layer in `gat.layers.FixedGraph`." * (len(x.shape) == 3)
         raise InputError(f"`{name}` must have shape (nodes, features); got {tuple(x.shape)}.{cure}")
@@ -51,7 +53,31 @@ def as_features(name: str, x: Any) -> Tensor | SparseFeatures:
 
 
 def as_array(x: Any) -> Tensor:
-    return x if hasattr(x, "shape") else np.asarray(x, np.float32)
+    if hasattr(x, "shape"):
+        return x
+    numbers = np.asarray(x)
+    return numbers.astype(np.int32 if numbers.ndim == 1 and numbers.dtype.kind == "i" else np.float32)
+
+
+def as_indices(name: str, indices: Any, limit_name: str, limit: int) -> Tensor:
+    """Integers from 0 to below `limit`, as far as their values can be seen."""
+    indices = as_array(indices)
+    if 0 in tuple(indices.shape) and isinstance(indices, np.ndarray):
+        return indices.astype(np.int32)
+    if "int" not in (dtype := keras.backend.standardize_dtype(indices.dtype)):
+        raise InputError(f"`{name}` must be integers; got {dtype}. Number them from 0 and use int32.")
+    if _has_values(indices):
+        values = to_host(indices).ravel()
+        if (outside := (values < 0) | (values >= limit)).any():
+            raise InputError(
+                f"`{name}` has {values[outside.argmax()]} in row {outside.argmax()}. "
+                f"With `{limit_name}={limit}`, each must be at least 0 and less than {limit}."
+            )
+    return indices
+
+
+def count_edges(graph: Graph | Tensor) -> int | None:
+    return (graph.edges if isinstance(graph, Graph) else graph).shape[0]
 
 
 def as_tensors(nest: Any) -> Any:

@@ -5,6 +5,7 @@ from gat.models import tabular  # noqa: F401
 from gat.models.base import GraphModel
 from gat.models.diffusion import GraphAttentionNetworkDiffusion
 from gat.models.inductive import GraphAttentionNetworkInductive
+from gat.models.relational import RelationalGraphAttentionNetwork
 from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "GraphAttentionNetworkTransductive",
     "GraphAttentionNetworkTransductive2",
     "GraphModel",
+    "RelationalGraphAttentionNetwork",
 ]

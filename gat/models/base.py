@@ -29,6 +29,8 @@ class GraphModel(keras.Model):
     - `export` takes the portable path, and leaves the numbers of nodes and edges open.
     """
 
+    _further_rows = "nodes"  # or "edges": what the inputs after the graph have a row for
+
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"autocast": False})  # each layer casts what it needs to
         self.node_loss = keras.metrics.Mean(name="loss")
@@ -36,14 +38,24 @@ class GraphModel(keras.Model):
         self._call_has_training_arg = True  # or `fit` would not tell the layers inside that it is training
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs = _checked(inputs, *args)
+        inputs = self._checked(inputs, *args)
         if not self._rows:
             self._rows = tuple(_row(each) for each in (inputs[0], *inputs[2:]))
         return super().__call__(inputs, **kwargs)
 
     def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs = checks.as_tensors(_checked(*args))
+        inputs = checks.as_tensors(self._checked(*args))
         return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
+
+    def _checked(self, inputs: Any, *more: Any) -> tuple[Any, ...]:
+        if more or isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list):
+            raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
+        inputs = (*checks.standardize(inputs[:2]), *map(checks.as_array, inputs[2:]))
+        self._check_inputs(inputs)
+        return inputs
+
+    def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
+        """A model's own checks, made before compiled code hides the values."""
 
     def compile(self, *args: Any, metrics: Any = None, weighted_metrics: Any = None, **kwargs: Any) -> None:
         if len(args) > 3:
@@ -75,7 +87,7 @@ class GraphModel(keras.Model):
                     raise InputError(f"`{name}` does not apply to a graph. Pick and weigh nodes with `sample_weight`.")
             if y is None:
                 raise InputError("`fit` needs labels: `model.fit((x, graph), labels, sample_weight=mask)`.")
-            x, y = WholeGraph(x, y, kwargs.pop("sample_weight", None)), None
+            x, y = WholeGraph(self._checked(x), y, kwargs.pop("sample_weight", None)), None
         if _is_one_graph(kwargs.get("validation_data")):
             kwargs["validation_data"] = WholeGraph(*kwargs["validation_data"])
         if isinstance(x, GraphBatches):
@@ -89,7 +101,7 @@ class GraphModel(keras.Model):
         if _is_one_graph(x):
             if y is None:
                 raise InputError("`evaluate` needs labels: `model.evaluate((x, graph), labels, sample_weight=mask)`.")
-            x, y = WholeGraph(x, y, kwargs.pop("sample_weight", None)), None
+            x, y = WholeGraph(self._checked(x), y, kwargs.pop("sample_weight", None)), None
         return super().evaluate(x, y, *args, **kwargs)
 
     @interruptible()
@@ -102,7 +114,7 @@ class GraphModel(keras.Model):
                     raise InputError(f"The model does not give a row for each {x.level}. Set the batches' `level`.")
                 parts += np.split(outputs, np.cumsum(counts))[:-1]
             return parts if x.level == "node" else np.concatenate(parts)
-        return super().predict(WholeGraph(x) if _is_one_graph(x) else x, *args, **kwargs)
+        return super().predict(WholeGraph(self._checked(x)) if _is_one_graph(x) else x, *args, **kwargs)
 
     def export(
         self,
@@ -120,19 +132,19 @@ class GraphModel(keras.Model):
             )
             input_signature = [(x, keras.InputSpec("int32", (None, 2), name="edges"), *others)]
             if keras.backend.backend() == "jax" and format == "tf_saved_model":
-                sizes = [("(nodes, ...)", "(edges, ...)", *["(nodes, ...)"] * len(others))]
+                sizes = [("(nodes, ...)", "(edges, ...)", *[f"({self._further_rows}, ...)"] * len(others))]
                 kwargs["jax2tf_kwargs"] = {"polymorphic_shapes": sizes} | kwargs.get("jax2tf_kwargs", {})
         with choice.only_portable():
             super().export(filepath, format, verbose, input_signature, **kwargs)
 
     def train_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().train_on_batch(_checked(x), *args, **kwargs)
+        return super().train_on_batch(self._checked(x), *args, **kwargs)
 
     def test_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().test_on_batch(_checked(x), *args, **kwargs)
+        return super().test_on_batch(self._checked(x), *args, **kwargs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return super().predict_on_batch(_checked(x))
+        return super().predict_on_batch(self._checked(x))
 
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
@@ -188,12 +200,6 @@ class GraphModel(keras.Model):
 def _row(array: Any) -> tuple[tuple[int, ...], str]:
     dtype = "float32" if isinstance(array, SparseFeatures) else keras.backend.standardize_dtype(array.dtype)
     return tuple(array.shape[1:]), "float32" if "float" in dtype else dtype
-
-
-def _checked(inputs: Any, *more: Any) -> tuple[Any, ...]:
-    if more or isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list):
-        raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
-    return (*checks.standardize(inputs[:2]), *map(checks.as_array, inputs[2:]))
 
 
 def _as_metric(metric: Any) -> Any:

@@ -24,11 +24,11 @@ def only_portable() -> Iterator[None]:
         _exporting.reset(token)
 
 
-def choose(implementation: str, *, dtype: str, width: int, edge_features: bool = False) -> str:
+def choose(implementation: str, *, dtype: str, width: int, edge_features: bool = False, cpu_only: bool = False) -> str:
     """ "fused" or "portable". Raises if "fused" was asked for and cannot run."""
     if implementation == "portable" or _exporting.get():
         return "portable"
-    obstacle = _obstacle(dtype, width, edge_features)
+    obstacle = _obstacle(dtype, width, edge_features, cpu_only)
     if obstacle and implementation == "fused":
         raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
     # The GPU kernels have passed only part of their checks on hardware, so they run only when asked for.
@@ -36,7 +36,7 @@ def choose(implementation: str, *, dtype: str, width: int, edge_features: bool =
     return "portable" if obstacle or unproven else "fused"
 
 
-def _obstacle(dtype: str, width: int, edge_features: bool) -> str | None:
+def _obstacle(dtype: str, width: int, edge_features: bool, cpu_only: bool) -> str | None:
     bridge = bridges.active()
     if obstacle := bridge.obstacle():
         return obstacle
@@ -47,8 +47,8 @@ def _obstacle(dtype: str, width: int, edge_features: bool) -> str | None:
     device = bridge.device()
     if device == "cpu":
         return None
-    if device != "cuda":
-        return f"there are no fused kernels for a {device} device"
+    if device != "cuda" or cpu_only:
+        return f"this layer has no fused kernels for a {device} device"
     if importlib.util.find_spec("triton") is None:
         return "the GPU kernels need Triton, from the `gpu` extra"
     return "the GPU kernels take no edge features" if edge_features else None

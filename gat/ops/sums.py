@@ -17,27 +17,35 @@ def summing_dtype(dtype: Any) -> str:
 
 
 def weighted_sum(
-    values: Tensor, weights: Tensor, graph: Graph | Tensor, fused: bool, dropout: Dropout | None = None
+    values: Tensor,
+    weights: Tensor,
+    graph: Graph | Tensor,
+    fused: bool,
+    dropout: Dropout | None = None,
+    num_receivers: Tensor | None = None,
 ) -> Tensor:
     """out[i] = Σ dropout · weights[e] · values[j] over the edges e = j → i, for (N, H, U) values.
 
+    `weights` are (E,), or (E, H) for each head apart. Raw edges between two sets of nodes need `num_receivers`.
     Each head has its own dropout mask. The sum is in float32 or better, and is fused only on a CPU.
     """
     dtype, senders = values.dtype, ops.shape(values)[0]
     exact = summing_dtype(dtype)
     values, weights = ops.cast(values, exact), ops.cast(weights, exact)
     graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
+    count = senders if num_receivers is None else num_receivers
 
     if fused and bridges.active().device() == "cpu":
-        inputs = kernel_indices(graph) if isinstance(graph, Graph) else operations.index_edges(graph, senders, senders)
-        inputs |= {"values": values, "weights": weights} | ({"dropout_key": dropout.key} if dropout else {})
+        inputs = kernel_indices(graph) if isinstance(graph, Graph) else operations.index_edges(graph, senders, count)
+        inputs |= {"values": values, "head_weights" if len(weights.shape) == 2 else "weights": weights} | (
+            {"dropout_key": dropout.key} if dropout else {}
+        )
         out = bridges.active().apply(operations.WeightedSum(dropout.rate if dropout else 0.0), inputs)["out"]
         return ops.cast(out, dtype)
 
-    count = senders
+    shares = weights if len(weights.shape) == 2 else ops.repeat(weights[:, None], values.shape[1], axis=1)  # (E, H)
     if isinstance(graph, Graph):
-        count, weights = ops.shape(graph.incoming_starts)[0] - 1, ops.where(real_edges(graph), weights, 0.0)
+        count, shares = ops.shape(graph.incoming_starts)[0] - 1, ops.where(real_edges(graph)[:, None], shares, 0.0)
     sources, targets, valid = safe_ends(graph, senders, count)
-    shares = ops.repeat(weights[:, None], values.shape[1], axis=1)  # (E, H)
     messages = (dropout(shares) if dropout else shares)[:, :, None] * ops.take(values, sources, axis=0)
     return ops.cast(poison(ops.segment_sum(messages, targets, count), valid), dtype)

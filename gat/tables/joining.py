@@ -14,7 +14,7 @@ from gat.errors import InputError
 from gat.tables.meaning import Interpreter
 from gat.tables.numbers import is_number
 from gat.tables.rows import TEXT, Rows, flags
-from gat.tables.table import Column, Table, open_table, plain_name, quoted, skip_titles, tabulate
+from gat.tables.table import Column, Table, open_table, plain_name, quoted, read_table, skip_titles, tabulate
 
 ROW_NUMBER_NAMES = ("", "unnamed: 0", "#")
 ID_NAMES = ("id", "node", "node id")
@@ -125,10 +125,7 @@ def _as_usual(reading: Reading, usual: Reading | None, table: Table, *fields: st
 
 
 def _read_nodes(path: Path, reading: Reading, wanted: Sequence[str], usual: Reading | None) -> tuple[Table, Column]:
-    table = open_table(path)
-    if isinstance(table, Rows):
-        rows, notes = skip_titles(table, path, reading.header, [*wanted, *filter(None, [reading.id_column])])
-        table = tabulate(rows, path, reading.header, notes)
+    table = read_table(path, reading.header, [*wanted, *filter(None, [reading.id_column])])
     if not len(table) or not table.columns:
         raise InputError(f"{path} has no rows under its header.")
     reading = _as_usual(reading, usual, table, "id_column")

@@ -117,6 +117,15 @@ def open_table(path: Path) -> Rows | Table:
     return rows
 
 
+def read_table(path: Path, header: bool = True, wanted: Sequence[str] = ()) -> Table:
+    """`wanted` are names that the header should have, which help to tell it from a title."""
+    source = open_table(path)
+    if isinstance(source, Table):
+        return source
+    rows, notes = skip_titles(source, path, header, wanted)
+    return tabulate(rows, path, header, notes)
+
+
 def skip_titles(rows: Rows, path: Path, header: bool, wanted: Sequence[str]) -> tuple[Rows, list[str]]:
     """The rows from the header or the first record on, checked to be equally wide, and a note of any above."""
     head = [rows.row(index) for index in range(min(len(rows.starts), MAX_TITLE_ROWS))]

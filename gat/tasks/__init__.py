@@ -21,6 +21,9 @@ TASKS = {
     "ppi": Task("ppi", "Predict protein functions in unseen interaction graphs."),
     "closeness": Task("centrality", "Learn closeness centrality. Needs no download."),
     "betweenness": Task("centrality", "Learn betweenness centrality. Needs no download."),
+    "aifb": Task("entities", "Find each researcher's group in the AIFB knowledge graph, with relational attention."),
+    "mutag": Task("entities", "Tell the mutagenic compounds in the MUTAG knowledge graph, likewise."),
+    "rdf": Task("entities", "The same on BGS, AM or your own triples, named with --data."),
     "dictionary-lookup": Task("dictionary_lookup", "The GATv2 paper's task, which `--attention gat` cannot learn."),
 }
 TOOLS = {

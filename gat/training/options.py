@@ -24,6 +24,8 @@ COUNTS = (
     "train_graphs",
     "eigenvectors",
     "hops",
+    "key_units",
+    "embedding_dim",
 )
 RATES = ("dropout", "attention_dropout", "input_dropout", "node_dropout", "hidden_dropout", "label_smoothing")
 

@@ -254,7 +254,9 @@ def backward_to_senders(
 
 
 @kernel
-def weighted_sum(first, last, pairs, starts, values, weights, dropout_key, threshold, gain, per_head, per_value, out):
+def weighted_sum(
+    first, last, pairs, starts, values, weights, head_weights, dropout_key, threshold, gain, per_head, per_value, out
+):
     """out[i] = Σ dropout · weights[e] · values[j]. Over the reversed edges it is its own gradient."""
     heads = values.shape[1]
     for node in range(first, last):
@@ -262,16 +264,20 @@ def weighted_sum(first, last, pairs, starts, values, weights, dropout_key, thres
             received = per_value
             for slot in range(starts[node], starts[node + 1]):
                 other, edge = pair(pairs, slot)
-                share = _drop(per_head + weights[edge], dropout_key, threshold, gain, edge * heads + head)
+                share = _weigh(per_head + ONE, weights, edge)
+                if head_weights is not None:
+                    share = load(head_weights, edge, head, per_head)
+                share = _drop(share, dropout_key, threshold, gain, edge * heads + head)
                 received += share * load(values, other, head, per_value)
             store(out, node, head, received)
 
 
 @kernel
 def weight_gradients(
-    first, last, pairs, starts, values, dropout_key, threshold, gain, per_head, per_value, d_out, d_weights
-):
-    """Adds the gradient of `weighted_sum` to `d_weights`."""
+    first, last, pairs, starts, values, dropout_key, threshold, gain, per_head, per_value,
+    d_out, d_weights, d_head_weights,
+):  # fmt: skip
+    """Adds the gradient of `weighted_sum` to `d_weights`, or fills `d_head_weights`."""
     heads = values.shape[1]
     for node in range(first, last):
         for head in range(0, heads, count_heads(per_head)):
@@ -279,4 +285,8 @@ def weight_gradients(
             for slot in range(starts[node], starts[node + 1]):
                 other, edge = pair(pairs, slot)
                 products = head_sums(upstream * load(values, other, head, per_value))
-                d_weights[edge] += total(_drop(products, dropout_key, threshold, gain, edge * heads + head))
+                products = _drop(products, dropout_key, threshold, gain, edge * heads + head)
+                if d_weights is not None:
+                    d_weights[edge] += total(products)
+                if d_head_weights is not None:
+                    store(d_head_weights, edge, head, products)

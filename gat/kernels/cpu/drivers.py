@@ -8,7 +8,7 @@ import numpy as np
 from gat.errors import InputError
 from gat.graph import check_edge_range
 from gat.kernels import hashing
-from gat.kernels.cpu import attention, indexing
+from gat.kernels.cpu import attention, indexing, relations
 from gat.kernels.cpu.runtime import chunks, kernel, share_out
 from gat.kernels.cpu.simd import Zeros
 
@@ -16,7 +16,7 @@ Arrays = dict[str, np.ndarray]
 
 # Floats in a tile: a few registers' worth. Narrow heads are taken together, and wide ones in strips.
 TILE_SIZE = 64
-PER_EDGE_INPUTS = ("edge_features", "score_bias", "weights")
+PER_EDGE_INPUTS = ("edge_features", "score_bias", "weights", "head_weights")
 # All nodes add to these gradients, so each chunk of nodes has a copy of its own.
 SHARED_SUMS = ("d_vector", "d_edge_kernel")
 
@@ -52,9 +52,45 @@ def weighted_sum(settings: Any, arrays: Arrays) -> None:
 
 
 def weight_gradients(settings: Any, arrays: Arrays) -> None:
-    arrays["d_weights"][...] = 0
+    arrays["d_head_weights" if "head_weights" in arrays else "d_weights"][...] = 0
     arguments = arrays | _constants(settings.rate, 1, *arrays["values"].shape[1:])
     _run(attention.weight_gradients, arrays["starts"], arguments)
+
+
+def first_of_relation(count: int, arrays: Arrays) -> None:
+    pairs, starts = arrays["incoming"], arrays["incoming_starts"]
+    _check_groups(arrays, pairs, starts, len(starts) - 1, count)
+    indexing.first_of_relation(pairs, starts, count, arrays["firsts"])
+
+
+def edge_products(_: None, arrays: Arrays) -> None:
+    _multiply(relations.edge_products, "incoming", arrays, len(arrays["matrices"]), len(arrays["rows"]), "matrices")
+
+
+def node_gradients(_: None, arrays: Arrays) -> None:
+    _multiply(relations.node_gradients, "outgoing", arrays, len(arrays["out"]), len(arrays["matrices"]), "matrices")
+
+
+def matrix_gradients(_: None, arrays: Arrays) -> None:
+    arrays["out"][...] = 0
+    _multiply(relations.matrix_gradients, "incoming", arrays, len(arrays["out"]), len(arrays["rows"]), "d_out")
+
+
+def _multiply(function: kernel, direction: str, arrays: Arrays, groups: int, others: int, factor: str) -> None:
+    starts, width = arrays[f"{direction}_starts"], arrays["out"].shape[-1]
+    _check_groups(arrays, arrays[direction], starts, groups, others)
+    strip = max(size for size in range(1, min(width, TILE_SIZE) + 1) if width % size == 0)
+    cut = {name: arrays[name].reshape(-1, width // strip, strip) for name in ("out", factor)}
+    _run(
+        function,
+        starts,
+        arrays | cut | {"tile": _tile(strip), "row_size": arrays["rows"].shape[1] * max(width, 8) // 8},
+    )
+
+
+@functools.cache
+def _tile(width: int) -> Zeros:
+    return Zeros(1, width)
 
 
 def _run(function: kernel, starts: np.ndarray, arguments: dict[str, Any]) -> None:

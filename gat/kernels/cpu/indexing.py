@@ -32,3 +32,15 @@ def is_sound(pairs: np.ndarray, starts: np.ndarray, others: int) -> bool:
     for slot in range(starts[-1]):
         sound &= (np.uint32(flat[2 * slot]) < nodes) & (np.uint32(flat[2 * slot + 1]) < edges)
     return bool(sound)
+
+
+@numba.njit(cache=True, nogil=True)
+def first_of_relation(pairs: np.ndarray, starts: np.ndarray, count: int, firsts: np.ndarray) -> None:
+    """For each edge, the first that has its relation and its node. `pairs` are (relation, edge), grouped by node."""
+    last_node, first_edge = np.full(count, -1, np.int32), np.zeros(count, np.int32)
+    for node in range(len(starts) - 1):
+        for slot in range(starts[node], starts[node + 1]):
+            relation, edge = pairs[slot, 0], pairs[slot, 1]
+            if last_node[relation] != node:
+                last_node[relation], first_edge[relation] = node, edge
+            firsts[edge] = first_edge[relation]

@@ -1,0 +1,111 @@
+"""A stack of relational attention layers."""
+
+from typing import Any
+
+import keras
+
+from gat.errors import InputError, check_amount, check_count
+from gat.graph import Tensor
+from gat.layers import RelationalGraphAttention
+from gat.layers.inputs import as_indices, width
+from gat.models.base import GraphModel
+from gat.ops.choice import for_saving
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class RelationalGraphAttentionNetwork(GraphModel):
+    """Hidden layers with ReLU and concatenated heads, then one head that gives the logits (Busbridge et al., 2019).
+
+    It takes `(x, graph, relations)`. Give the graph self-loops as a relation of their own, as
+    `GraphData.with_self_loops` does, or no node sees its own features.
+
+    Args:
+        output_dim: The number of classes.
+        num_relations: The number of relations.
+        units_per_head: The width of a hidden head.
+        num_heads: Heads in a hidden layer.
+        num_layers: Attention layers, the last one included.
+        num_embeddings: For nodes without features: learn this many vectors, and take x as their numbers.
+        embedding_dim: The width of those.
+        logits, softmax, cardinality, key_units, num_bases, implementation: See `RelationalGraphAttention`.
+        num_blocks: Likewise, for the hidden layers.
+        dropout_rate: On each layer's inputs.
+        attention_dropout: On each layer's attention.
+        weight_decay: λ in the penalty λ/2 · Σw², over the relations' matrices.
+
+    >>> import numpy as np
+    >>> model = RelationalGraphAttentionNetwork(4, num_relations=2, num_embeddings=3)
+    >>> tuple(model((np.arange(3), [[0, 1], [1, 2]], [0, 1])).shape)
+    (3, 4)
+    """
+
+    _further_rows = "edges"
+
+    def __init__(
+        self,
+        output_dim: int,
+        num_relations: int,
+        *,
+        units_per_head: int = 16,
+        num_heads: int = 1,
+        num_layers: int = 2,
+        num_embeddings: int | None = None,
+        embedding_dim: int = 16,
+        logits: str = "additive",
+        softmax: str = "across",
+        cardinality: str | None = None,
+        key_units: int = 1,
+        num_bases: int | None = None,
+        num_blocks: int | None = None,
+        dropout_rate: float = 0.0,
+        attention_dropout: float = 0.0,
+        weight_decay: float = 0.0,
+        implementation: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_count("output_dim", output_dim)
+        check_count("num_layers", num_layers)
+        check_amount("weight_decay", weight_decay)
+        common: dict[str, Any] = {"num_relations": num_relations, "logits": logits, "softmax": softmax}
+        common |= {"cardinality": cardinality, "key_units": key_units, "num_bases": num_bases}
+        common |= {"embedding_dim": embedding_dim, "attention_dropout": attention_dropout}
+        self._config = common | {"output_dim": output_dim, "units_per_head": units_per_head, "num_heads": num_heads}
+        self._config |= {"num_layers": num_layers, "num_embeddings": num_embeddings, "num_blocks": num_blocks}
+        self._config |= {"dropout_rate": dropout_rate, "weight_decay": weight_decay}
+        self._config["implementation"] = for_saving(implementation)
+
+        penalty = keras.regularizers.L2(weight_decay / 2) if weight_decay else None
+        common |= {"kernel_regularizer": penalty, "attention_regularizer": penalty, "input_dropout": dropout_rate}
+        common |= {"implementation": implementation, "dtype": self.dtype_policy}
+        hidden = {"units": units_per_head, "num_heads": num_heads, "activation": "relu", "num_blocks": num_blocks}
+        self.attention_layers = [
+            RelationalGraphAttention(**own, **common, num_embeddings=None if depth else num_embeddings)
+            for depth, own in enumerate([*[hidden] * (num_layers - 1), {"units": output_dim}])
+        ]
+
+    def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
+        if len(inputs) != 3:
+            raise InputError("This model takes `(x, graph, relations)`.")
+        as_indices("relations", inputs[2], "num_relations", self._config["num_relations"])
+        if self._config["num_embeddings"]:
+            as_indices("x", inputs[0], "num_embeddings", self._config["num_embeddings"])
+
+    def build(self, input_shape: Any) -> None:
+        features = 1 if self._config["num_embeddings"] else width(input_shape[0])
+        self._rows = (((features,), "int32" if self._config["num_embeddings"] else "float32"), ((), "int32"))
+        for layer in self.attention_layers:
+            layer.build(((None, features), (None, 2)))
+            features = layer.output_dim
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        x, graph, relations = inputs
+        for layer in self.attention_layers:
+            x = layer((x, graph), relations=relations, training=training)
+        return keras.ops.cast(x, self.variable_dtype)
+
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((inputs[0].shape[0], self._config["output_dim"]), self.variable_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | self._config

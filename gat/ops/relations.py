@@ -1,0 +1,112 @@
+"""Edges with a relation each: projecting by it, and normalising within it."""
+
+from typing import NamedTuple
+
+from keras import ops
+
+from gat.graph import Graph, Tensor
+from gat.kernels import bridges, operations
+from gat.ops import attention
+from gat.ops.edges import real_edges, safe_ends
+from gat.ops.projection import project
+from gat.sparse import SparseFeatures
+
+BLOCK = 128  # edges that share one copy of their relation's matrix, on the portable path
+
+
+class TypedEdges(NamedTuple):
+    """(E,) arrays, clipped into range."""
+
+    senders: Tensor
+    receivers: Tensor
+    relations: Tensor
+    targets: Tensor  # the receivers, but N for padding
+    valid: Tensor  # a scalar: whether nothing had to be clipped
+
+
+def typed_edges(graph: Graph | Tensor, relations: Tensor, num_nodes: Tensor, num_relations: int) -> TypedEdges:
+    senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
+    relations = ops.cast(relations, "int32")
+    safe = ops.minimum(ops.maximum(relations, 0), num_relations - 1)
+    targets = ops.where(real_edges(graph), receivers, num_nodes) if isinstance(graph, Graph) else receivers
+    return TypedEdges(senders, receivers, safe, targets, ops.logical_and(valid, ops.all(safe == relations)))
+
+
+def products(
+    x: Tensor | SparseFeatures, nodes: Tensor, relations: Tensor, matrices: Tensor, fused: bool
+) -> tuple[Tensor, Tensor | None]:
+    """x[nodes[e]] · matrices[relations[e]] for each edge e, from (N, F) and (R, F, width).
+
+    Returns rows, and which of them is each edge's; None if row e is edge e's.
+    """
+    count, features, width = matrices.shape
+    num_nodes, num_edges = x.shape[0], nodes.shape[0]
+    sizes_known = isinstance(num_nodes, int) and isinstance(num_edges, int)
+    if sizes_known and num_nodes * count <= 2 * num_edges:  # so few pairs that it pays to project them all
+        side_by_side = ops.reshape(ops.transpose(matrices, (1, 0, 2)), (features, count * width))
+        table = project(x, side_by_side, count, None, False, fused)
+        return ops.reshape(table, (-1, width)), nodes * count + relations
+
+    x = _dense(x) if isinstance(x, SparseFeatures) else x
+    if not fused:
+        return _in_blocks(x, nodes, relations, matrices)
+    inputs = operations.index_edges(ops.stack([nodes, relations], axis=1), ops.shape(x)[0], count)
+    inputs |= {"x": x, "matrices": matrices}
+    return bridges.active().apply(operations.RelationProducts(), inputs)["out"], None
+
+
+def by_edge(rows: Tensor, index: Tensor | None) -> Tensor:
+    return rows if index is None else ops.take(rows, index, axis=0)
+
+
+def _in_blocks(x: Tensor, nodes: Tensor, relations: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """Sorts the edges by relation, pads each relation to whole blocks, and multiplies block by block."""
+    count, num_edges = matrices.shape[0], ops.shape(nodes)[0]
+    order = _argsort(relations)
+    starts = _places(ops.take(relations, order), ops.arange(count + 1, dtype="int32"), "left")
+    blocks = (starts[1:] - starts[:-1] + BLOCK - 1) // BLOCK
+    ends = ops.cumsum(blocks, dtype="int32")
+    shifts = (ends - blocks) * BLOCK - starts[:-1]  # from an edge's sorted place to its padded one
+
+    numbers = ops.arange(num_edges // BLOCK + count, dtype="int32")
+    owners = ops.minimum(_places(ends, numbers, "right"), count - 1)
+    places = (numbers * BLOCK - ops.take(shifts, owners))[:, None] + ops.arange(BLOCK, dtype="int32")
+    sources = ops.take(ops.pad(ops.take(nodes, order), [(0, 1)]), ops.minimum(places, num_edges))
+    rows = ops.matmul(ops.take(x, sources, axis=0), ops.take(matrices, owners, axis=0))
+    return ops.reshape(rows, (-1, matrices.shape[2])), _argsort(order) + ops.take(shifts, relations)
+
+
+def relation_groups(edges: TypedEdges, num_nodes: Tensor, num_relations: int, fused: bool) -> Tensor:
+    """(E,) numbers below E, equal for the edges that have one target and one relation."""
+    if fused:
+        return operations.first_of_relation(edges.relations, edges.targets, num_relations, num_nodes + 1)
+    order = _argsort(edges.relations)
+    order = ops.take(order, _argsort(ops.take(edges.targets, order)))  # stable, so relations stay together
+    keys = ops.take(ops.stack([edges.targets, edges.relations], axis=1), order, axis=0)
+    changes = ops.any(keys != ops.concatenate([keys[:1], keys[:-1]]), axis=1)
+    return ops.take(ops.cumsum(ops.cast(changes, "int32"), dtype="int32"), _argsort(order))
+
+
+def softmax(scores: Tensor, groups: Tensor, count: Tensor, fused: bool) -> Tensor:
+    """Of (E, H) scores within each group. Fused, it is attention in which each edge is a sender of its own."""
+    if not fused:
+        return attention.segment_softmax(scores, groups, count)
+    keys, heads = scores[:, :, None], scores.shape[1]
+    terms = attention.Terms(ops.zeros((count, heads, 1), "float32"), keys, keys, ops.ones((1, heads, 1), "float32"))
+    pairs = ops.stack([ops.arange(ops.shape(groups)[0], dtype="int32"), groups], axis=1)
+    return attention.fused(terms, pairs, 1.0, None, return_alpha=True)[1]
+
+
+def _dense(x: SparseFeatures) -> Tensor:
+    columns, rows = ops.unstack(x.pattern.edges, 2, axis=1)
+    return ops.scatter(
+        ops.stack([rows, columns], axis=1), x.values, (ops.shape(x.pattern.incoming_starts)[0] - 1, x.shape[1])
+    )
+
+
+def _argsort(values: Tensor) -> Tensor:
+    return ops.cast(ops.argsort(values), "int32")
+
+
+def _places(ordered: Tensor, values: Tensor, side: str) -> Tensor:
+    return ops.cast(ops.searchsorted(ordered, values, side), "int32")

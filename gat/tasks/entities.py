@@ -1,0 +1,139 @@
+"""Entity classification on AIFB, MUTAG or another RDF graph, with relational attention."""
+
+import dataclasses
+from typing import ClassVar, Literal
+
+import keras
+import numpy as np
+
+from gat.batching import WholeGraph
+from gat.datasets import rdf
+from gat.errors import InputError
+from gat.graph import Graph
+from gat.models import RelationalGraphAttentionNetwork
+from gat.receptive_field import upstream
+from gat.training.experiment import Experiment
+from gat.training.options import Options
+
+FOLDS = 5
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Options):
+    saves_by_default: ClassVar[bool] = False
+
+    logits: Literal["additive", "multiplicative"] = "additive"
+    """How an edge is scored."""
+    softmax: Literal["within", "across"] = "within"
+    """Normalise within each relation (WIRGAT), or across them (ARGAT)."""
+    cardinality: Literal["none", "additive", "scaled", "f-additive", "f-scaled"] = "none"
+    """How a node's number of neighbours enters its sum."""
+    layers: int = 2
+    """Attention layers, the last one included."""
+    heads: int = 1
+    """Heads in a hidden layer."""
+    units: int = 16
+    """The width of a hidden head."""
+    key_units: int = 4
+    """The width of queries and keys, for multiplicative logits."""
+    embedding_dim: int = 16
+    """The width of a node's learned embedding."""
+    bases: int = 0
+    """Mix each relation's matrix from this many shared ones; 0 for none."""
+    blocks: int = 0
+    """Make the hidden layers' matrices block-diagonal, with this many blocks; 0 for none."""
+    min_degree: int = 0
+    """Nodes with fewer triples than this share one embedding, and so do all labelled nodes unless it is 0."""
+    dropout: float = 0.0
+    """On each layer's inputs."""
+    attention_dropout: float = 0.0
+    """On the attention coefficients."""
+    learning_rate: float = 0.01
+    """Adam's."""
+    weight_decay: float = 0.0
+    """λ in the penalty λ/2 · Σw², over the relations' matrices."""
+    fold: Literal[0, 1, 2, 3, 4] | None = None
+    """Hold this fifth of the training labels out, to stop on and to score. By default all are trained on."""
+    entity_column: str | None = None
+    """The split tables' column of IRIs. By default the first that names a node."""
+    label_column: str | None = None
+    """Their column of classes. By default the one whose name starts with `label`, else the last."""
+
+
+def recipes(task: str) -> dict[str, Settings]:
+    return {"default": Settings(epochs=50, patience=50)}
+
+
+def prepare(task: str, settings: Settings) -> Experiment:
+    if task == "rdf" and not settings.data:
+        raise InputError("Name the set with --data: `bgs`, `am`, or a folder of your own.")
+    path = rdf.locate(settings.data or task)
+    path = next((each for each in (path / "rdf" / task, path / task) if each.is_dir()), path)
+    if not path.is_dir():
+        raise InputError(f"--data takes the folder that holds {path.name}, trainingSet.tsv and testSet.tsv.")
+    data = rdf.load_rdf(path, entity_column=settings.entity_column, label_column=settings.label_column)
+    own = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= settings.min_degree
+    own &= (data.labels < 0) | (settings.min_degree == 0)
+    ids, data = np.cumsum(own, dtype=np.int32) * own, data.with_self_loops()
+
+    def batch(mask: np.ndarray) -> WholeGraph:
+        nodes, edges = upstream(data.graph.edges, mask, settings.layers)
+        graph = Graph.from_edges((np.cumsum(nodes) - 1)[data.graph.edges[edges]], int(nodes.sum()))
+        return WholeGraph((ids[nodes], graph, data.relations[edges]), data.labels[nodes], mask[nodes])
+
+    def new_model() -> keras.Model:
+        model = RelationalGraphAttentionNetwork(
+            len(data.graph_data["classes"]),
+            int(data.relations.max()) + 1,
+            units_per_head=settings.units,
+            num_heads=settings.heads,
+            num_layers=settings.layers,
+            num_embeddings=int(ids.max()) + 1,
+            embedding_dim=settings.embedding_dim,
+            logits=settings.logits,
+            softmax=settings.softmax,
+            cardinality=None if settings.cardinality == "none" else settings.cardinality,
+            key_units=settings.key_units if settings.logits == "multiplicative" else 1,
+            num_bases=settings.bases or None,
+            num_blocks=settings.blocks or None,
+            dropout_rate=settings.dropout,
+            attention_dropout=settings.attention_dropout,
+            weight_decay=settings.weight_decay,
+            implementation=settings.implementation,
+        )
+        model.build(((None, 1), (None, 2), (None,)))
+        return model
+
+    def compile_model(model: keras.Model) -> None:
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
+        model.compile(keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8), loss, metrics=[accuracy])
+
+    def score(model: keras.Model) -> dict[str, dict[str, float]]:
+        return {
+            name: {"accuracy": model.evaluate(each, verbose=0, return_dict=True)["accuracy"]}
+            for name, each in sets.items()
+        }
+
+    sets = {name: batch(mask) for name, mask in split(data.labels, data.masks, settings.fold).items()}
+    return Experiment(
+        title=path.resolve().name if task == "rdf" else task.upper(),
+        data=str(path),
+        new_model=new_model,
+        compile=compile_model,
+        train=sets["train"],
+        validation=sets.get("validation", sets["train"]),
+        watch=("val_loss",),
+        score=score,
+    )
+
+
+def split(labels: np.ndarray, masks: dict[str, np.ndarray], fold: int | None) -> dict[str, np.ndarray]:
+    """The folds are the same in every run, and each has its share of every class."""
+    if fold is None:
+        return masks
+    nodes = np.random.default_rng(0).permutation(np.flatnonzero(masks["train"]))
+    if len(nodes) < FOLDS:
+        raise InputError(f"--fold needs {FOLDS} training labels or more; there are {len(nodes)}.")
+    held_out = np.isin(np.arange(len(labels)), nodes[np.argsort(labels[nodes], kind="stable")][fold::FOLDS])
+    return {"train": masks["train"] & ~held_out, "validation": held_out, "test": masks["test"]}
