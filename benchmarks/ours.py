@@ -17,8 +17,8 @@ from gat.batching import GraphBatches, WholeGraph
 from gat.batching.whole import on_device
 from gat.graph import Tensor
 from gat.kernels import bridges
-from gat.layers import MultiHeadGraphAttention
-from gat.models import GraphAttentionNetworkTransductive
+from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
+from gat.models import GraphAttentionNetworkTransductive, GraphModel
 from gat.ops import attention as maths
 from gat.tasks import citation, ppi
 from gat.training import loop
@@ -85,6 +85,29 @@ def full_graph_step(device: str, nodes: int, ordered: bool, hub_edges: int) -> R
     )
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     return lambda count: model.fit(data, epochs=count, verbose=0)
+
+
+def relational_step(device: str, dataset: str, implementation: str) -> Run:
+    data, width = workloads.relational_graph(dataset), workloads.RELATIONAL_WIDTH
+    layer = functools.partial(
+        RelationalGraphAttention, width, int(data.relations.max()) + 1, activation="relu", implementation=implementation
+    )
+
+    class Network(GraphModel):
+        def __init__(self) -> None:
+            super().__init__()
+            self.first, self.second = layer(num_embeddings=data.graph.num_nodes, embedding_dim=width), layer()
+            self.readout = keras.layers.Dense(int(data.labels.max()) + 1)
+
+        def call(self, inputs: Any) -> Tensor:
+            ids, graph, relations = inputs
+            hidden = self.first((ids, graph), relations=relations)
+            return self.readout(self.second((hidden, graph), relations=relations))
+
+    model = Network()
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    batch = WholeGraph((np.arange(data.graph.num_nodes), data.graph, data.relations), data.labels, data.masks["train"])
+    return lambda count: model.fit(batch, epochs=count, verbose=0)
 
 
 def attention_step(

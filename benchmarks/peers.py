@@ -118,6 +118,33 @@ def attention_step(device: str, size: str, attention: str, library: str, data: s
     return _repeated(step, device)
 
 
+def relational_step(device: str, dataset: str, library: str) -> Run:
+    """`RGATConv` does a little less than ours: it has one Q and one K for all relations."""
+    data, width = workloads.relational_graph(dataset), workloads.RELATIONAL_WIDTH
+    convs = [pyg.RGATConv(width, width, int(data.relations.max()) + 1) for _ in range(2)]
+    embeddings, readout = (
+        torch.nn.Embedding(data.graph.num_nodes, width),
+        torch.nn.Linear(width, int(data.labels.max()) + 1),
+    )
+    optimizer = torch.optim.Adam(torch.nn.ModuleList([embeddings, *convs, readout]).parameters(), fused=True)
+    order = np.argsort(data.relations, kind="stable")  # so that the copies of a matrix are made together
+    edges = _graph(library, data.graph.edges[order], data.graph.num_nodes, device)
+    relations, rows = torch.tensor(data.relations[order]).long(), np.flatnonzero(data.masks["train"])
+
+    def network(x: torch.Tensor) -> torch.Tensor:
+        for conv in convs:
+            x = conv(x, edges, relations).relu()
+        return readout(x)
+
+    forward, labels = (
+        torch.compile(network) if library == "compiled" else network,
+        torch.tensor(data.labels[rows]).long(),
+    )
+    return _repeated(
+        lambda: _descend(optimizer, functional.cross_entropy(forward(embeddings.weight)[rows], labels)), device
+    )
+
+
 def _conv(
     library: str, attention: str, features: int, heads: int, units: int, bias: bool = True, dropout: float = 0.0
 ) -> torch.nn.Module:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from gat import Graph
-from gat.datasets import LabelledGraph, load_ppi
+from gat import Graph, GraphData
+from gat.datasets import LabelledGraph, load_ppi, load_rdf
 
 PPI_LAYERS = (4, 256), (4, 256), (6, 121)  # heads and units in the GAT paper's model
+RELATIONAL_WIDTH = 64
 LARGE_NODES, LARGE_EDGES = 500_000, 10_000_000
 
 
@@ -43,6 +44,20 @@ def random_graph(nodes: int, ordered: bool, hub_edges: int) -> np.ndarray:
         edges[:, 1].sort()
     edges[np.linspace(hub_edges, len(edges) - 1, hub_edges, dtype=int), 0] = 0
     return edges
+
+
+def relational_graph(dataset: str) -> GraphData:
+    """ "aifb", "mutag", or "generated" at the size of BGS, with a few common relations and many rare ones."""
+    if dataset != "generated":
+        return load_rdf(dataset)
+    nodes, edges, relations, random = 333_845, 1_832_398, 206, np.random.default_rng(0)
+    shares = 1 / np.arange(1, relations + 1)
+    return GraphData(
+        Graph.from_edges(random.integers(nodes, size=(edges, 2)), nodes),
+        labels=random.integers(2, size=nodes),
+        masks={"train": np.arange(nodes) < 117},
+        relations=random.choice(relations, edges, p=shares / shares.sum()).astype(np.int32),
+    )
 
 
 def least_bytes(nodes: int, edges: int, heads: int, units: int) -> int:

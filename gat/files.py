@@ -24,7 +24,9 @@ def atomic(path: Path) -> Iterator[Path]:
 
 def check_not_an_input(output: Path | None, *inputs: Path | None) -> None:
     if output and output.resolve() in [path.resolve() for path in inputs if path]:
-        raise InputError(f"{output} is an input, which would be lost. Name another file to write.")
+        raise InputError(
+            f"{output} is an input or a part of the model, which would be lost. Name another file to write."
+        )
 
 
 def write_text(path: Path, text: str) -> None:

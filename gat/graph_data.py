@@ -48,6 +48,9 @@ class GraphData:
             for name in groups:
                 arrays = {key: _rows(key, array, count, row) for key, array in getattr(self, name).items()}
                 object.__setattr__(self, name, arrays)
+        for name in ("node_names", "relation_names"):
+            if (names := getattr(self, name)) is not None:
+                object.__setattr__(self, name, names.tolist() if hasattr(names, "tolist") else list(names))
         if self.node_names is not None and len(self.node_names) != self.graph.num_nodes:
             raise InputError(f"`node_names` must name all {self.graph.num_nodes} nodes; got {len(self.node_names)}.")
 

@@ -152,3 +152,30 @@ def test_the_scripts_take_their_data_from_dgl(task, tmp_path, monkeypatch):
     write_ppi(tmp_path / "data" / "ppi.zip")
     with pytest.raises(pytest.exit.Exception, match="CiteseerGraph" if task == "citeseer" else "PPIDataset"):
         cli.main([task, "--source", "dgl", "--data", str(tmp_path / "data"), "--out", str(tmp_path / "run")])
+
+
+def test_names_and_text_follow_dgls_edits():
+    dgl = need("dgl")
+    graph = interop.to_dgl(dataclasses.replace(everything(4), edge_data={"note": np.array(list("pqrs"))}))
+    graph.remove_edges([0])
+    data = interop.from_dgl(dgl.add_self_loop(graph))
+    assert (data.node_names, data.edge_data["note"].tolist()) == (["c", "a", "007", "z"], [*"qrs", *[None] * 4])
+
+
+def test_gaps_in_networkx_attributes():
+    graph = nx.MultiDiGraph([(0, 1, "likes", {"relation": 10}), (1, 0, "cites", {"relation": 2}), (1, 2, "cites", {})])
+    graph.add_nodes_from([(0, {"label": 1, "train_mask": True, "uid": 2**60 + 1}), (1, {"train_mask": None})])
+    data = interop.from_networkx(graph)
+    assert (data.labels.tolist(), data.masks["train"].tolist()) == ([1, -1, -1], [True, False, False])
+    assert (data.node_data["uid"][0], data.edge_data["key"].tolist()) == (2**60 + 1, ["likes", "cites", "cites"])
+    assert [data.relation_names[each] for each in data.relations] == [10, 2, None]
+    assert interop.to_networkx(data, directed=False).number_of_edges() == 3
+
+
+def test_pygs_batches_and_link_labels():
+    pyg, torch = need("torch_geometric"), need("torch")
+    one = interop.to_pyg(dataclasses.replace(everything(4), features=np.ones((4, 2))))
+    assert one.x.dtype == torch.float32
+    assert interop.from_pyg(pyg.data.Batch.from_data_list([one, one])).node_names == ["c", "a", "007", "z"] * 2
+    one.edge_label = torch.ones(4)
+    assert "edge_label" in interop.from_pyg(one).graph_data

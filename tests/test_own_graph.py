@@ -193,3 +193,20 @@ def test_the_pictures_show_their_numbers():
     assert_close(np.linalg.norm(drawn - drawn[0], axis=1), np.linalg.norm(flat - flat[0], axis=1))
     with pytest.raises(InputError, match="with its self-loops"):
         plots.strongest_edges(edges, attention[:3], 0)
+
+
+def test_typed_edges(gat):
+    """A node's class is that of its friends and not of its foes, and nothing else tells the two apart."""
+    random = np.random.default_rng(0)
+    pairs = random.integers(200, size=(900, 2))
+    rows = [(f"n{a}", "friend" if (a < 100) == (b < 100) else "foe", f"n{b}") for a, b in pairs]
+    write_teams()
+    write("edges.csv", [("from", "kind", "to"), *rows])
+    gat("train", *TABLES, "--label", "team", "--features", "hint", "--relation", "kind", "--out", "run", *SMALL)
+    assert accuracy(gat("predict", "run", *TABLES).out) > 0.9
+    write("edges.csv", [("from", "kind", "to"), *(row for row in rows if row[1] == "friend")])
+    assert accuracy(gat("predict", "run", *TABLES).out) > 0.8
+    assert "friend" in gat("explain", "run", *TABLES, "--node", "n1").out
+    write("edges.csv", [("from", "kind", "to"), ("n1", "cousin", "n2")])
+    with pytest.raises(SystemExit, match="not seen the relations 'cousin'"):
+        gat("predict", "run", *TABLES)

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import json
 import os
 from pathlib import Path
 
@@ -246,3 +247,54 @@ def test_the_published_tables():
     known = {row[0] for row in csv.reader(airports.read_text(encoding="utf-8").splitlines())}
     pairs = {(row[3], row[5]) for row in csv.reader(routes.read_text().splitlines())}
     assert named_edges(flights) == {pair for pair in pairs if known.issuperset(pair)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Friends, 2024\nsource,target\n1,2\n2,3\n",
+        "Friend network\nsource target\n1 2\n2 3\n",
+        "1 2 {'weight': 4, 'c': 1}\n2 3 {'weight': 5, 'c': 1}\n",
+        "1 2 0,5\n2 3 1,5\n",
+        "1 2\t0.5\n2 3\t1.5\n",
+    ],
+)
+def test_lists_that_could_be_split_or_headed_otherwise(load, text):
+    assert named_edges(load(text, None, ".txt", directed=True)) == {("1", "2"), ("2", "3")}
+
+
+def test_a_first_row_is_never_lost_in_silence(load):
+    with pytest.raises(InputError, match="could be an edge"):
+        load("ada bob\ncy dan\n", None, ".txt")
+    with pytest.raises(InputError, match="line 1: 'zed' is not an id"):
+        load("a,zed\na,b\n", "id\na\nb\n")
+    with pytest.raises(InputError, match="--no-header"):
+        load("from,to\na,b\n", "z,p\na,p\nb,q\nc,q\n", label=1)
+
+
+def test_cells_keep_their_meaning(load):
+    nodes = 'id,w,tags,bio,y,n\nJose\u0301,1.125,"1,2","hi\n# me\nbye",3.1,(2)\n##b,2.250,"3,4",,3.10,-1.0\n'
+    data = load(
+        "from,to\nJosé,##b\n", nodes + "c,3.375,5,,3.1,4\nd,4,6,,3.10,5\n", label="y", label_kind="classes", missing=-1
+    )
+    assert data.node_data["w"].tolist() == [1.125, 2.25, 3.375, 4]
+    assert (data.node_data["bio"][0], data.graph_data["classes"]["y"]) == ("hi\n# me\nbye", ["3.1", "3.10"])
+    np.testing.assert_equal(data.node_data["n"], [-2, np.nan, 4, 5])
+
+
+def test_parquet_from_pandas_has_its_index_first_and_its_numbers_whole(tmp_path):
+    index = [{"kind": "range", "name": "id", "start": 5, "stop": 8, "step": 1}, "__index_level_1__"]
+    nodes = pa.table({"w": [1.125, 2.375, 3], "__index_level_1__": [2, 7, 9]})
+    nodes = nodes.replace_schema_metadata({"pandas": json.dumps({"index_columns": index})})
+    pyarrow.parquet.write_table(nodes, tmp_path / "n.parquet")
+    (tmp_path / "e.csv").write_text("from,to\n5,7\n")
+    data = load_tables(tmp_path / "e.csv", tmp_path / "n.parquet", decimal=",")
+    assert data.node_names == ["5", "6", "7"]
+    np.testing.assert_equal(data.node_data, {"w": [1.125, 2.375, 3]})
+
+
+def test_edges_of_two_relations_are_no_repeats(load):
+    data = load("head,kind,tail,year\na,likes,b,1\nb,likes,a,2\na,cites,b,3\na,cites,b,4\n", None, relation="Kind")
+    found = zip(data.graph.edges.tolist(), data.relations, data.edge_data["year"], strict=True)
+    assert data.relation_names == ["cites", "likes"]
+    assert list(found) == [([1, 0], 0, 3), ([1, 0], 1, 2), ([0, 1], 0, 3), ([0, 1], 1, 1)]

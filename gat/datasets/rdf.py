@@ -13,8 +13,9 @@ from gat.errors import InputError
 from gat.files import atomic
 from gat.graph import Graph
 from gat.graph_data import GraphData
+from gat.tables.headers import plain_name
 from gat.tables.numbers import is_number
-from gat.tables.table import Table, listed, plain_name, quoted, read_table
+from gat.tables.table import Table, listed, quoted, read_table
 
 URL = "https://data.dgl.ai/dataset/{}.tgz"
 NAMES = ("aifb", "mutag", "bgs", "am")

@@ -54,8 +54,10 @@ def gather(edges: Any, num_nodes: int, nodes: Arrays, links: Arrays, chosen: Arr
     if fields["edge_weights"] is not None and fields["edge_weights"].shape[1:] == (1,):
         fields["edge_weights"] = fields["edge_weights"][:, 0]
     if fields["relations"] is not None and fields["relations"].dtype.kind not in "iu":
-        names, fields["relations"] = np.unique(fields["relations"].astype(str), return_inverse=True)
-        more["relation_names"] = names.tolist()
+        kinds = [None if kind != kind else kind for kind in fields["relations"].tolist()]  # NaN is not itself
+        more["relation_names"] = sorted(set(kinds), key=lambda kind: (type(kind).__name__, kind))
+        numbers = {kind: number for number, kind in enumerate(more["relation_names"])}
+        fields["relations"] = np.array([numbers[kind] for kind in kinds], np.int32)
     masks = {ours: nodes.pop(name).astype(bool) for ours, names in MASKS.items() for name in names if name in nodes}
     return GraphData(
         Graph.from_edges(edges, num_nodes), **fields, masks=masks, node_data=nodes, edge_data=links, **more
@@ -118,9 +120,10 @@ def as_numpy(array: Any) -> Any:
     return array.copy() if scipy.sparse.issparse(array) else np.array(to_host(array))
 
 
-def for_torch(array: np.ndarray) -> np.ndarray:
-    """A copy, with the integers that PyTorch's losses and indexing expect."""
-    return np.array(array, np.int64 if array.dtype == np.int32 else None)
+def for_torch(array: np.ndarray, for_a_model: bool) -> np.ndarray:
+    """A copy, with the integers that PyTorch's losses expect, and if it is `for_a_model` the floats of its layers."""
+    narrowed = np.float32 if for_a_model and array.dtype == np.float64 else None
+    return np.array(array, np.int64 if array.dtype == np.int32 else narrowed)
 
 
 def stacked(values: Any) -> np.ndarray:
@@ -135,6 +138,8 @@ def stacked(values: Any) -> np.ndarray:
         return np.fromiter(values, object, len(values))
     if len(present) == len(values):
         return present
+    if present.dtype.kind in "iu" and np.abs(present).max() > 2**53:  # which a float would round
+        return np.fromiter(values, object, len(values))
     filled = np.full((len(values), *present.shape[1:]), np.nan)
     filled[[value is not None for value in values]] = present
     return filled

@@ -10,6 +10,8 @@ from gat.graph_data import GraphData
 from gat.interop import typed
 from gat.interop.attributes import Naming, as_data, as_numpy, check_kind, for_torch, gather, is_numeric, spread
 
+ROW = "gat_row"  # from 2, since DGL gives 0 or 1 to the nodes and edges that it adds
+NAMES = "gat_names"
 NAMING = Naming("feat", "label", "feat", "weight", "etype")
 
 
@@ -33,31 +35,35 @@ def from_dgl(
     def pairs(kind: Any = None) -> np.ndarray:
         return np.stack([as_numpy(end) for end in graph.edges(order="eid", etype=kind)], axis=1)
 
-    if len(graph.ntypes) > 1 or len(graph.etypes) > 1:
+    if len(graph.ntypes) > 1 or graph.etypes != ["_E"]:
         nodes = {kind: (graph.num_nodes(kind), dict(graph.nodes[kind].data)) for kind in graph.ntypes}
         edges = {kind: (pairs(kind), dict(graph.edges[kind].data)) for kind in graph.canonical_etypes}
         return typed.flatten(nodes, edges, chosen)
     more = dict(getattr(graph, "gat_data", {}))
-    if more.pop("size", None) != (graph.num_nodes(), graph.num_edges()):  # DGL hands it on to graphs that it derives
-        more = {name: more[name] for name in more.keys() & {"relation_names", "graph_data"}}
-    node_text, edge_text = more.pop("nodes", {}), more.pop("edges", {})
-    return gather(
-        pairs(), graph.num_nodes(), {**graph.ndata, **node_text}, {**graph.edata, **edge_text}, chosen, **more
-    )
+    nodes, links = dict(graph.ndata), dict(graph.edata)
+    for arrays, texts in ((nodes, more.pop("nodes", {})), (links, more.pop("edges", {}))):
+        if ROW in arrays:
+            rows = as_numpy(arrays.pop(ROW))
+            arrays |= {name: np.insert(text.astype(object), [0, 0], None, axis=0)[rows] for name, text in texts.items()}
+    return gather(pairs(), graph.num_nodes(), nodes, links, chosen, node_names=nodes.pop(NAMES, None), **more)
 
 
 def to_dgl(data: GraphData | Graph) -> Any:
     """A `DGLGraph` with `feat`, `label` and the masks in `ndata`, and `feat`, `weight` and `etype` in `edata`.
 
     DGL stores only numbers, so names and text go into the graph's `gat_data`, a dict that `from_dgl` reads.
+    The attribute `gat_row` then ties them to their nodes and edges, whatever is added or removed.
     """
     data, dgl = as_data(data), import_dgl("`to_dgl`")
     tensor = dgl.backend.tensor
     ends = tuple(tensor(np.array(end, np.int64)) for end in data.graph.edges.T)
     graph = dgl.graph(ends, num_nodes=data.graph.num_nodes)
-    graph.gat_data = {name: getattr(data, name) for name in ("node_names", "relation_names", "graph_data")}
-    graph.gat_data["size"] = data.graph.num_nodes, data.graph.num_edges
-    for kind, store, arrays in zip(("nodes", "edges"), (graph.ndata, graph.edata), spread(data, NAMING), strict=True):
-        store.update({name: tensor(for_torch(array)) for name, array in arrays.items() if is_numeric(array)})
+    graph.gat_data = {"relation_names": data.relation_names, "graph_data": data.graph_data}
+    nodes, links = spread(data, NAMING)
+    nodes |= {} if data.node_names is None else {NAMES: np.fromiter(data.node_names, object)}
+    for kind, store, arrays in (("nodes", graph.ndata, nodes), ("edges", graph.edata, links)):
+        store.update({name: tensor(for_torch(a, name in NAMING)) for name, a in arrays.items() if is_numeric(a)})
         graph.gat_data[kind] = {name: array for name, array in arrays.items() if not is_numeric(array)}
+        if graph.gat_data[kind]:
+            store[ROW] = tensor(np.arange(getattr(data.graph, f"num_{kind}")) + 2)
     return graph

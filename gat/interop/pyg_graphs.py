@@ -1,5 +1,6 @@
 """To and from PyTorch Geometric's `Data`."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -36,19 +37,23 @@ def from_pyg(
         edges = {kind: (_pairs(data[kind]), _rows(data[kind], data[kind].num_edges)) for kind in data.edge_types}
         if unknown := {end for sender, _, receiver in edges for end in (sender, receiver)} - nodes.keys():
             raise InputError(f"The node type {min(unknown)!r} has no size. Set its `num_nodes`.")
-        return typed.flatten(nodes, edges, chosen)
+        rest = {name: value for name, value in data.stores[0].to_dict().items() if name not in OWN}
+        for kind, (_, used) in (nodes | edges).items():
+            rest |= {(kind, name): value for name, value in data[kind].to_dict().items() if name not in {*OWN, *used}}
+        return typed.flatten(nodes, edges, chosen, graph_data=_on_host(rest))
 
     pairs, count = _pairs(data), data.num_nodes or 0
     per_node, per_edge = _rows(data, count), _rows(data, len(pairs))
-    of_edges = {*getattr(data, "gat_edge_keys", ()), *filter(None, (edge_weights, relations))}
+    of_edges = {*np.ravel(getattr(data, "gat_edge_keys", ())), *filter(None, (edge_weights, relations))}
     of_edges |= {edge_features} if isinstance(edge_features, str) else set(edge_features or ())
     # With as many edges as nodes, only the name tells, as it does for PyG itself.
     links = {k: v for k, v in per_edge.items() if k not in per_node or k in of_edges or "edge" in k}
     per_node = {name: value for name, value in per_node.items() if name not in links}
     rest = {name: value for name, value in data.to_dict().items() if name not in {*OWN, *per_node, *links}}
-    rest = {name: as_numpy(value) if hasattr(value, "layout") else value for name, value in rest.items()}
     names = {name: data[name] for name in NAMES if name in data}
-    return gather(pairs, count, per_node, links, chosen, graph_data=rest, **names)
+    if "ptr" in data:  # a batch keeps a list for each of its graphs
+        names = {name: [*itertools.chain(*each)] if name == "node_names" else each[0] for name, each in names.items()}
+    return gather(pairs, count, per_node, links, chosen, graph_data=_on_host(rest), **names)
 
 
 def to_pyg(data: GraphData | Graph) -> Any:
@@ -57,11 +62,16 @@ def to_pyg(data: GraphData | Graph) -> Any:
     torch, pyg = (import_extra(module, "pyg", "`to_pyg`") for module in ("torch", "torch_geometric.data"))
     nodes, links = spread(data, NAMING)
     links = {f"edge_{name}" if name in nodes else name: array for name, array in links.items()}
+    fields = {name: array if is_numeric(array) else array.tolist() for name, array in (nodes | links).items()}
+    fields = (
+        {str(name): value for name, value in data.graph_data.items()}
+        | fields
+        | {name: list(getattr(data, name)) for name in NAMES if getattr(data, name)}
+    )
     fields = {
-        name: torch.from_numpy(for_torch(a)) if is_numeric(a) else a.tolist() for name, a in (nodes | links).items()
+        name: torch.from_numpy(for_torch(v, name in NAMING)) if isinstance(v, np.ndarray) and is_numeric(v) else v
+        for name, v in fields.items()
     }
-    fields = data.graph_data | fields | {name: list(getattr(data, name)) for name in NAMES if getattr(data, name)}
-    fields = {name: torch.from_numpy(for_torch(v)) if isinstance(v, np.ndarray) else v for name, v in fields.items()}
     if data.graph.num_nodes == data.graph.num_edges and (unclear := [name for name in links if "edge" not in name]):
         fields["gat_edge_keys"] = unclear
     edge_index = torch.from_numpy(np.array(data.graph.edges.T, np.int64, order="C"))
@@ -77,14 +87,20 @@ def _pairs(store: Any) -> np.ndarray:
 
 
 def _rows(store: Any, count: int | None) -> Arrays:
-    """The attributes that have `count` rows."""
-    sized = {name: value for name, value in store.to_dict().items() if name not in OWN}
-    return {
-        name: value
-        for name, value in sized.items()
-        if (
-            tuple(value.shape[:1]) == (count,)
+    """The attributes that have `count` rows. Those of link prediction belong to other pairs, whatever their number."""
+
+    def length(value: Any) -> int | None:
+        return (
+            next(iter(value.shape), None)
             if hasattr(value, "shape")
-            else isinstance(value, list) and len(value) == count
+            else len(value)
+            if isinstance(value, list)
+            else None
         )
-    }
+
+    own = {name for name in store.keys() if name in OWN or "edge_label" in name or name == "ptr"}  # noqa: SIM118
+    return {name: value for name, value in store.to_dict().items() if name not in own and length(value) == count}
+
+
+def _on_host(values: dict[Any, Any]) -> dict[Any, Any]:
+    return {name: as_numpy(value) if hasattr(value, "layout") else value for name, value in values.items()}

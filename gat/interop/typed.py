@@ -7,7 +7,7 @@ import scipy.sparse
 
 from gat.errors import InputError
 from gat.graph_data import GraphData
-from gat.interop.attributes import Arrays, as_numpy, gather, is_numeric
+from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, Arrays, as_numpy, gather, is_numeric
 
 EdgeType = tuple[str, str, str]  # sender's type, relation, receiver's type
 
@@ -37,34 +37,33 @@ def flatten(
 
 
 def _joined(groups: list[Arrays], counts: list[int]) -> Arrays:
-    """Types that lack an attribute get zeros, or −1 for labels. Widths that differ are set side by side."""
+    """Types that lack an attribute get zeros, or −1 for labels and 1 for weights."""
     joined = {}
     for name in dict.fromkeys(name for group in groups for name in group):
-        parts = [as_numpy(group[name]) if name in group else None for group in groups]
-        parts = [part.toarray() if scipy.sparse.issparse(part) else part for part in parts]  # type: ignore[union-attr]
-        present = [part for part in parts if part is not None]
-        if len({part.shape[1:] for part in present}) > 1:
-            blocks = [
-                np.zeros((count, 0), np.float32) if part is None else part.reshape(count, int(np.prod(part.shape[1:])))
-                for part, count in zip(parts, counts, strict=True)
-            ]
-            width, firsts = sum(b.shape[1] for b in blocks), np.cumsum([0, *(b.shape[1] for b in blocks)])
-            parts = [
-                np.pad(b, [(0, 0), (first, width - first - b.shape[1])])
-                for b, first in zip(blocks, firsts, strict=False)
-            ]
-        model = next(part for part in parts if part is not None)
+        parts = {number: _dense(as_numpy(group[name])) for number, group in enumerate(groups) if name in group}
+        if len({part.shape[1:] for part in parts.values()}) > 1:
+            parts = _side_by_side(parts)
+        model = next(iter(parts.values()))
         blank = (
-            None
-            if not is_numeric(model)
-            else -1
-            if name in ("y", "label", "labels") and model.dtype.kind in "if"
-            else 0
+            -1
+            if name in NODE_FIELDS["labels"] and model.dtype.kind in "if"
+            else int(name in EDGE_FIELDS["edge_weights"])
         )
-        joined[name] = np.concatenate(
-            [
-                np.full((count, *model.shape[1:]), blank, model.dtype) if part is None else part
-                for part, count in zip(parts, counts, strict=True)
-            ]
+        blanks = (
+            np.full((count, *model.shape[1:]), blank if is_numeric(model) else None, model.dtype) for count in counts
         )
+        joined[name] = np.concatenate([parts.get(number, filler) for number, filler in enumerate(blanks)])
     return joined
+
+
+def _side_by_side(parts: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+    """Each type gets columns of its own."""
+    widths = [int(np.prod(part.shape[1:])) for part in parts.values()]
+    return {
+        number: np.pad(part.reshape(len(part), widths[i]), [(0, 0), (sum(widths[:i]), sum(widths[i + 1 :]))])
+        for i, (number, part) in enumerate(parts.items())
+    }
+
+
+def _dense(array: Any) -> np.ndarray:
+    return array.toarray() if scipy.sparse.issparse(array) else array

@@ -14,6 +14,7 @@ from gat.tables import features as encoding
 from gat.tables import targets as labelling
 from gat.tables.joining import Joined, Reading, join
 from gat.tables.meaning import Interpreter
+from gat.tables.numbers import is_number
 from gat.tables.table import Column, Table, quoted
 
 Names = Sequence[str | int] | str | int
@@ -57,7 +58,13 @@ def interpret(
 
 def _named(table: Table, names: Sequence[str], purpose: str) -> list[Column]:
     parts = [part for name in names for part in ([name] if table.has(name) else name.split(","))]
-    return list(dict.fromkeys(table.column(part, purpose) for part in parts))
+    columns = [table.column(part, purpose) for part in parts]
+    for part, column in zip(parts, columns, strict=True):
+        if table.separator and not table.has(part) and (is_number(column.name) or column.among([column.name]).any()):
+            raise InputError(
+                f"The first row of {table.path} looks like data, with {quoted(column.name)}. Add --no-header."
+            )
+    return list(dict.fromkeys(columns))
 
 
 def load_tables(
@@ -72,6 +79,7 @@ def load_tables(
     id_column: str | int | None = None,
     sender_column: str | int | None = None,
     receiver_column: str | int | None = None,
+    relation: str | int | None = None,
     header: bool = True,
     edge_header: bool = True,
     drop_unknown: bool = False,
@@ -90,7 +98,12 @@ def load_tables(
     check_choice("label_kind", label_kind, ("auto", "classes", "numbers"))
     check_choice("decimal", decimal or ".", (".", ","))
     reading = Reading(header=header, edge_header=edge_header, drop_unknown=drop_unknown, decimal=decimal)
-    ends = {"id_column": id_column, "sender_column": sender_column, "receiver_column": receiver_column}
+    ends = {
+        "id_column": id_column,
+        "sender_column": sender_column,
+        "receiver_column": receiver_column,
+        "relation": relation,
+    }
     named: dict[str, Any] = {name: str(column) for name, column in ends.items() if column is not None}
     reading = dataclasses.replace(reading, missing=_texts(missing), **named)
     joined = join(
@@ -109,6 +122,8 @@ def load_tables(
         Graph.from_edges(joined.edges, len(joined.ids)),
         columns.x if columns.features else None,
         labels[:, 0] if labels.shape[1] == 1 else labels if labels.size else None,
+        relations=joined.relations,
+        relation_names=joined.relation_names,
         node_names=joined.ids.to_pylist(),
         node_data={column.name: _array(joined.nodes, column) for column in joined.node_columns if joined.nodes},
         edge_data={column.name: _array(links, column)[rows] for column in joined.edge_columns},

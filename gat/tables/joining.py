@@ -11,12 +11,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gat.errors import InputError
+from gat.tables.headers import names_ids, plain_name
 from gat.tables.meaning import Interpreter
 from gat.tables.numbers import is_number
+from gat.tables.repeats import first_listings, without_repeats
 from gat.tables.rows import TEXT, Rows, flags
-from gat.tables.table import Column, Table, open_table, plain_name, quoted, read_table, skip_titles, tabulate
+from gat.tables.table import Column, Table, listed, open_table, quoted, read_table, skip_titles, tabulate
 
 ROW_NUMBER_NAMES = ("", "unnamed: 0", "#")
+MAX_RELATIONS = 2000
 ID_NAMES = ("id", "node", "node id")
 
 
@@ -30,6 +33,8 @@ class Reading:
     """Where each edge starts. By default the edge table's first column."""
     receiver_column: str | None = None
     """Where each edge ends. By default the second."""
+    relation: str | None = None
+    """The edge table's column of edge types, which selects relational attention."""
     header: bool = True
     """--no-header is for tables whose first row holds no names."""
     edge_header: bool = True
@@ -58,22 +63,25 @@ class Joined(NamedTuple):
     edge_columns: list[Column]
     reading: Reading  # with the id columns named
     notes: list[str]
+    kinds: np.ndarray | None = None  # (rows,): the edge table's relations
+    relations: np.ndarray | None = None  # (E,)
+    relation_names: list[str] | None = None
 
     def summary(self) -> list[str]:
         count = len(self.edges) if self.directed else int((self.edges[:, 0] <= self.edges[:, 1]).sum())
         columns = [quoted(name) for name in (self.reading.sender_column or "", self.reading.receiver_column or "")]
         edges = f"{count:,} {'un' * (not self.directed)}directed edges ({' → '.join(columns)})"
         notes = [f"Merged {repeats:,} rows that repeat an edge."] if (repeats := self.known_rows - count) else []
-        if alone := len(self.ids) - np.count_nonzero(np.bincount(self.edges.ravel())):
-            notes.append(f"Nodes with no edge: {alone:,}.")
+        if len(alone := np.flatnonzero(np.bincount(self.edges.ravel(), minlength=len(self.ids)) == 0)):
+            notes.append(f"Nodes with no edge: {len(alone):,}, such as {quoted(self.ids[alone[-1]].as_py())}.")
         return [f"Read {len(self.ids):,} nodes and {edges}.", *self.notes, *notes]
 
     def edge_rows(self) -> np.ndarray:
         """(E,): the first row that lists each edge, in its own direction if any does."""
         rows = np.flatnonzero((self.pairs >= 0).all(axis=1))
-        codes = _codes(self.pairs[rows], self.directed)
-        order = np.argsort(codes)
-        return rows[np.minimum.reduceat(order, np.flatnonzero(_firsts(codes[order]))) % len(rows)]
+        return rows[
+            first_listings(self.pairs[rows], self.directed, None if self.kinds is None else self.kinds[rows])[1]
+        ]
 
 
 def join(
@@ -100,7 +108,16 @@ def join(
         known = pairs[(pairs >= 0).all(axis=1)]
         notes.append(_unknown_ends(table, ends, pairs, node_table, key, reading.drop_unknown and len(known) > 0))
 
-    unique = _without_repeats(known, directed)
+    kinds = relations = relation_names = None
+    typing = [table.column(reading.relation, "--relation")] if reading.relation else []
+    if typing:
+        relation_names, kinds = _relations(table, typing[0], ends)
+        known_kinds = kinds[(pairs >= 0).all(axis=1)]
+        unique, rows = first_listings(known, directed, known_kinds)
+        relations = known_kinds[rows]
+        notes.append(f"{len(relation_names):,} relations in {quoted(typing[0].name)}: {listed(relation_names)}.")
+    else:
+        unique = without_repeats(known, directed)
     names = {"id_column": key and key.name, "sender_column": ends[0].name, "receiver_column": ends[1].name}
     return Joined(
         ids,
@@ -111,10 +128,26 @@ def join(
         node_table if node_table is None else Interpreter(node_table, reading.missing, reading.decimal),
         [column for column in node_table.columns if column is not key] if node_table else [],
         table,
-        [column for column in table.columns if column not in ends],
+        [column for column in table.columns if column not in ends + typing],
         dataclasses.replace(reading, **names),  # type: ignore[arg-type]
         notes,
+        kinds,
+        relations,
+        relation_names,
     )
+
+
+def _relations(table: Table, column: Column, ends: list[Column]) -> tuple[list[str], np.ndarray]:
+    """The sorted names, and each row's place among them. An empty cell is a relation like any other."""
+    if column in ends:
+        raise InputError(f"Column {quoted(column.name)} cannot be both the --relation and an end of the edges.")
+    if len(column.values) > MAX_RELATIONS:
+        raise InputError(
+            f"Column {quoted(column.name)} of {table.path} has {len(column.values):,} different values. "
+            f"Choose a --relation with at most {MAX_RELATIONS:,}."
+        )
+    names, places = np.unique(np.array(column.values.to_pylist(), object), return_inverse=True)
+    return names.tolist(), places.astype(np.int32)[column.codes]
 
 
 def _as_usual(reading: Reading, usual: Reading | None, table: Table, *fields: str) -> Reading:
@@ -151,7 +184,7 @@ def _read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     if not isinstance(source, Rows):
         return source
     header = reading.header and reading.edge_header
-    named = [name for name in (reading.sender_column, reading.receiver_column) if name]
+    named = [name for name in (reading.sender_column, reading.receiver_column, reading.relation) if name]
     rows, notes = skip_titles(source, path, header, named)
     table = tabulate(rows, path, header, notes)
     if not header or len(table.columns) < 2:
@@ -159,11 +192,19 @@ def _read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
 
     ends = _end_columns(table, reading)
     first = [end.name for end in ends]
-    if ids is None:
-        known = all(map(is_number, first)) or any(end.among(first).any() for end in _encoded(ends))
+    if any(not name.isdigit() for name in named) or all(map(names_ids, first)):
+        return table
+    if ids is not None:
+        known = flags(pc.is_in(pa.array(first, TEXT), ids)).any()
     else:
-        known = flags(pc.is_in(pa.array(first, TEXT), ids)).sum() + any(map(is_number, first)) >= 2
-    if any(not name.isdigit() for name in named) or not (known or all(map(is_number, first))):
+        known = all(map(is_number, first)) or any(end.among(first).any() for end in _encoded(ends))
+    words_below = len(table) and not any(map(is_number, rows.row(1)[:2]))
+    if not known and ids is None and rows.separator == " " and words_below:
+        raise InputError(
+            f"{path} starts with {listed(first)}, which could be an edge or the names of its columns. "
+            "Add --no-edge-header if it is an edge, or else give those names as --sender-column and --receiver-column."
+        )
+    if not (known or all(map(is_number, first))):
         return table
     if rows.row(0) == [str(position) for position in range(rows.widths[0])] and rows.separator == ",":
         raise InputError(
@@ -183,8 +224,10 @@ def _end_columns(table: Table, reading: Reading) -> list[Column]:
             f"The first column of {table.path} looks like row numbers. Name the edges' ends with --sender-column "
             "and --receiver-column."
         )
-    sender = table.column(reading.sender_column, "the senders") if reading.sender_column else table.columns[0]
-    receiver = table.column(reading.receiver_column, "the receivers") if reading.receiver_column else table.columns[1]
+    typing = reading.relation and len(table.columns) > 2 and table.column(reading.relation, "--relation")
+    usual = [column for column in table.columns if column is not typing]  # as in head, relation, tail
+    sender = table.column(reading.sender_column, "the senders") if reading.sender_column else usual[0]
+    receiver = table.column(reading.receiver_column, "the receivers") if reading.receiver_column else usual[1]
     if sender is receiver:
         raise InputError(
             f"Column {quoted(sender.name)} cannot be both ends. Give --sender-column and --receiver-column."
@@ -238,21 +281,3 @@ def _unknown_ends(
     raise InputError(
         f"{table.place(row)}: {quoted(text)} is not an id in column {quoted(key.name)} of {nodes.path}. {cure}"
     )
-
-
-def _codes(pairs: np.ndarray, directed: bool) -> np.ndarray:
-    """A number for each edge that the pairs stand for, which sorts by receiver and then sender."""
-    senders, receivers = pairs.T.astype(np.int64)
-    codes = receivers << 32 | senders
-    return codes if directed else np.concatenate([codes, senders << 32 | receivers])
-
-
-def _firsts(codes: np.ndarray) -> np.ndarray:
-    """True for the first of each run of equal codes."""
-    return np.append(True, codes[1:] != codes[:-1])[: len(codes)]
-
-
-def _without_repeats(pairs: np.ndarray, directed: bool) -> np.ndarray:
-    codes = _codes(pairs, directed)
-    codes.sort()
-    return codes[_firsts(codes)].astype("<i8", copy=False).view("<i4").reshape(-1, 2)

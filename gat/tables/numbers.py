@@ -15,7 +15,8 @@ def _pattern(mark: str) -> str:
     groups = _SPACES + "'’" + ("," if mark == "." else ".")
     whole = f"(?:[1-9][0-9]{{0,2}}(?:[{groups}][0-9]{{3}})+|[0-9]+)"
     digits = f"(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
-    return f"^(?:[-+−]?(?:[$€£¥][{_SPACES}]?)?|[$€£¥][-−]){digits}(?:[{_SPACES}]?[%$€£¥])?$"
+    amount = f"(?:[$€£¥][{_SPACES}]?)?{digits}(?:[{_SPACES}]?[%$€£¥])?"
+    return rf"^(?:[-+−]?{amount}|[$€£¥][-−]{digits}|\({amount}\))$"
 
 
 PATTERNS = {mark: _pattern(mark) for mark in ".,"}
@@ -31,8 +32,8 @@ def parse(texts: pa.Array, mark: str) -> np.ndarray:
     texts = texts.filter(valid)
     bare, ornament = texts, f"[^-0-9eE{mark}]"
     if pc.any(pc.match_substring_regex(texts, ornament)).as_py():
-        bare = pc.replace_substring_regex(pc.replace_substring(texts, "−", "-"), ornament, "")
+        bare = pc.replace_substring_regex(pc.replace_substring_regex(texts, "[−(]", "-"), ornament, "")
     values = np.full(len(valid), np.nan)
     values[valid] = pc.replace_substring(bare, mark, ".").cast(pa.float64()).to_numpy()
-    values[valid] /= np.where(flags(pc.ends_with(texts, "%")), 100, 1)
+    values[valid] /= np.where(flags(pc.match_substring(texts, "%")), 100, 1)
     return np.where(np.isfinite(values), values, np.nan)

@@ -6,6 +6,7 @@ import gzip
 import io
 import itertools
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -30,6 +31,7 @@ class Rows(NamedTuple):
     widths: np.ndarray
     lines: np.ndarray  # each row's line in the file, from 1
     separator: str
+    notes: tuple[str, ...] = ()
 
     def row(self, index: int) -> list[str]:
         return self.cells.slice(self.starts[index], self.widths[index]).to_pylist()
@@ -74,7 +76,7 @@ def _read_text(path: Path) -> str:
         raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the limit for a table. Keep fewer columns.")
     if any("\0" in piece for piece in pieces):
         raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    return "".join(pieces)
+    return unicodedata.normalize("NFC", "".join(pieces))
 
 
 def _separator(text: str, path: Path) -> str:
@@ -97,7 +99,15 @@ def _separator(text: str, path: Path) -> str:
     named_delimited = {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
     if shares[" "] > shares[best] and (shares[" "] == 1 or (shares[best] < 0.5 and not named_delimited)):
         return " "
+    if shares[" "] == 1 and not named_delimited and all(_starts_with_two_ids(line, best) for line in sample):
+        return " "
     return best if shares[best] >= 0.3 else ","
+
+
+def _starts_with_two_ids(line: str, separator: str) -> bool:
+    """Whether a separator only occurs within the cells of a space-separated line, as in `1 2 0,5` or `a|1 b|2`."""
+    word = r"\d+" if separator == "\t" else r"\w+(?:\|\w+)+" if separator == "|" else f'[^\\s"{separator}]+'
+    return bool(re.match(rf"{word} +{word}(\s|$)", line))
 
 
 def _spaced(line: str) -> str:
@@ -122,7 +132,7 @@ def _split_plain(text: str, separator: str) -> tuple[pa.Array, np.ndarray, np.nd
 
 
 def _split_quoted(text: str, separator: str, path: Path) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    text = re.sub(r"\n#[ #].*", "\n", "\n" + text)[1:]  # a quote in a comment opens nothing
+    text = re.sub(r"\A(\s*#+ .*)+", lambda match: "\n" * match[0].count("\n"), text)  # their quotes open nothing
     lines: Iterable[str] = (line.decode() for line in io.BytesIO(text.encode()))
     reader = _reader(map(_spaced, lines) if separator == " " else lines, separator, strict=False)
     ends = [0]
@@ -162,9 +172,14 @@ def _without_comments(rows: Rows, path: Path) -> Rows:
         return rows.select(~marked)
     width = np.bincount(rows.widths[~marked] if not marked.all() else rows.widths).argmax()
     row_like = marked & (rows.widths == width)
-    row_like[row_like] = ~flags(pc.match_substring_regex(first.filter(row_like), r"^#[ #]"))
+    full = row_like.copy()
+    row_like[row_like] = ~flags(pc.match_substring_regex(first.filter(row_like), r"^#+( |$)"))
     if rows.separator != " ":
-        return rows.select(~marked | row_like)
+        doubtful = rows.lines[full & ~row_like & np.maximum.accumulate(~marked)]
+        notes = tuple(
+            f"Skipped as comments in {path}: {len(doubtful):,} lines, from line {line}." for line in doubtful[:1]
+        )
+        return rows.select(~marked | row_like)._replace(notes=notes)
 
     hashed = flags(pc.starts_with(rows.cells, "#"))
     if row_like.any() and width > 1 and hashed[rows.starts[~marked & (rows.widths > 1)] + 1].any():

@@ -62,7 +62,7 @@ def _adjacency(edges: np.ndarray, num_nodes: int) -> scipy.sparse.csr_array:
     """Symmetric, with ones, and without loops."""
     edges = edges[edges[:, 0] != edges[:, 1]]
     matrix = scipy.sparse.csr_array((np.ones(len(edges), np.float32), edges.T), (num_nodes, num_nodes))
-    return matrix.maximum(matrix.T).tocsr()
+    return (matrix + matrix.T).sign().tocsr()
 
 
 def _triangles(adjacency: scipy.sparse.csr_array) -> np.ndarray:

@@ -4,6 +4,7 @@ import dataclasses
 import difflib
 import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,17 +14,18 @@ import pyarrow.compute as pc
 
 from gat.errors import InputError
 from gat.tables import numbers
+from gat.tables.headers import first_row, plain_name
 from gat.tables.rows import MAX_BYTES, TEXT, Rows, flags, read_rows
 
-MAX_TITLE_ROWS = 50
 MAX_PARQUET_CELLS = 500_000_000
 
 
 class Column:
     """Cells as codes into their distinct values, so that text is examined once for each value."""
 
-    def __init__(self, name: str, cells: pa.Array) -> None:
+    def __init__(self, name: str, cells: pa.Array, typed: bool = False) -> None:
         self.name, self._cells = name, cells
+        self.typed = typed  # the file stored numbers, so no decimal mark is in doubt
 
     def encode(self) -> pa.DictionaryArray:
         if not isinstance(self._cells, pa.DictionaryArray):
@@ -128,27 +130,9 @@ def read_table(path: Path, header: bool = True, wanted: Sequence[str] = ()) -> T
 
 def skip_titles(rows: Rows, path: Path, header: bool, wanted: Sequence[str]) -> tuple[Rows, list[str]]:
     """The rows from the header or the first record on, checked to be equally wide, and a note of any above."""
-    head = [rows.row(index) for index in range(min(len(rows.starts), MAX_TITLE_ROWS))]
-    votes = np.bincount(rows.widths[:1000])
-    width = len(votes) - 1 - int(votes[::-1].argmax())  # the commonest, or the widest of those
-    most_filled = max(sum(map(bool, row)) for row in head)
-
-    names = {plain_name(name) for name in wanted if not name.isdigit()}
-    named = [i for i, row in enumerate(head) if header and names and len(row) > 1 and names <= {*map(plain_name, row)}]
-    fitting = [i for i, row in enumerate(head) if len(row) == width]
-    full = [i for i in fitting if not header or all(head[i][1:]) or sum(map(bool, head[i])) > min(1, most_filled - 1)]
-    top = (sorted(named, key=lambda i: i not in fitting) or full or fitting or [0])[0]
-    if header and not named and top + 2 < len(head) and rows.lines[top + 1] > rows.lines[top] + 1:
-        # A title with as many commas as the table: set apart, and above words that head a column of numbers.
-        below = head[top + 2 :]
-        numeric = any(all(numbers.is_number("".join(row[j : j + 1])) for row in below) for j in range(width))
-        top += numeric and all(cell and not numbers.is_number(cell) for cell in head[top + 1])
-
-    # A short or long row near the top is a broken row or header, and no title, if the table goes on without a header.
-    broken = top and not named and sum(map(bool, head[top - 1])) > 1 and len(head[top - 1]) != width
-    if broken and any(map(numbers.is_number, head[top])) and rows.lines[top] == rows.lines[top - 1] + 1:
-        top -= 1
-    notes = [f"Skipped the title in {path}: {listed([' '.join(row).strip() for row in head[:top]])}."] * bool(top)
+    top = first_row(rows, header, wanted)
+    titles = [" ".join(rows.row(index)).strip() for index in range(top)]
+    notes = [f"Skipped the title in {path}: {listed(titles)}."] * bool(top) + list(rows.notes)
     rows = rows.select(slice(top, None))
 
     width = rows.widths[0]
@@ -188,24 +172,35 @@ def _read_parquet(path: Path) -> Table:
     except (pa.ArrowException, OSError):
         raise InputError(f"{path} is damaged or is not a Parquet file. Write it again.") from None
 
-    # pandas stores a named index last, though it shows it first.
-    index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-    leading = [name for name in index if isinstance(name, str) and not name.startswith("__")]
     columns, notes = [], []
-    for name, cells in sorted(zip(stored.column_names, stored.columns, strict=True), key=lambda c: c[0] not in leading):
+    for name, cells in _as_pandas_shows(stored):
         try:
-            if pa.types.is_floating(cells.type):
-                cells = pc.if_else(pc.is_nan(cells), None, cells)
-            columns.append(
-                Column(name.strip(), pc.utf8_trim_whitespace(cells.cast(TEXT).combine_chunks().fill_null("")))
-            )
+            typed = not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+            cells = pc.if_else(pc.is_nan(cells), None, cells) if pa.types.is_floating(cells.type) else cells
+            text = pc.utf8_trim_whitespace(cells.cast(TEXT).combine_chunks().fill_null(""))
+            text = text if pc.all(pc.string_is_ascii(text)).as_py() else _normalised(text)
+            columns.append(Column(name.strip(), text, typed))
         except pa.ArrowException:
             notes.append(f"Left out {quoted(name)} in {path}, whose cells are not text or numbers but {cells.type}.")
     return Table(path, columns, np.arange(1, len(stored) + 1), None, True, notes)
 
 
-def plain_name(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", name).strip().casefold()
+def _normalised(text: pa.Array) -> pa.Array:
+    return pa.array([unicodedata.normalize("NFC", each) for each in text.to_pylist()], TEXT)
+
+
+def _as_pandas_shows(stored: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
+    """A named index comes first, though it is stored last or only described. Mere row numbers are no column."""
+    columns = list(zip(stored.column_names, stored.columns, strict=True))
+    leading = []
+    for index in (stored.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, dict) and index.get("name"):
+            numbers = index["start"] + index["step"] * np.arange(len(stored))
+            leading.append((str(index["name"]), pa.chunked_array([numbers])))
+        elif index in stored.column_names and not index.startswith("__index_level_"):
+            leading.append((index, stored[index]))
+    rest = [(name, cells) for name, cells in columns if name not in dict(leading)]
+    return leading + [c for c in rest if not (c[0].startswith("__index_level_") and pa.types.is_integer(c[1].type))]
 
 
 def quoted(text: str) -> str:

@@ -1,6 +1,7 @@
 """Label columns as classes or numbers, and the split of the labelled nodes."""
 
 import dataclasses
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -42,7 +43,8 @@ def read(nodes: Interpreter, column: Column, kind: str) -> tuple[Target, np.ndar
     texts = np.array(column.values.to_pylist(), object)
     numeric = nodes.is_numeric(column)
     if numeric and kind == "classes":
-        numeric = (np.isfinite(np.fmax(*column.readings.values())) | blank | nodes.placeholders(column)).all()
+        whole = np.fmax(*column.readings.values()) % 1 == 0  # 3.1 and 3.10 are two classes
+        numeric = (whole | blank | nodes.placeholders(column)).all()
     if kind == "numbers" or numeric:
         values = nodes.numbers(column, ", or give --label-kind classes")
         labels, blank = values[column.codes], np.isnan(values)
@@ -105,8 +107,10 @@ def _check_classes(
         for text in unlabelled
         if text in classes
     ]
-    if len({text.casefold() for text in classes}) < len(classes):
-        notes.append("Some classes differ only in letter case, and are kept apart.")
+    spellings: dict[str, list[str]] = {}
+    for text in classes:
+        spellings.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), []).append(text)
+    notes += [f"These classes are kept apart: {listed(alike)}." for alike in spellings.values() if len(alike) > 1][:5]
     return notes
 
 

@@ -1,5 +1,6 @@
 """The tasks' figures."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,8 @@ def check_format(path: Path) -> None:
 
 
 def save(figure: Figure, path: Path) -> None:
-    with atomic(path) as scratch:
+    with atomic(path) as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the font draws a box, which says as much
         figure.savefig(scratch, dpi=130)
 
 

@@ -11,11 +11,10 @@ import numpy as np
 import tyro
 
 from gat.errors import InputError
-from gat.graph import Graph
 from gat.tables import features, structure
-from gat.tables.joining import Reading, join
+from gat.tables.joining import Joined, Reading, join
 from gat.tables.table import listed
-from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, with_structure
+from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, looped, with_structure
 from gat.training import report
 
 
@@ -38,16 +37,15 @@ class Flags(Reading, Files):
 
 class Applied(NamedTuple):
     model: keras.Model
-    inputs: tuple[Any, Graph]
+    inputs: tuple[Any, ...]  # x, the graph, and any relations
     ids: list[str]
 
 
 def parse_flags(parse: Callable[..., Any], kind: type[Flags]) -> tuple[Any, Predictor]:
-    """The reading flags default to those of the training, except for the decimal mark, which belongs to a file."""
+    """The reading flags default to those of the training."""
     given = parse(kind)
     predictor = Predictor.open(given.folder)
-    stored = dataclasses.replace(predictor.reading, decimal=None)
-    return parse(kind, default=dataclasses.replace(given, **vars(stored))), predictor
+    return parse(kind, default=dataclasses.replace(given, **vars(predictor.reading))), predictor
 
 
 def apply(flags: Flags, predictor: Predictor) -> Applied:
@@ -72,5 +70,19 @@ def apply(flags: Flags, predictor: Predictor) -> Applied:
             f"Without them the model's test scores were {both[0]}, and with them {both[1]}."
         )
     print(*joined.summary(), *notes, sep="\n", file=sys.stderr)
-    graph = Graph.from_edges(joined.edges, len(ids), self_loops=True)
-    return Applied(load_model(flags.folder / name, x.shape[1]), (x, graph), ids)
+    graph = looped(joined.edges, _relations(joined, predictor), predictor.relations, len(ids))
+    return Applied(load_model(flags.folder / name, x.shape[1]), (x, *graph), ids)
+
+
+def _relations(joined: Joined, predictor: Predictor) -> np.ndarray | None:
+    """Numbered as they were in training."""
+    if (joined.relation_names is None) != (predictor.relations is None):
+        raise InputError(
+            f"The model was trained with{'out' * (predictor.relations is None)} a --relation. Do the same."
+        )
+    if joined.relation_names is None or predictor.relations is None:
+        return None
+    numbers = {name: number for number, name in enumerate(predictor.relations)}
+    if new := [name for name in joined.relation_names if name not in numbers]:
+        raise InputError(f"The model has not seen the relations {listed(new)}. Delete those edges, or train again.")
+    return np.array([numbers[name] for name in joined.relation_names], np.int32)[joined.relations]

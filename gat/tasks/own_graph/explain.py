@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,11 +14,14 @@ import tyro
 
 from gat import plots
 from gat.errors import InputError, check_count
+from gat.plots.attention import entering, mean_attention
 from gat.tables.table import listed, quoted
 from gat.tasks.own_graph import applying, objective
 from gat.training import figures
 from gat.training.experiment import check_outputs
 from gat.training.report import printable, say
+
+UNSAFE = r"[^\w-]"  # in a file's name
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,29 +42,38 @@ class Flags(applying.Flags):
 
 def run(parse: Callable[..., Any]) -> None:
     flags, predictor = applying.parse_flags(parse, Flags)
-    node = flags.node.strip()
+    node = unicodedata.normalize("NFC", flags.node.strip())
     check_count("--top", flags.top)
-    picture = flags.plot or flags.folder / f"explain-{re.sub(r'[^0-9A-Za-z-]', '_', node)[:60]}.png"
+    picture = (
+        flags.plot or flags.folder / f"explain-{re.sub(UNSAFE, lambda match: f'_{ord(match[0]):02X}', node)[:60]}.png"
+    )
     check_outputs(None, picture, flags.entropy, flags.embeddings)
-    model, (x, graph), ids = applying.apply(flags, predictor)
+    model, inputs, ids = applying.apply(flags, predictor)
+    graph, *relations = inputs[1:]
     if node not in ids:
         raise InputError(f"No node has the id {quoted(node)}. The ids are {listed(ids, 3)}.")
 
-    trace = plots.trace(model, (x, graph))
+    trace = plots.trace(model, inputs)
     if flags.layer is not None and not 1 <= flags.layer <= len(trace.attention):
         raise InputError(f"--layer must be from 1 to {len(trace.attention)}; got {flags.layer}.")
     attention = trace.attention[flags.layer - 1] if flags.layer else trace.attention
-    prediction, row = objective.decode(model.predict_on_batch((x, graph)), predictor.targets), ids.index(node)
+    prediction, row = objective.decode(model.predict_on_batch(inputs), predictor.targets), ids.index(node)
     for target, value, confidence in zip(predictor.targets, *(each[row] for each in prediction), strict=True):
         sure = f" (confidence {confidence:.2f})" if target.classes else ""
         say(printable(f"{node}: {target.column} is predicted as {objective.as_text(value, target)}{sure}."))
 
     target, values = predictor.targets[0], prediction.values[:, 0]
     title = f"predicted {target.column}"
-    table = rich.table.Table("edge from", "attention", printable(title))
-    for sender, _, weight in plots.strongest_edges(graph, attention, row, flags.top):
-        name = ids[sender] + " (itself)" * (sender == row)
-        table.add_row(printable(name), f"{weight:.3f}", printable(objective.as_text(values[sender], target)))
+    table = rich.table.Table("edge from", "attention", printable(title), *["relation"] * len(relations))
+    edges, weights = mean_attention(graph, attention)
+    for edge in entering(edges, weights, row)[: flags.top]:
+        sender = edges[edge, 0]
+        cells = [
+            ids[sender] + " (itself)" * int(sender == row),
+            f"{weights[edge]:.3f}",
+            objective.as_text(values[sender], target),
+        ]
+        table.add_row(*map(printable, cells + [[*predictor.relations, ""][each[edge]] for each in relations]))
     rich.console.Console(markup=False, emoji=False).print(table)
 
     labels = np.array(target.classes)[values.astype(int)] if target.classes else values

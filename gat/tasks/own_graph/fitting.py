@@ -9,7 +9,6 @@ import keras
 import numpy as np
 
 from gat.batching import WholeGraph
-from gat.graph import Graph
 from gat.models.tabular import TableNetwork
 from gat.tables.targets import Target
 from gat.tasks.own_graph import objective
@@ -62,7 +61,8 @@ class Fitted(NamedTuple):
 
 def fit(
     title: str,
-    inputs: tuple[Any, Graph],
+    inputs: tuple[Any, ...],
+    num_relations: int | None,
     labels: np.ndarray,
     targets: Sequence[Target],
     masks: dict[str, np.ndarray],
@@ -78,6 +78,7 @@ def fit(
             input_dropout=settings.input_dropout,
             dropout_rate=settings.dropout,
             weight_decay=settings.weight_decay,
+            num_relations=num_relations,
             implementation=settings.implementation,
         )
         model.build((inputs[0].shape, (None, 2)))

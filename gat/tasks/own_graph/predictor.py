@@ -13,6 +13,8 @@ import scipy.sparse
 
 import gat.models  # noqa: F401, which registers the saved classes
 from gat.errors import InputError
+from gat.graph import Graph
+from gat.graph_data import GraphData
 from gat.tables import structure
 from gat.tables.features import Feature
 from gat.tables.joining import Reading
@@ -43,6 +45,7 @@ class Predictor:
     targets: list[Target]
     structure: Structure | None
     test: dict[str, Scores]  # by model file
+    relations: list[str] | None = None  # self-loops have the number after the last
 
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
@@ -65,6 +68,7 @@ class Predictor:
                 [Target(**each) for each in saved["targets"]],
                 saved["structure"] and Structure(**saved["structure"]),
                 saved["test"],
+                saved.get("relations"),
             )
         except (KeyError, TypeError):
             raise InputError(f"{manifest} is damaged. Restore it, or train again.") from None
@@ -78,6 +82,12 @@ def with_structure(x: Any, shapes: np.ndarray, scaling: Structure, places: np.nd
     standard = np.clip((shapes - scaling.centre) / scaling.scale, -10, 10)
     added = np.hstack([standard, *([] if places is None else [places])], dtype=np.float32)
     return scipy.sparse.hstack([x, added], "csr") if scipy.sparse.issparse(x) else np.hstack([x, added])
+
+
+def looped(edges: Any, relations: Any, names: list[str] | None, num_nodes: int) -> tuple[Any, ...]:
+    """A model's inputs after x: the graph with self-loops, and its relations if it has `names` for them."""
+    data = GraphData(Graph.from_edges(edges, num_nodes), relations=relations, relation_names=names).with_self_loops()
+    return (data.graph,) if names is None else (data.graph, data.relations)
 
 
 def load_model(path: Path, width: int) -> keras.Model:

@@ -13,7 +13,6 @@ import tyro
 
 from gat.errors import InputError
 from gat.files import atomic, check_not_an_input, write_text
-from gat.graph import Graph
 from gat.tables import structure, targets
 from gat.tables.dataset import Columns, interpret
 from gat.tables.joining import Joined, Reading, join
@@ -21,7 +20,16 @@ from gat.tables.table import listed
 from gat.tables.writing import as_csv
 from gat.tasks.own_graph import objective
 from gat.tasks.own_graph.fitting import Fitted, Fitting, fit
-from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, PREDICTIONS, TASK, Predictor, Structure, with_structure
+from gat.tasks.own_graph.predictor import (
+    LOCAL_MODEL,
+    MODEL,
+    PREDICTIONS,
+    TASK,
+    Predictor,
+    Structure,
+    looped,
+    with_structure,
+)
 from gat.training import figures, folder, report
 from gat.training.experiment import check_outputs, describe_setup
 from gat.training.options import check_ranges, plain_values
@@ -30,6 +38,7 @@ from gat.training.report import Run, Scores, say
 # Both `--label a b` and `--label a --label b`.
 Names = Annotated[list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="COLUMN [COLUMN ...]")]
 
+FILES = folder.MANIFEST, MODEL, LOCAL_MODEL, PREDICTIONS
 BLIND, GUESS = "without the graph", "commonest class or median"
 
 
@@ -81,8 +90,8 @@ def run(parse: Callable[..., Any]) -> None:
     flags = parse(Flags)
     check_ranges(vars(flags))
     check_outputs(flags.json, flags.plot)
-    check_not_an_input(flags.json, flags.edges, flags.nodes)
     place = flags.out or folder.next_free(TASK)
+    check_not_an_input(flags.json, flags.edges, flags.nodes, *(place / name for name in FILES))
     _refuse_if_used(place)
     joined, columns = _read(flags)
     flags = dataclasses.replace(flags, **flags.defaults_for(columns.x))
@@ -96,7 +105,14 @@ def run(parse: Callable[..., Any]) -> None:
         if scaling and LOCAL_MODEL in first.models:
             scaling = dataclasses.replace(scaling, edge_sample=structure.sample_edges(joined.edges, ids))
         predictor = Predictor(
-            flags.reading(), joined.reading, flags.directed, columns.features, columns.targets, scaling, first.test
+            flags.reading(),
+            joined.reading,
+            flags.directed,
+            columns.features,
+            columns.targets,
+            scaling,
+            first.test,
+            joined.relation_names,
         )
         _save(place, flags, predictor, first, ids, columns)
     _report(flags, trials, columns, joined.summary() + columns.notes)
@@ -138,8 +154,18 @@ def _trial(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any
         say(f"Split at random: {parts}; {size - sum(counts.values()):,} without a label.")
 
     def fitted(title: str, x: Any, edges: Any) -> Fitted:
-        graph = Graph.from_edges(edges, size, self_loops=True)
-        return fit(f"seed {seed}, {title}", (x, graph), labels, columns.targets, masks, flags, seed)
+        names = joined.relation_names if len(edges) else None
+        graph = looped(edges, joined.relations if names else None, names, size)
+        return fit(
+            f"seed {seed}, {title}",
+            (x, *graph),
+            len(names) + 1 if names else None,
+            labels,
+            columns.targets,
+            masks,
+            flags,
+            seed,
+        )
 
     def score(values: np.ndarray, how: Callable[..., Any] = objective.scores) -> Any:
         return how(np.broadcast_to(values, labels.shape)[masks["test"]], labels[masks["test"]], columns.targets)
@@ -165,7 +191,7 @@ def _trial(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any
 def _refuse_if_used(place: Path) -> None:
     if place.exists() and not place.is_dir():
         raise InputError(f"{place} is a file. Name a folder with --out.")
-    for name in (folder.MANIFEST, MODEL, LOCAL_MODEL, PREDICTIONS):
+    for name in FILES:
         if (place / name).exists():
             raise InputError(f"{place} already holds a {name}, which would be lost. Name a new folder with --out.")
 
