@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from gat.backend import fall_back_to_jax
 
 if TYPE_CHECKING:
-    from gat import batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots
+    from gat import analysis, batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots
     from gat.graph import Graph
     from gat.graph_data import GraphData
     from gat.sparse import SparseFeatures
@@ -15,6 +15,7 @@ __all__ = [
     "Graph",
     "GraphData",
     "SparseFeatures",
+    "analysis",
     "batching",
     "datasets",
     "encodings",

@@ -10,8 +10,9 @@ import scipy.sparse
 from scipy.sparse import csgraph
 
 from gat import spectrum
-from gat.errors import InputError, check_count
-from gat.graph import Graph, to_host
+from gat.adjacency import adjacency_matrix
+from gat.errors import check_count
+from gat.graph import Graph
 
 __all__ = ["laplacian", "random_walk", "walk_counts"]
 
@@ -30,7 +31,8 @@ def laplacian(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
            [0.  , 0.71, 0.  ],
            [0.71, 0.5 , 0.  ]], dtype=float32)
     """
-    adjacency = _adjacency(graph, k, edge_weights)
+    check_count("k", k)
+    adjacency = adjacency_matrix(graph, edge_weights)
     adjacency = adjacency + adjacency.T
     _, components = csgraph.connected_components(adjacency, directed=False)
     order = np.argsort(components, kind="stable")
@@ -58,7 +60,8 @@ def random_walk(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
     >>> random_walk(triangle, 4)[0].tolist()
     [0.0, 0.5, 0.25, 0.375]
     """
-    adjacency = _adjacency(graph, k, edge_weights)
+    check_count("k", k)
+    adjacency = adjacency_matrix(graph, edge_weights)
     leaving = adjacency.sum(axis=1)
     step = (scipy.sparse.diags_array(1 / np.where(leaving > 0, leaving, 1)) @ adjacency).tocsr()
     moves = step, step.T.tocsr()
@@ -91,7 +94,8 @@ def walk_counts(graph: Graph, k: int) -> np.ndarray:
     >>> np.expm1(walk_counts(star, 1)[:, 0]).round().tolist()
     [3.0, 0.0, 0.0, 0.0]
     """
-    adjacency = _adjacency(graph, k, None).tocoo()
+    check_count("k", k)
+    adjacency = adjacency_matrix(graph, None).tocoo()
     encoding = np.zeros((graph.num_nodes, k), np.float32)
     logs = np.zeros(graph.num_nodes)  # of the counts, which soon overflow
     for length in range(k):
@@ -100,18 +104,3 @@ def walk_counts(graph: Graph, k: int) -> np.ndarray:
         np.logaddexp.at(logs, adjacency.col, arriving)
         encoding[:, length] = np.logaddexp(0, logs)
     return encoding
-
-
-def _adjacency(graph: Graph, k: int, edge_weights: Any) -> scipy.sparse.csr_array:
-    """A[sender, receiver], in float64."""
-    check_count("k", k)
-    if not isinstance(graph, Graph) or graph.num_nodes != graph.num_receivers:
-        raise InputError("Encodings take a graph that is not bipartite, from `Graph.from_edges(edges, num_nodes)`.")
-    weights = np.ones(graph.num_edges) if edge_weights is None else to_host(edge_weights).astype(np.float64)
-    if weights.shape != (graph.num_edges,) or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError(f"`edge_weights` must be {graph.num_edges} finite numbers, none negative: one for each edge.")
-    real = int(graph.incoming_starts[-1])
-    senders, receivers = to_host(graph.edges)[:real].T
-    adjacency = scipy.sparse.csr_array((weights[:real], (senders, receivers)), shape=(graph.num_nodes,) * 2)
-    adjacency.eliminate_zeros()
-    return adjacency

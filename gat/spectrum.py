@@ -36,19 +36,27 @@ def lowest_modes(adjacency: scipy.sparse.csr_array, k: int) -> tuple[np.ndarray,
         vectors = vectors[:, lowest]
 
 
+def factorises_cheaply(laplacian: scipy.sparse.csr_array, most_work: float) -> bool:
+    size, entries = laplacian.shape[0], laplacian.tocoo()
+    place = np.argsort(csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))
+    bandwidth = float(np.abs(place[entries.row] - place[entries.col]).max())
+    tree_like = laplacian.nnz < 3.2 * size
+    return tree_like or (bandwidth < size / 20 and size * bandwidth**2 < most_work)
+
+
+def factorised(matrix: scipy.sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
+    """A solver for a sparse positive definite matrix."""
+    return linalg.splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+
+
 def _flipped(laplacian: scipy.sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
     """A positive operator whose largest eigenvalues are the Laplacian's smallest.
 
     Chains and meshes have crowded low eigenvalues but factorise cheaply, so they are inverted.
     Small-world graphs are the other way about.
     """
-    size, entries = laplacian.shape[0], laplacian.tocoo()
-    place = np.argsort(csgraph.reverse_cuthill_mckee(laplacian, symmetric_mode=True))
-    bandwidth = float(np.abs(place[entries.row] - place[entries.col]).max())
-    tree_like = laplacian.nnz < 3.2 * size
-    if tree_like or (bandwidth < size / 20 and size * bandwidth**2 < MAX_FACTOR_WORK):
-        shifted = (laplacian + 1e-10 * scipy.sparse.eye_array(size)).tocsc()
-        return linalg.splu(shifted, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
+    if factorises_cheaply(laplacian, MAX_FACTOR_WORK):
+        return factorised(laplacian + 1e-10 * scipy.sparse.eye_array(laplacian.shape[0]))
     return lambda vector: 3 * vector - laplacian @ vector
 
 

@@ -3,6 +3,19 @@
 from gat.datasets.planetoid import CitationGraph, load_planetoid
 from gat.datasets.ppi import LabelledGraph, load_ppi
 from gat.datasets.rdf import load_rdf
+from gat.datasets.transfer import TransferSet, graph_transfer
+from gat.datasets.tu import GraphCollection, load_tu
 from gat.tables.dataset import load_tables
 
-__all__ = ["CitationGraph", "LabelledGraph", "load_planetoid", "load_ppi", "load_rdf", "load_tables"]
+__all__ = [
+    "CitationGraph",
+    "GraphCollection",
+    "LabelledGraph",
+    "TransferSet",
+    "graph_transfer",
+    "load_planetoid",
+    "load_ppi",
+    "load_rdf",
+    "load_tables",
+    "load_tu",
+]

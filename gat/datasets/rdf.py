@@ -93,7 +93,7 @@ def locate(source: str | Path) -> Path:
             members = {PurePosixPath(each.name).name: each for each in packed if each.isfile() and each.size < 2**31}
             for file in files:
                 with atomic(folder / file) as scratch, scratch.open("wb") as stream:
-                    shutil.copyfileobj(packed.extractfile(members[file]), stream)  # type: ignore[misc]
+                    shutil.copyfileobj(packed.extractfile(members[file]), stream)  # type: ignore[arg-type]
     except (tarfile.TarError, EOFError, KeyError, zlib.error):
         raise InputError(f"{archive} is damaged or lacks one of {', '.join(files)}. Replace it with {url}") from None
     return folder

@@ -44,7 +44,9 @@ def from_dgl(
     for arrays, texts in ((nodes, more.pop("nodes", {})), (links, more.pop("edges", {}))):
         if ROW in arrays:
             rows = as_numpy(arrays.pop(ROW))
-            arrays |= {name: np.insert(text.astype(object), [0, 0], None, axis=0)[rows] for name, text in texts.items()}
+            arrays |= {
+                name: np.concatenate([np.full((2, *text.shape[1:]), None), text])[rows] for name, text in texts.items()
+            }
     return gather(pairs(), graph.num_nodes(), nodes, links, chosen, node_names=nodes.pop(NAMES, None), **more)
 
 

@@ -1,60 +1,43 @@
-"""What the attention layers share: heads, the skip connection, weights, and the Keras contract."""
+"""What the graph layers share: checking their inputs, making weights, and the Keras contract."""
 
 import math
 from typing import Any
 
 import keras
-from keras import ops
 
 from gat.errors import InputError, check_choice, check_count
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.ops import choice
-from gat.ops.activation import activate
-from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
 Shape = tuple[int | None, ...]
+Kinds = dict[str, tuple[Any, Any]]  # each kind of weight's initializer and regularizer
 
-KINDS = ("kernel", "attention", "bias")  # of weights, each with an initializer and a regularizer
 
-
-class AttentionLayer(keras.layers.Layer):
+class GraphLayer(keras.layers.Layer):
     """A subclass lists its further arguments in `settings`, and keeps its inputs' `_widths` when it builds."""
 
     settings: tuple[str, ...] = ()
     _widths: dict[str, int]
 
     def __init__(
-        self,
-        units: int,
-        num_heads: int,
-        merge_type: str,
-        activation: Any,
-        use_bias: bool,
-        residual: bool,
-        project_residual: bool,
-        implementation: str,
-        initializers: tuple[Any, Any, Any],
-        regularizers: tuple[Any, Any, Any],
-        **kwargs: Any,
+        self, units: int, activation: Any, use_bias: bool, implementation: str, kinds: Kinds, **kwargs: Any
     ) -> None:
         # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
         super().__init__(**kwargs | {"autocast": False})
         check_count("units", units)
-        check_count("num_heads", num_heads)
-        check_choice("merge_type", merge_type, ("concat", "avg"))
         check_choice("implementation", implementation, choice.IMPLEMENTATIONS)
-        if project_residual and not residual:
-            raise InputError("`project_residual` needs `residual=True`.")
-
-        self.units, self.num_heads, self.merge_type = int(units), int(num_heads), merge_type
-        self.activation, self.use_bias = keras.activations.get(activation), use_bias
-        self.residual, self.project_residual, self.implementation = residual, project_residual, implementation
-        for kind, initializer, regularizer in zip(KINDS, initializers, regularizers, strict=True):
+        self.units = self.output_dim = int(units)
+        self.activation, self.use_bias, self.implementation = (
+            keras.activations.get(activation),
+            use_bias,
+            implementation,
+        )
+        self._kinds = tuple(kinds)
+        for kind, (initializer, regularizer) in kinds.items():
             setattr(self, f"{kind}_initializer", keras.initializers.get(initializer))
             setattr(self, f"{kind}_regularizer", keras.regularizers.get(regularizer))
-        self.output_dim = self.units * (self.num_heads if merge_type == "concat" else 1)
 
     def _weight(self, name: str, kind: str, shape: tuple[int, ...], present: bool = True, stack: bool = False) -> Any:
         """The matrices of a `stack` are each initialised as if they stood alone."""
@@ -67,11 +50,6 @@ class AttentionLayer(keras.layers.Layer):
             initializer = _stacked(initializer)
         regularizer = getattr(self, f"{kind}_regularizer")
         return self.add_weight(shape, initializer, regularizer=regularizer, autocast=False, name=name)
-
-    def _build_output(self, features: int) -> None:
-        mapped = self.residual and (self.project_residual or features != self.output_dim)
-        self.residual_kernel = self._weight("residual_kernel", "kernel", (features, self.output_dim), mapped)
-        self.bias = self._weight("bias", "bias", (self.output_dim,), self.use_bias)
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         inputs, kwargs = self._checked_call(inputs, *args, **kwargs)
@@ -114,24 +92,6 @@ class AttentionLayer(keras.layers.Layer):
                     f"Layer {self.name!r} was built for {was}, but got {now}. Make a new layer for these inputs."
                 )
 
-    def _finish(self, messages: Tensor, x: Tensor, fused: bool) -> Tensor:
-        """Merges (N, H, U) messages, adds the skip connection and the bias, and activates."""
-        if self.merge_type == "concat":
-            y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
-        else:
-            y = sum(ops.unstack(messages, self.num_heads, axis=1)) / self.num_heads  # faster in XLA than `mean`
-        if self.residual and isinstance(x, SparseFeatures):
-            kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
-            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
-        elif self.residual:
-            x = checks.dense(x, self.compute_dtype)
-            if self.residual_kernel is not None:
-                x = ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
-            y = y + x
-        if self.bias is not None:
-            y = y + ops.cast(self.bias, self.compute_dtype)
-        return activate(self.activation, y)
-
     def compute_output_shape(self, inputs_shape: Any, receiver_features_shape: Any = None) -> tuple[int | None, int]:
         x_shape = inputs_shape[0].width if isinstance(inputs_shape[0], SparseFeatures) else inputs_shape[0]
         return (receiver_features_shape or x_shape)[0], self.output_dim
@@ -142,15 +102,16 @@ class AttentionLayer(keras.layers.Layer):
         x, graph = inputs
         rows = (x if receiver_features is None else receiver_features).shape[0]
         y = keras.KerasTensor((rows, self.output_dim), self.compute_dtype)
-        num_edges = checks.count_edges(graph)
-        return (y, keras.KerasTensor((num_edges, self.num_heads), self.compute_dtype)) if return_attention_scores else y
+        if not return_attention_scores:
+            return y
+        return y, keras.KerasTensor((checks.count_edges(graph), self.num_heads), self.compute_dtype)
 
     def get_config(self) -> dict[str, Any]:
-        plain = "units", "num_heads", "merge_type", "use_bias", "residual", "project_residual", *self.settings
+        plain = "units", "use_bias", *self.settings
         config = super().get_config() | {name: getattr(self, name) for name in plain}
         config["implementation"] = choice.for_saving(self.implementation)
         config["activation"] = keras.activations.serialize(self.activation)
-        for kind in KINDS:
+        for kind in self._kinds:
             config[f"{kind}_initializer"] = keras.initializers.serialize(getattr(self, f"{kind}_initializer"))
             config[f"{kind}_regularizer"] = keras.regularizers.serialize(getattr(self, f"{kind}_regularizer"))
         return config

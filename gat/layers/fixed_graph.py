@@ -82,7 +82,8 @@ class FixedGraph(keras.layers.Layer):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "FixedGraph":
         layer = keras.saving.deserialize_keras_object(config["layer"])
-        return cls(**config | {"layer": layer, "graph": Graph.from_edges(**config["graph"])})
+        config = config | {"layer": layer, "graph": Graph.from_edges(**config["graph"])}
+        return cls(**config)
 
 
 def _dtype(array: np.ndarray) -> str:

@@ -9,7 +9,8 @@ from gat.errors import InputError, check_choice, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers import recording
-from gat.layers.base import AttentionLayer, Shape
+from gat.layers.base import Shape
+from gat.layers.heads import AttentionLayer
 from gat.ops import attention, choice, dropout
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
@@ -70,6 +71,7 @@ class MultiHeadGraphAttention(AttentionLayer):
     """
 
     settings = (
+        *AttentionLayer.settings,
         *("attention", "share_weights", "negative_slope", "dropout_per_head"),
         *("input_dropout", "attention_dropout", "value_dropout", "seed"),
     )
@@ -101,10 +103,10 @@ class MultiHeadGraphAttention(AttentionLayer):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        initializers = kernel_initializer, attention_initializer, bias_initializer
-        regularizers = kernel_regularizer, attention_regularizer, bias_regularizer
-        shared = units, num_heads, merge_type, activation, use_bias, residual, project_residual, implementation
-        super().__init__(*shared, initializers, regularizers, **kwargs)
+        kinds = {"kernel": (kernel_initializer, kernel_regularizer), "bias": (bias_initializer, bias_regularizer)}
+        kinds["attention"] = attention_initializer, attention_regularizer
+        heads = num_heads, merge_type, residual, project_residual
+        super().__init__(*heads, units, activation, use_bias, implementation, kinds, **kwargs)
         check_choice("attention", attention, ("gat", "gatv2"))
         check_rate("input_dropout", input_dropout)
         check_rate("attention_dropout", attention_dropout)

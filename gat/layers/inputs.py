@@ -76,6 +76,10 @@ def as_indices(name: str, indices: Any, limit_name: str, limit: int) -> Tensor:
     return indices
 
 
+def count_nodes(x: Tensor | SparseFeatures) -> Tensor:
+    return keras.ops.shape(x.pattern.incoming_starts)[0] - 1 if isinstance(x, SparseFeatures) else keras.ops.shape(x)[0]
+
+
 def count_edges(graph: Graph | Tensor) -> int | None:
     return (graph.edges if isinstance(graph, Graph) else graph).shape[0]
 

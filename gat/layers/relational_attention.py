@@ -9,7 +9,8 @@ from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers import recording
-from gat.layers.base import AttentionLayer, Shape
+from gat.layers.base import Shape
+from gat.layers.heads import AttentionLayer
 from gat.ops import choice, dropout
 from gat.ops import relations as typed
 from gat.ops.edges import poison
@@ -78,6 +79,7 @@ class RelationalGraphAttention(AttentionLayer):
     """
 
     settings = (
+        *AttentionLayer.settings,
         *("num_relations", "logits", "softmax", "cardinality", "key_units", "num_bases", "num_blocks"),
         *("num_embeddings", "embedding_dim", "negative_slope", "input_dropout", "attention_dropout", "seed"),
     )
@@ -115,10 +117,10 @@ class RelationalGraphAttention(AttentionLayer):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        initializers = kernel_initializer, attention_initializer, bias_initializer
-        regularizers = kernel_regularizer, attention_regularizer, bias_regularizer
-        shared = units, num_heads, merge_type, activation, use_bias, residual, project_residual, implementation
-        super().__init__(*shared, initializers, regularizers, **kwargs)
+        kinds = {"kernel": (kernel_initializer, kernel_regularizer), "bias": (bias_initializer, bias_regularizer)}
+        kinds["attention"] = attention_initializer, attention_regularizer
+        heads = num_heads, merge_type, residual, project_residual
+        super().__init__(*heads, units, activation, use_bias, implementation, kinds, **kwargs)
         check_choice("logits", logits, ("additive", "multiplicative"))
         check_choice("softmax", softmax, ("across", "within"))
         if cardinality is not None:
@@ -213,7 +215,7 @@ class RelationalGraphAttention(AttentionLayer):
         fused, dtype = self.choose_implementation() == "fused", summing_dtype(self.compute_dtype)
         drop_x, drop_alpha = dropout.draw(self.seed_generator, (self.input_dropout, self.attention_dropout), training)
         x = self._features(x, dtype)
-        num_nodes = ops.shape(x.pattern.incoming_starts)[0] - 1 if isinstance(x, SparseFeatures) else ops.shape(x)[0]
+        num_nodes = checks.count_nodes(x)
         edges = typed.typed_edges(graph, relations, num_nodes, self.num_relations)
         num_edges, dropped = ops.shape(edges.senders)[0], dropout.on_features(x, drop_x)
 

@@ -78,10 +78,16 @@ class RelationalGraphAttentionNetwork(GraphModel):
         penalty = keras.regularizers.L2(weight_decay / 2) if weight_decay else None
         common |= {"kernel_regularizer": penalty, "attention_regularizer": penalty, "input_dropout": dropout_rate}
         common |= {"implementation": implementation, "dtype": self.dtype_policy}
-        hidden = {"units": units_per_head, "num_heads": num_heads, "activation": "relu", "num_blocks": num_blocks}
+        hidden: dict[str, Any] = {
+            "units": units_per_head,
+            "num_heads": num_heads,
+            "activation": "relu",
+            "num_blocks": num_blocks,
+        }
+        stack = [*[hidden] * (num_layers - 1), {"units": output_dim}]
         self.attention_layers = [
             RelationalGraphAttention(**own, **common, num_embeddings=None if depth else num_embeddings)
-            for depth, own in enumerate([*[hidden] * (num_layers - 1), {"units": output_dim}])
+            for depth, own in enumerate(stack)
         ]
 
     def _check_inputs(self, inputs: tuple[Any, ...]) -> None:

@@ -44,11 +44,11 @@ def scatter(
     `all_labels` are the whole graph's. Where they fit the palette, a class has one colour in every picture.
     """
     if labels is None:
-        axes.scatter(*points.T, sizes, color="C0", **style)
+        axes.scatter(points[:, 0], points[:, 1], s=sizes, color="C0", **style)
         return
     if labels.dtype.kind == "f":
         shades = matplotlib.colormaps["viridis"].with_extremes(bad=GREY)
-        dots = axes.scatter(*points.T, sizes, labels, cmap=shades, plotnonfinite=True, **style)
+        dots = axes.scatter(points[:, 0], points[:, 1], s=sizes, c=labels, cmap=shades, plotnonfinite=True, **style)
         axes.figure.colorbar(dots, ax=axes, shrink=0.6, label=plain(title, 40))
         return
     counts = collections.Counter(label for label in labels.tolist() if label not in (-1, None, ""))
@@ -57,7 +57,13 @@ def scatter(
     chosen = {
         label: colour for label, colour in zip(sorted(classes, key=str), PALETTE, strict=False) if label in counts
     }
-    axes.scatter(*points.T, sizes, [matplotlib.colors.to_rgba(chosen.get(each, GREY)) for each in labels], **style)
+    axes.scatter(
+        points[:, 0],
+        points[:, 1],
+        s=sizes,
+        c=[matplotlib.colors.to_rgba(chosen.get(each, GREY)) for each in labels],
+        **style,
+    )
     keys = [*chosen.items(), *[("other or none", GREY)] * (sum(counts[label] for label in chosen) < len(labels))]
     handles = [matplotlib.lines.Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in keys]
     texts = [f" {plain(label)}" for label, _ in keys]  # Matplotlib hides a label that starts with an underscore

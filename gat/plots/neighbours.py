@@ -92,7 +92,8 @@ def _draw(
         axes.annotate("", points[receiver], points[sender], arrowprops=style, zorder=1)
         if inner:
             box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-            axes.text(*0.6 * points[sender], f"{weight:.2g}", fontsize=8, ha="center", va="center", bbox=box)
+            x, y = 0.6 * points[sender]
+            axes.text(x, y, f"{weight:.2g}", fontsize=8, ha="center", va="center", bbox=box)
 
     sizes = [SIZES[ring] for ring, _ in places.values()]
     shown = None if labels is None else labels[list(places)]
@@ -105,7 +106,8 @@ def _draw(
         elif ring == 2:
             right = np.sin(angle) >= 0
             turned = {"rotation": (90 if right else 270) - np.degrees(angle), "rotation_mode": "anchor"}
-            axes.text(*1.05 * points[node], text, fontsize=7, ha="left" if right else "right", va="center", **turned)
+            x, y = 1.05 * points[node]
+            axes.text(x, y, text, fontsize=7, ha="left" if right else "right", va="center", **turned)
     reach = 2.45 if any(ring == 2 for ring, _ in places.values()) else 1.3
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()

@@ -117,7 +117,7 @@ def load_tables(
     if all(target.classes for target in columns.targets):
         labels = np.nan_to_num(labels, nan=-1).astype(np.int32)
     links = Interpreter(joined.edge_table, reading.missing, decimal)
-    rows = joined.edge_rows() if joined.edge_columns and len(joined.edges) else []
+    rows = joined.edge_rows() if joined.edge_columns and len(joined.edges) else np.zeros(0, int)
     return GraphData(
         Graph.from_edges(joined.edges, len(joined.ids)),
         columns.x if columns.features else None,

@@ -15,7 +15,7 @@ from gat.tables.headers import names_ids, plain_name
 from gat.tables.meaning import Interpreter
 from gat.tables.numbers import is_number
 from gat.tables.repeats import first_listings, without_repeats
-from gat.tables.rows import TEXT, Rows, flags
+from gat.tables.rows import TEXT, Rows
 from gat.tables.table import Column, Table, listed, open_table, quoted, read_table, skip_titles, tabulate
 
 ROW_NUMBER_NAMES = ("", "unnamed: 0", "#")
@@ -195,7 +195,7 @@ def _read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     if any(not name.isdigit() for name in named) or all(map(names_ids, first)):
         return table
     if ids is not None:
-        known = flags(pc.is_in(pa.array(first, TEXT), ids)).any()
+        known = pc.is_in(pa.array(first, TEXT), ids).true_count > 0
     else:
         known = all(map(is_number, first)) or any(end.among(first).any() for end in _encoded(ends))
     words_below = len(table) and not any(map(is_number, rows.row(1)[:2]))

@@ -30,6 +30,10 @@ TOOLS = {
     "train": Task("own_graph.train", "Learn a column of your own node table, with your edge table.", ""),
     "predict": Task("own_graph.predict", "Print a `gat train` model's predictions, on the same graph or another.", ""),
     "explain": Task("own_graph.explain", "Draw and list the edges that such a model attends to around a node.", ""),
+    "diagnose": Task("diagnose", "List and draw the worst bottlenecks of your own graph.", ""),
+    "oversquashing": Task(
+        "oversquashing", "The studies of `width`, `depth` and `topology`.", "Run it again to continue."
+    ),
     "search": Task(
         "search", "Tune a citation graph's `best` recipe on its validation nodes.", "Run it again to continue."
     ),

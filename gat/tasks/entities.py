@@ -61,7 +61,14 @@ class Settings(Options):
 
 
 def recipes(task: str) -> dict[str, Settings]:
-    return {"default": Settings(epochs=50, patience=50)}
+    if task == "mutag":  # its atoms and bonds occur once each, so what counts is how many a compound has of each kind
+        return {
+            "default": Settings(
+                cardinality="scaled", min_degree=20, dropout=0.1, weight_decay=5e-3, epochs=40, patience=40
+            )
+        }
+    regularised = Settings(dropout=0.5, attention_dropout=0.3, weight_decay=5e-4, epochs=30, patience=30)
+    return {"default": dataclasses.replace(regularised, units=32, embedding_dim=32)}
 
 
 def prepare(task: str, settings: Settings) -> Experiment:

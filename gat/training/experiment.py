@@ -16,7 +16,7 @@ from gat.batching import GraphBatches
 from gat.errors import InputError
 from gat.files import write_text
 from gat.kernels import bridges
-from gat.layers.base import AttentionLayer
+from gat.layers.base import GraphLayer
 from gat.training import checkpoint, figures, folder, hardware, loop, report
 from gat.training.options import Options
 from gat.training.progress import ProgressBar, TensorBoardLog
@@ -145,7 +145,7 @@ def check_outputs(text: Path | None, *images: Path | None) -> None:
 def describe_setup(model: keras.Model) -> dict[str, str]:
     backend, device = keras.backend.backend(), bridges.active().device()
     device = "gpu" if device == "cuda" else device
-    layers = [layer for layer in model._flatten_layers() if isinstance(layer, AttentionLayer)]
+    layers = [layer for layer in model._flatten_layers() if isinstance(layer, GraphLayer)]
     implementation = " and ".join(sorted({layer.choose_implementation() for layer in layers}))
     return {"backend": backend, "device": device, "implementation": implementation}
 

@@ -6,10 +6,12 @@ one trains. The results are those of `fit`.
 """
 
 import functools
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import keras
+import numpy as np
 
 from gat.batching import WholeGraph
 from gat.errors import interruptible
@@ -41,14 +43,50 @@ def fit(
             logs, state = trained
             following = ahead.submit(train_step, state, train.batch) if epoch != epochs[-1] else None
             logs |= test_step(state, validation.batch)
-            for group, values in zip(groups, state, strict=True):
-                for variable, value in zip(group, values, strict=True):
-                    variable.assign(value)
+            _assign(groups, state)
             listeners.on_epoch_end(epoch, logs)
             if model.stop_training or following is None:
                 break
             trained = following.result()
     listeners.on_train_end()
+
+
+def train_steps(
+    model: keras.Model, batch: Any, varying: Callable[[Any, Any], Any]
+) -> Callable[[Any, np.ndarray], None]:
+    """For steps too short to be worth a call each: a function that takes `batch` and an array, and trains on
+    `varying(batch, row)` for each row. On JAX that is one compiled loop.
+    """
+    if keras.backend.backend() != "jax":
+
+        def one_by_one(batch: Any, rows: np.ndarray) -> None:
+            for row in rows:
+                model.train_on_batch(*varying(batch, row))
+
+        return one_by_one
+    import jax
+
+    model._symbolic_build(data_batch=batch)
+    groups = model.trainable_variables, model.non_trainable_variables, model.optimizer.variables
+    step = _compiled_steps(model)[0]
+
+    @jax.jit
+    def steps(state: list[Any], batch: Any, rows: np.ndarray) -> list[Any]:
+        return jax.lax.scan(lambda state, row: (step(state, varying(batch, row))[1], None), state, rows)[0]
+
+    def run(batch: Any, rows: np.ndarray) -> None:
+        with interruptible():
+            _assign(
+                groups, jax.block_until_ready(steps([[each.value for each in group] for group in groups], batch, rows))
+            )
+
+    return run
+
+
+def _assign(groups: Any, state: list[Any]) -> None:
+    for group, values in zip(groups, state, strict=True):
+        for variable, value in zip(group, values, strict=True):
+            variable.assign(value)
 
 
 @functools.lru_cache(maxsize=1)  # the seeds of a task share one model

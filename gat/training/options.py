@@ -24,6 +24,7 @@ COUNTS = (
     "train_graphs",
     "eigenvectors",
     "hops",
+    "sources",
     "key_units",
     "embedding_dim",
 )

@@ -73,7 +73,7 @@ def run(parse: Callable[..., Any]) -> None:
             f"{weights[edge]:.3f}",
             objective.as_text(values[sender], target),
         ]
-        table.add_row(*map(printable, cells + [[*predictor.relations, ""][each[edge]] for each in relations]))
+        table.add_row(*map(printable, cells + [[*(predictor.relations or ()), ""][each[edge]] for each in relations]))
     rich.console.Console(markup=False, emoji=False).print(table)
 
     labels = np.array(target.classes)[values.astype(int)] if target.classes else values

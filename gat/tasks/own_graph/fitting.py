@@ -89,7 +89,7 @@ def fit(
     without_penalty = keras.metrics.MeanMetricWrapper(loss, "label_loss")
     model.compile(keras.optimizers.Adam(settings.learning_rate), loss, metrics=[without_penalty])
     train = WholeGraph(inputs, objective.as_goals(labels, targets), masks["train"])
-    validation = WholeGraph(*train.batch[:2], masks["validation"])
+    validation = WholeGraph(train.batch[0], train.batch[1], masks["validation"])
 
     stopping, progress = EarlyStopping(WATCHED, settings.patience), ProgressBar(title, settings.epochs, WATCHED)
     with progress.bar:

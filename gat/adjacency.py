@@ -1,0 +1,23 @@
+"""A graph as a SciPy matrix."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from gat.errors import InputError
+from gat.graph import Graph, to_host
+
+
+def adjacency_matrix(graph: Graph, edge_weights: Any) -> scipy.sparse.csr_array:
+    """A[sender, receiver], in float64."""
+    if not isinstance(graph, Graph) or graph.num_nodes != graph.num_receivers:
+        raise InputError("This takes a graph that is not bipartite, from `Graph.from_edges(edges, num_nodes)`.")
+    weights = np.ones(graph.num_edges) if edge_weights is None else to_host(edge_weights).astype(np.float64)
+    if weights.shape != (graph.num_edges,) or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError(f"`edge_weights` must be {graph.num_edges} finite numbers, none negative: one for each edge.")
+    real = int(graph.incoming_starts[-1])
+    senders, receivers = to_host(graph.edges)[:real].T
+    adjacency = scipy.sparse.csr_array((weights[:real], (senders, receivers)), shape=(graph.num_nodes,) * 2)
+    adjacency.eliminate_zeros()
+    return adjacency

@@ -1,0 +1,48 @@
+"""Graph transfer (Di Giovanni et al., 2023): a node must output the class that is written r hops away."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from gat.datasets.edges import undirected
+from gat.errors import check_choice, check_count
+
+TOPOLOGIES = ("clique-path", "ring", "crossed-ring")
+
+
+class TransferSet(NamedTuple):
+    """All the distinct examples of the task: one graph, with features for each class."""
+
+    features: np.ndarray  # (classes, N, classes): zeros at the source, the class one-hot at the target, else ones
+    edges: np.ndarray  # (E, 2): both directions, no repeats, no loops
+    source: int  # where the class is to be output
+    target: int
+
+
+def least_distance(topology: str) -> int:
+    return 3 if topology == "clique-path" else 2
+
+
+def graph_transfer(topology: str, distance: int, classes: int = 5) -> TransferSet:
+    """The "ring", "crossed-ring" or "clique-path" whose source and target are `distance` hops apart.
+
+    >>> graph_transfer("ring", 3).features.shape
+    (5, 6, 5)
+    """
+    check_choice("topology", topology, TOPOLOGIES)
+    check_count("distance", distance, least_distance(topology))
+    check_count("classes", classes, 2)
+    r = int(distance)
+    if topology == "clique-path":
+        size, target = 2 * r - 2, 2 * r - 3
+        pairs = [*itertools.combinations(range(r - 1), 2), *itertools.pairwise(range(r - 2, size))]
+    else:
+        size, target = 2 * r, r
+        pairs = [(node, (node + 1) % size) for node in range(size)]
+    if topology == "crossed-ring":
+        pairs += [(i, size - 1 - i) for i in range(1, r - 1)] + [(i, size + 1 - i) for i in range(2, r)]
+
+    features = np.ones((classes, size, classes), np.float32)
+    features[:, 0], features[:, target] = 0, np.eye(classes)
+    return TransferSet(features, undirected(np.array(pairs), size), 0, target)

@@ -1,0 +1,223 @@
+"""GCN, GIN and GraphSAGE: layers whose weights on the edges come from the graph, and not from attention."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from gat.errors import InputError, check_choice, check_count, check_rate
+from gat.graph import Graph, Tensor
+from gat.layers import inputs as checks
+from gat.layers.base import GraphLayer
+from gat.ops import choice, dropout
+from gat.ops.activation import activate
+from gat.ops.edges import safe_ends
+from gat.ops.projection import project
+from gat.ops.sums import summing_dtype, weighted_sum
+from gat.sparse import SparseFeatures
+
+STRIP = 64  # a wide row is summed in strips that fit the registers
+
+
+class _Convolution(GraphLayer):
+    settings: tuple[str, ...] = ("input_dropout", "seed")
+
+    def __init__(
+        self,
+        units: int,
+        *,
+        activation: Any = None,
+        use_bias: bool = True,
+        input_dropout: float = 0.0,
+        implementation: str = "auto",
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        seed: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        kinds = {"kernel": (kernel_initializer, kernel_regularizer), "bias": (bias_initializer, bias_regularizer)}
+        super().__init__(units, activation, use_bias, implementation, kinds, **kwargs)
+        check_rate("input_dropout", input_dropout)
+        self.input_dropout, self.seed = float(input_dropout), seed
+        self.seed_generator = keras.random.SeedGenerator(seed) if input_dropout else None
+        self.message_width = self.units
+
+    def build(self, inputs_shape: Any) -> None:
+        self._widths = {"x": checks.width(inputs_shape[0])}
+        self.kernel = self._weight("kernel", "kernel", (self._widths["x"], self.message_width))
+        self.bias = self._weight("bias", "bias", (self.units,), self.use_bias)
+
+    def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
+        for name in ("edge_features", "positions", "receiver_features", "return_attention_scores"):
+            if given.get(name) is not None:
+                raise InputError(f"{type(self).__name__} takes no `{name}`. `MultiHeadGraphAttention` does.")
+        if self.built:
+            self._check_widths({"x": x}, self._widths)
+
+    def choose_implementation(self) -> str:
+        """ "fused" or "portable": what a call made here and now would take."""
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self._strip, cpu_only=True)
+
+    @property
+    def _strip(self) -> int:
+        return self.message_width if self.message_width % STRIP else STRIP
+
+    def call(
+        self, inputs: tuple[Tensor, Graph | Tensor], edge_weights: Tensor | None = None, training: bool | None = None
+    ) -> Tensor:
+        x, graph = inputs
+        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
+        x = x if isinstance(x, SparseFeatures) else checks.dense(x, self.compute_dtype)
+        x = dropout.on_features(x, *dropout.draw(self.seed_generator, (self.input_dropout,), training))
+        edges = graph.edges if isinstance(graph, Graph) else graph
+        dtype = summing_dtype(self.compute_dtype)
+        weights = ops.ones_like(edges[:, 0], dtype) if edge_weights is None else ops.cast(edge_weights, dtype)
+
+        y = self._convolve(x, graph, weights)
+        return activate(self.activation, y if self.bias is None else y + ops.cast(self.bias, y.dtype))
+
+    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _map(self, x: Tensor, kernel: Tensor) -> Tensor:
+        fused = self.choose_implementation() == "fused"
+        return project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
+
+    def _sum(self, z: Tensor, weights: Tensor, graph: Graph | Tensor) -> Tensor:
+        """Σ weights[e] · z[j] over the edges e = j → i."""
+        count, width = ops.shape(z)[0], z.shape[1]
+        strip = min(width, self._strip)
+        sums = weighted_sum(
+            ops.reshape(z, (count, width // strip, strip)), weights, graph, self.choose_implementation() == "fused"
+        )
+        return ops.reshape(sums, (count, width))
+
+    def _degrees(self, x: Tensor, weights: Tensor, graph: Graph | Tensor) -> Tensor:
+        """(N,): the weight that enters each node."""
+        return self._sum(ops.ones((checks.count_nodes(x), 1), weights.dtype), weights, graph)[:, 0]
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GCN(_Convolution):
+    """The graph convolution of Kipf and Welling (2017). With w the edge weights, and d_i the sum of those entering i,
+
+        y_i = activation(Σ_j w_ij / √(d_i d_j) · W·x_j + bias).
+
+    The layer adds no self-loops, and the paper's has them: use `Graph.from_edges(..., self_loops=True)`. A node
+    with d = 0 sends nothing, as in PyG. Call it as `layer((x, graph), edge_weights=w)`; x may be sparse.
+
+    Args:
+        units: The width of the output.
+        normalize: Divide by the degrees. Without it, the edge weights are used as they are.
+        **options: `activation`, `use_bias`, `input_dropout`, `implementation`, `seed`, and the kernel's and the
+            bias's initializer and regularizer, as in `MultiHeadGraphAttention`. Only a CPU has fused kernels.
+
+    >>> tuple(GCN(4)(([[1.0], [2.0]], [[0, 1], [1, 0]])).shape)
+    (2, 4)
+    """
+
+    settings = (*_Convolution.settings, "normalize")
+
+    def __init__(self, units: int, *, normalize: bool = True, **options: Any) -> None:
+        super().__init__(units, **options)
+        self.normalize = normalize
+
+    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+        if self.normalize:
+            degrees = self._degrees(x, weights, graph)
+            scales = ops.where(degrees == 0, 0.0, ops.rsqrt(ops.where(degrees == 0, 1.0, degrees)))
+            senders, receivers, _ = safe_ends(graph, *[checks.count_nodes(x)] * 2)
+            weights = weights * ops.take(scales, senders, axis=0) * ops.take(scales, receivers, axis=0)
+        return self._sum(self._map(x, self.kernel), weights, graph)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GIN(_Convolution):
+    """The graph isomorphism layer of Xu et al. (2019), with a two-layer network. With w the edge weights,
+
+        y_i = activation(W′ · relu(W · ((1 + ε) x_i + Σ_j w_ij x_j) + b) + b′).
+
+    It has a term for the node itself, so give it a graph without self-loops.
+
+    Args:
+        units: The width of the output.
+        hidden_units: Of the network's hidden layer. By default `units`.
+        epsilon: ε.
+        train_epsilon: Learn ε, from that start.
+        **options: As for `GCN`.
+
+    >>> tuple(GIN(4)(([[1.0], [2.0]], [[0, 1]]), edge_weights=[0.5]).shape)
+    (2, 4)
+    """
+
+    settings = (*_Convolution.settings, "hidden_units", "epsilon", "train_epsilon")
+
+    def __init__(
+        self,
+        units: int,
+        *,
+        hidden_units: int | None = None,
+        epsilon: float = 0.0,
+        train_epsilon: bool = False,
+        **options: Any,
+    ) -> None:
+        super().__init__(units, **options)
+        check_count("hidden_units", units if hidden_units is None else hidden_units)
+        self.hidden_units = self.message_width = int(hidden_units or units)
+        self.epsilon, self.train_epsilon = float(epsilon), train_epsilon
+
+    def build(self, inputs_shape: Any) -> None:
+        super().build(inputs_shape)
+        self.hidden_bias = self._weight("hidden_bias", "bias", (self.hidden_units,), self.use_bias)
+        self.output_kernel = self._weight("output_kernel", "kernel", (self.hidden_units, self.units))
+        start = keras.initializers.Constant(self.epsilon)
+        self.learned_epsilon = (
+            self.add_weight((), start, autocast=False, name="epsilon") if self.train_epsilon else None
+        )
+
+    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+        z = self._map(x, self.kernel)  # W is linear, so it can act before the sum
+        epsilon = ops.cast(self.learned_epsilon, z.dtype) if self.train_epsilon else self.epsilon
+        hidden = (1 + epsilon) * z + self._sum(z, weights, graph)
+        hidden = hidden if self.hidden_bias is None else hidden + ops.cast(self.hidden_bias, z.dtype)
+        return self._map(ops.relu(hidden), self.output_kernel)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GraphSAGE(_Convolution):
+    """GraphSAGE (Hamilton et al., 2017). With w the edge weights, and n_i the number of edges that enter i,
+
+        y_i = activation(W · Σ_j w_ij x_j / n_i + W′·x_i + bias).
+
+    It has a term for the node itself, so give it a graph without self-loops. It does not sample, and it does
+    not scale y to unit length.
+
+    Args:
+        units: The width of the output.
+        aggregator: "mean", or "sum", which leaves out n_i.
+        root_weight: Keep the term in W′.
+        **options: As for `GCN`.
+
+    >>> tuple(GraphSAGE(4)(([[1.0], [2.0]], [[0, 1]])).shape)
+    (2, 4)
+    """
+
+    settings = (*_Convolution.settings, "aggregator", "root_weight")
+
+    def __init__(self, units: int, *, aggregator: str = "mean", root_weight: bool = True, **options: Any) -> None:
+        super().__init__(units, **options)
+        check_choice("aggregator", aggregator, ("mean", "sum"))
+        self.aggregator, self.root_weight = aggregator, root_weight
+
+    def build(self, inputs_shape: Any) -> None:
+        super().build(inputs_shape)
+        self.root_kernel = self._weight("root_kernel", "kernel", (self._widths["x"], self.units), self.root_weight)
+
+    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+        if self.aggregator == "mean":
+            counts = ops.maximum(self._degrees(x, ops.ones_like(weights), graph), 1.0)
+            weights = weights / ops.take(counts, safe_ends(graph, *[checks.count_nodes(x)] * 2)[1], axis=0)
+        y = self._sum(self._map(x, self.kernel), weights, graph)
+        return y + self._map(x, self.root_kernel) if self.root_weight else y

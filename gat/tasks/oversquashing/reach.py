@@ -1,0 +1,139 @@
+"""The studies of width and of depth: how far a class can be carried."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+import statistics
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.figure import Figure
+from rich.table import Table
+
+from gat.datasets.transfer import least_distance
+from gat.errors import InputError
+from gat.tasks.oversquashing.common import MODELS, Model, Study
+from gat.tasks.oversquashing.transfer import CLASSES, Fitter
+from gat.training.sweep import Row, sweep
+
+TITLES = {"clique-path": "CliquePath", "ring": "Ring", "crossed-ring": "CrossedRing"}
+PAPER_DISTANCES, PAPER_WIDTHS = tuple(range(2, 16)), (1, 2, 4, 8, 16, 32, 64)
+MAX_DISTANCE, MAX_WIDTH = 64, 1024
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Transfer(Study):
+    grid: Literal["coarse", "paper"] = "coarse"
+    """The default distances and widths. The paper's, with its --runs 3, takes many hours."""
+    distances: tuple[int, ...] | None = None
+    """From the source to the target, which is also the number of layers. The paper's are 2 to 15."""
+    topologies: tuple[Literal["clique-path", "ring", "crossed-ring"], ...] = ("clique-path", "ring", "crossed-ring")
+    """The graphs."""
+    epochs: int = 100
+    """The most in a fit, each of 5,000 graphs."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Width(Transfer):
+    """Train one model over the distance, at several widths."""
+
+    name: ClassVar[str] = "width"
+    widths: tuple[int, ...] | None = None
+    """Of the hidden layers. The paper's are 1, 2, 4, … 64."""
+    model: Model = "gcn"
+    """The layer."""
+
+    def curves(self) -> dict[tuple[Model, int], str]:
+        widths = self.widths or (PAPER_WIDTHS if self.grid == "paper" else (4, 16, 64))
+        return {(self.model, width): f"width {width}" for width in widths}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Depth(Transfer):
+    """Train each of the four models over the distance."""
+
+    name: ClassVar[str] = "depth"
+    models: tuple[Model, ...] = ("gcn", "gat", "sage", "gin")
+    """The layers."""
+    width: int = 64
+    """Of the hidden layers."""
+
+    def curves(self) -> dict[tuple[Model, int], str]:
+        return {(model, self.width): MODELS[model] for model in self.models}
+
+
+def study(flags: Width | Depth) -> None:
+    place, curves = flags.checked_folder(), flags.curves()
+    distances = sorted(set(flags.distances or (PAPER_DISTANCES if flags.grid == "paper" else (3, 6, 9, 12))))
+    if not 2 <= distances[0] <= distances[-1] <= MAX_DISTANCE or not all(0 < width <= MAX_WIDTH for _, width in curves):
+        raise InputError(f"Distances must be from 2 to {MAX_DISTANCE}, and widths from 1 to {MAX_WIDTH}.")
+    jobs = [
+        {"model": model, "width": width, "distance": distance, "topology": topology, "seed": seed}
+        for (model, width), distance, topology, seed in itertools.product(
+            curves, distances, flags.topologies, flags.seeds
+        )
+        if distance >= least_distance(topology)
+    ]
+    if not jobs:
+        raise InputError("CliquePath starts at distance 3. Give larger --distances.")
+    fitter = functools.lru_cache(maxsize=1)(Fitter)
+
+    def work(model: Model, width: int, distance: int, topology: str, seed: int) -> tuple[list[Row], str]:
+        accuracy, epochs = fitter(model, width, distance).fit(topology, seed, flags.epochs)
+        return [{"accuracy": accuracy, "epochs": epochs}], f"accuracy {accuracy:.1f} after {epochs} epochs"
+
+    summary = summarise(sweep(place, flags.task, {"epochs": flags.epochs}, jobs, ("accuracy", "epochs"), work))
+    topologies = list(dict.fromkeys(job["topology"] for job in jobs))
+    table = Table(
+        "", *(TITLES[each] for each in topologies), title="The farthest distance up to which all runs are right"
+    )
+    for key, label in curves.items():
+        table.add_row(label, *(str(reach(_curve(summary, key, each)) or "none") for each in topologies))
+    flags.conclude(place, table, summary, draw(summary, curves, topologies, flags))
+
+
+def summarise(rows: list[Row]) -> list[Row]:
+    """The mean and the sample standard deviation over seeds."""
+    names, groups = ("model", "width", "topology", "distance"), collections.defaultdict(list)
+    for row in rows:
+        groups[tuple(row[name] for name in names)].append(row["accuracy"])
+    return [
+        dict(zip(names, key, strict=True))
+        | {"mean": statistics.fmean(each), "std": statistics.stdev(each) if each[1:] else 0.0}
+        for key, each in sorted(groups.items())
+    ]
+
+
+def reach(curve: list[Row]) -> int:
+    return max((row["distance"] for row in itertools.takewhile(lambda row: row["mean"] == 1, curve)), default=0)
+
+
+def _curve(summary: list[Row], key: tuple[Model, int], topology: str) -> list[Row]:
+    return [row for row in summary if (row["model"], row["width"], row["topology"]) == (*key, topology)]
+
+
+def draw(summary: list[Row], curves: dict[tuple[Model, int], str], topologies: list[str], flags: Any) -> Figure:
+    """Width has a panel for each topology and a line for each width. Depth has a panel for each model."""
+    by_width = isinstance(flags, Width)
+    panels, lines = (topologies, list(curves)) if by_width else (list(curves), topologies)
+    colours = colormaps["viridis"](np.linspace(0.85, 0, len(lines))) if by_width else ["C3", "C0", "C2"]
+    names: dict[Any, str] = {**TITLES, **curves}
+    figure = Figure(figsize=(1.8 + 3.1 * len(panels), 3.5), layout="constrained")
+    for axes, panel in zip(figure.subplots(1, len(panels), sharey=True, squeeze=False)[0], panels, strict=True):
+        for line, colour, marker in zip(lines, colours, itertools.cycle("os^Dv"), strict=False):
+            curve = _curve(summary, *((line, panel) if by_width else (panel, line)))  # type: ignore[arg-type]
+            x, mean, std = (np.array([row[name] for row in curve]) for name in ("distance", "mean", "std"))
+            axes.plot(x, mean, color=colour, marker=marker, fillstyle="none", label=names[line])
+            axes.fill_between(x, mean - std, np.minimum(mean + std, 1), color=colour, alpha=0.12, linewidth=0)
+        axes.axhline(1 / CLASSES, color="grey", linestyle=":", label="chance")
+        axes.set(title=names[panel], xlabel="distance, and layers", ylim=(0, 1.05))
+        axes.set_xticks(sorted({row["distance"] for row in summary}))
+    figure.axes[0].set_ylabel("accuracy")
+    figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
+    what = MODELS[flags.model] if by_width else f"width {flags.width}"
+    figure.suptitle(
+        f"Graph transfer, {what}: " + (f"mean ± deviation of {flags.runs} seeds" if flags.runs > 1 else "one seed")
+    )
+    return figure

@@ -1,0 +1,132 @@
+"""Fitting a network of r layers to graph transfer over r hops.
+
+A set has five distinct graphs. So a batch of 128 is those five, each weighed by how often it was drawn: the loss and
+the batch statistics are the same, for a twenty-fifth of the work.
+"""
+
+import random
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from gat.batching.whole import on_device
+from gat.datasets.transfer import TOPOLOGIES, graph_transfer, least_distance
+from gat.graph import Graph, Tensor
+from gat.models import GraphModel
+from gat.tasks.oversquashing.common import WITH_LOOPS, Model, new_layer
+from gat.training import loop
+
+CLASSES, TRAINING_GRAPHS, BATCH_SIZE = 5, 5000, 128
+LEARNING_RATE, LEAST_RATE, PATIENCE, WEIGHT_DECAY = 1e-3, 1e-5, 10, 5e-4
+PENALTY = keras.regularizers.L2(WEIGHT_DECAY / 2)
+
+
+class WeightedNorm(keras.layers.Layer):
+    """Batch normalisation in which each row counts as often as its weight says."""
+
+    def build(self, x_shape: Any) -> None:
+        self.scale = self.add_weight(x_shape[1:], "ones", regularizer=PENALTY)
+        self.shift = self.add_weight(x_shape[1:], "zeros", regularizer=PENALTY)
+        self.mean = self.add_weight(x_shape[1:], "zeros", trainable=False)
+        self.variance = self.add_weight(x_shape[1:], "ones", trainable=False)
+
+    def call(self, x: Tensor, counts: Tensor, training: bool | None = None) -> Tensor:
+        mean, variance = self.mean, self.variance
+        if training:
+            shares = counts / ops.sum(counts)
+            mean = ops.matmul(shares, x)
+            variance = ops.matmul(shares, ops.square(x - mean))
+            self.mean.assign(0.9 * self.mean + 0.1 * ops.stop_gradient(mean))
+            self.variance.assign(0.9 * self.variance + 0.1 * ops.stop_gradient(variance))
+        return (x - mean) * (ops.rsqrt(variance + 1e-5) * self.scale) + self.shift
+
+
+class TransferNetwork(GraphModel):
+    """Takes `(x, graph, counts)` for the five graphs, with a count for each node, and gives the sources' logits."""
+
+    def __init__(self, model: Model, width: int, depth: int) -> None:
+        super().__init__()
+        penalties = {"kernel_regularizer": PENALTY, "bias_regularizer": PENALTY}
+        self.steps = [new_layer(model, units, **penalties) for units in [*[width] * (depth - 1), CLASSES]]
+        self.norms = [WeightedNorm() for _ in range(depth - 1)]
+
+    def build(self, _: Any = None) -> None:
+        features = CLASSES
+        for step, norm in zip(self.steps, [*self.norms, None], strict=True):
+            step.build(((None, features), (None, 2)))
+            features = step.output_dim
+            if norm:
+                norm.build((None, features))
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        x, graph, counts = inputs
+        for step, norm in zip(self.steps, self.norms, strict=False):
+            x = ops.relu(norm(step((x, graph)), counts, training=training))
+        return self.steps[-1]((x, graph))[:CLASSES]
+
+
+class Fitter:
+    """One compiled network, which serves every topology and seed at its size."""
+
+    def __init__(self, model: Model, width: int, distance: int) -> None:
+        self.size = model, width, distance
+        self.batches = _batches(distance, model in WITH_LOOPS)
+        self.network = self._new_network()
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        self.network.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8), loss)
+        self.network.optimizer.build(self.network.trainable_variables)
+        self.fresh_optimizer = [ops.convert_to_numpy(each).copy() for each in self.network.optimizer.variables]
+        self.train = loop.train_steps(self.network, self.batches["ring"], _drawn)
+
+    def _new_network(self) -> TransferNetwork:
+        network = TransferNetwork(*self.size)
+        network.build()
+        return network
+
+    def fit(self, topology: str, seed: int, epochs: int) -> tuple[float, int]:
+        """The accuracy at the end, and the epochs taken. There is nothing to hold out: all five graphs are scored."""
+        random.seed(seed)
+        self.network.set_weights(self._new_network().get_weights())
+        self.network.optimizer.set_weights(self.fresh_optimizer)
+        batch, shuffler = self.batches[topology], np.random.default_rng(seed)
+        rate, best, waited = LEARNING_RATE, -1.0, 0
+        for epoch in range(1, epochs + 1):  # noqa: B007
+            order = shuffler.permutation(TRAINING_GRAPHS) % CLASSES
+            draws = np.split(order, range(BATCH_SIZE, TRAINING_GRAPHS, BATCH_SIZE))
+            self.train(batch, np.array([np.bincount(each, minlength=CLASSES) for each in draws], np.float32))
+            accuracy = float(np.mean(self.network.predict_on_batch(batch[0]).argmax(axis=1) == np.arange(CLASSES)))
+            if accuracy == 1:
+                break
+            best, waited = max(best, accuracy), 0 if accuracy > best else waited + 1
+            if waited == PATIENCE:
+                rate, waited = max(rate / 2, LEAST_RATE), 0
+                self.network.optimizer.learning_rate = rate
+        return accuracy, epoch
+
+
+def _batches(distance: int, self_loops: bool) -> dict[str, Any]:
+    """Node v of graph c is row 5v + c, so the sources come first. All topologies are padded to one shape."""
+    sets = {name: graph_transfer(name, distance) for name in TOPOLOGIES if distance >= least_distance(name)}
+    size = 2 * distance
+    links = {
+        name: Graph.from_edges(each.edges, each.features.shape[1], self_loops).edges for name, each in sets.items()
+    }
+    batches = {}
+    for name, each in sets.items():
+        x = np.zeros((size * CLASSES + 1, CLASSES), np.float32)  # the last row takes the padded edges
+        x[: each.features[..., 0].size] = each.features.swapaxes(0, 1).reshape(-1, CLASSES)
+        edges = np.full((max(map(len, links.values())) * CLASSES, 2), len(x) - 1, np.int32)
+        edges[: len(links[name]) * CLASSES] = (links[name][:, None] * CLASSES + np.arange(CLASSES)[:, None]).reshape(
+            -1, 2
+        )
+        real = (np.arange(len(x)) < each.features[..., 0].size).astype(np.float32)
+        batches[name] = on_device(((x, edges, real), np.arange(CLASSES), np.ones(CLASSES, np.float32)))
+    return batches
+
+
+def _drawn(batch: Any, counts: Tensor) -> Any:
+    (x, edges, real), labels, _ = batch
+    by_node = ops.take(counts, ops.arange(x.shape[0], dtype="int32") % CLASSES) * real
+    return (x, edges, by_node), labels, counts
