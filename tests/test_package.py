@@ -11,11 +11,14 @@ from tests.helpers import BACKEND, python
 
 ROOT = Path(__file__).parents[1]
 PUBLIC = {
+    "analysis": "Bottlenecks bottlenecks commute_time effective_resistance sensitivity topological_factor "
+    "total_resistance",
     "batching": "GraphBatches WholeGraph",
-    "datasets": "CitationGraph LabelledGraph load_planetoid load_ppi load_rdf load_tables",
+    "datasets": "CitationGraph GraphCollection LabelledGraph TransferSet graph_transfer load_planetoid load_ppi "
+    "load_rdf load_tables load_tu",
     "encodings": "laplacian random_walk walk_counts",
     "interop": "from_dgl from_networkx from_pyg from_pyg_layer from_scipy to_dgl to_networkx to_pyg to_scipy",
-    "layers": "AttentionPooling FixedGraph MaxPooling MeanPooling MultiHeadGraphAttention "
+    "layers": "AttentionPooling FixedGraph GCN GIN GraphSAGE MaxPooling MeanPooling MultiHeadGraphAttention "
     "RelationalGraphAttention SumPooling",
     "losses": "MeanAbsoluteScaledError",
     "metrics": "MeanAbsoluteScaledError MicroF1",
