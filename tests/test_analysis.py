@@ -112,7 +112,7 @@ def test_the_factor_follows_direction_and_its_coefficients():
 @pytest.mark.backend
 @pytest.mark.parametrize("activation", [None, "relu"])
 def test_sensitivity_is_the_jacobians_norm_and_stays_under_the_bound(activation):
-    x, edges, source, _ = graph_transfer("crossed-ring", 4)
+    _, edges, source, _ = graph_transfer("crossed-ring", 4)
     graph, depth, width = Graph.from_edges(edges, 8, self_loops=True), 3, 6
     inputs = hidden, links = keras.Input((width,)), keras.Input((2,), dtype="int32")
     for _ in range(depth):

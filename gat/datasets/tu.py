@@ -79,7 +79,7 @@ def _opened(path: Path) -> Iterator[Reader]:
             try:
                 with warnings.catch_warnings(action="ignore"):  # of a file with no rows
                     text = io.StringIO(content.decode("utf-8-sig").replace(",", " "), newline=None)
-                    table = np.loadtxt(text, dtype, ndmin=2)
+                    table: np.ndarray = np.loadtxt(text, dtype, ndmin=2)
             except ValueError as error:
                 raise ValueError(f"in {name}, {str(error).partition(';')[0].rstrip('.')}") from None
             if rows is not None and len(table) != rows:

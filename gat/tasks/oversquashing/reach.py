@@ -69,7 +69,7 @@ def study(flags: Width | Depth) -> None:
     distances = sorted(set(flags.distances or (PAPER_DISTANCES if flags.grid == "paper" else (3, 6, 9, 12))))
     if not 2 <= distances[0] <= distances[-1] <= MAX_DISTANCE or not all(0 < width <= MAX_WIDTH for _, width in curves):
         raise InputError(f"Distances must be from 2 to {MAX_DISTANCE}, and widths from 1 to {MAX_WIDTH}.")
-    jobs = [
+    jobs: list[Row] = [
         {"model": model, "width": width, "distance": distance, "topology": topology, "seed": seed}
         for (model, width), distance, topology, seed in itertools.product(
             curves, distances, flags.topologies, flags.seeds
