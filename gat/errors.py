@@ -27,6 +27,11 @@ def check_amount(name: str, value: object) -> None:
         raise InputError(f"`{name}` must be 0 or more; got {value!r}.")
 
 
+def check_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"`{name}` must be above 0; got {value!r}.")
+
+
 def check_rate(name: str, value: object) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < 1:
         raise InputError(f"`{name}` must be at least 0 and less than 1; got {value!r}.")

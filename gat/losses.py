@@ -5,10 +5,13 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.errors import InputError, check_positive
 from gat.graph import Tensor
+from gat.ops import invariance
 from gat.ops.scaled_error import scaled_errors
+from gat.ops.sums import summing_dtype
 
-__all__ = ["MeanAbsoluteScaledError"]
+__all__ = ["MeanAbsoluteScaledError", "SpuriousHinge", "SupervisedContrastive"]
 
 
 @keras.saving.register_keras_serializable(package="gat")
@@ -41,3 +44,76 @@ class MeanAbsoluteScaledError(keras.losses.Loss):
 
     def call(self, y_true: Tensor, y_pred: Tensor) -> Tensor:
         return scaled_errors(y_true, y_pred, None, self.dtype)[0]
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class SupervisedContrastive(keras.losses.Loss):
+    """Draws together the vectors of one class (Khosla et al., 2020), as CIGA does.
+
+    It takes (B,) class numbers and (B, F) vectors z, which it scales to length 1. With P(a) the other rows of a's class,
+
+        loss = −mean_a mean_(p in P(a)) log( exp(z_a·z_p / τ) / Σ_(k ≠ a) exp(z_a·z_k / τ) ).
+
+    An anchor a with no such row is skipped, so a batch without a pair gives 0. Sample weights weigh the anchors, and
+    a row of weight 0 plays no part.
+
+    Args:
+        temperature: τ.
+
+    >>> round(float(SupervisedContrastive()([0, 0, 1], [[1.0, 0.0], [2.0, 0.0], [0.0, 1.0]])), 4)  # log(1 + 1/e)
+    0.3133
+    """
+
+    def __init__(self, temperature: float = 1.0, name: str = "supervised_contrastive", dtype: Any = None) -> None:
+        super().__init__(name=name, dtype=dtype)
+        check_positive("temperature", temperature)
+        self.temperature = temperature
+
+    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+        z = ops.cast(ops.convert_to_tensor(y_pred), summing_dtype(self.dtype))
+        if len(z.shape) != 2:
+            raise InputError(f"The contrastive loss takes vectors of shape (rows, width); got {tuple(z.shape)}.")
+        labels, weights = _classes_and_weights(y_true, sample_weight, z)
+        return invariance.contrastive(labels, z, weights, self.temperature)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "temperature": self.temperature}
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class SpuriousHinge(keras.losses.Loss):
+    """CIGAv2's: the spurious head's mean cross-entropy, over the rows where it is above the invariant head's.
+
+    It takes (B,) class numbers, and both heads' logits: `(invariant, spurious)`, or those stacked as (B, 2, classes).
+    With no such row it is 0. The invariant logits get no gradient.
+
+    >>> round(float(SpuriousHinge()([0, 0], ([[5.0, 0.0], [0.0, 5.0]], [[0.0, 0.0], [3.0, 0.0]]))), 4)  # log 2
+    0.6931
+    """
+
+    def __init__(self, name: str = "spurious_hinge", dtype: Any = None) -> None:
+        super().__init__(name=name, dtype=dtype)
+
+    def __call__(self, y_true: Tensor, y_pred: Any, sample_weight: Tensor | None = None) -> Tensor:
+        if isinstance(y_pred, tuple):
+            y_pred = ops.stack([ops.convert_to_tensor(each) for each in y_pred], axis=1)
+        logits = ops.cast(ops.convert_to_tensor(y_pred), summing_dtype(self.dtype))
+        if len(logits.shape) != 3 or logits.shape[1] != 2 or logits.shape[2] == 1:
+            raise InputError(
+                "The hinge takes `(invariant, spurious)` logits with a column for each class, or those stacked as "
+                f"(rows, 2, classes); got {tuple(logits.shape)}."
+            )
+        labels, weights = _classes_and_weights(y_true, sample_weight, logits)
+        return invariance.hinge(labels, logits[:, 0], logits[:, 1], weights)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name}
+
+
+def _classes_and_weights(labels: Tensor, weights: Tensor | None, rows: Tensor) -> tuple[Tensor, Tensor]:
+    labels = ops.convert_to_tensor(labels)
+    if tuple(labels.shape[1:]) not in ((), (1,)) or len({*labels.shape[:1], rows.shape[0]} - {None}) > 1:
+        raise InputError(f"Give a class number for each of the {rows.shape[0]} rows; got shape {tuple(labels.shape)}.")
+    labels = ops.cast(ops.reshape(labels, (-1,)), "int32")
+    weights = ops.ones_like(labels) if weights is None else ops.reshape(ops.convert_to_tensor(weights), (-1,))
+    return labels, ops.cast(weights, rows.dtype)

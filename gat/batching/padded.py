@@ -1,9 +1,10 @@
 """Many graphs as batches: disjoint unions, padded to a few sizes."""
 
+import copy
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -112,6 +113,13 @@ class GraphBatches(keras.utils.PyDataset):
         rows = self._sizes[:, 0] if self.level == "node" else np.ones(len(self._sizes), int)
         return [(self._batch(group)[0], rows[list(group)]) for group in groups]
 
+    def _relabelled(self, labels: np.ndarray) -> Self:
+        """The same graphs, with another label for each."""
+        batches = copy.copy(self)
+        batches._columns = [[*old[:-2], new[None], old[-1]] for old, new in zip(self._columns, labels, strict=True)]
+        batches._ready = {}
+        return batches
+
     def _order(self, epoch: int) -> np.ndarray:
         count = len(self._sizes)
         return np.random.default_rng([self.seed, epoch]).permutation(count) if self.shuffle else np.arange(count)
@@ -136,9 +144,10 @@ class GraphBatches(keras.utils.PyDataset):
     def _batch(self, group: tuple[int, ...]) -> tuple[Any, ...]:
         if group in self._ready:
             return self._ready[group]
-        nodes, edges = self._sizes[list(group)].sum(axis=0)
+        sizes = self._sizes[list(group)]
+        nodes, edges = sizes.sum(axis=0)
         shape = next(shape for shape in self._shapes if shape[0] >= nodes and shape[1] >= edges)
-        graph = _padded_union([self._graphs[i] for i in group], shape, self.batch_size)
+        graph = _padded_union([self._graphs[i] for i in group], sizes, shape, self.batch_size)
         label_rows = shape[0] if self.level == "node" else self.batch_size
         rows = [shape[number in self._edge_columns] for number in range(self._num_inputs)] + [label_rows] * 2
         columns = [
@@ -146,9 +155,9 @@ class GraphBatches(keras.utils.PyDataset):
             for number, parts in enumerate(zip(*(self._columns[i] for i in group), strict=True))
         ]
         inputs = (columns[0], graph, *columns[1 : self._num_inputs])
-        batch = on_device((inputs, *columns[self._num_inputs :]))
+        batch = (inputs, *columns[self._num_inputs :])
         if not self.shuffle or self.batch_size == 1:  # these groups come again
-            self._ready[group] = batch
+            batch = self._ready[group] = on_device(batch)
         return batch
 
 
@@ -171,6 +180,7 @@ def _arrays(
         check_rows("labels or inputs", column, column.ndim, *rows)
     if labels is not None and level == "graph":
         columns += [to_host(labels)[None], node_weights(None if sample_weight is None else [sample_weight], 1)]
+    columns = [each.astype(keras.config.floatx()) if each.dtype == np.float64 else each for each in columns]
     return Graph(*map(to_host, graph)) if isinstance(graph, Graph) else Graph.from_edges(graph, len(x)), columns
 
 
@@ -189,17 +199,25 @@ def _least_padding(sizes: np.ndarray, count: int) -> list[Size]:
     return sorted({(int(nodes), int(edges)) for nodes, edges in ceilings[cuts]})
 
 
-def _padded_union(graphs: list[Graph], shape: Size, batch_size: int) -> Graph:
+def _padded_union(graphs: list[Graph], sizes: np.ndarray, shape: Size, batch_size: int) -> Graph:
     """Shifts and joins the graphs' indices, which spares each batch a sort."""
-    firsts = np.cumsum([(0, 0), *((graph.num_nodes, graph.num_edges) for graph in graphs)], axis=0, dtype=np.int32)
-    members = list(zip(graphs, firsts, strict=False))  # each with its first node and first edge
-    fields = {"edges": _pad(np.concatenate([graph.edges + first[0] for graph, first in members]), shape[1])}
+    ends = np.cumsum(sizes, axis=0, dtype=np.int32)
+    firsts = (ends - sizes).astype(np.int32)  # each graph's first node and first edge
+    by_edge, by_node = np.repeat(firsts, sizes[:, 1], axis=0), np.repeat(firsts[:, 1], sizes[:, 0])
+    fields = {"edges": _pad(np.concatenate([graph.edges for graph in graphs]) + by_edge[:, :1], shape[1])}
     for name in ("incoming", "outgoing"):
-        fields[name] = _pad(np.concatenate([getattr(graph, name) + first for graph, first in members]), shape[1])
-        starts = np.concatenate([getattr(graph, f"{name}_starts")[:-1] + first[1] for graph, first in members])
-        fields[f"{name}_starts"] = _pad(starts, shape[0] + 1, firsts[-1, 1])
-    return Graph(**fields, member_starts=_pad(firsts[:, 0], batch_size + 1, firsts[-1, 0]))
+        fields[name] = _pad(np.concatenate([getattr(graph, name) for graph in graphs]) + by_edge, shape[1])
+        starts = np.concatenate([getattr(graph, f"{name}_starts")[:-1] for graph in graphs]) + by_node
+        fields[f"{name}_starts"] = _pad(starts, shape[0] + 1, ends[-1, 1])
+    return Graph(**fields, member_starts=_pad(firsts[:, 0], batch_size + 1, ends[-1, 0]))
+
+
+def split_by_edges(rows: np.ndarray, batch: Graph) -> list[np.ndarray]:
+    """A row for each edge of a batch, as an array for each of its graphs."""
+    return np.split(rows, to_host(batch.incoming_starts)[to_host(batch.member_starts)])[1:-1]
 
 
 def _pad(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:
-    return np.pad(array, [(0, rows - len(array))] + [(0, 0)] * (array.ndim - 1), constant_values=value)
+    padded = np.full((rows, *array.shape[1:]), value, array.dtype)  # `np.pad` costs ten times as much a call
+    padded[: len(array)] = array
+    return padded

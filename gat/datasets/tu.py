@@ -8,11 +8,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
 
 import numpy as np
 
 from gat.datasets import locations
+from gat.datasets.collection import GraphCollection
 from gat.errors import InputError
 from gat.graph import Graph
 from gat.graph_data import GraphData
@@ -22,12 +22,6 @@ URL = "https://www.chrsmrrs.com/graphkerneldatasets/{}.zip"
 MAX_BYTES, MAX_ONE_HOT = 2**31, 2**30  # of a file; cells of one-hot features
 
 Reader = Callable[[str, type, int | None], np.ndarray | None]
-
-
-class GraphCollection(NamedTuple):
-    graphs: list[GraphData]
-    labels: np.ndarray | None  # a class number for each graph; or, in a regression set, a row of floats
-    classes: list[int]  # what the file calls each class
 
 
 def load_tu(source: str | Path, folder: str | Path | None = None) -> GraphCollection:

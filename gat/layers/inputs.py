@@ -84,6 +84,11 @@ def count_edges(graph: Graph | Tensor) -> int | None:
     return (graph.edges if isinstance(graph, Graph) else graph).shape[0]
 
 
+def count_graphs(graph: Graph | Tensor) -> int | None:
+    starts = graph.member_starts.shape[0] if isinstance(graph, Graph) else 2
+    return starts and starts - 1
+
+
 def as_tensors(nest: Any) -> Any:
     """For `stateless_call`, which converts nothing and refuses a NumPy graph beside traced features."""
     return keras.tree.map_structure(lambda x: keras.ops.convert_to_tensor(x) if isinstance(x, np.ndarray) else x, nest)

@@ -9,7 +9,7 @@ from gat.errors import InputError
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.ops.attention import segment_softmax
-from gat.ops.members import owners
+from gat.ops.members import owners, pool
 from gat.ops.sums import summing_dtype
 from gat.sparse import SparseFeatures
 
@@ -37,8 +37,7 @@ class _Pooling(keras.layers.Layer):
 
     def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
         x, graph = inputs
-        starts = graph.member_starts.shape[0] if isinstance(graph, Graph) else 2
-        return keras.KerasTensor((starts and starts - 1, x.shape[1]), self.compute_dtype)
+        return keras.KerasTensor((checks.count_graphs(graph), x.shape[1]), self.compute_dtype)
 
     def build(self, inputs_shape: Any) -> None:
         self._width = checks.width(inputs_shape[0])
@@ -50,10 +49,6 @@ class _Pooling(keras.layers.Layer):
         self.build(((None, config["width"]), (None, 2)))
 
 
-def _sizes(x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
-    return ops.segment_sum(ops.ones_like(x[:, :1]), owner, count)
-
-
 @keras.saving.register_keras_serializable(package="gat")
 class SumPooling(_Pooling):
     """The sum of each graph's nodes: `(x, graph)` to (graphs, F).
@@ -63,7 +58,7 @@ class SumPooling(_Pooling):
     """
 
     def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
-        return ops.segment_sum(x, owner, count)
+        return pool("sum", x, owner, count)
 
 
 @keras.saving.register_keras_serializable(package="gat")
@@ -71,7 +66,7 @@ class MeanPooling(_Pooling):
     """The mean of each graph's nodes: `(x, graph)` to (graphs, F)."""
 
     def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
-        return ops.segment_sum(x, owner, count) / ops.maximum(_sizes(x, owner, count), 1.0)
+        return pool("mean", x, owner, count)
 
 
 @keras.saving.register_keras_serializable(package="gat")
@@ -79,7 +74,7 @@ class MaxPooling(_Pooling):
     """Each feature's largest value in each graph: `(x, graph)` to (graphs, F)."""
 
     def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
-        return ops.where(_sizes(x, owner, count) > 0, ops.segment_max(x, owner, count), 0.0)
+        return pool("max", x, owner, count)
 
 
 @keras.saving.register_keras_serializable(package="gat")

@@ -1,14 +1,16 @@
 """Keras models for graphs. Importing this module registers every class that a saved model can hold."""
 
 from gat import layers, losses, metrics, optimizers  # noqa: F401
-from gat.models import tabular  # noqa: F401
+from gat.models import baselines, tabular  # noqa: F401
 from gat.models.base import GraphModel
+from gat.models.ciga import CIGA
 from gat.models.diffusion import GraphAttentionNetworkDiffusion
 from gat.models.inductive import GraphAttentionNetworkInductive
 from gat.models.relational import RelationalGraphAttentionNetwork
 from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2
 
 __all__ = [
+    "CIGA",
     "GraphAttentionNetworkDiffusion",
     "GraphAttentionNetworkInductive",
     "GraphAttentionNetworkTransductive",

@@ -149,6 +149,9 @@ class GraphModel(keras.Model):
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Tensor:
+        return self._loss_with(0.0, x, y, y_pred, sample_weight, training)
+
+    def _loss_with(self, penalty: Tensor, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Tensor:
         if isinstance(y_pred, tuple | list | dict):
             raise InputError("A `GraphModel` trains on one output, with a row per node. Concatenate the outputs.")
         if hasattr(y, "shape") and None not in (y.shape[0], y_pred.shape[0]) and y.shape[0] != y_pred.shape[0]:
@@ -163,7 +166,7 @@ class GraphModel(keras.Model):
             if getattr(keras.tree.flatten(self.loss)[0], "reduction", "mean") in ("mean", "sum_over_batch_size"):
                 sample_weight = sample_weight * (rows / ops.maximum(counted, 1.0))  # Keras divides by all rows
         with members.scoring(x and x[1]):
-            loss = super().compute_loss(x, y, y_pred, sample_weight, training)
+            loss = super().compute_loss(x, y, y_pred, sample_weight, training) + penalty
         self.node_loss.update_state(ops.stop_gradient(loss), sample_weight=counted)
         return loss
 

@@ -43,3 +43,13 @@ def owners(graph: Graph | Tensor, num_nodes: Tensor) -> tuple[Tensor, Tensor]:
         return ops.zeros((num_nodes,), "int32"), 1
     ends = graph.member_starts[1:]
     return ops.cumsum(ops.segment_sum(ops.ones_like(ends), ends, num_nodes + 1), dtype="int32")[:-1], ops.shape(ends)[0]
+
+
+def pool(kind: str, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
+    """(count, F): the "sum", "mean" or "max" of each owner's rows, and zeros where it has none."""
+    if kind == "sum":
+        return ops.segment_sum(x, owner, count)
+    sizes = ops.segment_sum(ops.ones_like(x[:, :1]), owner, count)
+    if kind == "mean":
+        return ops.segment_sum(x, owner, count) / ops.maximum(sizes, 1.0)
+    return ops.where(sizes > 0, ops.segment_max(x, owner, count), 0.0)

@@ -47,5 +47,9 @@ def weighted_sum(
     if isinstance(graph, Graph):
         count, shares = ops.shape(graph.incoming_starts)[0] - 1, ops.where(real_edges(graph)[:, None], shares, 0.0)
     sources, targets, valid = safe_ends(graph, senders, count)
-    messages = (dropout(shares) if dropout else shares)[:, :, None] * ops.take(values, sources, axis=0)
-    return ops.cast(poison(ops.segment_sum(messages, targets, count), valid), dtype)
+    shares = dropout(shares) if dropout else shares
+    if values.shape[1] == 1:  # XLA sums the weights' gradient ten times more slowly across an axis of length 1
+        sums = ops.segment_sum(shares * ops.take(values[:, 0], sources, axis=0), targets, count)[:, None]
+    else:
+        sums = ops.segment_sum(shares[:, :, None] * ops.take(values, sources, axis=0), targets, count)
+    return ops.cast(poison(sums, valid), dtype)

@@ -3,5 +3,15 @@
 from gat.plots.attention import Trace, entropy, strongest_edges, trace
 from gat.plots.charts import attention_entropy, embeddings
 from gat.plots.neighbours import neighbourhood
+from gat.plots.selections import subgraphs
 
-__all__ = ["Trace", "attention_entropy", "embeddings", "entropy", "neighbourhood", "strongest_edges", "trace"]
+__all__ = [
+    "Trace",
+    "attention_entropy",
+    "embeddings",
+    "entropy",
+    "neighbourhood",
+    "strongest_edges",
+    "subgraphs",
+    "trace",
+]

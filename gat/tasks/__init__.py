@@ -24,6 +24,7 @@ TASKS = {
     "aifb": Task("entities", "Find each researcher's group in the AIFB knowledge graph, with relational attention."),
     "mutag": Task("entities", "Tell the mutagenic compounds in the MUTAG knowledge graph, likewise."),
     "rdf": Task("entities", "The same on BGS, AM or your own triples, named with --data."),
+    "ciga": Task("ciga", "Classify graphs out of distribution, with CIGA or a baseline."),
     "dictionary-lookup": Task("dictionary_lookup", "The GATv2 paper's task, which `--attention gat` cannot learn."),
 }
 TOOLS = {
@@ -34,6 +35,7 @@ TOOLS = {
     "oversquashing": Task(
         "oversquashing", "The studies of `width`, `depth` and `topology`.", "Run it again to continue."
     ),
+    "ciga-sweep": Task("ciga.comparison", "Compare CIGA and its baselines in a table.", "Run it again to continue."),
     "search": Task(
         "search", "Tune a citation graph's `best` recipe on its validation nodes.", "Run it again to continue."
     ),

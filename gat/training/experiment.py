@@ -16,7 +16,6 @@ from gat.batching import GraphBatches
 from gat.errors import InputError
 from gat.files import write_text
 from gat.kernels import bridges
-from gat.layers.base import GraphLayer
 from gat.training import checkpoint, figures, folder, hardware, loop, report
 from gat.training.options import Options
 from gat.training.progress import ProgressBar, TensorBoardLog
@@ -37,10 +36,62 @@ class Experiment:
     score: Callable[[keras.Model], dict[str, Scores]]  # by set, "test" among them
     references: dict[str, dict[str, Scores]] = dataclasses.field(default_factory=dict)  # by set, then by label
     figure: Callable[[keras.Model], Figure] | None = None  # in place of the learning curves
+    figure_name: str = "predictions.png"  # in a run folder
+    train_for: Callable[[int], keras.utils.PyDataset] | None = None  # in place of `train`, where it depends on the seed
+    grace: int = 0  # epochs before patience starts to count
     data: str | None = None  # the file read, where it could be one of several
 
 
+class Trainer:
+    """One model serves every seed, so that its steps compile once."""
+
+    def __init__(self, experiment: Experiment, options: Options) -> None:
+        self.experiment, self.options, self.model = experiment, options, experiment.new_model()
+        experiment.compile(self.model)
+        self.model.optimizer.build(self.model.trainable_variables)
+        self._fresh_optimizer = _values(self.model.optimizer)
+
+    def run(self, seed: int, place: Path | None = None) -> Run:
+        stopping = self._train(seed, place)
+        return Run(seed, self.experiment.score(self.model), stopping.history, stopping.best_epoch)
+
+    def trained(self, seed: int) -> keras.Model:
+        self._train(seed, None)
+        return self.model
+
+    def _train(self, seed: int, place: Path | None) -> EarlyStopping:
+        """Trains or resumes one seed, and leaves its best weights in the model."""
+        experiment, options, model = self.experiment, self.options, self.model
+        # Initializers and dropout draw their seeds from here. Keras's `set_random_seed` would also
+        # import TensorFlow, where that is installed, which takes longer than training on Cora.
+        random.seed(seed)
+        spare = experiment.new_model()
+        for variable, value in zip(checkpoint.state_of(model), [*_values(spare), *self._fresh_optimizer], strict=True):
+            variable.assign(value)
+
+        stopping = EarlyStopping(experiment.watch, options.patience, experiment.grace)
+        progress = ProgressBar(f"seed {seed}", options.epochs, experiment.watch)
+        saver = place and checkpoint.Checkpoint(place, stopping, options.checkpoint_seconds, spare)
+        if saver and (note := saver.restore(model)):
+            say(note)
+
+        done = len(stopping.history)
+        if done < options.epochs and not stopping.out_of_patience:
+            train = experiment.train_for(seed) if experiment.train_for else experiment.train
+            if isinstance(train, GraphBatches):
+                train.seed = seed
+            callbacks = [stopping, saver, progress, place and options.tensorboard and TensorBoardLog(place)]
+            with progress.bar:
+                epochs = range(done, options.epochs)
+                loop.fit(model, train, experiment.validation, epochs, [each for each in callbacks if each])
+        if saver:
+            saver.finish(model)
+        model.set_weights(stopping.best_weights)
+        return stopping
+
+
 def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -> None:
+    options = options.resolved()
     place = folder.choose(task, options)
     check_outputs(options.json, options.plot)
     if options.tensorboard and place is None:
@@ -52,11 +103,8 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
             "--evaluate trains nothing, so there are no curves to --plot. Use --resume, which redraws them."
         )
 
-    # One model serves every seed, so that its steps compile once.
-    model = experiment.new_model()
-    experiment.compile(model)
-    model.optimizer.build(model.trainable_variables)
-    fresh_optimizer = [keras.ops.convert_to_numpy(variable).copy() for variable in model.optimizer.variables]
+    trainer = Trainer(experiment, options)
+    model = trainer.model
     setup = _announce(experiment, model)
 
     runs = []
@@ -67,16 +115,7 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
                 _load_best(model, seed_folder / checkpoint.MODEL)
                 runs.append(Run(seed, experiment.score(model)))
             else:
-                # Initializers and dropout draw their seeds from here. Keras's `set_random_seed` would also
-                # import TensorFlow, where that is installed, which takes longer than training on Cora.
-                random.seed(seed)
-                spare = experiment.new_model()
-                for variable, value in zip(
-                    checkpoint.state_of(model), [*_values(spare), *fresh_optimizer], strict=True
-                ):
-                    variable.assign(value)
-                stopping = _train(experiment, model, spare, seed, options, seed_folder)
-                runs.append(Run(seed, experiment.score(model), stopping.history, stopping.best_epoch))
+                runs.append(trainer.run(seed, seed_folder))
             say(report.one_line(runs[-1]))
 
     report.print_table(experiment.title, runs, experiment.references)
@@ -86,7 +125,9 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
         record: dict[str, Any] = {"task": task, **setup, "data": experiment.data, "settings": options.as_dict()}
         record |= {"runs": [run.as_dict() for run in runs], **report.summary(runs), "references": experiment.references}
         write_text(options.json, json.dumps(record, indent=2) + "\n")
-    plot = options.plot or (place / "predictions.png" if place and experiment.figure and not options.evaluate else None)
+    plot = options.plot or (
+        place / experiment.figure_name if place and experiment.figure and not options.evaluate else None
+    )
     if plot:
         figures.save(
             experiment.figure(model) if experiment.figure else figures.learning_curves(experiment.title, runs), plot
@@ -94,33 +135,9 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
         say(f"The figure is in {plot}")
 
 
-def _train(
-    experiment: Experiment, model: keras.Model, spare: keras.Model, seed: int, options: Options, place: Path | None
-) -> EarlyStopping:
-    """Trains or resumes one seed, and leaves its best weights in the model."""
-    stopping = EarlyStopping(experiment.watch, options.patience)
-    progress = ProgressBar(f"seed {seed}", options.epochs, experiment.watch)
-    saver = place and checkpoint.Checkpoint(place, stopping, options.checkpoint_seconds, spare)
-    if saver and (note := saver.restore(model)):
-        say(note)
-
-    done = len(stopping.history)
-    if done < options.epochs and not stopping.out_of_patience:
-        if isinstance(experiment.train, GraphBatches):
-            experiment.train.seed = seed
-        callbacks = [stopping, saver, progress, place and options.tensorboard and TensorBoardLog(place)]
-        with progress.bar:
-            epochs = range(done, options.epochs)
-            loop.fit(model, experiment.train, experiment.validation, epochs, [each for each in callbacks if each])
-    if saver:
-        saver.finish(model)
-    model.set_weights(stopping.best_weights)
-    return stopping
-
-
-def _values(model: keras.Model) -> list[Any]:
+def _values(holder: keras.Model | keras.Optimizer) -> list[Any]:
     # Copies: JAX's training step takes over the buffers that it is given.
-    return [keras.ops.convert_to_numpy(variable).copy() for variable in model.variables]
+    return [keras.ops.convert_to_numpy(variable).copy() for variable in holder.variables]
 
 
 def _load_best(model: keras.Model, path: Path) -> None:
@@ -145,7 +162,7 @@ def check_outputs(text: Path | None, *images: Path | None) -> None:
 def describe_setup(model: keras.Model) -> dict[str, str]:
     backend, device = keras.backend.backend(), bridges.active().device()
     device = "gpu" if device == "cuda" else device
-    layers = [layer for layer in model._flatten_layers() if isinstance(layer, GraphLayer)]
+    layers = [layer for layer in model._flatten_layers() if hasattr(layer, "choose_implementation")]
     implementation = " and ".join(sorted({layer.choose_implementation() for layer in layers}))
     return {"backend": backend, "device": device, "implementation": implementation}
 
@@ -155,7 +172,7 @@ def _announce(experiment: Experiment, model: keras.Model) -> dict[str, str]:
     backend, device, implementation = setup.values()
     name = f" ({gpus[0]})" if device == "gpu" and len(set(gpus := hardware.nvidia_gpus())) == 1 else ""
     size = f"{model.count_params():,} weights"
-    say(f"{experiment.title}: {size}, {backend} on the {device.upper()}{name}, {implementation} attention")
+    say(f"{experiment.title}: {size}, {backend} on the {device.upper()}{name}, {implementation} layers")
     if device == "cpu" and (hint := hardware.unused_gpu_hint(backend)):
         say(hint)
     return setup

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from gat.errors import InputError
 
@@ -27,6 +27,8 @@ COUNTS = (
     "sources",
     "key_units",
     "embedding_dim",
+    "per_class",
+    "reference_epochs",
 )
 RATES = ("dropout", "attention_dropout", "input_dropout", "node_dropout", "hidden_dropout", "label_smoothing")
 
@@ -70,6 +72,10 @@ class Options:
         check_ranges(vars(self))
         if self.resume and self.evaluate:
             raise InputError("Give either --resume or --evaluate.")
+
+    def resolved(self) -> Self:
+        """With the defaults that depend on other flags filled in."""
+        return self
 
     def as_dict(self) -> dict[str, Any]:
         return plain_values(vars(self))

@@ -9,13 +9,17 @@ from rich.table import Table
 
 Scores = dict[str, float]
 
-PERCENTAGES = ("accuracy", "micro_f1")
+PERCENTAGES = ("accuracy", "micro_f1", "motif_recall")
 TITLES = {
     "accuracy": "accuracy (%)",
     "micro_f1": "micro-F1 (%)",
     "mase": "MASE",
     "kendall_tau": "Kendall τ",
     "mae": "MAE",
+    "mcc": "Matthews correlation",
+    "roc_auc": "ROC-AUC",
+    "motif_recall": "motif chosen (%)",
+    "motif_auc": "motif AUC",
 }
 
 

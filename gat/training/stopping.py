@@ -21,12 +21,13 @@ class EarlyStopping(keras.callbacks.Callback):
     """The GAT paper's rule, for any number of scores.
 
     Patience starts again when any watched score equals or beats its record, and the weights are kept
-    when all do. `history` and `best_weights` are the whole state, so a run resumes from those two.
+    when all do. The first `grace` epochs do not count against it. `history` and `best_weights` are the
+    whole state, so a run resumes from those two.
     """
 
-    def __init__(self, watch: Sequence[str], patience: int) -> None:
+    def __init__(self, watch: Sequence[str], patience: int, grace: int = 0) -> None:
         super().__init__()
-        self.watch, self.patience = watch, patience
+        self.watch, self.patience, self.grace = watch, patience, grace
         self.history: list[dict[str, float]] = []
         self.best_weights: list[np.ndarray] = []
         self.best_epoch = self._last_gain = 0
@@ -34,7 +35,7 @@ class EarlyStopping(keras.callbacks.Callback):
 
     @property
     def out_of_patience(self) -> bool:
-        return len(self.history) - self._last_gain >= self.patience
+        return len(self.history) - max(self._last_gain, self.grace) >= self.patience
 
     def record(self, scores: dict[str, float]) -> bool:
         """Adds an epoch, and says whether it is the best so far."""

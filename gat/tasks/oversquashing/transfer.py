@@ -14,6 +14,7 @@ from keras import ops
 from gat.batching.whole import on_device
 from gat.datasets.transfer import TOPOLOGIES, graph_transfer, least_distance
 from gat.graph import Graph, Tensor
+from gat.layers.normalization import WeightedNorm
 from gat.models import GraphModel
 from gat.tasks.oversquashing.common import WITH_LOOPS, Model, new_layer
 from gat.training import loop
@@ -23,26 +24,6 @@ LEARNING_RATE, LEAST_RATE, PATIENCE, WEIGHT_DECAY = 1e-3, 1e-5, 10, 5e-4
 PENALTY = keras.regularizers.L2(WEIGHT_DECAY / 2)
 
 
-class WeightedNorm(keras.layers.Layer):
-    """Batch normalisation in which each row counts as often as its weight says."""
-
-    def build(self, x_shape: Any) -> None:
-        self.scale = self.add_weight(x_shape[1:], "ones", regularizer=PENALTY)
-        self.shift = self.add_weight(x_shape[1:], "zeros", regularizer=PENALTY)
-        self.mean = self.add_weight(x_shape[1:], "zeros", trainable=False)
-        self.variance = self.add_weight(x_shape[1:], "ones", trainable=False)
-
-    def call(self, x: Tensor, counts: Tensor, training: bool | None = None) -> Tensor:
-        mean, variance = self.mean, self.variance
-        if training:
-            shares = counts / ops.sum(counts)
-            mean = ops.matmul(shares, x)
-            variance = ops.matmul(shares, ops.square(x - mean))
-            self.mean.assign(0.9 * self.mean + 0.1 * ops.stop_gradient(mean))
-            self.variance.assign(0.9 * self.variance + 0.1 * ops.stop_gradient(variance))
-        return (x - mean) * (ops.rsqrt(variance + 1e-5) * self.scale) + self.shift
-
-
 class TransferNetwork(GraphModel):
     """Takes `(x, graph, counts)` for the five graphs, with a count for each node, and gives the sources' logits."""
 
@@ -50,7 +31,7 @@ class TransferNetwork(GraphModel):
         super().__init__()
         penalties = {"kernel_regularizer": PENALTY, "bias_regularizer": PENALTY}
         self.steps = [new_layer(model, units, **penalties) for units in [*[width] * (depth - 1), CLASSES]]
-        self.norms = [WeightedNorm() for _ in range(depth - 1)]
+        self.norms = [WeightedNorm(PENALTY) for _ in range(depth - 1)]
 
     def build(self, _: Any = None) -> None:
         features = CLASSES

@@ -1,0 +1,36 @@
+"""Graphs with a label each, and splitting them by size."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gat.errors import InputError
+from gat.graph_data import GraphData
+
+
+class GraphCollection(NamedTuple):
+    graphs: list[GraphData]
+    labels: np.ndarray | None  # a class number for each graph; or, in a regression set, a row of floats
+    classes: list[int]  # what the source calls each class
+
+
+def size_shift(collection: GraphCollection, seed: int = 0) -> dict[str, GraphCollection]:
+    """Small graphs to "train" on and large ones to "test" on (Bevilacqua et al., 2021).
+
+    The test graphs have at least the 90th percentile's number of nodes, and the others at most the median's.
+    A random tenth of those is for "validation", with its share of each class.
+    """
+    graphs, labels, classes = collection
+    sizes = np.array([each.graph.num_nodes for each in graphs])
+    median, high = np.percentile(sizes, [50, 90]) if len(sizes) else (0, 0)
+    small = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= median))
+    if len(small) < 10 or median == high:
+        raise InputError("A shift in size needs 20 graphs or more, of which a tenth are larger than the median.")
+    if labels is not None and labels.ndim == 1:
+        small = small[np.argsort(labels[small], kind="stable")]
+    held_out = small[9::10]
+    parts = {"train": np.setdiff1d(small, held_out), "validation": np.sort(held_out)}
+    return {
+        name: GraphCollection([graphs[i] for i in rows], None if labels is None else labels[rows], classes)
+        for name, rows in (parts | {"test": np.flatnonzero(sizes >= high)}).items()
+    }

@@ -1,0 +1,77 @@
+"""The JSON files that DrugOOD's curator writes (Ji et al., 2022)."""
+
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gat.datasets import locations
+from gat.datasets.collection import GraphCollection
+from gat.datasets.molecules import from_smiles
+from gat.errors import InputError
+
+PARTS = {"train": "train", "validation": "ood_val", "test": "ood_test"}
+MAX_BYTES, MAX_NAMED = 2**30, 10
+
+
+class UnparsedSmilesWarning(UserWarning):
+    """Some molecules were left out."""
+
+
+def load_drugood(source: str | Path) -> dict[str, GraphCollection]:
+    """Reads "train", and the out-of-distribution "validation" and "test" molecules. It needs the `molecules` extra.
+
+    `source` is a file, or a name such as "ec50-assay" for `drugood/lbap_core_ec50_assay.json` in `GAT_DATA` or the data
+    folder. Labels are `cls_label`, and each graph's `graph_data` has its "smiles" and "domain". A warning
+    names the SMILES that RDKit cannot parse, which are left out.
+    """
+    path = locate(source)
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB. Curate a smaller set.")
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}. Correct it, or run DrugOOD's curator again.") from None
+
+    splits, parts, unparsed = isinstance(content, dict) and content.get("split"), {}, []
+    for name, key in PARTS.items():
+        if not (isinstance(splits, dict) and isinstance(splits.get(key), list)):
+            raise InputError(f'{path} has no list "{key}" under "split". Use a file from DrugOOD\'s curator.')
+        graphs, labels = [], []
+        for number, record in enumerate(splits[key], 1):
+            smiles, label = _fields(record, f"{path}, {key} record {number},")
+            if (data := from_smiles(smiles)) is None:
+                unparsed.append(f"{key} record {number}, {smiles[:60]!r}")
+                continue
+            data.graph_data["domain"] = record.get("domain_id")
+            graphs.append(data)
+            labels.append(label)
+        if not graphs:
+            raise InputError(f"{path} has no SMILES in {key} that RDKit can parse. Each part needs some molecules.")
+        parts[name] = GraphCollection(graphs, np.array(labels, np.int32), [0, 1])
+
+    if unparsed:
+        named = "; ".join(unparsed[:MAX_NAMED]) + "; …" * (len(unparsed) > MAX_NAMED)
+        warnings.warn(f"Left out {len(unparsed):,} SMILES that RDKit cannot parse: {named}", UnparsedSmilesWarning, 2)
+    return parts
+
+
+def locate(source: str | Path, folder: Path | None = None) -> Path:
+    if (path := Path(source).expanduser()).is_file():
+        return path
+    if path.suffix or len(path.parts) != 1:
+        raise InputError(f"There is no file {path}. Name one of DrugOOD's JSON files.")
+    relative = f"drugood/lbap_core_{path.name.lower().replace('-', '_')}.json"
+    places = [folder / relative, folder / Path(relative).name] if folder else []
+    if (found := next(filter(Path.is_file, places), None) if folder else locations.find(relative)) is None:
+        place = (folder or locations.data_folder()) / relative
+        raise InputError(f"There is no {place}. Make it with DrugOOD's curator, or name a JSON file.")
+    return found
+
+
+def _fields(record: Any, place: str) -> tuple[str, int]:
+    if not (isinstance(record, dict) and isinstance(record.get("smiles"), str) and record.get("cls_label") in (0, 1)):
+        raise InputError(f'{place} needs "smiles" as text and a "cls_label" of 0 or 1. Correct or delete it.')
+    return record["smiles"], int(record["cls_label"])

@@ -1,0 +1,102 @@
+"""SPMotif (Wu et al., 2022; Chen et al., 2022): the class is a small motif, and in training the base goes with it."""
+
+import functools
+
+import networkx as nx
+import numpy as np
+
+from gat.datasets.collection import GraphCollection
+from gat.errors import InputError, check_choice, check_count
+from gat.graph import Graph
+from gat.graph_data import GraphData
+
+MOTIFS = {
+    "cycle": [(0, 1), (1, 2), (2, 3), (3, 4), (0, 4)],
+    "house": [(1, 2), (2, 3), (3, 4), (1, 4), (0, 1), (0, 4)],
+    "crane": [(1, 2), (2, 3), (3, 4), (1, 4), (0, 1), (0, 3)],
+}
+BASES = ("tree", "ladder", "wheel")  # each is favoured by the motif in its place
+SMALL = {"tree": (3, 3), "ladder": (8, 11), "wheel": (15, 19)}  # height, rungs and nodes: the least and the most
+LARGE = {"tree": (3, 5), "ladder": (30, 49), "wheel": (60, 79)}
+MOTIF_NODES, FEATURES, NOISE = 5, 4, 0.05
+MAX_PER_CLASS = 300_000
+
+
+def spmotif(
+    shift: str = "struc", bias: float = 0.9, *, per_class: int = 3000, symmetric: bool = False, seed: int = 0
+) -> dict[str, GraphCollection]:
+    """Generates the "train", "validation" and "test" graphs. Only the first are biased, and the last are larger.
+
+    Each graph's `edge_data["motif"]` marks the edges of its motif, and `graph_data["base"]` names its base.
+
+    Args:
+        shift: "struc" has random features. In "mixed" all are 0, 1 or 2, which in training goes with the class too.
+        bias: The chance that a training graph has its class's base; in "mixed", also that it has its value.
+        per_class: Training graphs. Each other part has a third as many.
+        symmetric: List each edge both ways. The benchmark lists it once, from the lower number to the higher,
+            with the base numbered first, so direction carries information.
+        seed: Of the draws.
+
+    >>> len(spmotif("mixed", 0.6, per_class=3)["train"].graphs)
+    9
+    """
+    check_choice("shift", shift, ("struc", "mixed"))
+    check_count("per_class", per_class)
+    check_count("seed", seed, least=0)
+    if not 0 <= bias <= 1:
+        raise InputError(f"`bias` must be from 0 to 1; got {bias!r}.")
+    if per_class > MAX_PER_CLASS:
+        raise InputError(f"`per_class` must be at most {MAX_PER_CLASS:,}; got {per_class:,}.")
+
+    fewer, parts = -(-per_class // 3), {}
+    plans = {"train": (per_class, bias, SMALL), "validation": (fewer, 1 / 3, SMALL), "test": (fewer, 1 / 3, LARGE)}
+    for number, (name, (count, chance, sizes)) in enumerate(plans.items()):
+        random = np.random.default_rng([seed, number])
+        labels = random.permutation(3 * count).astype(np.int32) % 3
+        bases, values = (
+            (labels + random.choice(3, len(labels), p=[chance, *[(1 - chance) / 2] * 2])) % 3 for _ in "bv"
+        )
+        graphs = [
+            _graph(random, label, BASES[base], sizes, value if shift == "mixed" else None, symmetric)
+            for label, base, value in zip(labels, bases, values, strict=True)
+        ]
+        parts[name] = GraphCollection(graphs, labels, [0, 1, 2])
+    return parts
+
+
+def _graph(
+    random: np.random.Generator,
+    label: int,
+    base: str,
+    sizes: dict[str, tuple[int, int]],
+    value: int | None,
+    symmetric: bool,
+) -> GraphData:
+    first, base_edges = _base(base, int(random.integers(*sizes[base], endpoint=True)), int(random.integers(2, 4)))
+    size = first + MOTIF_NODES
+    pairs = [*base_edges, *((first + a, first + b) for a, b in list(MOTIFS.values())[label])]
+    pairs.append((int(random.integers(first)), first))
+
+    for _ in range(int(NOISE * len(pairs))):
+        pair = pairs[0]
+        while pair[0] == pair[1] or pair in pairs:
+            a, b = sorted(random.integers(size, size=2).tolist())
+            pair = a, b
+        if pair[0] < first:
+            pairs.append(pair)
+
+    edges = np.array(sorted(pairs + [(b, a) for a, b in pairs if symmetric]))
+    x = random.random((size, FEATURES), np.float32) if value is None else np.full((size, FEATURES), value, np.float32)
+    marks = {"motif": edges.min(axis=1) >= first}
+    return GraphData(Graph.from_edges(edges, size), x, edge_data=marks, graph_data={"base": base})
+
+
+@functools.cache
+def _base(kind: str, size: int, branching: int) -> tuple[int, list[tuple[int, int]]]:
+    makers = {
+        "tree": functools.partial(nx.balanced_tree, branching),
+        "ladder": nx.ladder_graph,
+        "wheel": nx.wheel_graph,
+    }
+    graph = makers[kind](size)
+    return len(graph), [(min(edge), max(edge)) for edge in graph.edges]

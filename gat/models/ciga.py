@@ -1,0 +1,190 @@
+"""CIGA: classifying a graph by the subgraph that keeps its meaning from one environment to the next."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from keras import ops
+
+from gat.batching import GraphBatches
+from gat.batching.padded import split_by_edges
+from gat.errors import InputError, check_amount, check_choice, check_positive, interruptible
+from gat.graph import Tensor, to_host
+from gat.layers.encoder import Perceptron
+from gat.layers.inputs import as_tensors
+from gat.models.classifier import GraphClassifier, Outputs, check_ratio
+from gat.ops import invariance
+from gat.ops.subgraphs import Part, top_edges
+
+
+class Subgraph(NamedTuple):
+    """A row for each edge of a graph, in its order."""
+
+    chosen: np.ndarray  # (E,) booleans
+    scores: np.ndarray  # (E,): s, before the sigmoid
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class CIGA(GraphClassifier):
+    """Causality inspired invariant graph learning (Chen et al., 2022).
+
+    A featurizer gives node states h, and the edge j → i scores s = MLP([h_j, h_i]). The top `ratio` of each graph's
+    edges, with the nodes that they touch, are the invariant subgraph. A classifier reads it, with each message
+    scaled by sigmoid(s). In version 2 another head reads the other edges, scaled by sigmoid(−s). Training adds
+
+        contrastive_weight · SupervisedContrastive + hinge_weight · SpuriousHinge
+
+    to the compiled loss. The model takes `(x, graph)` or `(x, graph, edge_features)`, from `GraphBatches` with
+    `level="graph"`, and gives each graph's logits. Labels are class numbers.
+
+    All edges between two nodes count as one, with their mean score. A graph without edges is read whole.
+
+    Args:
+        output_dim: The number of classes, 2 or more.
+        ratio: r. A graph with E edges keeps ⌈r · E⌉.
+        version: 1, or 2, which adds the hinge.
+        contrastive_weight: α.
+        hinge_weight: β, for version 2. By default 1.
+        temperature: Of the contrastive loss.
+        classifier_input: "raw" for x, or "feat" for h.
+        contrastive_representation: "rep" for the classifier's pooled vector, or "feat" for the subgraph's sum of h.
+        spurious_representation: The other edges pass through the classifier ("rep"), or one layer of their own ("conv").
+        train_selection: Let both losses reach the scores. Without it, as in the authors' code, the hinge trains
+            only its head when the representation is "rep", and the contrastive loss on "feat" only the featurizer.
+        backbone: "gcn", "gin" or "gat".
+        units: The width of both networks.
+        num_layers: In each.
+        pooling: "mean", "sum" or "max".
+        dropout_rate: After each layer.
+        implementation: "fused", "portable" or "auto", which is portable for GCN and GIN, as suits small graphs.
+
+    >>> path = np.ones((5, 1)), [[0, 1], [1, 2], [2, 3], [3, 4]]
+    >>> model = CIGA(3, ratio=0.5)
+    >>> tuple(model(path).shape), int(model.subgraph(path).chosen.sum())
+    ((1, 3), 2)
+    """
+
+    def __init__(
+        self,
+        output_dim: int,
+        *,
+        ratio: float = 0.25,
+        version: int = 2,
+        contrastive_weight: float = 1.0,
+        hinge_weight: float | None = None,
+        temperature: float = 1.0,
+        classifier_input: str = "raw",
+        contrastive_representation: str = "rep",
+        spurious_representation: str = "rep",
+        train_selection: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(output_dim, **options)
+        check_ratio(ratio)
+        if version not in (1, 2):
+            raise InputError(f"`version` must be 1 or 2; got {version!r}.")
+        if version == 1 and hinge_weight:
+            raise InputError("Version 1 has no hinge. Drop `hinge_weight`, or use `version=2`.")
+        self.ratio, self.version, self.contrastive_weight = ratio, version, contrastive_weight
+        self.hinge_weight = float(version == 2) if hinge_weight is None else hinge_weight
+        check_amount("contrastive_weight", contrastive_weight)
+        check_amount("hinge_weight", self.hinge_weight)
+        check_positive("temperature", temperature)
+        check_choice("classifier_input", classifier_input, ("raw", "feat"))
+        check_choice("contrastive_representation", contrastive_representation, ("rep", "feat"))
+        check_choice("spurious_representation", spurious_representation, ("rep", "conv"))
+        self.temperature, self.classifier_input, self.train_selection = temperature, classifier_input, train_selection
+        self.contrastive_representation = contrastive_representation
+        self.spurious_representation = spurious_representation
+        names = "ratio", "version", "contrastive_weight", "hinge_weight", "temperature", "classifier_input"
+        for name in (*names, "contrastive_representation", "spurious_representation", "train_selection"):
+            self._config[name] = getattr(self, name)
+
+    def make_layers(self, features: int, edge_width: int | None) -> None:
+        width = features if self.classifier_input == "raw" else self.units
+        self.featurizer = self.new_encoder(features, edge_width)
+        self.scorer = Perceptron(2 * self.units, 4 * self.units, 1, dtype=self.dtype_policy)
+        self.classifier, self.head = self.new_encoder(width, edge_width), self.new_head()
+        if self.version == 2:
+            self.spurious_head = self.new_head()
+            if self.spurious_representation == "conv":
+                self.spurious_encoder = self.new_encoder(width, edge_width, num_layers=1)
+
+    def forward(self, x: Tensor, whole: Part, training: bool) -> Outputs:
+        h = self.featurizer(x, part=whole, training=training)
+        ends = ops.concatenate([ops.take(h, each, axis=0) for each in (whole.senders, whole.receivers)], axis=1)
+        chosen, scores = top_edges(whole, self.scorer(ends)[:, 0], self.ratio)
+
+        invariant = _with_edgeless_graphs(whole.only(chosen, ops.sigmoid(scores)), whole)
+        x = x if self.classifier_input == "raw" else h
+        pooled = invariant.pool(self.pooling, self.classifier(x, part=invariant, training=training))
+        outputs = {"logits": self.head(pooled), "chosen": chosen, "scores": scores}
+        if training:
+            outputs["contrasted"] = pooled if self.contrastive_representation == "rep" else self._summed(h, invariant)
+        if training and self.version == 2:
+            spurious = whole.only(1 - chosen, ops.sigmoid(-scores))
+            outputs |= {"spurious_logits": self._spurious_logits(x, spurious), "has_spurious": spurious.has_nodes()}
+        return outputs
+
+    def _summed(self, h: Tensor, invariant: Part) -> Tensor:
+        if self.train_selection:  # the same values, with the gradient that each node would have at its edges' weight
+            shares = invariant.at_both_ends(invariant.weights) / ops.maximum(invariant.at_both_ends(invariant.edges), 1)
+            h = h * (1 + shares - ops.stop_gradient(shares))[:, None]
+        return invariant.pool("sum", h)
+
+    def _spurious_logits(self, x: Tensor, spurious: Part) -> Tensor:
+        if self.spurious_representation == "conv":
+            pooled = spurious.pool(self.pooling, self.spurious_encoder(x, part=spurious, training=True))
+        else:  # predictions never see this part, so it stays out of the running statistics
+            pooled = spurious.pool(self.pooling, self.classifier(x, part=spurious, training=True, track=False))
+            pooled = pooled if self.train_selection else ops.stop_gradient(pooled)
+        return self.spurious_head(pooled)
+
+    def penalty(self, outputs: Outputs, labels: Tensor, weights: Tensor, groups: Tensor | None) -> Tensor:
+        total = self.contrastive_weight * invariance.contrastive(
+            labels, outputs["contrasted"], weights, self.temperature
+        )
+        if self.version == 1:
+            return total
+        logits = outputs["logits"], outputs["spurious_logits"]
+        return total + self.hinge_weight * invariance.hinge(labels, *logits, weights * outputs["has_spurious"])
+
+    @interruptible()
+    def subgraph(self, inputs: Any) -> Any:
+        """The `chosen` edges and all edges' `scores`: for one graph, or as a list for the graphs of `GraphBatches`."""
+        if not isinstance(inputs, GraphBatches):
+            inputs = as_tensors(self._checked(inputs))
+            if not self.built:
+                self(inputs)
+            return _subgraph(to_host(_Selection(self)(inputs)))
+        batches = inputs.in_order()
+        if not self.built:
+            self(batches[0][0])
+        selection = _Selection(self)
+        return [
+            _subgraph(rows)
+            for batch, counts in batches
+            for rows in split_by_edges(selection.predict_on_batch(self._checked(batch)), batch[1])[: len(counts)]
+        ]
+
+
+class _Selection(keras.Model):
+    """Lets Keras compile the choice of edges."""
+
+    def __init__(self, model: CIGA) -> None:
+        super().__init__(autocast=False)
+        self.model, self.built = model, True
+
+    def call(self, inputs: Any) -> Tensor:
+        outputs = self.model.outputs_for(inputs)
+        return ops.stack([outputs["chosen"], outputs["scores"]], axis=1)
+
+
+def _subgraph(rows: np.ndarray) -> Subgraph:
+    return Subgraph(rows[:, 0] > 0, rows[:, 1])
+
+
+def _with_edgeless_graphs(part: Part, whole: Part) -> Part:
+    empty = ops.take(ops.pad(1 - part.has_nodes(), [[0, 1]]), whole.owner)
+    return dataclasses.replace(part, nodes=part.nodes + empty * whole.nodes)

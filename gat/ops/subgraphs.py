@@ -1,0 +1,110 @@
+"""Parts of a batch of graphs. A part is a mask over the whole batch, so its shapes do not depend on what it holds."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from keras import ops
+
+from gat.graph import Graph, Tensor
+from gat.ops.edges import poison, real_edges, safe_ends
+from gat.ops.members import owners, pool
+from gat.ops.sums import weighted_sum
+
+
+@dataclasses.dataclass(frozen=True)
+class Part:
+    graph: Graph | Tensor
+    senders: Tensor  # (E,)
+    receivers: Tensor
+    valid: Tensor  # whether every edge was in range
+    owner: Tensor  # (N,): each node's graph, or `num_graphs` for padding
+    num_graphs: Tensor
+    nodes: Tensor  # (N,): 1 for a node of the part, else 0
+    edges: Tensor  # (E,): likewise
+    weights: Tensor  # (E,): of the messages; 0 outside the part
+    edge_features: Tensor | None
+
+    @classmethod
+    def whole(cls, graph: Graph | Tensor, num_nodes: Tensor, edge_features: Tensor | None = None) -> Part:
+        """All but the padding."""
+        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
+        senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
+        owner, count = owners(graph, num_nodes)
+        edges = ops.cast(real_edges(graph) if isinstance(graph, Graph) else ops.ones_like(senders), "float32")
+        nodes = ops.cast(owner < count, "float32")
+        return cls(graph, senders, receivers, valid, owner, count, nodes, edges, edges, edge_features)
+
+    @property
+    def num_nodes(self) -> Tensor:
+        return ops.shape(self.owner)[0]
+
+    def only(self, chosen: Tensor, weights: Tensor) -> Part:
+        """The edges where `chosen` is 1, and the nodes that they touch."""
+        edges = self.edges * chosen
+        nodes = ops.minimum(self.at_both_ends(edges), 1.0)
+        return dataclasses.replace(self, nodes=nodes, edges=edges, weights=edges * weights)
+
+    def at_both_ends(self, values: Tensor) -> Tensor:
+        """(N,): the sum of (E,) values over the edges that touch each node."""
+        return sum(ops.segment_sum(values, ends, self.num_nodes) for ends in (self.senders, self.receivers))
+
+    def has_nodes(self) -> Tensor:
+        """(graphs,): 1 or 0."""
+        return ops.minimum(self.pool("sum", self.nodes[:, None])[:, 0], 1.0)
+
+    def pool(self, kind: str, x: Tensor) -> Tensor:
+        """(graphs, F), over the part's nodes."""
+        owner = ops.where(self.nodes > 0, self.owner, self.num_graphs)
+        return poison(pool(kind, ops.cast(x, "float32"), owner, self.num_graphs + 1)[:-1], self.valid)
+
+    def out_degrees(self) -> Tensor:
+        """(N,), whatever the weights."""
+        return ops.segment_sum(self.edges, self.senders, self.num_nodes)
+
+    def gather(self, z: Tensor, scales: Tensor | None, edge_terms: Tensor | None, fused: bool) -> Tensor:
+        """(N, F): Σ weight · scale_j · relu(z_j + edge_term) over the edges j → i."""
+        if edge_terms is None:
+            messages = ops.relu(z) if scales is None else ops.relu(z) * scales
+            return weighted_sum(messages[:, None], self.weights, self.graph, fused)[:, 0]
+        weights = self.weights[:, None]
+        weights = weights if scales is None else weights * ops.take(scales, self.senders, axis=0)
+        messages = ops.relu(ops.take(z, self.senders, axis=0) + edge_terms) * weights
+        return ops.segment_sum(messages, self.receivers, self.num_nodes)
+
+
+def top_edges(whole: Part, scores: Tensor, ratio: float) -> tuple[Tensor, Tensor]:
+    """(E,): 1 for the top ⌈ratio · L⌉ of each graph's L links; and each edge's score.
+
+    A link is all the edges between two nodes. They share their mean score, and stay or go together.
+    """
+    size = ops.shape(scores)[0]
+    low, high = ops.minimum(whole.senders, whole.receivers), ops.maximum(whole.senders, whole.receivers)
+    low = ops.where(whole.edges > 0, low, whole.num_nodes)  # padding goes last
+    order = _order(low, high)
+    low, high = ops.take(low, order), ops.take(high, order)
+    changes = ops.logical_or(low != ops.roll(low, 1, 0), high != ops.roll(high, 1, 0))
+    numbers = ops.cumsum(ops.cast(ops.logical_and(changes, ops.arange(size, dtype="int32") > 0), "int32"))
+    link = ops.segment_sum(ops.cast(numbers, "int32"), order, size)  # (E,), in the edges' own order
+
+    counts = ops.segment_sum(whole.edges, link, size)
+    means = ops.segment_sum(scores * whole.edges, link, size) / ops.maximum(counts, 1.0)
+    owner = ops.where(counts > 0, ops.segment_max(ops.take(whole.owner, whole.senders), link, size), whole.num_graphs)
+    return ops.take(top_fraction(means, owner, whole.num_graphs, ratio), link), ops.take(means, link)
+
+
+def top_fraction(scores: Tensor, owner: Tensor, num_graphs: Tensor, ratio: float) -> Tensor:
+    """1 for the highest ⌈ratio · n⌉ of each graph's n scores. Of equal scores the first wins. Padding gets 0."""
+    size = ops.shape(scores)[0]
+    order = _order(owner, -ops.stop_gradient(scores))
+    counts = ops.segment_sum(ops.ones_like(owner), owner, num_graphs + 1)
+    quotas = ops.ceil(ops.cast(counts, "float32") * (ratio * (1 - 3e-7)))  # or float32 would make 0.3 · 10 over 3
+    ends = ops.cast(ops.cumsum(counts), "int32") - counts + ops.cast(quotas, "int32")
+    places = ops.segment_sum(ops.arange(size, dtype="int32"), order, size)
+    return ops.cast(ops.logical_and(places < ops.take(ends, owner), owner < num_graphs), "float32")
+
+
+def _order(major: Tensor, minor: Tensor) -> Tensor:
+    """Sorts by two keys. `argsort` is stable on every backend."""
+    first = ops.cast(ops.argsort(minor), "int32")
+    return ops.take(first, ops.cast(ops.argsort(ops.take(major, first)), "int32"))

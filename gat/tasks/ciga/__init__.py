@@ -1,0 +1,118 @@
+"""`gat ciga`: graph classification under a shift of distribution, with CIGA or one of its baselines."""
+
+import dataclasses
+from typing import Any
+
+import keras
+import numpy as np
+from matplotlib.figure import Figure
+
+from gat import plots
+from gat.batching import GraphBatches
+from gat.models import CIGA, baselines
+from gat.models.classifier import GraphClassifier
+from gat.ops import invariance
+from gat.tasks.ciga import data, scores
+from gat.tasks.ciga.settings import Settings
+from gat.training.experiment import Experiment, Trainer
+from gat.training.report import Scores
+
+SCORING_BATCH = 128
+
+
+def recipes(task: str) -> dict[str, Settings]:
+    return {"default": Settings()}
+
+
+def prepare(task: str, settings: Any) -> Experiment:
+    """For resolved `Settings`."""
+    benchmark = data.load(settings)
+    parts, metric = benchmark.parts, benchmark.metric
+    labels = parts["train"].labels
+    train = data.batches(parts["train"], settings.batch_size, shuffle=True)
+    sets = {name: data.batches(parts[name], SCORING_BATCH) for name in ("validation", "test")}
+    has_motifs = "motif" in parts["test"].graphs[0].edge_data and settings.method in ("cigav1", "cigav2", "dir")
+
+    def new_model() -> keras.Model:
+        model = untrained(settings, len(parts["train"].classes), len(train))
+        model.build([getattr(each, "shape", None) for each in data.inputs(parts["train"].graphs[0])])
+        return model
+
+    def compile_model(model: keras.Model) -> None:
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        optimizer = keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8)
+        model.compile(optimizer, loss, metrics=[scores.new_metric(metric, model.output_dim)])
+
+    def score(model: keras.Model) -> dict[str, Scores]:
+        found = {name: {metric: scores.exact(metric, parts[name].labels, model.predict(sets[name]))} for name in sets}
+        if has_motifs:
+            found["test"] |= scores.motif_match(parts["test"].graphs, model.subgraph(sets["test"]))
+        return found
+
+    def grouped(seed: int) -> GraphBatches:
+        """The training graphs, each labelled with its class and its group."""
+        if settings.method in ("cnc", "eiil"):
+            logits = reference.trained(seed).predict(train)
+            groups = logits.argmax(axis=1) != labels if settings.method == "cnc" else environments(labels, logits)
+        else:
+            groups = np.random.default_rng(seed).permutation(len(labels)) % 2
+        return train._relabelled(np.stack([labels, groups], axis=1).astype(np.int32))
+
+    def figure(model: keras.Model) -> Figure:
+        examples = data.one_of_each(parts["test"])
+        chosen = model.subgraph(GraphBatches([data.inputs(each) for each in examples.values()], None, 9, level="graph"))
+        panels = {
+            name: (each.graph, own.chosen, each.edge_data["motif"])
+            for (name, each), own in zip(examples.items(), chosen, strict=True)
+        }
+        return plots.subgraphs(panels)
+
+    if settings.method in ("cnc", "eiil"):
+        plain = dataclasses.replace(settings, method="erm", epochs=min(settings.reference_epochs, settings.epochs))
+        reference = Trainer(prepare(task, plain), plain)
+    return Experiment(
+        title=f"{benchmark.title}, {settings.method}",
+        data=benchmark.source,
+        new_model=new_model,
+        compile=compile_model,
+        train=train,
+        train_for=grouped if settings.method in ("irm", "vrex", "ib-irm", "eiil", "cnc") else None,
+        validation=sets["validation"],
+        watch=(f"val_{metric}",),
+        grace=settings.grace,
+        score=score,
+        figure=figure if has_motifs else None,
+        figure_name="subgraphs.png",
+    )
+
+
+def untrained(settings: Any, classes: int, steps_per_epoch: int) -> GraphClassifier:
+    def taken(*names: str) -> dict[str, Any]:
+        return {name: getattr(settings, name) for name in names}
+
+    options = taken("backbone", "units", "pooling", "implementation")
+    options |= {"num_layers": settings.layers, "dropout_rate": settings.dropout}
+    if settings.method in ("cigav1", "cigav2", "dir"):
+        options |= taken("ratio", "classifier_input", "spurious_representation")
+    if settings.method in ("cigav1", "cigav2"):
+        options |= taken("contrastive_weight", "hinge_weight", "contrastive_representation", "train_selection")
+        return CIGA(classes, version=int(settings.method[-1]), **options)
+    if settings.method == "asap":
+        return baselines.ASAP(classes, **options | taken("ratio"))
+    if settings.method == "erm":
+        return baselines.Penalised(classes, **options)
+    options |= taken("penalty_weight")
+    if settings.method == "dir":
+        return baselines.DIR(classes, steps_per_epoch=steps_per_epoch, **options)
+    if settings.method == "gib":
+        return baselines.GIB(classes, **options)
+    return baselines.Penalised(classes, method="irm" if settings.method == "eiil" else settings.method, **options)
+
+
+def environments(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """EIIL (Creager et al., 2021): the split under which a reference model is least invariant.
+
+    With soft shares q, the penalty is (Σ q g)² + (Σ (1 − q) g)², for each graph's gradient g. It is convex in q, so
+    nothing need be learned: it is greatest with the positive g on one side and the rest on the other.
+    """
+    return keras.ops.convert_to_numpy(invariance.scale_gradients(labels, keras.ops.convert_to_tensor(logits))) > 0

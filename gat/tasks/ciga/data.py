@@ -1,0 +1,86 @@
+"""The three kinds of benchmark, as parts to train, validate and test on."""
+
+import dataclasses
+import functools
+import sys
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gat.batching import GraphBatches
+from gat.datasets import GraphCollection, drugood, motifs, size_shift, tu
+from gat.errors import InputError
+from gat.graph_data import GraphData
+from gat.tasks.ciga.settings import SPMOTIF_WEIGHTS, is_drugood
+
+
+class Benchmark(NamedTuple):
+    title: str
+    parts: dict[str, Any]  # of `GraphCollection`
+    metric: str
+    source: str | None = None
+
+
+def load(settings: Any) -> Benchmark:
+    return _load(settings.dataset, settings.data, settings.bias, settings.per_class, settings.symmetric)
+
+
+def locate(dataset: str, folder: Path | None) -> Path | None:
+    """A dataset's file. A generated one has none."""
+    if dataset in SPMOTIF_WEIGHTS:
+        return None
+    if folder and folder.is_file():
+        return folder
+    if not is_drugood(dataset):
+        return tu.locate(dataset, folder)
+    return drugood.locate(dataset if dataset.lower().endswith(".json") else dataset[len("drugood-") :], folder)
+
+
+@functools.lru_cache(maxsize=1)
+def _load(dataset: str, folder: Path | None, bias: float, per_class: int, symmetric: bool) -> Benchmark:
+    if (path := locate(dataset, folder)) is None:
+        shift = dataset.removeprefix("spmotif-")
+        parts = motifs.spmotif(shift, bias, per_class=per_class, symmetric=symmetric)
+        return Benchmark(f"SPMotif {shift.title()} at bias {bias:g}", parts, "accuracy")
+    if path.suffix.lower() == ".json":
+        with warnings.catch_warnings(record=True, action="always", category=drugood.UnparsedSmilesWarning) as notes:
+            parts = drugood.load_drugood(path)
+        for note in notes:
+            print(note.message, file=sys.stderr)
+        if lopsided := [name for name, part in parts.items() if len(np.unique(part.labels)) < 2]:
+            raise InputError(f"{path} has one class in its {lopsided[0]} part. ROC-AUC needs both.")
+        return Benchmark(f"DrugOOD {path.stem}", parts, "roc_auc", str(path))
+
+    graphs, labels, classes = tu.load_tu(path)
+    if len(classes) < 2 or np.ndim(labels) != 1:
+        raise InputError(f"{path} does not give each graph one of several classes. Choose a set that does.")
+    parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], labels, classes))
+    return Benchmark(f"{path.stem} by size", parts, "mcc", str(path))
+
+
+def _with_node_features(data: GraphData) -> GraphData:
+    """The nodes' labels, or else their attributes, or else ones."""
+    if data.features is not None:
+        return data
+    return dataclasses.replace(data, features=data.node_data.get("attributes", np.ones((data.graph.num_nodes, 1))))
+
+
+def inputs(data: GraphData) -> tuple[Any, ...]:
+    return data.features, data.graph, *([] if data.edge_features is None else [data.edge_features])
+
+
+def batches(part: GraphCollection, batch_size: int, shuffle: bool = False) -> GraphBatches:
+    graphs = [inputs(each) for each in part.graphs]
+    further = range(2, len(graphs[0]))
+    shapes = 2 if shuffle else 1  # each costs a compilation, which takes as long as several epochs
+    return GraphBatches(graphs, part.labels, batch_size, shuffle, level="graph", edge_inputs=further, max_shapes=shapes)
+
+
+def one_of_each(part: Any) -> dict[str, GraphData]:
+    """Of SPMotif: the smallest graph with each motif on each base."""
+    found: dict[tuple[int, str], GraphData] = {}
+    for data, label in sorted(zip(part.graphs, part.labels, strict=True), key=lambda pair: pair[0].graph.num_nodes):
+        found.setdefault((label, data.graph_data["base"]), data)
+    return {f"{list(motifs.MOTIFS)[label]} on a {base}": found[label, base] for label, base in sorted(found)}

@@ -1,0 +1,68 @@
+"""Accuracy, Matthews correlation and ROC-AUC from logits, and how well chosen edges match a motif."""
+
+import statistics
+from typing import Any
+
+import keras
+import numpy as np
+import scipy.stats
+from keras import ops
+
+from gat.graph import Tensor
+from gat.graph_data import GraphData
+from gat.models.ciga import Subgraph
+from gat.training.report import Scores
+
+
+class Matthews(keras.metrics.Metric):
+    """For any number of classes (Gorodkin, 2004). It is 0 where the labels or the predictions are all alike."""
+
+    def __init__(self, classes: int) -> None:
+        super().__init__(name="mcc")
+        self.confusion = self.add_variable((classes, classes), "zeros", name="confusion")
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
+        actual, predicted = (ops.one_hot(each, y_pred.shape[1]) for each in (y_true, ops.argmax(y_pred, axis=1)))
+        actual = actual if sample_weight is None else actual * ops.cast(sample_weight, actual.dtype)[:, None]
+        self.confusion.assign_add(ops.matmul(ops.transpose(actual), predicted))
+
+    def result(self) -> Tensor:
+        counts = self.confusion.value
+        total, actual, predicted = ops.sum(counts), ops.sum(counts, axis=1), ops.sum(counts, axis=0)
+        spread = ops.sqrt(ops.sum(actual * (total - actual))) * ops.sqrt(ops.sum(predicted * (total - predicted)))
+        return ops.divide_no_nan(ops.sum(ops.diagonal(counts)) * total - ops.sum(actual * predicted), spread)
+
+
+class BinnedAUC(keras.metrics.AUC):
+    """Keras's running estimate, for two logits. It only picks the epoch."""
+
+    def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
+        margin = y_pred[:, 1] - y_pred[:, 0]  # a sigmoid would put all confident predictions in one bin
+        super().update_state(y_true, 0.5 + 0.5 * ops.softsign(margin / 2), sample_weight)
+
+
+def new_metric(name: str, classes: int) -> keras.Metric:
+    if name == "roc_auc":
+        return BinnedAUC(2000, name=name)
+    return Matthews(classes) if name == "mcc" else keras.metrics.SparseCategoricalAccuracy(name)
+
+
+def exact(name: str, labels: np.ndarray, logits: np.ndarray) -> float:
+    if name == "roc_auc":
+        return roc_auc(labels == 1, logits[:, 1] - logits[:, 0])
+    return float(new_metric(name, logits.shape[1])(*map(ops.convert_to_tensor, (labels, logits))))
+
+
+def roc_auc(positive: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a positive scores above a negative, with a tie as half."""
+    count = positive.sum()
+    return float((scipy.stats.rankdata(scores)[positive].mean() - (count + 1) / 2) / (len(scores) - count))
+
+
+def motif_match(graphs: list[GraphData], subgraphs: list[Subgraph]) -> Scores:
+    """Means over graphs: the share of the motif's edges that were chosen, and the AUC of the edges' scores."""
+    pairs: Any = [(data.edge_data["motif"], each) for data, each in zip(graphs, subgraphs, strict=True)]
+    return {
+        "motif_recall": statistics.fmean(each.chosen[motif].mean() for motif, each in pairs),
+        "motif_auc": statistics.fmean(roc_auc(motif, each.scores) for motif, each in pairs),
+    }

@@ -1,0 +1,149 @@
+"""The flags of `gat ciga`, and each dataset's own defaults."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from gat.errors import InputError
+from gat.training.options import Options, flag
+
+Method = Literal["cigav2", "cigav1", "erm", "irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "asap", "gib"]
+
+_SMALL = {"backbone": "gcn", "units": 32, "layers": 3, "pooling": "mean", "batch_size": 32}
+_FEAT = {"classifier_input": "feat", "contrastive_representation": "feat"}
+_RAW = {"classifier_input": "raw", "contrastive_representation": "rep"}
+_TU = _SMALL | {"dropout": 0.3}
+SPMOTIF = _SMALL | _FEAT | {"dropout": 0.0, "ratio": 0.25}
+DRUGOOD = _RAW | {"backbone": "gin", "units": 128, "layers": 4, "pooling": "sum", "batch_size": 128, "dropout": 0.5}
+DRUGOOD |= {"ratio": 0.8}
+TU = {
+    "NCI1": _TU | _FEAT | {"ratio": 0.6},
+    "NCI109": _TU | _FEAT | {"ratio": 0.7},
+    "PROTEINS": _TU | _RAW | {"ratio": 0.3, "backbone": "gin", "pooling": "max"},
+    "DD": _TU | _RAW | {"ratio": 0.3},
+}
+# Published: α of version 1, and α and β of version 2.
+SPMOTIF_WEIGHTS = {
+    "spmotif-struc": {0.33: (8.0, 8.0, 1.0), 0.6: (0.5, 4.0, 2.0), 0.9: (4.0, 4.0, 2.0)},
+    "spmotif-mixed": {0.33: (16.0, 32.0, 1.0), 0.6: (8.0, 8.0, 1.0), 0.9: (1.0, 4.0, 2.0)},
+}
+TU_WEIGHTS = {"NCI1": (0.5, 1.0, 1.0), "NCI109": (2.0, 2.0, 1.0), "PROTEINS": (0.5, 0.5, 1.0), "DD": (2.0, 2.0, 1.0)}
+
+# The settings that only some methods have.
+USERS = {
+    "ratio": ("cigav1", "cigav2", "dir", "asap"),
+    "classifier_input": ("cigav1", "cigav2", "dir"),
+    "contrastive_weight": ("cigav1", "cigav2"),
+    "contrastive_representation": ("cigav1", "cigav2"),
+    "train_selection": ("cigav1", "cigav2"),
+    "hinge_weight": ("cigav2",),
+    "spurious_representation": ("cigav2", "dir"),
+    "penalty_weight": ("irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "gib"),
+    "reference_epochs": ("eiil", "cnc"),
+}
+GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """A setting that is None takes the value published for the dataset and method."""
+
+    epochs: int = 400
+    """The most epochs in a run."""
+    patience: int = 5
+    """Stop after this many epochs with no better validation score."""
+    grace: int = 20
+    """Epochs before patience starts to count."""
+    learning_rate: float = 0.001
+    """Adam's."""
+    batch_size: int | None = None
+    """Graphs in a step."""
+    backbone: Literal["gcn", "gin", "gat"] | None = None
+    """The kind of layer."""
+    units: int | None = None
+    """The width of a layer."""
+    layers: int | None = None
+    """In each network."""
+    pooling: Literal["mean", "sum", "max"] | None = None
+    """From nodes to graphs."""
+    dropout: float | None = None
+    """After each layer."""
+    ratio: float | None = None
+    """r: the share of edges that CIGA and DIR keep, and of nodes that ASAP does."""
+    contrastive_weight: float | None = None
+    """CIGA's α."""
+    hinge_weight: float | None = None
+    """CIGAv2's β."""
+    classifier_input: Literal["raw", "feat"] | None = None
+    """The subgraph's features: the nodes' own, or the featurizer's states."""
+    contrastive_representation: Literal["rep", "feat"] | None = None
+    """Contrast the classifier's pooled vector, or the subgraph's sum of the featurizer's states."""
+    spurious_representation: Literal["rep", "conv"] | None = None
+    """The other edges pass through the classifier, or through one layer of their own."""
+    train_selection: bool | None = None
+    """Whether CIGA's two losses reach the edge scores. In its authors' code, with these settings, they do not."""
+    penalty_weight: float | None = None
+    """Of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
+    reference_epochs: int | None = None
+    """The most for the ERM model that EIIL and CNC start from: by default 5."""
+    per_class: int | None = None
+    """SPMotif's training graphs of each class: by default 3,000."""
+    symmetric: bool | None = None
+    """List SPMotif's edges both ways. The benchmark does not."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Choice:
+    dataset: str = "spmotif-mixed"
+    """spmotif-struc or spmotif-mixed; a TU set such as NCI1, NCI109, PROTEINS or DD, or its zip file or folder;
+    drugood-ec50-assay and the like, or a DrugOOD JSON file."""
+    bias: float | None = None
+    """Of SPMotif's training graphs: by default 0.9. Published at 0.33, 0.6 and 0.9."""
+    method: Method = "cigav2"
+    """CIGA's version, or a baseline."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Settings(Recipe, Choice, Options):
+    saves_by_default: ClassVar[bool] = False
+
+    def resolved(self) -> Self:
+        dataset = canonical(self.dataset)
+        defaults = published(dataset, self.method, self.bias)
+        for name in (*USERS, *GENERATING):
+            if name not in defaults and getattr(self, name) is not None:
+                whose = f"--method {', '.join(USERS[name])}" if name in USERS else "SPMotif"
+                raise InputError(f"{flag(name)} is only for {whose}. Drop it.")
+        if not (0 < (1 if self.ratio is None else self.ratio) <= 1 and (self.bias or 0) <= 1):
+            raise InputError("--ratio must be above 0 and at most 1, and --bias from 0 to 1.")
+        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
+        return dataclasses.replace(self, dataset=dataset, **missing)
+
+
+def canonical(dataset: str) -> str:
+    known = {name.lower(): name for name in (*SPMOTIF_WEIGHTS, *TU)}
+    if dataset.lower() not in known and dataset.lower().startswith("spmotif") and not Path(dataset).exists():
+        raise InputError(f"There is no dataset {dataset}. Choose spmotif-struc or spmotif-mixed.")
+    return known.get(dataset.lower(), dataset)
+
+
+def is_drugood(dataset: str) -> bool:
+    return dataset.lower().startswith("drugood-") or dataset.lower().endswith(".json")
+
+
+def published(dataset: str, method: str, bias: float | None) -> dict[str, Any]:
+    """Every setting that applies. Another bias takes the nearest one's weights, and another TU set NCI1's."""
+    values: dict[str, Any]
+    if dataset in SPMOTIF_WEIGHTS:
+        by_bias = SPMOTIF_WEIGHTS[dataset]
+        values = SPMOTIF | GENERATING
+        first, second, hinge = by_bias[min(by_bias, key=lambda each: abs(each - (0.9 if bias is None else bias)))]
+    elif is_drugood(dataset):
+        values, (first, second, hinge) = dict(DRUGOOD), (1.0, 1.0, 1.0)
+    else:
+        name = stem if (stem := Path(dataset).stem.upper()) in TU else "NCI1"
+        values, (first, second, hinge) = dict(TU[name]), TU_WEIGHTS[name]
+    values |= {"contrastive_weight": first if method == "cigav1" else second, "hinge_weight": hinge}
+    values |= {"penalty_weight": {"dir": 1e-4, "gib": 0.3}.get(method, 1.0), "reference_epochs": 5}
+    values |= {"spurious_representation": "rep", "train_selection": True}
+    return {name: value for name, value in values.items() if method in USERS.get(name, (method,))}
