@@ -50,7 +50,7 @@ class MeanAbsoluteScaledError(keras.losses.Loss):
 class SupervisedContrastive(keras.losses.Loss):
     """Draws together the vectors of one class (Khosla et al., 2020), as CIGA does.
 
-    It takes (B,) class numbers and (B, F) vectors z, which it scales to length 1. With P(a) the other rows of a's class,
+    It takes (B,) class numbers and (B, F) vectors z, and scales those to length 1. With P(a) the rest of a's class,
 
         loss = −mean_a mean_(p in P(a)) log( exp(z_a·z_p / τ) / Σ_(k ≠ a) exp(z_a·z_k / τ) ).
 

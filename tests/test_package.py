@@ -14,18 +14,18 @@ PUBLIC = {
     "analysis": "Bottlenecks bottlenecks commute_time effective_resistance sensitivity topological_factor "
     "total_resistance",
     "batching": "GraphBatches WholeGraph",
-    "datasets": "CitationGraph GraphCollection LabelledGraph TransferSet graph_transfer load_planetoid load_ppi "
-    "load_rdf load_tables load_tu",
+    "datasets": "CitationGraph GraphCollection LabelledGraph TransferSet graph_transfer load_drugood load_planetoid "
+    "load_ppi load_rdf load_tables load_tu size_shift spmotif",
     "encodings": "laplacian random_walk walk_counts",
     "interop": "from_dgl from_networkx from_pyg from_pyg_layer from_scipy to_dgl to_networkx to_pyg to_scipy",
     "layers": "AttentionPooling FixedGraph GCN GIN GraphSAGE MaxPooling MeanPooling MultiHeadGraphAttention "
     "RelationalGraphAttention SumPooling",
-    "losses": "MeanAbsoluteScaledError",
+    "losses": "MeanAbsoluteScaledError SpuriousHinge SupervisedContrastive",
     "metrics": "MeanAbsoluteScaledError MicroF1",
-    "models": "GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive "
+    "models": "CIGA GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive "
     "GraphAttentionNetworkTransductive2 GraphModel RelationalGraphAttentionNetwork",
     "optimizers": "Adan",
-    "plots": "Trace attention_entropy embeddings entropy neighbourhood strongest_edges trace",
+    "plots": "Trace attention_entropy embeddings entropy neighbourhood strongest_edges subgraphs trace",
 }
 EXAMPLES = {
     page.name: blocks

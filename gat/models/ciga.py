@@ -49,7 +49,7 @@ class CIGA(GraphClassifier):
         temperature: Of the contrastive loss.
         classifier_input: "raw" for x, or "feat" for h.
         contrastive_representation: "rep" for the classifier's pooled vector, or "feat" for the subgraph's sum of h.
-        spurious_representation: The other edges pass through the classifier ("rep"), or one layer of their own ("conv").
+        spurious_representation: The other edges pass through the classifier ("rep"), or a layer of their own ("conv").
         train_selection: Let both losses reach the scores. Without it, as in the authors' code, the hinge trains
             only its head when the representation is "rep", and the contrastive loss on "feat" only the featurizer.
         backbone: "gcn", "gin" or "gat".
