@@ -20,7 +20,7 @@ from gat.kernels import bridges
 from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphModel
 from gat.ops import attention as maths
-from gat.tasks import citation, ppi
+from gat.tasks import ciga, citation, ppi
 from gat.training import loop
 
 
@@ -85,6 +85,16 @@ def full_graph_step(device: str, nodes: int, ordered: bool, hub_edges: int) -> R
     )
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     return lambda count: model.fit(data, epochs=count, verbose=0)
+
+
+def spmotif_epoch(device: str, implementation: str, fit: bool = False) -> Run:
+    """In the scripts' own loop, or through Keras's `fit`."""
+    experiment = ciga.prepare("ciga", ciga.Settings(method="erm", implementation=implementation).resolved())
+    model = experiment.new_model()
+    experiment.compile(model)
+    if fit:
+        return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
+    return lambda count: loop.fit(model, experiment.train, None, range(count), [])
 
 
 def relational_step(device: str, dataset: str, implementation: str) -> Run:

@@ -54,3 +54,16 @@ def _python2_pickle(value):
     content = pickle.dumps(value, protocol=3)  # the last that names each class in plain lines
     content = b"\x80\x02" + content[2:]  # Python maps old names only under an old protocol
     return content.replace(b"scipy.sparse._csr\n", b"scipy.sparse.csr\n").replace(b"builtins\n", b"__builtin__\n")
+
+
+def write_drugood(path, smiles, encoding="utf-8"):
+    records = [{"smiles": each, "cls_label": number % 2, "domain_id": number} for number, each in enumerate(smiles)]
+    path.write_text(json.dumps({"split": dict.fromkeys(("train", "ood_val", "ood_test"), records)}), encoding)
+    return path
+
+
+def write_tu(folder, parts):
+    folder.mkdir()
+    for part, text in parts.items():
+        (folder / f"SET_{part}.txt").write_bytes(text.encode())
+    return folder

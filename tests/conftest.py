@@ -1,4 +1,6 @@
+import json
 import os
+from pathlib import Path
 
 os.environ.setdefault("KERAS_BACKEND", "jax")
 os.environ.setdefault("DGLBACKEND", "pytorch")
@@ -10,6 +12,9 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import hypothesis
 import keras
 import pytest
+
+from gat import cli
+from gat.training import hardware
 
 hypothesis.settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
@@ -26,3 +31,16 @@ def _isolated(tmp_path, monkeypatch):
 @pytest.fixture(params=["fused", "portable"])
 def implementation(request):
     return request.param
+
+
+@pytest.fixture
+def gat(tmp_path, monkeypatch):
+    """Runs a command in this process, and returns its JSON."""
+    monkeypatch.setattr(hardware, "prepare", lambda: None)
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        cli.main([*map(str, arguments), "--json", "result.json"])
+        return json.loads(Path("result.json").read_bytes())
+
+    return run

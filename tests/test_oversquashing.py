@@ -1,7 +1,6 @@
 """The TU reader, the three studies and `gat diagnose`."""
 
 import csv
-import json
 import os
 import shutil
 from pathlib import Path
@@ -12,11 +11,10 @@ import numpy as np
 import pytest
 import scipy.stats
 
-from gat import cli
 from gat.datasets import load_tu
 from gat.errors import InputError
 from gat.tasks.oversquashing import propagation, reach, transfer
-from gat.training import hardware
+from tests.archives import write_tu
 from tests.helpers import assert_close, host, normal
 
 TWO_GRAPHS = {
@@ -27,25 +25,6 @@ TWO_GRAPHS = {
     "node_attributes": "0.5, 1\n1.5, 1\n2.5, 1\n3.5, 1\n4.5, 1\n",
     "graph_labels": "1\r\n-1\r\n\r\n",
 }
-
-
-def write_tu(folder, parts):
-    folder.mkdir()
-    for part, text in parts.items():
-        (folder / f"SET_{part}.txt").write_bytes(text.encode())
-    return folder
-
-
-@pytest.fixture
-def gat(tmp_path, monkeypatch):
-    monkeypatch.setattr(hardware, "prepare", lambda: None)
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        cli.main([*map(str, arguments), "--json", "result.json"])
-        return json.loads(Path("result.json").read_bytes())
-
-    return run
 
 
 def test_a_tu_set_from_a_folder_or_an_archive(tmp_path):

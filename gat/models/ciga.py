@@ -48,10 +48,11 @@ class CIGA(GraphClassifier):
         hinge_weight: β, for version 2. By default 1.
         temperature: Of the contrastive loss.
         classifier_input: "raw" for x, or "feat" for h.
-        contrastive_representation: "rep" for the classifier's pooled vector, or "feat" for the subgraph's sum of h.
+        contrastive_representation: "rep" for the classifier's pooled vector, or "feat" for the subgraph's sum of h,
+            which gives the scores no gradient. "weighted" does: each h counts by its edges' mean sigmoid(s).
         spurious_representation: The other edges pass through the classifier ("rep"), or a layer of their own ("conv").
-        train_selection: Let both losses reach the scores. Without it, as in the authors' code, the hinge trains
-            only its head when the representation is "rep", and the contrastive loss on "feat" only the featurizer.
+        detach_spurious: Keep the hinge's gradient from the scores, the featurizer and the classifier, as the authors'
+            code does with "rep". It then trains only a head that predictions do not use.
         backbone: "gcn", "gin" or "gat".
         units: The width of both networks.
         num_layers: In each.
@@ -77,7 +78,7 @@ class CIGA(GraphClassifier):
         classifier_input: str = "raw",
         contrastive_representation: str = "rep",
         spurious_representation: str = "rep",
-        train_selection: bool = True,
+        detach_spurious: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(output_dim, **options)
@@ -92,13 +93,13 @@ class CIGA(GraphClassifier):
         check_amount("hinge_weight", self.hinge_weight)
         check_positive("temperature", temperature)
         check_choice("classifier_input", classifier_input, ("raw", "feat"))
-        check_choice("contrastive_representation", contrastive_representation, ("rep", "feat"))
+        check_choice("contrastive_representation", contrastive_representation, ("rep", "feat", "weighted"))
         check_choice("spurious_representation", spurious_representation, ("rep", "conv"))
-        self.temperature, self.classifier_input, self.train_selection = temperature, classifier_input, train_selection
+        self.temperature, self.classifier_input, self.detach_spurious = temperature, classifier_input, detach_spurious
         self.contrastive_representation = contrastive_representation
         self.spurious_representation = spurious_representation
         names = "ratio", "version", "contrastive_weight", "hinge_weight", "temperature", "classifier_input"
-        for name in (*names, "contrastive_representation", "spurious_representation", "train_selection"):
+        for name in (*names, "contrastive_representation", "spurious_representation", "detach_spurious"):
             self._config[name] = getattr(self, name)
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
@@ -121,25 +122,31 @@ class CIGA(GraphClassifier):
         pooled = invariant.pool(self.pooling, self.classifier(x, part=invariant, training=training))
         outputs = {"logits": self.head(pooled), "chosen": chosen, "scores": scores}
         if training:
-            outputs["contrasted"] = pooled if self.contrastive_representation == "rep" else self._summed(h, invariant)
+            outputs["contrasted"] = self._contrasted(pooled, h, invariant)
         if training and self.version == 2:
             spurious = whole.only(1 - chosen, ops.sigmoid(-scores))
             outputs |= {"spurious_logits": self._spurious_logits(x, spurious), "has_spurious": spurious.has_nodes()}
         return outputs
 
-    def _summed(self, h: Tensor, invariant: Part) -> Tensor:
-        if self.train_selection:  # the same values, with the gradient that each node would have at its edges' weight
-            shares = invariant.at_both_ends(invariant.weights) / ops.maximum(invariant.at_both_ends(invariant.edges), 1)
-            h = h * (1 + shares - ops.stop_gradient(shares))[:, None]
-        return invariant.pool("sum", h)
+    def _contrasted(self, pooled: Tensor, h: Tensor, invariant: Part) -> Tensor:
+        if self.contrastive_representation == "weighted":
+            degrees = invariant.at_both_ends(invariant.edges)
+            h = (
+                h
+                * ops.where(degrees > 0, invariant.at_both_ends(invariant.weights) / ops.maximum(degrees, 1), 1)[
+                    :, None
+                ]
+            )
+        return pooled if self.contrastive_representation == "rep" else invariant.pool("sum", h)
 
     def _spurious_logits(self, x: Tensor, spurious: Part) -> Tensor:
+        cut = ops.stop_gradient if self.detach_spurious else ops.convert_to_tensor
         if self.spurious_representation == "conv":
-            pooled = spurious.pool(self.pooling, self.spurious_encoder(x, part=spurious, training=True))
+            spurious = dataclasses.replace(spurious, weights=cut(spurious.weights))
+            h = self.spurious_encoder(cut(x), part=spurious, training=True)
         else:  # predictions never see this part, so it stays out of the running statistics
-            pooled = spurious.pool(self.pooling, self.classifier(x, part=spurious, training=True, track=False))
-            pooled = pooled if self.train_selection else ops.stop_gradient(pooled)
-        return self.spurious_head(pooled)
+            h = cut(self.classifier(x, part=spurious, training=True, track=False))
+        return self.spurious_head(spurious.pool(self.pooling, h))
 
     def penalty(self, outputs: Outputs, labels: Tensor, weights: Tensor, groups: Tensor | None) -> Tensor:
         total = self.contrastive_weight * invariance.contrastive(

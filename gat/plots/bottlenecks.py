@@ -35,7 +35,8 @@ def draw_bottlenecks(
     marked = points[np.searchsorted(shown, worst)]
     picture.add_collection(LineCollection(list(marked), colors="C3", linewidths=1 + 4 * shares / shares[0], zorder=3))
     for number, middle in enumerate(marked.mean(axis=1), 1):
-        picture.annotate(str(number), middle, (4, 4), textcoords="offset points", color="C3", weight="bold", zorder=4)
+        badge = {"boxstyle": "circle,pad=0.15", "facecolor": "white", "edgecolor": "C3"}
+        picture.text(*middle, str(number), size=7, ha="center", va="center", bbox=badge, zorder=4)
     picture.set(title="The graph" if whole else f"The {len(shown)} nodes nearest to the worst edges", aspect="equal")
     picture.set_axis_off()
 

@@ -75,7 +75,7 @@ def _draw(
     places: dict[int, tuple[int, float]], arrows: list[tuple[int, int, float]], names: Any, labels: Any, title: str
 ) -> Figure:
     """`places` has each node's ring and its angle clockwise from the top."""
-    figure = Figure(figsize=(9, 7.6), layout="constrained")
+    figure = Figure(figsize=(9, 7.6), layout="compressed")
     axes = figure.subplots()
     points = {
         node: (0, *RADII)[ring] * np.array([np.sin(angle), np.cos(angle)]) for node, (ring, angle) in places.items()

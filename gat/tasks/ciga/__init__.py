@@ -13,7 +13,7 @@ from gat.models import CIGA, baselines
 from gat.models.classifier import GraphClassifier
 from gat.ops import invariance
 from gat.tasks.ciga import data, scores
-from gat.tasks.ciga.settings import Settings
+from gat.tasks.ciga.settings import USERS, Settings
 from gat.training.experiment import Experiment, Trainer
 from gat.training.report import Scores
 
@@ -87,26 +87,16 @@ def prepare(task: str, settings: Any) -> Experiment:
 
 
 def untrained(settings: Any, classes: int, steps_per_epoch: int) -> GraphClassifier:
-    def taken(*names: str) -> dict[str, Any]:
-        return {name: getattr(settings, name) for name in names}
-
-    options = taken("backbone", "units", "pooling", "implementation")
+    method, names = settings.method, {"backbone", "units", "pooling", "implementation", *USERS} - {"reference_epochs"}
+    options = {name: value for name, value in vars(settings).items() if name in names and value is not None}
     options |= {"num_layers": settings.layers, "dropout_rate": settings.dropout}
-    if settings.method in ("cigav1", "cigav2", "dir"):
-        options |= taken("ratio", "classifier_input", "spurious_representation")
-    if settings.method in ("cigav1", "cigav2"):
-        options |= taken("contrastive_weight", "hinge_weight", "contrastive_representation", "train_selection")
-        return CIGA(classes, version=int(settings.method[-1]), **options)
-    if settings.method == "asap":
-        return baselines.ASAP(classes, **options | taken("ratio"))
-    if settings.method == "erm":
-        return baselines.Penalised(classes, **options)
-    options |= taken("penalty_weight")
-    if settings.method == "dir":
+    if method in ("cigav1", "cigav2"):
+        return CIGA(classes, version=int(method[-1]), **options)
+    if method == "dir":
         return baselines.DIR(classes, steps_per_epoch=steps_per_epoch, **options)
-    if settings.method == "gib":
-        return baselines.GIB(classes, **options)
-    return baselines.Penalised(classes, method="irm" if settings.method == "eiil" else settings.method, **options)
+    if method in ("asap", "gib"):
+        return (baselines.ASAP if method == "asap" else baselines.GIB)(classes, **options)
+    return baselines.Penalised(classes, method="irm" if method == "eiil" else method, **options)
 
 
 def environments(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:

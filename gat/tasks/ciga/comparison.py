@@ -75,7 +75,8 @@ def run(parse: Callable[..., Any]) -> None:
             applying = {*published(dataset, method, bias), "epochs", "patience", "grace", "learning_rate"}
             own = {name: value for name, value in recipe.items() if name in applying}
             settings = Settings(dataset=dataset, bias=bias, method=method, data=flags.data, **own)
-            cells[dataset, "" if bias is None else bias, method] = settings.resolved()
+            cells[dataset, "" if bias is None else bias, method] = settings = settings.resolved()
+            ciga.untrained(settings, classes=2, steps_per_epoch=1)
     if not cells:
         raise InputError("--datasets, --biases and --methods each need at least one value.")
 

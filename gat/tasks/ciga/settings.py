@@ -35,7 +35,7 @@ USERS = {
     "classifier_input": ("cigav1", "cigav2", "dir"),
     "contrastive_weight": ("cigav1", "cigav2"),
     "contrastive_representation": ("cigav1", "cigav2"),
-    "train_selection": ("cigav1", "cigav2"),
+    "detach_spurious": ("cigav2",),
     "hinge_weight": ("cigav2",),
     "spurious_representation": ("cigav2", "dir"),
     "penalty_weight": ("irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "gib"),
@@ -76,12 +76,12 @@ class Recipe:
     """CIGAv2's β."""
     classifier_input: Literal["raw", "feat"] | None = None
     """The subgraph's features: the nodes' own, or the featurizer's states."""
-    contrastive_representation: Literal["rep", "feat"] | None = None
-    """Contrast the classifier's pooled vector, or the subgraph's sum of the featurizer's states."""
+    contrastive_representation: Literal["rep", "feat", "weighted"] | None = None
+    """Contrast the classifier's pooled vector, or the subgraph's sum of the featurizer's states: plain, or by score."""
     spurious_representation: Literal["rep", "conv"] | None = None
     """The other edges pass through the classifier, or through one layer of their own."""
-    train_selection: bool | None = None
-    """Whether CIGA's two losses reach the edge scores. In its authors' code, with these settings, they do not."""
+    detach_spurious: bool | None = None
+    """True keeps the hinge from moving the choice of edges, as in CIGA's authors' code."""
     penalty_weight: float | None = None
     """Of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
     reference_epochs: int | None = None
@@ -145,5 +145,5 @@ def published(dataset: str, method: str, bias: float | None) -> dict[str, Any]:
         values, (first, second, hinge) = dict(TU[name]), TU_WEIGHTS[name]
     values |= {"contrastive_weight": first if method == "cigav1" else second, "hinge_weight": hinge}
     values |= {"penalty_weight": {"dir": 1e-4, "gib": 0.3}.get(method, 1.0), "reference_epochs": 5}
-    values |= {"spurious_representation": "rep", "train_selection": True}
+    values |= {"spurious_representation": "rep", "detach_spurious": False}
     return {name: value for name, value in values.items() if method in USERS.get(name, (method,))}

@@ -1,0 +1,145 @@
+"""`gat ciga` and `gat ciga-sweep`."""
+
+import csv
+import statistics
+from pathlib import Path
+
+import keras
+import matplotlib.image
+import numpy as np
+import pytest
+
+from gat import plots
+from gat.errors import InputError
+from gat.graph import Graph
+from gat.tasks import ciga
+from gat.tasks.ciga.settings import Settings
+from gat.training.experiment import Trainer
+from gat.training.stopping import EarlyStopping
+from tests.archives import write_drugood, write_tu
+
+TINY = ("--units", 4, "--layers", 1, "--batch-size", 64)
+MOTIFS = (*TINY, "--per-class", 4)
+
+
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ({"dataset": "SPMotif-Mixed", "bias": 0.33}, {"contrastive_weight": 32, "hinge_weight": 1, "ratio": 0.25}),
+        (
+            {"dataset": "spmotif-struc", "bias": 0.55, "method": "cigav1"},
+            {"contrastive_weight": 0.5, "hinge_weight": None},
+        ),
+        ({"dataset": "proteins", "units": 8}, {"backbone": "gin", "pooling": "max", "units": 8, "bias": None}),
+        ({"method": "erm"}, {"contrastive_weight": None, "ratio": None, "bias": 0.9}),
+    ],
+)
+def test_the_published_settings_fill_what_is_not_given(flags, expected):
+    settings = Settings(**flags).resolved()
+    assert {name: getattr(settings, name) for name in expected} == expected
+    assert settings.resolved() == settings
+
+
+def test_patience_counts_only_after_the_grace():
+    stopping = EarlyStopping(["val_accuracy"], 5, grace=20)
+    while not stopping.out_of_patience:
+        stopping.record({"val_accuracy": -len(stopping.history)})
+    assert (len(stopping.history), stopping.best_epoch) == (25, 1)
+
+
+def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat):
+    whole = gat("ciga", *MOTIFS, "--epochs", 3, "--plot", "chosen.png")
+    assert whole["settings"]["contrastive_weight"] == 4
+    assert set(whole["mean"]) == {"accuracy", "motif_recall", "motif_auc"}
+    assert matplotlib.image.imread("chosen.png").std() > 0
+    gat("ciga", *MOTIFS, "--epochs", 2, "--out", "run")
+    assert gat("ciga", "--resume", "--out", "run", "--epochs", 3)["mean"] == whole["mean"]
+    assert keras.saving.load_model("run/seed-0/model.keras").ratio == 0.25
+
+
+@pytest.mark.parametrize("method", ["vrex", "eiil", "cnc", "dir", "asap", "gib"])
+def test_each_baseline_trains_and_saves(gat, method):
+    result = gat("ciga", *MOTIFS, "--epochs", 1, "--method", method, "--out", "run")
+    assert 0 <= result["mean"]["accuracy"] <= 1
+    model = keras.saving.load_model("run/seed-0/model.keras")
+    assert getattr(model, "method", type(model).__name__.lower()) == method.replace("eiil", "irm")
+
+
+def test_the_groups_that_baselines_train_on():
+    def prepared(method, **flags):
+        settings = Settings(method=method, per_class=8, units=4, layers=1, epochs=2, batch_size=24, **flags).resolved()
+        return ciga.prepare("ciga", settings), settings
+
+    def labels(batches):
+        batches.shuffle = False
+        batches.set_epoch(0)
+        return np.array(batches[0][1])
+
+    irm = prepared("irm")[0]
+    first, again, other = (labels(irm.train_for(seed)) for seed in (0, 0, 1))
+    assert first[:, 1].sum() == 12 and np.array_equal(first, again) and not np.array_equal(first, other)
+    assert np.array_equal(first[:, 0], labels(irm.train))
+
+    erm, settings = prepared("erm")
+    wrong = Trainer(erm, settings).trained(1).predict(erm.train).argmax(axis=1) != first[:, 0]
+    assert np.array_equal(labels(prepared("cnc")[0].train_for(1))[:, 1], wrong)
+
+
+@pytest.mark.backend
+def test_a_tu_set_without_features(gat):
+    sizes = np.arange(1, 25)
+    owners = np.repeat(np.arange(1, 25), sizes)
+    pairs = [f"{i + 1}, {i + 2}" for i in range(len(owners) - 1) if owners[i] == owners[i + 1]]
+    parts = {"graph_indicator": owners, "A": pairs, "graph_labels": sizes % 2}
+    write_tu(Path("set"), {name: "\n".join(map(str, rows)) for name, rows in parts.items()})
+    assert -1 <= gat("ciga", "--dataset", "set", *TINY, "--epochs", 1, "--method", "irm")["mean"]["mcc"] <= 1
+
+
+def test_drugood_reports_what_it_left_out(gat, capsys):
+    pytest.importorskip("rdkit", reason="needs the `molecules` extra")
+    write_drugood(Path("set.json"), ["CCO", "c1ccccc1", "C(", "[Na+]", "CCN"])
+    result = gat("ciga", "--dataset", "set.json", *TINY, "--epochs", 1, "--method", "erm")
+    assert 0 <= result["mean"]["roc_auc"] <= 1
+    assert "train record 3, 'C('" in capsys.readouterr().err
+
+
+def test_a_sweep_writes_its_table_and_continues(gat, capsys):
+    command = "ciga-sweep", *MOTIFS, "--epochs", 1, "--datasets", "spmotif-struc", "--biases", 0.6, "--runs", 2
+    gat(*command, "--out", "sweep", "--ratio", 0.5, "--methods", "erm")
+    summary = gat(*command, "--out", "sweep", "--ratio", 0.5, "--methods", "erm", "cigav1")["summary"]
+    assert "2 of 4 are done" in capsys.readouterr().err
+    rows = list(csv.DictReader(Path("sweep/results.csv").read_text().splitlines()))
+    erm, cigav1 = ([float(row["test"]) for row in rows if row["method"] == each] for each in ("erm", "cigav1"))
+    cells = (f"{100 * statistics.fmean(each):.1f} ± {100 * statistics.stdev(each):.1f}" for each in (erm, cigav1))
+    assert f"| spmotif-struc 0.6 | {' | '.join(cells)} |" in Path("sweep/table.md").read_text(encoding="utf-8")
+    assert ["motif_auc" in each["mean"] for each in summary] == [False, True]
+    with pytest.raises(SystemExit, match=r"was started with --ratio 0\.5"):
+        gat(*command, "--out", "sweep")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("ciga", "--method", "erm", "--contrastive-weight", 4), "only for --method cigav1, cigav2"),
+        (("ciga", "--dataset", "NCI1", "--bias", 0.9), "only for SPMotif"),
+        (("ciga", "--bias", 90), "from 0 to 1"),
+        (("ciga", "--dataset", "spmotif"), "spmotif-struc or spmotif-mixed"),
+        (("ciga", "--dataset", "drugood-ic50-none"), "DrugOOD's curator"),
+        (("ciga-sweep", "--datasets", "spmotif-struc", "absent.json"), "no file absent.json"),
+        (("ciga-sweep", "--methods", "erm", "asap", "--backbone", "gat"), "gcn or gin"),
+    ],
+)
+def test_bad_flags_are_named(gat, arguments, words):
+    with pytest.raises(SystemExit, match=words):
+        gat(*arguments)
+
+
+def test_the_plot_draws_each_edge_in_its_layer():
+    path = Graph.from_edges([[0, 1], [1, 2], [2, 3]], 5)
+    axes = plots.subgraphs({"$a": (path, [1, 0, 0], [1, 1, 0])}).axes[0]
+    motif, others, chosen = (np.array(each.get_segments()) for each in axes.collections[:3])
+    points = axes.collections[3].get_offsets()
+    for drawn, rows in ((motif, [0, 1]), (others, [1, 2]), (chosen, [0])):
+        assert np.array_equal(drawn, points[path.edges[rows]])
+    with pytest.raises(InputError, match="a boolean for each edge"):
+        plots.subgraphs({"a": (path, [1, 0])})
