@@ -65,12 +65,16 @@ def _run(task: str, arguments: list[str]) -> None:
         module.run(parse)
     else:
         defaults = _defaults(task, module.recipes(task), early)
-        conduct(task, parse(type(defaults), default=defaults), functools.partial(module.prepare, task))
+        settings = parse(type(defaults), default=defaults)
+        if getattr(settings, "predict", None):
+            importlib.import_module(f"{module.__name__}.predict").predict(task, settings)
+        else:
+            conduct(task, settings, functools.partial(module.prepare, task))
 
 
 def _early_flags(task: str, arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(f"gat {task}", usage="%(prog)s [flags]", add_help=False, allow_abbrev=False)
-    for name in ("backend", "out", "source", *RECIPE_FLAGS):
+    for name in ("backend", "out", "source", "predict", *RECIPE_FLAGS):
         parser.add_argument(f"--{name}")
     parser.add_argument("--resume", "--evaluate", dest="existing", action="store_true")
     return parser.parse_known_args(arguments)[0]
@@ -78,7 +82,8 @@ def _early_flags(task: str, arguments: list[str]) -> argparse.Namespace:
 
 def _defaults(task: str, recipes: dict[str, Any], early: argparse.Namespace) -> Any:
     """The named recipe, overlaid with the settings of the run that is being continued."""
-    saved = early.existing and folder.saved_settings(Path(early.out) if early.out else folder.latest(task), task)
+    existing = early.existing or early.predict
+    saved = existing and folder.saved_settings(Path(early.out) if early.out else folder.latest(task), task)
     chosen = next(filter(None, map((saved or vars(early)).get, RECIPE_FLAGS)), "")
     chosen = chosen or ("ppi" if early.source == "dgl" else "")  # DGL has no generated graphs
     defaults = recipes.get(chosen) or next(iter(recipes.values()))  # an unknown name is reported with the other flags

@@ -12,7 +12,7 @@ class InputError(ValueError):
     """Something that the user can put right. The command line prints it with no traceback."""
 
 
-def check_choice(name: str, value: object, choices: Collection[str]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
     if value not in choices:
         raise InputError(f"`{name}` must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 

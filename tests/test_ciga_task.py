@@ -25,7 +25,7 @@ MOTIFS = (*TINY, "--per-class", 4)
 @pytest.mark.parametrize(
     ("flags", "expected"),
     [
-        ({"dataset": "SPMotif-Mixed", "bias": 0.33}, {"contrastive_weight": 32, "hinge_weight": 1, "ratio": 0.25}),
+        ({"dataset": "SPMotif-Mixed", "bias": 0.33}, {"contrastive_weight": 32, "hinge_weight": 0.5, "ratio": 0.25}),
         (
             {"dataset": "spmotif-struc", "bias": 0.55, "method": "cigav1"},
             {"contrastive_weight": 0.5, "hinge_weight": None},

@@ -5,9 +5,11 @@ from gat.datasets.drugood import load_drugood
 from gat.datasets.motifs import spmotif
 from gat.datasets.planetoid import CitationGraph, load_planetoid
 from gat.datasets.ppi import LabelledGraph, load_ppi
+from gat.datasets.qm9 import load_qm9
 from gat.datasets.rdf import load_rdf
 from gat.datasets.transfer import TransferSet, graph_transfer
 from gat.datasets.tu import load_tu
+from gat.datasets.xyz import load_xyz
 from gat.tables.dataset import load_tables
 
 __all__ = [
@@ -19,9 +21,11 @@ __all__ = [
     "load_drugood",
     "load_planetoid",
     "load_ppi",
+    "load_qm9",
     "load_rdf",
     "load_tables",
     "load_tu",
+    "load_xyz",
     "size_shift",
     "spmotif",
 ]

@@ -69,6 +69,7 @@ class GraphLayer(keras.layers.Layer):
             ("edge_features", 2, checks.count_edges(graph), "edge"),
             ("edge_weights", 1, checks.count_edges(graph), "edge"),
             ("positions", 2, x.shape[0], "node"),
+            ("coordinates", 2, x.shape[0], "node"),
         ):
             if kwargs.get(name) is not None:
                 kwargs[name] = checks.as_array(kwargs[name])

@@ -8,31 +8,9 @@ from keras import ops
 from gat.graph import Tensor
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.normalization import WeightedNorm
+from gat.layers.perceptron import Perceptron
 from gat.ops import choice, dropout
 from gat.ops.subgraphs import Part
-
-
-def dense(features: int, units: int, dtype: Any, activation: str | None = None) -> keras.layers.Dense:
-    """A built layer, with PyTorch's initial range, for which the published settings were found."""
-    kernel, bias = (keras.initializers.RandomUniform(-(features**-0.5), features**-0.5) for _ in range(2))
-    layer = keras.layers.Dense(units, activation, kernel_initializer=kernel, bias_initializer=bias, dtype=dtype)
-    layer.build((None, features))
-    return layer
-
-
-class Perceptron(keras.layers.Layer):
-    """Dense layers through `widths`, with ReLU between them. Its output is float32."""
-
-    def __init__(self, *widths: int, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        activations = [*["relu"] * (len(widths) - 2), None]
-        self.steps = [dense(*widths[i : i + 2], self.dtype_policy, each) for i, each in enumerate(activations)]
-        self.built = True
-
-    def call(self, x: Tensor) -> Tensor:
-        for step in self.steps:
-            x = step(x)
-        return ops.cast(x, "float32")
 
 
 class _Convolution(keras.layers.Layer):

@@ -5,12 +5,14 @@ from gat.models import baselines, tabular  # noqa: F401
 from gat.models.base import GraphModel
 from gat.models.ciga import CIGA
 from gat.models.diffusion import GraphAttentionNetworkDiffusion
+from gat.models.geometric import GeometricNetwork
 from gat.models.inductive import GraphAttentionNetworkInductive
 from gat.models.relational import RelationalGraphAttentionNetwork
 from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2
 
 __all__ = [
     "CIGA",
+    "GeometricNetwork",
     "GraphAttentionNetworkDiffusion",
     "GraphAttentionNetworkInductive",
     "GraphAttentionNetworkTransductive",

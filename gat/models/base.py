@@ -57,6 +57,11 @@ class GraphModel(keras.Model):
     def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
         """A model's own checks, made before compiled code hides the values."""
 
+    def _check_widths(self, inputs: tuple[Any, ...]) -> None:
+        given, built = [each.shape[1] for each in (inputs[0], *inputs[2:])], [shape[0] for shape, _ in self._rows]
+        if self.built and given != built:
+            raise InputError(f"The model was built for inputs of widths {built}, but got {given}. Make a new one.")
+
     def compile(self, *args: Any, metrics: Any = None, weighted_metrics: Any = None, **kwargs: Any) -> None:
         if len(args) > 3:
             raise InputError("Give `metrics` and the later arguments of `compile` by name.")

@@ -11,8 +11,8 @@ from gat.batching import GraphBatches
 from gat.batching.padded import split_by_edges
 from gat.errors import InputError, check_amount, check_choice, check_positive, interruptible
 from gat.graph import Tensor, to_host
-from gat.layers.encoder import Perceptron
 from gat.layers.inputs import as_tensors
+from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs, check_ratio
 from gat.ops import invariance
 from gat.ops.subgraphs import Part, top_edges

@@ -9,7 +9,8 @@ from keras import ops
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Tensor
 from gat.layers import inputs as checks
-from gat.layers.encoder import BACKBONES, Encoder, Perceptron
+from gat.layers.encoder import BACKBONES, Encoder
+from gat.layers.perceptron import Perceptron
 from gat.models.base import GraphModel
 from gat.ops import choice
 from gat.ops.subgraphs import Part
@@ -81,11 +82,7 @@ class GraphClassifier(GraphModel):
             raise InputError("This model takes `(x, graph)` or `(x, graph, edge_features)`, with dense features.")
         if inputs[2:]:
             checks.check_rows("edge_features", inputs[2], 2, checks.count_edges(inputs[1]), "edge")
-        given, built = [each.shape[1] for each in (inputs[0], *inputs[2:])], [shape[0] for shape, _ in self._rows]
-        if self.built and given != built:
-            raise InputError(
-                f"The model was built for node and edge features of widths {built}, but got {given}. Make a new one."
-            )
+        self._check_widths(inputs)
 
     def outputs_for(self, inputs: Any, training: bool | None = None) -> Outputs:
         x, graph, *edge_features = inputs

@@ -2,6 +2,7 @@
 
 from gat.plots.attention import Trace, entropy, strongest_edges, trace
 from gat.plots.charts import attention_entropy, embeddings
+from gat.plots.molecules import molecule
 from gat.plots.neighbours import neighbourhood
 from gat.plots.selections import subgraphs
 
@@ -10,6 +11,7 @@ __all__ = [
     "attention_entropy",
     "embeddings",
     "entropy",
+    "molecule",
     "neighbourhood",
     "strongest_edges",
     "subgraphs",

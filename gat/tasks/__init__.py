@@ -25,6 +25,7 @@ TASKS = {
     "mutag": Task("entities", "Tell the mutagenic compounds in the MUTAG knowledge graph, likewise."),
     "rdf": Task("entities", "The same on BGS, AM or your own triples, named with --data."),
     "ciga": Task("ciga", "Classify graphs out of distribution, with CIGA or a baseline."),
+    "qm9": Task("qm9", "Learn a property of small molecules, with geometry and positional encodings."),
     "dictionary-lookup": Task("dictionary_lookup", "The GATv2 paper's task, which `--attention gat` cannot learn."),
 }
 TOOLS = {
@@ -36,6 +37,7 @@ TOOLS = {
         "oversquashing", "The studies of `width`, `depth` and `topology`.", "Run it again to continue."
     ),
     "ciga-sweep": Task("ciga.comparison", "Compare CIGA and its baselines in a table.", "Run it again to continue."),
+    "qm9-sweep": Task("qm9.comparison", "Compare the variants of `qm9` in tables.", "Run it again to continue."),
     "search": Task(
         "search", "Tune a citation graph's `best` recipe on its validation nodes.", "Run it again to continue."
     ),

@@ -112,7 +112,7 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
         for seed in range(options.seed, options.seed + options.runs):
             seed_folder = place and place / f"seed-{seed}"
             if seed_folder and options.evaluate:
-                _load_best(model, seed_folder / checkpoint.MODEL)
+                open_model(seed_folder / checkpoint.MODEL, into=model)
                 runs.append(Run(seed, experiment.score(model)))
             else:
                 runs.append(trainer.run(seed, seed_folder))
@@ -140,13 +140,17 @@ def _values(holder: keras.Model | keras.Optimizer) -> list[Any]:
     return [keras.ops.convert_to_numpy(variable).copy() for variable in holder.variables]
 
 
-def _load_best(model: keras.Model, path: Path) -> None:
+def open_model(path: Path, into: keras.Model | None = None) -> keras.Model:
+    """A run's saved model, whose weights also go `into` another."""
     if not path.is_file():
         raise InputError(f"There is no {path} yet. Train it with --resume.")
     try:
-        model.set_weights(keras.saving.load_model(path).get_weights())
+        model = keras.saving.load_model(path)
+        if into:
+            into.set_weights(model.get_weights())
     except (zipfile.BadZipFile, OSError, KeyError, ValueError):
         raise InputError(f"{path} is damaged, or was trained on other data. --resume writes it again.") from None
+    return model
 
 
 def check_outputs(text: Path | None, *images: Path | None) -> None:

@@ -50,7 +50,7 @@ def saved_settings(folder: Path, task: str, cure: str = "Name another folder wit
 
 def choose(task: str, options: Options) -> Path | None:
     """The folder for this invocation, which is checked but not yet touched. None if nothing is to be saved."""
-    if not (options.resume or options.evaluate):
+    if not (options.resume or options.only_reads):
         if options.out is None:
             return next_free(task) if options.saves_by_default else None
         _refuse_if_used(options.out)
@@ -58,7 +58,7 @@ def choose(task: str, options: Options) -> Path | None:
 
     folder = options.out or latest(task)
     saved = saved_settings(folder, task)
-    if saved is None and options.evaluate:
+    if saved is None and options.only_reads:
         raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
     if saved is None:
         _refuse_if_used(folder)

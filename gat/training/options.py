@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal, Self
 from gat.errors import InputError
 
 # These may differ when a run is resumed or evaluated, and the first group is not stored with it.
-MOMENTARY = ("out", "json", "plot", "resume", "evaluate", "tensorboard", "backend", "implementation")
+MOMENTARY = ("out", "json", "plot", "resume", "evaluate", "predict", "tensorboard", "backend", "implementation")
 ADJUSTABLE = (*MOMENTARY, "data", "source", "runs", "epochs", "patience", "precision", "checkpoint_seconds")
 
 COUNTS = (
@@ -28,6 +28,8 @@ COUNTS = (
     "key_units",
     "embedding_dim",
     "per_class",
+    "train_size",
+    "walk_steps",
     "reference_epochs",
 )
 RATES = ("dropout", "attention_dropout", "input_dropout", "node_dropout", "hidden_dropout", "label_smoothing")
@@ -72,6 +74,11 @@ class Options:
         check_ranges(vars(self))
         if self.resume and self.evaluate:
             raise InputError("Give either --resume or --evaluate.")
+
+    @property
+    def only_reads(self) -> bool:
+        """Whether a saved run is to be used, and not trained."""
+        return self.evaluate
 
     def resolved(self) -> Self:
         """With the defaults that depend on other flags filled in."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from gat.errors import InputError
 
-LOWER_IS_BETTER = ("loss", "cross_entropy", "mase")
+LOWER_IS_BETTER = ("loss", "cross_entropy", "mase", "mae")
 
 
 class DivergedError(InputError):

@@ -8,7 +8,7 @@ from keras import ops
 
 from gat.errors import InputError
 from gat.graph import Tensor
-from gat.layers.encoder import Perceptron
+from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs, check_ratio
 from gat.ops.attention import segment_softmax
 from gat.ops.subgraphs import Part, top_fraction

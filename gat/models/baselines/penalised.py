@@ -7,7 +7,7 @@ from keras import ops
 
 from gat.errors import InputError, check_amount, check_choice
 from gat.graph import Tensor
-from gat.layers.encoder import Perceptron
+from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs
 from gat.ops import invariance
 from gat.ops.subgraphs import Part

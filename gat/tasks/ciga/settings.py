@@ -12,22 +12,22 @@ Method = Literal["cigav2", "cigav1", "erm", "irm", "vrex", "ib-irm", "eiil", "cn
 _SMALL = {"backbone": "gcn", "units": 32, "layers": 3, "pooling": "mean", "batch_size": 32}
 _FEAT = {"classifier_input": "feat", "contrastive_representation": "feat"}
 _RAW = {"classifier_input": "raw", "contrastive_representation": "rep"}
-_TU = _SMALL | {"dropout": 0.3}
-SPMOTIF = _SMALL | _FEAT | {"dropout": 0.0, "ratio": 0.25}
-DRUGOOD = _RAW | {"backbone": "gin", "units": 128, "layers": 4, "pooling": "sum", "batch_size": 128, "dropout": 0.5}
-DRUGOOD |= {"ratio": 0.8}
+_TU = _SMALL | {"dropout": 0.3, "hinge_weight": 1.0}
+# The published β, of 1 or 2, is for a hinge that cannot move the selection. With one that can, 0.5 validates better.
+SPMOTIF = _SMALL | _FEAT | {"dropout": 0.0, "ratio": 0.25, "hinge_weight": 0.5}
+DRUGOOD = _TU | _RAW | {"backbone": "gin", "pooling": "sum", "ratio": 0.8}  # ours, and not tuned
 TU = {
     "NCI1": _TU | _FEAT | {"ratio": 0.6},
     "NCI109": _TU | _FEAT | {"ratio": 0.7},
     "PROTEINS": _TU | _RAW | {"ratio": 0.3, "backbone": "gin", "pooling": "max"},
     "DD": _TU | _RAW | {"ratio": 0.3},
 }
-# Published: α of version 1, and α and β of version 2.
+# The published α of versions 1 and 2.
 SPMOTIF_WEIGHTS = {
-    "spmotif-struc": {0.33: (8.0, 8.0, 1.0), 0.6: (0.5, 4.0, 2.0), 0.9: (4.0, 4.0, 2.0)},
-    "spmotif-mixed": {0.33: (16.0, 32.0, 1.0), 0.6: (8.0, 8.0, 1.0), 0.9: (1.0, 4.0, 2.0)},
+    "spmotif-struc": {0.33: (8.0, 8.0), 0.6: (0.5, 4.0), 0.9: (4.0, 4.0)},
+    "spmotif-mixed": {0.33: (16.0, 32.0), 0.6: (8.0, 8.0), 0.9: (1.0, 4.0)},
 }
-TU_WEIGHTS = {"NCI1": (0.5, 1.0, 1.0), "NCI109": (2.0, 2.0, 1.0), "PROTEINS": (0.5, 0.5, 1.0), "DD": (2.0, 2.0, 1.0)}
+TU_WEIGHTS = {"NCI1": (0.5, 1.0), "NCI109": (2.0, 2.0), "PROTEINS": (0.5, 0.5), "DD": (2.0, 2.0)}
 
 # The settings that only some methods have.
 USERS = {
@@ -46,7 +46,7 @@ GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False}
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """A setting that is None takes the value published for the dataset and method."""
+    """A setting that is None takes the dataset's and the method's own value."""
 
     epochs: int = 400
     """The most epochs in a run."""
@@ -137,13 +137,13 @@ def published(dataset: str, method: str, bias: float | None) -> dict[str, Any]:
     if dataset in SPMOTIF_WEIGHTS:
         by_bias = SPMOTIF_WEIGHTS[dataset]
         values = SPMOTIF | GENERATING
-        first, second, hinge = by_bias[min(by_bias, key=lambda each: abs(each - (0.9 if bias is None else bias)))]
+        first, second = by_bias[min(by_bias, key=lambda each: abs(each - (0.9 if bias is None else bias)))]
     elif is_drugood(dataset):
-        values, (first, second, hinge) = dict(DRUGOOD), (1.0, 1.0, 1.0)
+        values, (first, second) = dict(DRUGOOD), (1.0, 1.0)
     else:
         name = stem if (stem := Path(dataset).stem.upper()) in TU else "NCI1"
-        values, (first, second, hinge) = dict(TU[name]), TU_WEIGHTS[name]
-    values |= {"contrastive_weight": first if method == "cigav1" else second, "hinge_weight": hinge}
+        values, (first, second) = dict(TU[name]), TU_WEIGHTS[name]
+    values |= {"contrastive_weight": first if method == "cigav1" else second}
     values |= {"penalty_weight": {"dir": 1e-4, "gib": 0.3}.get(method, 1.0), "reference_epochs": 5}
     values |= {"spurious_representation": "rep", "detach_spurious": False}
     return {name: value for name, value in values.items() if method in USERS.get(name, (method,))}

@@ -1,0 +1,291 @@
+"""Layers whose messages come from a small network: plain, with learned positional encodings, and equivariant."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras import ops
+
+from gat.errors import InputError
+from gat.graph import Graph, Tensor
+from gat.layers import inputs as checks
+from gat.layers.base import GraphLayer, Shape
+from gat.ops.activation import activate
+from gat.ops.messages import Links, lengths
+from gat.sparse import SparseFeatures
+
+Network = list[Any]  # two dense layers: kernel, bias, kernel, bias
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class MessagePassing(GraphLayer):
+    """Message passing (Gilmer et al., 2017) that is invariant to rotation, reflection and translation.
+
+        m_ij = φ_e(x_j, x_i, d_ij, f_ij)                      two dense layers, each with SiLU
+        y_i = activation(x_i + φ_h(x_i, Σ_j w_ij m_ij))       two dense layers, with SiLU between
+
+    for the edges j → i, with d their lengths, f their features and w their weights; each of those is optional. The
+    skip connection has a linear map if x is not `units` wide. There are no fused kernels.
+
+    Args:
+        units: The width of the messages and of the output.
+        isotropic: Messages do not see the receiver.
+        **options: `activation`, `use_bias`, and the kernels' and the biases' initializer and regularizer.
+
+    Call arguments:
+        inputs: `(x, graph)` or `(x, edges)`.
+        coordinates: (N, D), which give d. They stay float32 under mixed precision.
+        edge_features: (E, F).
+        edge_weights: (E,).
+
+    >>> tuple(MessagePassing(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]]).shape)
+    (2, 4)
+    """
+
+    settings: tuple[str, ...] = ("isotropic",)
+    _needed: tuple[str, ...] = ()
+    _refused: tuple[str, ...] = ("positions", "receiver_features", "return_attention_scores")
+
+    def __init__(
+        self,
+        units: int,
+        *,
+        isotropic: bool = False,
+        activation: Any = None,
+        use_bias: bool = True,
+        implementation: str = "auto",
+        kernel_initializer: Any = "glorot_uniform",
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        kinds = {"kernel": (kernel_initializer, kernel_regularizer), "bias": (bias_initializer, bias_regularizer)}
+        super().__init__(units, activation, use_bias, implementation, kinds, **kwargs)
+        if implementation == "fused":
+            raise InputError(f'{type(self).__name__} has no fused kernels. Use `implementation="auto"`.')
+        self.isotropic = isotropic
+
+    def build(
+        self,
+        inputs_shape: Any,
+        coordinates_shape: Shape | None = None,
+        edge_features_shape: Shape | None = None,
+    ) -> None:
+        self._build_nodes(x=inputs_shape[0], coordinates=coordinates_shape, edge_features=edge_features_shape)
+
+    def _build_nodes(self, update_width: int = 0, **shapes: Any) -> None:
+        self._widths = {name: checks.width(shape) for name, shape in shapes.items() if shape is not None}
+        features = self._widths["x"]
+        # Saved files hold these by position: append new weights, and never reorder.
+        ends = features + self._widths.get("positions", 0)
+        self.message = self._network("message", self._message_width(ends), self.units)
+        self.update = self._network("update", features + update_width + self.units, self.units)
+        self.skip_kernel = self._weight("skip_kernel", "kernel", (features, self.units), features != self.units)
+
+    def _message_width(self, ends: int) -> int:
+        by_edge = ("coordinates" in self._widths) + self._widths.get("edge_features", 0)
+        return ends * (1 if self.isotropic else 2) + by_edge
+
+    def _network(self, name: str, features: int, units: int) -> Network:
+        return [
+            self._weight(f"{name}_{kind}_{number}", kind, shape, kind == "kernel" or self.use_bias)
+            for number, width in ((1, features), (2, units))
+            for kind, shape in (("kernel", (width, units)), ("bias", (units,)))
+        ]
+
+    def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
+        for name in self._refused:
+            if given.get(name) is not None:
+                raise InputError(f"{type(self).__name__} takes no `{name}`." + " `LSPE` does." * (name == "positions"))
+        for name in self._needed:
+            if given.get(name) is None:
+                raise InputError(f"{type(self).__name__} needs `{name}`: `layer((x, graph), {name}=...)`.")
+        if isinstance(x, SparseFeatures):
+            raise InputError(f"{type(self).__name__} takes dense features. Convert a SciPy matrix with `toarray()`.")
+        if self.built:
+            others = {name: given.get(name) for name in ("coordinates", "positions", "edge_features")}
+            self._check_widths({"x": x} | others, self._widths)
+
+    def choose_implementation(self) -> str:
+        return "portable"
+
+    def call(
+        self,
+        inputs: tuple[Tensor, Graph | Tensor],
+        coordinates: Tensor | None = None,
+        edge_features: Tensor | None = None,
+        edge_weights: Tensor | None = None,
+        training: bool | None = None,
+    ) -> Tensor:
+        x, links = self._begin(inputs, edge_weights)
+        distances = None if coordinates is None else lengths(links.offsets(coordinates))
+        messages = self._messages(self.message, ops.silu, x, links, distances, edge_features)  # (E, U)
+        return self._updated(x, [x, links.sum(messages)])
+
+    def _begin(self, inputs: Any, edge_weights: Tensor | None) -> tuple[Tensor, Links]:
+        x = checks.dense(inputs[0], self.compute_dtype)
+        return x, Links.of(inputs[1], ops.shape(x)[0], edge_weights, self.compute_dtype)
+
+    def _messages(
+        self, network: Network, squash: Callable, x: Tensor, links: Links, distances: Tensor, edge_features: Tensor
+    ) -> Tensor:
+        """The first layer is linear in each end, so it acts on the nodes, and the edges gather its results."""
+        kernel, width = ops.convert_to_tensor(network[0]), x.shape[1]
+        hidden = links.at_senders(self._dense(x, kernel[:width], network[1]))
+        kernel = kernel[width:]
+        if not self.isotropic:
+            hidden, kernel = hidden + links.at_receivers(self._dense(x, kernel[:width])), kernel[width:]
+        if distances is not None:
+            hidden, kernel = (
+                hidden + ops.cast(distances * ops.cast(kernel[0], distances.dtype), hidden.dtype),
+                kernel[1:],
+            )
+        if edge_features is not None:
+            hidden = hidden + self._dense(checks.dense(edge_features, self.compute_dtype), kernel)
+        return squash(self._dense(squash(hidden), *network[2:]))
+
+    def _updated(self, x: Tensor, parts: list[Tensor]) -> Tensor:
+        skip = x if self.skip_kernel is None else self._dense(x, self.skip_kernel)
+        return activate(self.activation, skip + self._two_layers(self.update, ops.silu, parts))
+
+    def _two_layers(self, network: Network, squash: Callable, parts: list[Tensor]) -> Tensor:
+        return self._dense(squash(self._dense(ops.concatenate(parts, axis=1), *network[:2])), *network[2:])
+
+    def _dense(self, x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+        y = ops.matmul(x, ops.cast(kernel, self.compute_dtype))
+        return y if bias is None else y + ops.cast(bias, self.compute_dtype)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class LSPE(MessagePassing):
+    """`MessagePassing` beside a learned stream of positional encodings P (Dwivedi et al., 2022).
+
+        m_ij = φ_e(x_j, P_j, x_i, P_i, d_ij, f_ij)
+        P′_i = P_i + φ_p(P_i, Σ_j w_ij φ_pe(P_j, P_i, d_ij, f_ij))      two dense layers each, all with tanh
+
+    Call it with `positions=P` as well. It returns y and P′, which both read the old values.
+
+    Args:
+        units: The width of the messages and of y. P keeps its own.
+        update_positions: Without it P′ is P. That suits a last layer, whose P′ nothing reads.
+        positions_in_update: φ_h also sees P_i.
+        **options: As for `MessagePassing`.
+
+    >>> y, positions = LSPE(4)(([[1.0], [2.0]], [[0, 1]]), positions=[[0.0, 1.0], [0.5, 0.5]])
+    >>> tuple(y.shape), tuple(positions.shape)
+    ((2, 4), (2, 2))
+    """
+
+    settings = (*MessagePassing.settings, "update_positions", "positions_in_update")
+    _needed, _refused = ("positions",), MessagePassing._refused[1:]
+
+    def __init__(
+        self, units: int, *, update_positions: bool = True, positions_in_update: bool = False, **options: Any
+    ) -> None:
+        super().__init__(units, **options)
+        self.update_positions, self.positions_in_update = update_positions, positions_in_update
+
+    def build(  # type: ignore[override]
+        self,
+        inputs_shape: Any,
+        positions_shape: Any = None,
+        coordinates_shape: Shape | None = None,
+        edge_features_shape: Shape | None = None,
+    ) -> None:
+        width = checks.width(positions_shape)
+        shapes = {"positions": positions_shape, "coordinates": coordinates_shape, "edge_features": edge_features_shape}
+        self._build_nodes(width * self.positions_in_update, x=inputs_shape[0], **shapes)
+        if self.update_positions:
+            self.position_message = self._network("position_message", self._message_width(width), width)
+            self.position_update = self._network("position_update", 2 * width, width)
+
+    def call(  # type: ignore[override]
+        self,
+        inputs: tuple[Tensor, Graph | Tensor],
+        positions: Tensor = None,
+        coordinates: Tensor | None = None,
+        edge_features: Tensor | None = None,
+        edge_weights: Tensor | None = None,
+        training: bool | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        x, links = self._begin(inputs, edge_weights)
+        positions = checks.dense(positions, self.compute_dtype)
+        by_edge = None if coordinates is None else lengths(links.offsets(coordinates)), edge_features
+        messages = self._messages(self.message, ops.silu, ops.concatenate([x, positions], axis=1), links, *by_edge)
+        y = self._updated(x, [x, *[positions] * self.positions_in_update, links.sum(messages)])
+        if not self.update_positions:
+            return y, positions
+        messages = self._messages(self.position_message, ops.tanh, positions, links, *by_edge)
+        return y, positions + ops.tanh(
+            self._two_layers(self.position_update, ops.tanh, [positions, links.sum(messages)])
+        )
+
+    def compute_output_spec(self, inputs: Any, positions: Any = None, **_: Any) -> Any:  # type: ignore[override]
+        return super().compute_output_spec(inputs), keras.KerasTensor(positions.shape, self.compute_dtype)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class EGNN(MessagePassing):
+    """The E(n)-equivariant layer of Satorras et al. (2021): `MessagePassing` with gates, that moves the coordinates c.
+
+        m_ij = g_ij · φ_e(x_j, x_i, d_ij², f_ij),    g_ij = sigmoid(Linear(φ_e(…)))
+        c′_i = c_i + Σ_j w_ij (c_i − c_j) · φ_c(m_ij) / n_i
+
+    It needs `coordinates`, and returns y and c′, which is float32 under mixed precision. n_i counts the edges that
+    enter i: on a complete graph that is the paper's n − 1. φ_c starts near 0, so that a deep stack starts stable.
+
+    Args:
+        units: The width of the messages and of y.
+        gated: Without it, g is 1.
+        update_coordinates: Without it c′ is c.
+        **options: As for `MessagePassing`.
+
+    >>> y, coordinates = EGNN(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]])
+    >>> tuple(y.shape), tuple(coordinates.shape)
+    ((2, 4), (2, 3))
+    """
+
+    settings = (*MessagePassing.settings, "gated", "update_coordinates")
+    _needed = ("coordinates",)
+
+    def __init__(self, units: int, *, gated: bool = True, update_coordinates: bool = True, **options: Any) -> None:
+        super().__init__(units, **options)
+        self.gated, self.update_coordinates = gated, update_coordinates
+
+    def build(
+        self, inputs_shape: Any, coordinates_shape: Shape | None = None, edge_features_shape: Shape | None = None
+    ) -> None:
+        super().build(inputs_shape, coordinates_shape, edge_features_shape)
+        units, moves = self.units, self.update_coordinates
+        self.gate_kernel = self._weight("gate_kernel", "kernel", (units, 1), self.gated)
+        self.gate_bias = self._weight("gate_bias", "bias", (1,), self.gated and self.use_bias)
+        self.move_kernel = self._weight("move_kernel", "kernel", (units, units), moves)
+        self.move_bias = self._weight("move_bias", "bias", (units,), moves and self.use_bias)
+        small = keras.initializers.VarianceScaling(1e-6, "fan_avg", "uniform")
+        self.move_vector = self.add_weight((units, 1), small, autocast=False, name="move_vector") if moves else None
+
+    def call(
+        self,
+        inputs: tuple[Tensor, Graph | Tensor],
+        coordinates: Tensor = None,
+        edge_features: Tensor | None = None,
+        edge_weights: Tensor | None = None,
+        training: bool | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        x, links = self._begin(inputs, edge_weights)
+        coordinates = ops.cast(coordinates, links.weights.dtype)
+        offsets = links.offsets(coordinates)  # (E, D)
+        squares = ops.sum(ops.square(offsets), axis=1, keepdims=True)
+        messages = self._messages(self.message, ops.silu, x, links, squares, edge_features)
+        if self.gated:
+            messages = messages * ops.sigmoid(self._dense(messages, self.gate_kernel, self.gate_bias))
+        if self.update_coordinates:
+            pulls = self._dense(ops.silu(self._dense(messages, self.move_kernel, self.move_bias)), self.move_vector)
+            coordinates = coordinates + links.sum(offsets * ops.cast(pulls, offsets.dtype)) / ops.maximum(
+                links.counts(), 1.0
+            )
+        return self._updated(x, [x, links.sum(messages)]), coordinates
+
+    def compute_output_spec(self, inputs: Any, coordinates: Any = None, **_: Any) -> Any:  # type: ignore[override]
+        return super().compute_output_spec(inputs), keras.KerasTensor(coordinates.shape, self.variable_dtype)

@@ -1,0 +1,126 @@
+"""Message passing for molecules, with or without geometry and positional encodings."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from gat.errors import InputError, check_choice, check_count
+from gat.graph import Tensor
+from gat.layers import EGNN, LSPE, MessagePassing, SumPooling
+from gat.layers import inputs as checks
+from gat.layers.perceptron import Perceptron
+from gat.models.base import GraphModel
+from gat.sparse import SparseFeatures
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GeometricNetwork(GraphModel):
+    """The twelve variants of the ToGePi study, and EGNN: an embedding, message passing, and a row for each graph.
+
+    It takes `(x, graph, coordinates, positions)`, less the coordinates if `geometry` is None and the positions if
+    `encoding` is. Two dense layers act on each node, and two more on the sum over each graph.
+
+    Args:
+        output_dim: The number of targets.
+        units: The width of every layer.
+        num_layers: Of message passing.
+        isotropic: Messages do not see the receiver.
+        geometry: None; "distances", which messages then see; or "egnn", for `EGNN` layers.
+        encoding: None; "input", which sets the positions beside x; or "lspe", which also gives them their own stream.
+        positions_in_update: See `LSPE`.
+        target_mean, target_scale: The output is mean + scale · the network's, so a saved model gives real units.
+
+    >>> model = GeometricNetwork(num_layers=7, geometry=None)
+    >>> model.build([(None, 11), (None, 2)])
+    >>> model.count_params()
+    742913
+    """
+
+    def __init__(
+        self,
+        output_dim: int = 1,
+        *,
+        units: int = 128,
+        num_layers: int = 4,
+        isotropic: bool = False,
+        geometry: str | None = "distances",
+        encoding: str | None = None,
+        positions_in_update: bool = False,
+        target_mean: float = 0.0,
+        target_scale: float = 1.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        for name, count in (("output_dim", output_dim), ("units", units), ("num_layers", num_layers)):
+            check_count(name, count)
+        check_choice("geometry", geometry, (None, "distances", "egnn"))
+        check_choice("encoding", encoding, (None, "input", "lspe"))
+        if encoding == "lspe" and geometry == "egnn":
+            raise InputError(
+                'EGNN layers carry no learned encodings. Use `encoding="input"`, or `geometry="distances"`.'
+            )
+        if positions_in_update and encoding != "lspe":
+            raise InputError('`positions_in_update` needs `encoding="lspe"`.')
+        self.output_dim, self.units, self.geometry, self.encoding = output_dim, units, geometry, encoding
+        self.target_mean, self.target_scale = float(target_mean), float(target_scale)
+        self._further = ("coordinates",) * bool(geometry) + ("positions",) * bool(encoding)
+        self._config = {"num_layers": num_layers, "isotropic": isotropic, "positions_in_update": positions_in_update}
+
+        def new_layer(last: bool) -> MessagePassing:  # the last one's positions and coordinates would reach no output
+            start = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")  # as in `Perceptron`
+            options = {"isotropic": isotropic, "kernel_initializer": start, "dtype": self.dtype_policy}
+            if encoding == "lspe":
+                return LSPE(units, update_positions=not last, positions_in_update=positions_in_update, **options)
+            return (
+                EGNN(units, update_coordinates=not last, **options)
+                if geometry == "egnn"
+                else MessagePassing(units, **options)
+            )
+
+        self.steps = [new_layer(number == num_layers - 1) for number in range(num_layers)]
+
+    def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
+        if len(inputs) != 2 + len(self._further) or isinstance(inputs[0], SparseFeatures):
+            raise InputError(f"This model takes `({', '.join(('x', 'graph', *self._further))})`, with dense x.")
+        for name, array in zip(self._further, inputs[2:], strict=True):
+            checks.check_rows(name, array, 2, inputs[0].shape[0], "node")
+        self._check_widths(inputs)
+
+    def build(self, input_shape: Any) -> None:
+        widths = dict(zip(("x", *self._further), map(checks.width, (input_shape[0], *input_shape[2:])), strict=True))
+        self._rows = tuple(((width,), "float32") for width in widths.values())
+        units, policy = self.units, self.dtype_policy
+        self.embedding = Perceptron(widths["x"] + widths.get("positions", 0), units, dtype=policy)
+        shapes = {"coordinates_shape": (None, widths["coordinates"])} if self.geometry else {}
+        if self.encoding == "lspe":
+            self.position_embedding = Perceptron(widths["positions"], units, dtype=policy)
+            shapes["positions_shape"] = (None, units)
+        for step in self.steps:
+            step.build(((None, units), (None, 2)), **shapes)
+        self.node_readout = Perceptron(units, units, units, activation="silu", dtype=policy)
+        self.pooling = SumPooling(dtype="float32")
+        self.pooling.build(((None, units), (None, 2)))
+        self.graph_readout = Perceptron(units, units, self.output_dim, activation="silu", dtype="float32")
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        x, graph = checks.dense(inputs[0], "float32"), inputs[1]
+        given = {name: checks.dense(each, "float32") for name, each in zip(self._further, inputs[2:], strict=True)}
+        positions = given.pop("positions", None)
+        h = self.embedding(x if positions is None else ops.concatenate([x, positions], axis=1))
+        if self.encoding == "lspe":
+            given["positions"] = self.position_embedding(positions)
+
+        stream = "positions" if self.encoding == "lspe" else "coordinates" if self.geometry == "egnn" else None
+        for step in self.steps:
+            h = step((h, graph), **given)
+            if stream:
+                h, given[stream] = h
+        return self.target_mean + self.target_scale * self.graph_readout(self.pooling((self.node_readout(h), graph)))
+
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((checks.count_graphs(inputs[1]), self.output_dim), "float32")
+
+    def get_config(self) -> dict[str, Any]:
+        names = "output_dim", "units", "geometry", "encoding", "target_mean", "target_scale"
+        return super().get_config() | self._config | {name: getattr(self, name) for name in names}

@@ -1,0 +1,52 @@
+"""From nodes to edges and back, for layers that compute a message on each edge."""
+
+from typing import NamedTuple, Self
+
+from keras import ops
+
+from gat.graph import Graph, Tensor
+from gat.ops.edges import poison, real_edges, safe_ends
+from gat.ops.sums import summing_dtype
+
+
+class Links(NamedTuple):
+    senders: Tensor
+    receivers: Tensor
+    num_nodes: Tensor
+    real: Tensor  # (E, 1): 0 for padding, else 1
+    weights: Tensor  # (E, 1), in float32 or better
+    valid: Tensor
+
+    @classmethod
+    def of(cls, graph: Graph | Tensor, num_nodes: Tensor, edge_weights: Tensor | None, dtype: str) -> Self:
+        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
+        senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
+        real = ops.cast(real_edges(graph) if isinstance(graph, Graph) else ops.ones_like(senders), summing_dtype(dtype))
+        weights = real if edge_weights is None else real * ops.cast(edge_weights, real.dtype)
+        return cls(senders, receivers, num_nodes, real[:, None], weights[:, None], valid)
+
+    def at_senders(self, x: Tensor) -> Tensor:
+        return ops.take(x, self.senders, axis=0)
+
+    def at_receivers(self, x: Tensor) -> Tensor:
+        return ops.take(x, self.receivers, axis=0)
+
+    def offsets(self, coordinates: Tensor) -> Tensor:
+        """(E, D): from each sender to its receiver, in float32 or better."""
+        coordinates = ops.cast(coordinates, self.weights.dtype)
+        return self.at_receivers(coordinates) - self.at_senders(coordinates)
+
+    def sum(self, messages: Tensor) -> Tensor:
+        """(N, U): by weight, over the edges that enter each node."""
+        sums = ops.segment_sum(ops.cast(messages, self.weights.dtype) * self.weights, self.receivers, self.num_nodes)
+        return ops.cast(poison(sums, self.valid), messages.dtype)
+
+    def counts(self) -> Tensor:
+        """(N, 1): the edges that enter each node."""
+        return ops.segment_sum(self.real, self.receivers, self.num_nodes)
+
+
+def lengths(offsets: Tensor) -> Tensor:
+    """(E, 1), with a gradient of 0 at length 0, where the root has none."""
+    squares = ops.sum(ops.square(offsets), axis=1, keepdims=True)
+    return ops.where(squares == 0, 0.0, ops.sqrt(ops.where(squares == 0, 1.0, squares)))

@@ -1,0 +1,97 @@
+"""`gat qm9`: a property of small molecules, with or without geometry and positional encodings."""
+
+import functools
+from typing import Any
+
+import keras
+import numpy as np
+
+from gat.batching import GraphBatches
+from gat.datasets import qm9
+from gat.errors import InputError
+from gat.graph_data import GraphData
+from gat.models import GeometricNetwork
+from gat.tasks.qm9.settings import SPLITS, VARIANTS, Settings
+from gat.training.experiment import Experiment
+from gat.training.schedules import CosineByEpoch
+
+SCORING_BATCH = 128
+
+_load = functools.lru_cache(maxsize=1)(qm9.load_qm9)  # the runs of a sweep share it
+
+
+def recipes(task: str) -> dict[str, Settings]:
+    paper = Settings(recipe="paper", epochs=1000, units=128, batch_size=96, learning_rate=5e-4)
+    return {"default": Settings(), "paper": paper}
+
+
+def prepare(task: str, settings: Settings) -> Experiment:
+    if settings.implementation == "fused":
+        raise InputError("Message networks have no fused kernels. Drop --implementation.")
+    if settings.positions_in_update and VARIANTS[settings.variant]["encoding"] != "lspe":
+        raise InputError("--positions-in-update is only for --variant lspe and lspe-geom. Drop it.")
+    options = graph_options(settings) | {"train_size": settings.train_size, "source": settings.data}
+    parts: Any = _load(settings.target, settings.split, **options)
+    train = batches(parts["train"].graphs, parts["train"].labels, settings, settings.batch_size, shuffle=True)
+    sets = {name: batches(*parts[name][:2], settings, SCORING_BATCH) for name in ("validation", "test")}
+    mean = float(parts["train"].labels.mean(dtype=float))
+    scale = float(np.abs(parts["train"].labels - mean).mean()) or 1.0
+
+    def new_model() -> keras.Model:
+        model = GeometricNetwork(
+            units=settings.units,
+            num_layers=settings.layers,
+            isotropic=settings.messages == "isotropic",
+            positions_in_update=settings.positions_in_update,
+            target_mean=mean,
+            target_scale=scale,
+            **VARIANTS[settings.variant],
+        )
+        model.build([getattr(each, "shape", None) for each in inputs(parts["train"].graphs[0], settings)])
+        return model
+
+    def compile_model(model: keras.Model) -> None:
+        rate = CosineByEpoch(settings.learning_rate, settings.epochs, len(train))
+        model.compile(
+            keras.optimizers.Adam(rate, epsilon=1e-8, global_clipnorm=1.0),
+            keras.losses.MeanAbsoluteError(reduction="sum"),
+            loss_weights=1 / scale,  # which makes it the loss on standardised targets
+            metrics=[keras.metrics.MeanAbsoluteError("mae")],
+        )
+
+    return Experiment(
+        title=f"{title(settings)}, {settings.messages} {settings.variant}",
+        data=str(qm9.locate(settings.data)[0].parent if settings.data is None else settings.data),
+        new_model=new_model,
+        compile=compile_model,
+        train=train,
+        validation=sets["validation"],
+        watch=("val_mae",),
+        score=lambda model: {
+            name: {"mae": float(np.abs(model.predict(each) - parts[name].labels).mean(dtype=float))}
+            for name, each in sets.items()
+        },
+        references={"test": {"the training mean": {"mae": float(np.abs(parts["test"].labels - mean).mean())}}},
+    )
+
+
+def title(settings: Any) -> str:
+    return f"QM9 {settings.target} in {qm9.TARGETS[settings.target][1]}, {SPLITS[settings.split]}"
+
+
+def graph_options(settings: Settings) -> dict[str, Any]:
+    steps = settings.walk_steps if VARIANTS[settings.variant]["encoding"] else 0
+    return {"connectivity": settings.connectivity, "walk_steps": steps}
+
+
+def inputs(data: GraphData, settings: Settings) -> tuple[Any, ...]:
+    names = {"geometry": "coordinates", "encoding": "random_walk"}
+    return (
+        data.features,
+        data.graph,
+        *(data.node_data[names[kind]] for kind in names if VARIANTS[settings.variant][kind]),
+    )
+
+
+def batches(graphs: list[GraphData], labels: Any, settings: Settings, size: int, shuffle: bool = False) -> GraphBatches:
+    return GraphBatches([inputs(each, settings) for each in graphs], labels, size, shuffle, level="graph", max_shapes=2)

@@ -1,0 +1,73 @@
+"""`gat qm9 --predict`: a trained model on the user's molecules."""
+
+import json
+import sys
+from typing import Any
+
+import numpy as np
+
+from gat import plots
+from gat.datasets import load_xyz, qm9
+from gat.datasets.atoms import ELEMENTS
+from gat.errors import InputError
+from gat.files import check_not_an_input, write_text
+from gat.graph_data import GraphData
+from gat.tables.writing import as_csv
+from gat.tasks.qm9 import batches, graph_options
+from gat.training import checkpoint, figures, folder
+from gat.training.experiment import check_outputs, open_model
+
+MOST_HEAVY_ATOMS, BATCH_ATOMS = 9, 4096
+
+
+def predict(task: str, settings: Any) -> None:
+    if settings.resume or settings.evaluate:
+        raise InputError("--predict goes with neither --resume nor --evaluate. Drop one.")
+    place = folder.choose(task, settings)
+    check_outputs(settings.json, settings.plot)
+    check_not_an_input(settings.json, settings.predict, place / folder.MANIFEST)  # type: ignore[operator]
+    molecules = load_xyz(settings.predict, **graph_options(settings))
+    model = open_model(place / f"seed-{settings.seed}" / checkpoint.MODEL)  # type: ignore[operator]
+    size = min(
+        len(molecules),
+        max(1, BATCH_ATOMS // max(each.graph.num_edges // 8 + each.graph.num_nodes for each in molecules)),
+    )
+    values = model.predict(batches(molecules, None, settings, size))[:, 0]
+
+    columns = {
+        "molecule": [str(number) for number in range(1, len(molecules) + 1)],
+        "title": [each.graph_data["title"] for each in molecules],
+        "formula": [formula(each) for each in molecules],
+        settings.target: [f"{value:.6g}" for value in values],
+    }
+    print(f"{settings.target} in {qm9.TARGETS[settings.target][1]}, from {place}.", file=sys.stderr)
+    for doubt, applies in DOUBTS.items():
+        if numbers := [str(number) for number, each in enumerate(molecules, 1) if applies(each)]:
+            named = ", ".join(numbers[:10]) + ", …" * (len(numbers) > 10)
+            print(f"Do not trust molecule{'s' * (len(numbers) > 1)} {named}: {doubt}", file=sys.stderr)
+    sys.stdout.write(as_csv(columns))
+    if settings.json:
+        rows = [
+            {"title": t, "formula": f, settings.target: float(v)} for _, t, f, v in zip(*columns.values(), strict=True)
+        ]
+        write_text(settings.json, json.dumps({"task": task, "predictions": rows}, indent=2) + "\n")
+    if settings.plot:
+        figures.save(plots.molecule(molecules[0]), settings.plot)
+
+
+def formula(data: GraphData) -> str:
+    counts = dict(zip(ELEMENTS, data.features.sum(axis=0).astype(int), strict=False))
+    return "".join(f"{name}{counts[name] if counts[name] > 1 else ''}" for name in "CHFNO" if counts[name])
+
+
+def _lacks_bonds(data: GraphData) -> bool:
+    bonds = np.bincount(data.graph_data["bonds"][:, 1], minlength=data.graph.num_nodes)
+    return bool((bonds == 0).any() or (bonds[data.features[:, ELEMENTS.index("C")] > 0] < 2).any())
+
+
+DOUBTS = {
+    f"QM9 has at most {MOST_HEAVY_ATOMS} atoms besides hydrogen.": lambda data: (
+        (data.features[:, 0] == 0).sum() > MOST_HEAVY_ATOMS
+    ),
+    "an atom lacks bonds. Coordinates must be in Å, and hydrogens listed.": _lacks_bonds,
+}
