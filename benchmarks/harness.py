@@ -48,7 +48,7 @@ class Contender(NamedTuple):
 
     @property
     def is_peer(self) -> bool:
-        return self.function.startswith("peers:")
+        return self.function.startswith("peers")
 
 
 class Result(NamedTuple):

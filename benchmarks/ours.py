@@ -20,7 +20,7 @@ from gat.kernels import bridges
 from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphModel
 from gat.ops import attention as maths
-from gat.tasks import ciga, citation, ppi
+from gat.tasks import ciga, citation, ppi, qm9
 from gat.training import loop
 
 
@@ -94,6 +94,14 @@ def spmotif_epoch(device: str, implementation: str, fit: bool = False) -> Run:
     experiment.compile(model)
     if fit:
         return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
+    return lambda count: loop.fit(model, experiment.train, None, range(count), [])
+
+
+def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:
+    changes = {"variant": variant, "connectivity": connectivity, "split": "shuffled", "train_size": molecules}
+    experiment = qm9.prepare("qm9", dataclasses.replace(qm9.recipes("qm9")["paper"], **changes))
+    model = experiment.new_model()
+    experiment.compile(model)
     return lambda count: loop.fit(model, experiment.train, None, range(count), [])
 
 

@@ -11,14 +11,11 @@ import scipy.sparse
 import torch
 import torch_geometric.nn as pyg
 from torch.nn import functional
-from torch_geometric.data import Data
-from torch_geometric.loader import DataLoader
-from torch_geometric.utils import degree
 
 from benchmarks import workloads
 from benchmarks.harness import Run
 from gat import Graph
-from gat.datasets import load_planetoid, spmotif
+from gat.datasets import load_planetoid
 from gat.receptive_field import receptive_field
 
 torch.set_float32_matmul_precision("high")  # TF32 on a GPU, which JAX takes by default
@@ -146,46 +143,6 @@ def relational_step(device: str, dataset: str, library: str) -> Run:
     return _repeated(
         lambda: _descend(optimizer, functional.cross_entropy(forward(embeddings.weight)[rows], labels)), device
     )
-
-
-class _RectifiedGCN(pyg.MessagePassing):
-    def __init__(self, units: int) -> None:
-        super().__init__()
-        self.map, self.root = torch.nn.Linear(units, units), torch.nn.Parameter(torch.randn(units))
-
-    def forward(self, x: torch.Tensor, edges: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
-        z = self.map(x)
-        return scales * (self.propagate(edges, x=z.relu() * scales) + scales * (z + self.root).relu())
-
-
-def spmotif_epoch(device: str, library: str, collated: bool) -> Run:
-    """`collated` batches are made once, so they are never shuffled again. Ours are, in every epoch."""
-    part, units = spmotif("mixed", 0.9)["train"], 32
-    graphs = [
-        Data(torch.tensor(each.features), _graph(library, each.graph.edges, 0, device), y=torch.tensor([int(label)]))
-        for each, label in zip(part.graphs, part.labels, strict=True)
-    ]
-    loader = DataLoader(graphs, 32, shuffle=True)
-    batches = list(loader) if collated else loader
-    embedding, head = torch.nn.Linear(4, units), torch.nn.Linear(units, 3)
-    convs, norms = [_RectifiedGCN(units) for _ in range(3)], [torch.nn.BatchNorm1d(units) for _ in range(3)]
-    optimizer = torch.optim.Adam(torch.nn.ModuleList([embedding, *convs, *norms, head]).parameters(), fused=True)
-
-    def network(x: torch.Tensor, edges: torch.Tensor, owner: torch.Tensor, count: int) -> torch.Tensor:
-        x, scales = embedding(x), (degree(edges[0], len(x)) + 1).rsqrt()[:, None]
-        for conv, norm in zip(convs, norms, strict=True):
-            x = norm(conv(x, edges, scales))
-            x = x if conv is convs[-1] else x.relu()
-        return head(pyg.global_mean_pool(x, owner, count))
-
-    forward = torch.compile(network, dynamic=True) if library == "compiled" else network
-
-    def epoch() -> None:
-        for batch in batches:
-            logits = forward(batch.x, batch.edge_index, batch.batch, len(batch.y))
-            _descend(optimizer, functional.cross_entropy(logits, batch.y))
-
-    return _repeated(epoch, device)
 
 
 def _conv(

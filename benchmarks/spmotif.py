@@ -8,9 +8,9 @@ def main() -> None:
         Contender("ours", "ours:spmotif_epoch", {"implementation": "auto"}),
         Contender("ours, through fit", "ours:spmotif_epoch", {"implementation": "auto", "fit": True}),
         Contender("ours, fused", "ours:spmotif_epoch", {"implementation": "fused"}),
-        Contender("PyG", "peers:spmotif_epoch", {"library": "pyg", "collated": False}),
-        Contender("PyG, batches made once", "peers:spmotif_epoch", {"library": "pyg", "collated": True}),
-        Contender("… and compiled", "peers:spmotif_epoch", {"library": "compiled", "collated": True}),
+        Contender("PyG", "peers_on_batches:spmotif_epoch", {"library": "pyg", "collated": False}),
+        Contender("PyG, batches made once", "peers_on_batches:spmotif_epoch", {"library": "pyg", "collated": True}),
+        Contender("… and compiled", "peers_on_batches:spmotif_epoch", {"library": "compiled", "collated": True}),
     ]
     compare("An epoch of the GCN classifier on SPMotif", contenders, "cpu", seconds=1)
 

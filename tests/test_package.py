@@ -15,17 +15,18 @@ PUBLIC = {
     "total_resistance",
     "batching": "GraphBatches WholeGraph",
     "datasets": "CitationGraph GraphCollection LabelledGraph TransferSet graph_transfer load_drugood load_planetoid "
-    "load_ppi load_rdf load_tables load_tu size_shift spmotif",
+    "load_ppi load_qm9 load_rdf load_tables load_tu load_xyz size_shift spmotif",
     "encodings": "laplacian random_walk walk_counts",
     "interop": "from_dgl from_networkx from_pyg from_pyg_layer from_scipy to_dgl to_networkx to_pyg to_scipy",
-    "layers": "AttentionPooling FixedGraph GCN GIN GraphSAGE MaxPooling MeanPooling MultiHeadGraphAttention "
-    "RelationalGraphAttention SumPooling",
+    "layers": "AttentionPooling EGNN FixedGraph GCN GIN GraphSAGE LSPE MaxPooling MeanPooling MessagePassing "
+    "MultiHeadGraphAttention RelationalGraphAttention SumPooling",
     "losses": "MeanAbsoluteScaledError SpuriousHinge SupervisedContrastive",
     "metrics": "MeanAbsoluteScaledError MicroF1",
-    "models": "CIGA GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive "
-    "GraphAttentionNetworkTransductive2 GraphModel RelationalGraphAttentionNetwork",
+    "models": "CIGA GeometricNetwork GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive "
+    "GraphAttentionNetworkTransductive GraphAttentionNetworkTransductive2 GraphModel "
+    "RelationalGraphAttentionNetwork",
     "optimizers": "Adan",
-    "plots": "Trace attention_entropy embeddings entropy neighbourhood strongest_edges subgraphs trace",
+    "plots": "Trace attention_entropy embeddings entropy molecule neighbourhood strongest_edges subgraphs trace",
 }
 EXAMPLES = {
     page.name: blocks
