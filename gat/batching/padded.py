@@ -47,7 +47,7 @@ class GraphBatches(keras.utils.PyDataset):
     def __init__(
         self,
         graphs: Sequence[Any],
-        labels: Sequence[Any] | None = None,
+        labels: Sequence[Any] | np.ndarray | None = None,
         batch_size: int = 1,
         shuffle: bool = False,
         *,

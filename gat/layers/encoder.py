@@ -71,7 +71,7 @@ class GATStep(keras.layers.Layer):
         heads = 1 if units % 4 else 4
         options = {"attention": "gatv2", "residual": True, "implementation": implementation, "dtype": self.dtype_policy}
         self.attention = MultiHeadGraphAttention(units // heads, heads, **options)
-        self.attention.build(((None, units), (None, 2)), edge_features_shape=edge_width and (None, edge_width))
+        self.attention.build(((None, units), (None, 2)), edge_features_shape=(None, edge_width) if edge_width else None)
         self.built = True
 
     def call(self, x: Tensor, part: Part, **_: Any) -> Tensor:
@@ -83,7 +83,7 @@ class GATStep(keras.layers.Layer):
         )
 
 
-BACKBONES = {"gcn": GCNStep, "gin": GINStep, "gat": GATStep}
+BACKBONES: dict[str, Any] = {"gcn": GCNStep, "gin": GINStep, "gat": GATStep}
 
 
 class Encoder(keras.layers.Layer):

@@ -92,7 +92,7 @@ class GraphClassifier(GraphModel):
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
         outputs = self.outputs_for(inputs, training)
         if training:
-            vars(_last_pass)[id(self)] = outputs
+            vars(_last_pass)[self.name] = outputs
         return outputs["logits"]
 
     def compute_loss(
@@ -100,7 +100,7 @@ class GraphClassifier(GraphModel):
     ) -> Tensor:
         penalty = 0.0
         if training:
-            outputs = vars(_last_pass).pop(id(self), {})
+            outputs = vars(_last_pass).pop(self.name, {})
             outputs = outputs if outputs.get("logits") is y_pred else self.outputs_for(x, True)
             weights = ops.ones_like(y_pred[:, 0]) if sample_weight is None else ops.cast(sample_weight, "float32")
             labels, groups = self.split_labels(y)

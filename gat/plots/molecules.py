@@ -43,7 +43,7 @@ def molecule(data: GraphData, steps: Sequence[int] = (2, 3, 5, 6, 12, 24)) -> Fi
         axes, values = figure.add_subplot(rows, columns, number, title=f"{step} steps"), chances[:, step - 1]
         axes.add_collection(LineCollection(list(points[bonds]), colors="0.6", zorder=1))
         top, areas = values.max() or 1, shrink * np.where(elements > 0, 230, 120)
-        dots = axes.scatter(*points.T, areas, values, cmap="viridis", vmin=0, vmax=top, zorder=2)
+        dots = axes.scatter(points[:, 0], points[:, 1], areas, values, cmap="viridis", vmin=0, vmax=top, zorder=2)
         for point, element, value in zip(points, elements, values, strict=True):
             style = {"size": 8 * shrink**0.5, "color": "white" if value < 0.6 * top else "black"}
             axes.annotate(ELEMENTS[element], point, ha="center", va="center_baseline", **style)

@@ -57,5 +57,5 @@ def _draw(axes: Axes, graph: Graph, marks: list[np.ndarray], seed: int) -> None:
     for name, shown in layers.items():
         for each in shown:
             axes.add_collection(LineCollection(list(points[edges[each]]), capstyle="round", **STYLES[name]))
-    axes.scatter(*points.T, s=7, color="0.25", linewidths=0, zorder=3)
+    axes.scatter(points[:, 0], points[:, 1], s=7, color="0.25", linewidths=0, zorder=3)
     axes.set_axis_off()

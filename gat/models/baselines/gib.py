@@ -43,10 +43,11 @@ class GIB(GraphClassifier):
         return {"logits": self.head(vectors[1]), "vectors": vectors, "connectivity": connectivity(assignment, whole)}
 
     def penalty(self, outputs: Outputs, labels: Tensor, weights: Tensor, groups: Tensor | None) -> Tensor:
-        graphs, subgraphs = map(ops.stop_gradient, outputs["vectors"])
+        graphs, subgraphs = outputs["vectors"]
+        fixed = ops.stop_gradient(graphs), ops.stop_gradient(subgraphs)
 
         def climb(_: Tensor, critic: Critic) -> Critic:
-            gradients = critic_gradients(critic, graphs, subgraphs, weights)
+            gradients = critic_gradients(critic, *fixed, weights)
             norm = ops.sqrt(sum(ops.sum(ops.square(each)) for each in gradients))
             return [
                 value + CRITIC_RATE / ops.maximum(norm, 1.0) * each
@@ -56,7 +57,7 @@ class GIB(GraphClassifier):
         critic = ops.fori_loop(0, CRITIC_STEPS, climb, [ops.convert_to_tensor(each) for each in self.critic])
         for variable, value in zip(self.critic, critic, strict=True):
             variable.assign(value)
-        compression = self.penalty_weight * information(critic, *outputs["vectors"], weights)
+        compression = self.penalty_weight * information(critic, graphs, subgraphs, weights)
         return compression + CONNECTIVITY_WEIGHT * invariance.mean(outputs["connectivity"], weights)
 
 

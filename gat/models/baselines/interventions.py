@@ -17,7 +17,8 @@ class DIR(CIGA):
     """Adds ℓ_s + penalty_weight · epoch^1.6 · `invariance.intervention`, with epochs counted from 0."""
 
     def __init__(self, output_dim: int, *, steps_per_epoch: int, penalty_weight: float = 1e-4, **options: Any) -> None:
-        super().__init__(output_dim, **options | {"detach_spurious": True})  # ℓ_s is to train its own head alone
+        options["detach_spurious"] = True  # ℓ_s is to train its own head alone
+        super().__init__(output_dim, **options)
         check_count("steps_per_epoch", steps_per_epoch)
         check_amount("penalty_weight", penalty_weight)
         self.steps_per_epoch, self.penalty_weight = steps_per_epoch, penalty_weight

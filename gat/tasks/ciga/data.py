@@ -49,12 +49,12 @@ def _load(dataset: str, folder: Path | None, bias: float, per_class: int, symmet
             parts = drugood.load_drugood(path)
         for note in notes:
             print(note.message, file=sys.stderr)
-        if lopsided := [name for name, part in parts.items() if len(np.unique(part.labels)) < 2]:
+        if lopsided := [name for name, part in parts.items() if len(np.unique(np.asarray(part.labels))) < 2]:
             raise InputError(f"{path} has one class in its {lopsided[0]} part. ROC-AUC needs both.")
         return Benchmark(f"DrugOOD {path.stem}", parts, "roc_auc", str(path))
 
     graphs, labels, classes = tu.load_tu(path)
-    if len(classes) < 2 or np.ndim(labels) != 1:
+    if len(classes) < 2 or labels is None or labels.ndim != 1:
         raise InputError(f"{path} does not give each graph one of several classes. Choose a set that does.")
     parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], labels, classes))
     return Benchmark(f"{path.stem} by size", parts, "mcc", str(path))
@@ -71,7 +71,7 @@ def inputs(data: GraphData) -> tuple[Any, ...]:
     return data.features, data.graph, *([] if data.edge_features is None else [data.edge_features])
 
 
-def batches(part: GraphCollection, batch_size: int, shuffle: bool = False) -> GraphBatches:
+def batches(part: Any, batch_size: int, shuffle: bool = False) -> GraphBatches:
     graphs = [inputs(each) for each in part.graphs]
     further = range(2, len(graphs[0]))
     shapes = 2 if shuffle else 1  # each costs a compilation, which takes as long as several epochs

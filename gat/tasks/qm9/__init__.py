@@ -33,7 +33,10 @@ def prepare(task: str, settings: Settings) -> Experiment:
     options = graph_options(settings) | {"train_size": settings.train_size, "source": settings.data}
     parts: Any = _load(settings.target, settings.split, **options)
     train = batches(parts["train"].graphs, parts["train"].labels, settings, settings.batch_size, shuffle=True)
-    sets = {name: batches(*parts[name][:2], settings, SCORING_BATCH) for name in ("validation", "test")}
+    sets = {
+        name: batches(parts[name].graphs, parts[name].labels, settings, SCORING_BATCH)
+        for name in ("validation", "test")
+    }
     mean = float(parts["train"].labels.mean(dtype=float))
     scale = float(np.abs(parts["train"].labels - mean).mean()) or 1.0
 

@@ -33,7 +33,9 @@ def run(parse: Callable[..., Any]) -> None:
     place, budget = flags.folder_for(TASK), {name: getattr(flags, name) for name in vars(Budget())}
     if min(flags.depths) < 1:
         raise InputError("--depths must each be at least 1.")
-    layouts = {  # each table's rows and columns, and the model in that cell
+    layouts: dict[
+        str, dict[tuple[str, str], tuple[Any, ...]]
+    ] = {  # each table's rows and columns, and the model in that cell
         "variants": {
             (variant, messages): ("bonds", variant, messages, flags.layers)
             for variant, messages in itertools.product(list(VARIANTS)[:-1], ("standard", "isotropic"))
