@@ -73,6 +73,13 @@ def test_counts_stand_for_repeated_rows_in_batch_normalisation():
 
 
 @pytest.mark.backend
+def test_an_epoch_of_transfer_takes_its_forty_steps():
+    fitter = transfer.Fitter("gcn", 4, 2)
+    fitter.fit("ring", seed=0, epochs=1)
+    assert int(fitter.network.optimizer.iterations.value) == 40
+    assert np.abs(host(fitter.network.steps[-1].bias)).max() > 1e-3
+
+
 def test_a_sweep_learns_repeats_and_continues(gat, monkeypatch):
     command = ["oversquashing", "width", "--widths", 16, "--distances", 3, "--topologies", "ring", "clique-path"]
     command += ["--epochs", 20, "--runs", 2]

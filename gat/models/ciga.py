@@ -112,7 +112,7 @@ class CIGA(GraphClassifier):
             if self.spurious_representation == "conv":
                 self.spurious_encoder = self.new_encoder(width, edge_width, num_layers=1)
 
-    def forward(self, x: Tensor, whole: Part, training: bool) -> Outputs:
+    def classify(self, x: Tensor, whole: Part, training: bool) -> Outputs:
         h = self.featurizer(x, part=whole, training=training)
         ends = ops.concatenate([ops.take(h, each, axis=0) for each in (whole.senders, whole.receivers)], axis=1)
         chosen, scores = top_edges(whole, self.scorer(ends)[:, 0], self.ratio)

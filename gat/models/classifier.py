@@ -25,7 +25,7 @@ _last_pass = threading.local()
 class GraphClassifier(GraphModel):
     """Maps `(x, graph)` or `(x, graph, edge_features)` to a row of logits for each graph.
 
-    A method defines `make_layers`, `forward` and `penalty`. The penalty is added to the compiled loss in training only.
+    A method defines `make_layers`, `classify` and `penalty`. The penalty is added to the compiled loss in training only.
     """
 
     _further_rows = "edges"
@@ -58,7 +58,7 @@ class GraphClassifier(GraphModel):
     def make_layers(self, features: int, edge_width: int | None) -> None:
         raise NotImplementedError
 
-    def forward(self, x: Tensor, whole: Part, training: bool) -> Outputs:
+    def classify(self, x: Tensor, whole: Part, training: bool) -> Outputs:
         raise NotImplementedError
 
     def penalty(self, outputs: Outputs, labels: Tensor, weights: Tensor, groups: Tensor | None) -> Tensor:
@@ -87,7 +87,7 @@ class GraphClassifier(GraphModel):
     def outputs_for(self, inputs: Any, training: bool | None = None) -> Outputs:
         x, graph, *edge_features = inputs
         whole = Part.whole(graph, ops.shape(x)[0], *(checks.dense(each, "float32") for each in edge_features))
-        return self.forward(checks.dense(x, "float32"), whole, bool(training))
+        return self.classify(checks.dense(x, "float32"), whole, bool(training))
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
         outputs = self.outputs_for(inputs, training)

@@ -85,22 +85,21 @@ def top_edges(whole: Part, scores: Tensor, ratio: float) -> tuple[Tensor, Tensor
     low, high = ops.take(low, order), ops.take(high, order)
     changes = ops.logical_or(low != ops.roll(low, 1, 0), high != ops.roll(high, 1, 0))
     numbers = ops.cumsum(ops.cast(ops.logical_and(changes, ops.arange(size, dtype="int32") > 0), "int32"))
-    link = ops.segment_sum(ops.cast(numbers, "int32"), order, size)  # (E,), in the edges' own order
+    link, room = _unsorted(numbers, order), size + 1  # Keras on PyTorch takes 0 segments to mean "count them"
 
-    counts = ops.segment_sum(whole.edges, link, size)
-    means = ops.segment_sum(scores * whole.edges, link, size) / ops.maximum(counts, 1.0)
-    owner = ops.where(counts > 0, ops.segment_max(ops.take(whole.owner, whole.senders), link, size), whole.num_graphs)
+    counts = ops.segment_sum(whole.edges, link, room)
+    means = ops.segment_sum(scores * whole.edges, link, room) / ops.maximum(counts, 1.0)
+    owner = ops.where(counts > 0, ops.segment_max(ops.take(whole.owner, whole.senders), link, room), whole.num_graphs)
     return ops.take(top_fraction(means, owner, whole.num_graphs, ratio), link), ops.take(means, link)
 
 
 def top_fraction(scores: Tensor, owner: Tensor, num_graphs: Tensor, ratio: float) -> Tensor:
     """1 for the highest ⌈ratio · n⌉ of each graph's n scores. Of equal scores the first wins. Padding gets 0."""
-    size = ops.shape(scores)[0]
     order = _order(owner, -ops.stop_gradient(scores))
     counts = ops.segment_sum(ops.ones_like(owner), owner, num_graphs + 1)
     quotas = ops.ceil(ops.cast(counts, "float32") * (ratio * (1 - 3e-7)))  # or float32 would make 0.3 · 10 over 3
     ends = ops.cast(ops.cumsum(counts), "int32") - counts + ops.cast(quotas, "int32")
-    places = ops.segment_sum(ops.arange(size, dtype="int32"), order, size)
+    places = _unsorted(ops.arange(ops.shape(scores)[0], dtype="int32"), order)
     return ops.cast(ops.logical_and(places < ops.take(ends, owner), owner < num_graphs), "float32")
 
 
@@ -108,3 +107,7 @@ def _order(major: Tensor, minor: Tensor) -> Tensor:
     """Sorts by two keys. `argsort` is stable on every backend."""
     first = ops.cast(ops.argsort(minor), "int32")
     return ops.take(first, ops.cast(ops.argsort(ops.take(major, first)), "int32"))
+
+
+def _unsorted(numbers: Tensor, order: Tensor) -> Tensor:
+    return ops.scatter(order[:, None], ops.cast(numbers, "int32"), ops.shape(order))

@@ -64,7 +64,7 @@ class ASAP(GraphClassifier):
         self.fitness = Perceptron(self.units, 3, dtype=self.dtype_policy)
         self.classifier, self.head = self.new_encoder(self.units, None), self.new_head()
 
-    def forward(self, x: Tensor, whole: Part, training: bool) -> Outputs:
+    def classify(self, x: Tensor, whole: Part, training: bool) -> Outputs:
         x, coarse = self.coarsen(self.featurizer(x, part=whole, training=training), whole)
         return {"logits": self.head(coarse.pool(self.pooling, self.classifier(x, part=coarse, training=training)))}
 

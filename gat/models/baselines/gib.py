@@ -36,7 +36,7 @@ class GIB(GraphClassifier):
         shapes = [(self.units, self.units)] * 2 + [(self.units,)] * 2
         self.critic = [self.add_weight(shape, "glorot_uniform", trainable=False, autocast=False) for shape in shapes]
 
-    def forward(self, x: Tensor, whole: Part, training: bool) -> Outputs:
+    def classify(self, x: Tensor, whole: Part, training: bool) -> Outputs:
         h = self.encoder(x, part=whole, training=training)
         assignment = ops.softmax(self.assigner(h))  # (N, 2): in the subgraph, or out of it
         vectors = whole.pool(self.pooling, h), whole.pool(self.pooling, assignment[:, :1] * h)

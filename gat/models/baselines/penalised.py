@@ -32,7 +32,7 @@ class Penalised(GraphClassifier):
         self.encoder = self.new_encoder(features, edge_width)
         self.head = Perceptron(self.units, self.output_dim, dtype=self.dtype_policy)
 
-    def forward(self, x: Tensor, whole: Part, training: bool) -> Outputs:
+    def classify(self, x: Tensor, whole: Part, training: bool) -> Outputs:
         pooled = whole.pool(self.pooling, self.encoder(x, part=whole, training=training))
         return {"logits": self.head(pooled), "pooled": pooled}
 
