@@ -89,5 +89,6 @@ def _defaults(task: str, recipes: dict[str, Any], early: argparse.Namespace) -> 
     defaults = recipes.get(chosen) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
     if not saved:
         return defaults
+    saved = {name: tuple(each) if isinstance(each, list) else each for name, each in saved.items()}
     saved = {name: value for name, value in saved.items() if name in vars(defaults)}
     return dataclasses.replace(defaults, **saved | {"data": saved.get("data") and Path(saved["data"])})

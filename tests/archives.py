@@ -1,6 +1,7 @@
 """Tiny datasets in the published file formats."""
 
 import collections
+import csv
 import hashlib
 import io
 import json
@@ -10,6 +11,7 @@ import zipfile
 import numpy as np
 import scipy.sparse
 
+from gat.datasets import qm9
 from tests.helpers import normal, random_edges
 
 
@@ -59,6 +61,17 @@ def _python2_pickle(value):
 def write_drugood(path, smiles, encoding="utf-8"):
     records = [{"smiles": each, "cls_label": number % 2, "domain_id": number} for number, each in enumerate(smiles)]
     path.write_text(json.dumps({"split": dict.fromkeys(("train", "ood_val", "ood_test"), records)}), encoding)
+    return path
+
+
+def write_qm9(path):
+    """Chains of 1 to 5 carbons. Row r has the value r + t / 100 for its t-th target."""
+    with path.open("w", newline="") as stream:
+        writer = csv.writer(stream)
+        writer.writerow(["Elements", "XYZ_Ang", *(column for column, _ in qm9.TARGETS.values())])
+        for row in range(40):
+            size = row % 5 + 1
+            writer.writerow([["C"] * size, [[1.5 * i, 0, 0] for i in range(size)], *(row + np.arange(15) / 100)])
     return path
 
 

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[1]
 PUBLIC = {
     "analysis": "Bottlenecks bottlenecks commute_time effective_resistance sensitivity topological_factor "
     "total_resistance",
-    "batching": "GraphBatches WholeGraph",
+    "batching": "GraphBatches NeighbourLists SampledBatches WholeGraph",
     "datasets": "CitationGraph GraphCollection LabelledGraph TransferSet graph_transfer load_drugood load_planetoid "
     "load_ppi load_qm9 load_rdf load_tables load_tu load_xyz size_shift spmotif",
     "encodings": "laplacian random_walk walk_counts",

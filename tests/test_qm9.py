@@ -13,6 +13,7 @@ from gat import plots
 from gat.datasets import atoms, load_qm9, load_xyz, qm9
 from gat.errors import InputError
 from gat.training.schedules import CosineByEpoch
+from tests.archives import write_qm9
 from tests.helpers import assert_close
 
 WATER = "3\nwater\nO 0 0 0.12\nH 0 0.76 -0.47\nH 0 -0.76 -0.47\n"
@@ -30,14 +31,7 @@ def xyz(tmp_path):
 
 @pytest.fixture
 def table(tmp_path):
-    """Chains of 1 to 5 carbons. Row r has the value r + t / 100 for its t-th target."""
-    with (tmp_path / "qm9.csv").open("w", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(["Elements", "XYZ_Ang", *(column for column, _ in qm9.TARGETS.values())])
-        for row in range(40):
-            size = row % 5 + 1
-            writer.writerow([["C"] * size, [[1.5 * i, 0, 0] for i in range(size)], *(row + np.arange(15) / 100)])
-    return tmp_path / "qm9.csv"
+    return write_qm9(tmp_path / "qm9.csv")
 
 
 def test_water(xyz):

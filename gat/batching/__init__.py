@@ -1,6 +1,8 @@
 """From arrays to the batches that Keras's `fit`, `evaluate` and `predict` take."""
 
+from gat.batching.neighbours import NeighbourLists
 from gat.batching.padded import GraphBatches
+from gat.batching.sampled import SampledBatches
 from gat.batching.whole import WholeGraph
 
-__all__ = ["GraphBatches", "WholeGraph"]
+__all__ = ["GraphBatches", "NeighbourLists", "SampledBatches", "WholeGraph"]

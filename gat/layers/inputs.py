@@ -29,6 +29,11 @@ def standardize(inputs: Any, receiver_features: Any = None) -> tuple[Tensor | Sp
                     f"The graph has {starts.shape[0] - 1} nodes but their features have {rows} rows. "
                     "Give one row per node, and `receiver_features` for a bipartite graph."
                 )
+    elif hasattr(graph, "num_edges") and not hasattr(graph, "shape"):
+        raise InputError(
+            f"A layer takes a `gat.Graph` or edges; got a {type(graph).__name__}. `NeighbourLists` are for "
+            "`SampledBatches` and `predict_by_layer`, and `gat.interop` converts other libraries' graphs."
+        )
     elif _has_values(graph):
         edges = host_edges(graph)
         if _known(num_senders, num_receivers):

@@ -1,17 +1,22 @@
 """What makes Keras's `fit`, `evaluate` and `predict` right for graphs."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from gat.batching import GraphBatches, WholeGraph
-from gat.errors import InputError, interruptible
+from gat.batching import GraphBatches, SampledBatches, WholeGraph
+from gat.batching.epochs import Batches
+from gat.batching.pieces import LargeInputs, node_numbers
+from gat.errors import InputError, check_count, interruptible
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MeanAbsoluteScaledError as ScaledErrorMetric
+from gat.models import layerwise
 from gat.ops import choice, members
 from gat.sparse import SparseFeatures
 
@@ -25,6 +30,7 @@ class GraphModel(keras.Model):
     - A node with a sample weight of 0, masked or padding, has no effect on any loss or metric, and
       its label may be anything.
     - `predict` on `GraphBatches` returns a list, with an array for each graph, or at graph level one array.
+      On `SampledBatches` it returns a row for each seed.
     - Dropout acts in `fit` even if `call` does not declare `training`.
     - `export` takes the portable path, and leaves the numbers of nodes and edges open.
     """
@@ -95,7 +101,7 @@ class GraphModel(keras.Model):
             x, y = WholeGraph(self._checked(x), y, kwargs.pop("sample_weight", None)), None
         if _is_one_graph(kwargs.get("validation_data")):
             kwargs["validation_data"] = WholeGraph(*kwargs["validation_data"])
-        if isinstance(x, GraphBatches):
+        if isinstance(x, Batches):
             # They shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
             announce = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: x.set_epoch(epoch))
             kwargs |= {"shuffle": False, "callbacks": [announce, *(kwargs.get("callbacks") or ())]}
@@ -111,6 +117,8 @@ class GraphModel(keras.Model):
 
     @interruptible()
     def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(x, SampledBatches):
+            return np.concatenate([self.predict_on_batch(inputs)[:count].copy() for inputs, (count,) in x.in_order()])
         if isinstance(x, GraphBatches):
             parts = []
             for inputs, counts in x.in_order():
@@ -120,6 +128,48 @@ class GraphModel(keras.Model):
                 parts += np.split(outputs, np.cumsum(counts))[:-1]
             return parts if x.level == "node" else np.concatenate(parts)
         return super().predict(WholeGraph(self._checked(x)) if _is_one_graph(x) else x, *args, **kwargs)
+
+    def stages(self) -> Sequence[layerwise.Stage]:
+        """For `predict_by_layer`: the model without dropout, as functions that each look one hop.
+
+        Each takes `(x, graph, …)` and returns the next one's x. A graph layer is such a function.
+        """
+        raise InputError(
+            f"{type(self).__name__} does not list its `stages`, so it cannot go layer by layer. Define that method, "
+            "or predict on `SampledBatches` with a fan-out of -1 for each hop."
+        )
+
+    @interruptible()
+    def predict_by_layer(
+        self,
+        inputs: Any,
+        nodes: Any = None,
+        *,
+        max_edges: int = 250_000,
+        edge_inputs: Sequence[int] | None = None,
+        scratch: str | Path | None = None,
+    ) -> np.ndarray:
+        """What `predict` gives, on a graph that is too large for it. It holds a piece, and two layers' rows.
+
+        Args:
+            inputs: As for `SampledBatches`.
+            nodes: A boolean mask or the numbers of the nodes to return rows for; by default, all.
+            max_edges: About how many edges a piece has.
+            edge_inputs: Which of the inputs have a row per edge. Our own models know.
+            scratch: A folder, to keep the layers' rows in temporary files there and not in memory.
+        """
+        check_count("max_edges", max_edges)
+        if not self.built:
+            raise InputError("The model has no weights yet. Train it, or load a trained one.")
+        if edge_inputs is None:
+            edge_inputs = range(2, len(self._rows) + 1) if self._further_rows == "edges" else ()
+        large = LargeInputs(inputs, edge_inputs)
+        self._check_inputs((large.x, large.lists, *(array for array, _ in large.further)))
+        count = large.lists.num_nodes
+        nodes = np.arange(count) if nodes is None else node_numbers("nodes", nodes, count)
+        if not len(nodes):
+            raise InputError("There are no nodes to predict: `nodes` must pick at least one.")
+        return layerwise.predict(self, large, nodes, max_edges, scratch)
 
     def export(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 from keras import ops
 
 from gat.batching import GraphBatches
-from gat.batching.padded import split_by_edges
+from gat.batching.padding import split_by_edges
 from gat.errors import InputError, check_amount, check_choice, check_positive, interruptible
 from gat.graph import Tensor, to_host
 from gat.layers.inputs import as_tensors

@@ -25,7 +25,7 @@ _last_pass = threading.local()
 class GraphClassifier(GraphModel):
     """Maps `(x, graph)` or `(x, graph, edge_features)` to a row of logits for each graph.
 
-    A method defines `make_layers`, `classify` and `penalty`. The penalty is added to the compiled loss in training only.
+    A method defines `make_layers`, `classify` and `penalty`. The penalty joins the compiled loss in training only.
     """
 
     _further_rows = "edges"

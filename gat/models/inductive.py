@@ -1,5 +1,7 @@
 """A residual network of attention and feed-forward blocks, for graphs unseen in training."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -10,6 +12,7 @@ from gat.graph import Graph, Tensor
 from gat.layers import MultiHeadGraphAttention
 from gat.layers.inputs import dense, width
 from gat.models.base import GraphModel
+from gat.models.layerwise import Stage
 from gat.ops import dropout
 from gat.ops.choice import for_saving
 from gat.ops.projection import project
@@ -134,18 +137,29 @@ class GraphAttentionNetworkInductive(GraphModel):
         self.readout.build(hidden)
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        x, *others = inputs
+        for block in self.blocks:
+            x = self._stage(block, (x, *others), training)
+        return x
+
+    def stages(self) -> Sequence[Stage]:
+        return [functools.partial(self._stage, block) for block in self.blocks]
+
+    def _stage(self, block: "_Block", inputs: tuple[Any, ...], training: bool | None = None) -> Tensor:
+        """A block, with the first map before the first one, and the last map after the last."""
         x, graph, *positions = inputs
+        x = block((self._embed(x) if block is self.blocks[0] else x, graph), *positions, training=training)
+        if block is not self.blocks[-1]:
+            return x
+        return self.output_activation(ops.cast(self.readout(self.final_norm(x)), self.variable_dtype))
+
+    def _embed(self, x: Tensor) -> Tensor:
         if isinstance(x, SparseFeatures):
-            kernel = ops.cast(self.embedding.kernel, self.compute_dtype)
-            x = project(x, kernel, 1, None, False, fused=False)[:, 0] + ops.cast(
-                self.embedding.bias, self.compute_dtype
-            )
+            kernel, bias = (ops.cast(each, self.compute_dtype) for each in (self.embedding.kernel, self.embedding.bias))
+            x = project(x, kernel, 1, None, False, fused=False)[:, 0] + bias
         else:
             x = self.embedding(dense(x, self.compute_dtype))
-        x = ops.cast(x, self.variable_dtype)  # the identity path keeps full precision
-        for block in self.blocks:
-            x = block((x, graph), *positions, training=training)
-        return self.output_activation(ops.cast(self.readout(self.final_norm(x)), self.variable_dtype))
+        return ops.cast(x, self.variable_dtype)  # the identity path keeps full precision
 
     def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
         return keras.KerasTensor((inputs[0].shape[0], self.readout.units), self.variable_dtype)

@@ -1,5 +1,6 @@
 """A stack of relational attention layers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ from gat.graph import Tensor
 from gat.layers import RelationalGraphAttention
 from gat.layers.inputs import as_indices, width
 from gat.models.base import GraphModel
+from gat.models.layerwise import Stage
 from gat.ops.choice import for_saving
 
 
@@ -109,6 +111,9 @@ class RelationalGraphAttentionNetwork(GraphModel):
         for layer in self.attention_layers:
             x = layer((x, graph), relations=relations, training=training)
         return keras.ops.cast(x, self.variable_dtype)
+
+    def stages(self) -> Sequence[Stage]:
+        return [lambda inputs, layer=layer: layer(inputs[:2], relations=inputs[2]) for layer in self.attention_layers]
 
     def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
         return keras.KerasTensor((inputs[0].shape[0], self._config["output_dim"]), self.variable_dtype)

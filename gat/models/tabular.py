@@ -1,5 +1,7 @@
 """The network that `gat train` fits to a user's tables. Private, but registered so that its files open."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,6 +11,7 @@ from gat.graph import Tensor
 from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
 from gat.layers.inputs import width
 from gat.models.base import GraphModel
+from gat.models.layerwise import Stage
 from gat.ops import dropout
 from gat.ops.choice import for_saving
 
@@ -77,6 +80,13 @@ class TableNetwork(GraphModel):
         for layer, drop in zip(self.attention_layers, drops, strict=True):
             x = dropout.on_features(layer((x, graph), training=training, **typed), drop)
         return ops.cast(self.readout(x), self.variable_dtype)
+
+    def stages(self) -> Sequence[Stage]:
+        def stage(layer: keras.Layer, inputs: tuple[Any, ...]) -> Tensor:
+            x = layer(inputs[:2], **dict(zip(["relations"], inputs[2:], strict=False)))
+            return self.readout(x) if layer is self.attention_layers[-1] else x
+
+        return [functools.partial(stage, layer) for layer in self.attention_layers]
 
     def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
         return keras.KerasTensor((inputs[0].shape[0], self.readout.units), self.variable_dtype)

@@ -1,5 +1,6 @@
 """The GAT paper's network: a plain stack of attention layers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -9,6 +10,7 @@ from gat.graph import Tensor
 from gat.layers import MultiHeadGraphAttention
 from gat.layers.inputs import width
 from gat.models.base import GraphModel
+from gat.models.layerwise import Stage
 from gat.ops.choice import for_saving
 
 
@@ -115,6 +117,9 @@ class GraphAttentionNetworkTransductive(GraphModel):
         for layer in self.attention_layers:
             x = layer((x, graph), training=training)
         return keras.ops.cast(x, self.variable_dtype)
+
+    def stages(self) -> Sequence[Stage]:
+        return list(self.attention_layers)
 
     def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
         return keras.KerasTensor((inputs[0].shape[0], self._config["output_dim"]), self.variable_dtype)

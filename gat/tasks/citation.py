@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import scipy.sparse.linalg
 
-from gat.batching import WholeGraph
+from gat.batching import SampledBatches, WholeGraph
 from gat.datasets import load_planetoid, through_dgl
 from gat.graph import Graph
 from gat.receptive_field import receptive_field
@@ -31,7 +31,12 @@ def prepare(task: str, settings: Settings) -> Experiment:
     features = (scipy.sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ data.features).tocsr()
     graph = Graph.from_edges(data.edges, len(data.labels), self_loops=True)
 
-    def batch(mask: np.ndarray) -> WholeGraph:
+    fanout = settings.fanout if isinstance(settings, citation_paper.Settings) else None
+
+    def batch(mask: np.ndarray, shuffle: bool = False) -> WholeGraph | SampledBatches:
+        if isinstance(settings, citation_paper.Settings) and fanout:
+            sampling = {"fanout": fanout, "batch_size": settings.seeds_per_step, "shuffle": shuffle}
+            return SampledBatches((features, graph), data.labels, mask, **sampling)
         if settings.reach is None:
             return WholeGraph((features, graph), data.labels, mask)
         nodes, edges = receptive_field(graph.edges, mask, settings.reach)
@@ -48,15 +53,21 @@ def prepare(task: str, settings: Settings) -> Experiment:
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         model.compile(settings.optimizer(), settings.loss(), metrics=[accuracy, cross_entropy])
 
-    test = batch(data.test)
+    def accuracy(model: keras.Model) -> float:
+        if not fanout:
+            return model.evaluate(test, verbose=0, return_dict=True)["accuracy"]
+        logits = model.predict_by_layer((features, graph), data.test)
+        return float((logits.argmax(axis=1) == data.labels[data.test]).mean())
+
+    test = None if fanout else batch(data.test)
     rivals = PUBLISHED_ACCURACY if settings.recipe == "best" else ["the GAT paper"]
     return Experiment(
         title=TITLES[task],
         new_model=new_model,
         compile=compile_model,
-        train=batch(data.train),
+        train=batch(data.train, shuffle=True),
         validation=batch(data.validation),
         watch=WATCHED[settings.stop_on],
-        score=lambda model: {"test": {"accuracy": model.evaluate(test, verbose=0, return_dict=True)["accuracy"]}},
+        score=lambda model: {"test": {"accuracy": accuracy(model)}},
         references={"test": {name: {"accuracy": PUBLISHED_ACCURACY[name][task]} for name in rivals}},
     )

@@ -1,16 +1,16 @@
 """The citation recipe of Veličković et al. (2018)."""
 
 import dataclasses
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import keras
 
 from gat.models import GraphAttentionNetworkTransductive
-from gat.training.options import DatasetOptions
+from gat.training.options import DatasetOptions, Sampling
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(DatasetOptions):
+class Settings(DatasetOptions, Sampling):
     saves_by_default: ClassVar[bool] = False
     feature_norm: ClassVar[int] = 1
 
@@ -38,6 +38,10 @@ class Settings(DatasetOptions):
     """The validation scores that stop training and pick the weights."""
     prune: bool = True
     """Leave out the nodes too far from the labelled ones to affect their outputs."""
+
+    def resolved(self) -> Self:
+        self.check_sampling(self.layers)
+        return self
 
     @property
     def reach(self) -> int | None:

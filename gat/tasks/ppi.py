@@ -14,12 +14,13 @@ from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
 from gat.tasks.blocks import BlockSettings, padded_shapes
 from gat.training.experiment import Experiment
+from gat.training.options import Distribution
 
 PAPER_OUTPUT_HEADS = 6
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(BlockSettings):
+class Settings(BlockSettings, Distribution):
     recipe: Literal["default", "long", "large", "paper"] = "default"
     """The settings to start from. `paper` is the GAT paper's plain stack, and the others are block models."""
     label_smoothing: float = 0.0

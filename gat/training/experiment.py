@@ -12,11 +12,11 @@ from typing import Any
 import keras
 from matplotlib.figure import Figure
 
-from gat.batching import GraphBatches
+from gat.batching.epochs import Batches
 from gat.errors import InputError
 from gat.files import write_text
 from gat.kernels import bridges
-from gat.training import checkpoint, figures, folder, hardware, loop, report
+from gat.training import checkpoint, figures, folder, hardware, loop, processes, report
 from gat.training.options import Options
 from gat.training.progress import ProgressBar, TensorBoardLog
 from gat.training.report import Run, Scores, say
@@ -74,25 +74,47 @@ class Trainer:
         saver = place and checkpoint.Checkpoint(place, stopping, options.checkpoint_seconds, spare)
         if saver and (note := saver.restore(model)):
             say(note)
+        if distributed := processes.is_distributed(options):
+            self._follow_first(stopping)
 
         done = len(stopping.history)
         if done < options.epochs and not stopping.out_of_patience:
             train = experiment.train_for(seed) if experiment.train_for else experiment.train
-            if isinstance(train, GraphBatches):
+            if isinstance(train, Batches):
                 train.seed = seed
             callbacks = [stopping, saver, progress, place and options.tensorboard and TensorBoardLog(place)]
             with progress.bar:
                 epochs = range(done, options.epochs)
-                loop.fit(model, train, experiment.validation, epochs, [each for each in callbacks if each])
+                loop.fit(model, train, experiment.validation, epochs, [each for each in callbacks if each], distributed)
         if saver:
             saver.finish(model)
         model.set_weights(stopping.best_weights)
         return stopping
 
+    def _follow_first(self, stopping: EarlyStopping) -> None:
+        """Takes on the state of the first process, which alone reads the checkpoint."""
+        state = checkpoint.state_of(self.model)
+        own = [*_values(self.model), *_values(self.model.optimizer), *stopping.best_weights]
+        history, arrays = processes.from_first(stopping.history, own)
+        for variable, value in zip(state, arrays, strict=False):
+            variable.assign(value)
+        for scores in history[len(stopping.history) :]:
+            stopping.record(scores)
+        stopping.best_weights = arrays[len(state) :]
+
 
 def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -> None:
     options = options.resolved()
-    place = folder.choose(task, options)
+    if options.evaluate and processes.is_distributed(options):
+        raise InputError("--evaluate runs on one device. Drop --distribute, --coordinator and --processes.")
+    with processes.joined(options, cure="Start them all again with --resume."):
+        if processes.is_first(options):
+            _conduct(task, options, prepare, folder.choose(task, options))
+        else:
+            _conduct(task, dataclasses.replace(options, json=None, plot=None, tensorboard=False), prepare, None)
+
+
+def _conduct(task: str, options: Options, prepare: Callable[[Any], Experiment], place: Path | None) -> None:
     check_outputs(options.json, options.plot)
     if options.tensorboard and place is None:
         raise InputError("--tensorboard needs a folder for its log. Name one with --out.")
@@ -106,6 +128,8 @@ def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -
     trainer = Trainer(experiment, options)
     model = trainer.model
     setup = _announce(experiment, model)
+    if processes.is_distributed(options):
+        say(processes.share_out(experiment.train.batch_size))
 
     runs = []
     with folder.writing(place, task, options) if place and not options.evaluate else contextlib.nullcontext():

@@ -14,7 +14,8 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 
-from gat.batching import GraphBatches, WholeGraph
+from gat.batching import GraphBatches, SampledBatches, WholeGraph
+from gat.batching.epochs import Batches
 from gat.errors import interruptible
 
 Data: TypeAlias = keras.utils.PyDataset
@@ -23,12 +24,17 @@ Epochs: TypeAlias = Generator[tuple[dict[str, Any], State], None, None]
 
 
 def fit(
-    model: keras.Model, train: Data, validation: Any, epochs: range, callbacks: list[keras.callbacks.Callback]
+    model: keras.Model,
+    train: Data,
+    validation: Any,
+    epochs: range,
+    callbacks: list[keras.callbacks.Callback],
+    distributed: bool = False,
 ) -> None:
     """`model.fit`, for callbacks that act between epochs and change nothing but `stop_training`."""
     whole = isinstance(train, WholeGraph) and isinstance(validation, WholeGraph)
     many = isinstance(train, GraphBatches) and train.level == "graph"
-    if keras.backend.backend() != "jax" or not (whole or many):
+    if keras.backend.backend() != "jax" or not (whole or many or distributed or isinstance(train, SampledBatches)):
         span = {"initial_epoch": epochs.start, "epochs": epochs.stop}
         model.fit(train, validation_data=validation, callbacks=callbacks, verbose=0, **span)
         return
@@ -39,7 +45,9 @@ def fit(
     model.stop_training = False
     listeners.on_train_begin()
     state = [[variable.value for variable in group] for group in groups]
-    run = _on_one_graph if whole else _on_batches
+    run: Callable[..., Epochs] = _on_one_graph if whole else _on_batches
+    if distributed:
+        from gat.training.parallel import epochs as run
     with interruptible(), contextlib.closing(run(model, train, validation, epochs, state)) as results:
         for epoch, (logs, state) in zip(epochs, results, strict=True):
             _assign(groups, state)
@@ -62,7 +70,7 @@ def _on_one_graph(model: keras.Model, train: Data, validation: Data, epochs: ran
                 trained = following.result()
 
 
-def _on_batches(model: keras.Model, train: GraphBatches, validation: Any, epochs: range, state: State) -> Epochs:
+def _on_batches(model: keras.Model, train: Batches, validation: Any, epochs: range, state: State) -> Epochs:
     import jax
 
     train_step, test_step = _accumulating_steps(model)

@@ -2,16 +2,31 @@
 
 import dataclasses
 import math
+import re
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
 from gat.errors import InputError
 
 # These may differ when a run is resumed or evaluated, and the first group is not stored with it.
-MOMENTARY = ("out", "json", "plot", "resume", "evaluate", "predict", "tensorboard", "backend", "implementation")
+MOMENTARY: tuple[str, ...] = (
+    "out",
+    "json",
+    "plot",
+    "resume",
+    "evaluate",
+    "predict",
+    "tensorboard",
+    "backend",
+    "implementation",
+)
+MOMENTARY += ("distribute", "coordinator", "processes", "process_id")
 ADJUSTABLE = (*MOMENTARY, "data", "source", "runs", "epochs", "patience", "precision", "checkpoint_seconds")
+# These may differ among the processes of a distributed run.
+PER_PROCESS = ("process_id", "coordinator", "distribute", "backend", "data", "edges", "nodes", "out", "json", "plot")
 
 COUNTS = (
+    "processes",
     "runs",
     "epochs",
     "patience",
@@ -94,6 +109,55 @@ class DatasetOptions(Options):
     """Who parses the published files: our own reader, or `dgl.data`."""
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Distribution:
+    distribute: bool = False
+    """Share each batch among all of this machine's devices. It needs JAX."""
+    coordinator: str | None = None
+    """HOST:PORT, where process 0 listens, to share each batch among the devices of several processes."""
+    processes: int = 1
+    """How many of those there are. Start each with the same flags, but for --process-id."""
+    process_id: int = 0
+    """Which one this is. Only process 0 writes files and prints results."""
+
+    @property
+    def distributed(self) -> bool:
+        return self.distribute or self.processes > 1
+
+    def check_distribution(self) -> None:
+        if (self.processes > 1) != (self.coordinator is not None):
+            raise InputError("Give --coordinator HOST:PORT and --processes, 2 or more, together.")
+        if self.process_id >= self.processes:
+            raise InputError(f"--process-id counts from 0, and must be less than --processes, {self.processes}.")
+        port = re.fullmatch(r"[^\s,/]+:([0-9]{1,5})", self.coordinator or "")
+        if self.coordinator is not None and not (port and 0 < int(port[1]) < 2**16):
+            raise InputError(f"--coordinator must be HOST:PORT, such as node1:7700; got {self.coordinator!r}.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Sampling(Distribution):
+    fanout: tuple[int, ...] | None = None
+    """Train on sampled neighbourhoods: for each layer, the most neighbours of a node. -1 takes all."""
+    batch_size: int | None = None
+    """Seed nodes in a sampled step; by default 512."""
+
+    @property
+    def seeds_per_step(self) -> int:
+        return self.batch_size or 512
+
+    def check_sampling(self, layers: int) -> None:
+        if self.fanout is None:
+            if self.batch_size or self.distributed:
+                raise InputError(
+                    "Without --fanout the graph is one batch, on one device. Add it, as in --fanout" + " 10" * layers
+                )
+        elif len(self.fanout) != layers or not all(each > 0 or each == -1 for each in self.fanout):
+            raise InputError(
+                f"--fanout needs a count above 0, or -1, for each of the {layers} --layers, as in --fanout"
+                + " 10" * layers
+            )
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
@@ -109,4 +173,10 @@ def check_ranges(flags: dict[str, Any]) -> None:
 
 def plain_values(flags: dict[str, Any]) -> dict[str, Any]:
     """For JSON."""
-    return {name: str(each.expanduser().resolve()) if isinstance(each, Path) else each for name, each in flags.items()}
+    return {name: _plain(each) for name, each in flags.items()}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Path):
+        return str(value.expanduser().resolve())
+    return list(value) if isinstance(value, tuple) else value

@@ -12,6 +12,8 @@ from gat.tasks.own_graph import applying, objective
 from gat.training.experiment import check_outputs
 from gat.training.folder import MANIFEST
 
+MAX_EDGES_AT_ONCE = 5_000_000
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(applying.Flags):
@@ -24,7 +26,8 @@ def run(parse: Callable[..., Any]) -> None:
     check_outputs(flags.out)
     check_not_an_input(flags.out, flags.edges, flags.nodes, *flags.folder.glob("*.keras"), flags.folder / MANIFEST)
     model, inputs, ids = applying.apply(flags, predictor)
-    prediction = objective.decode(model.predict_on_batch(inputs), predictor.targets)
+    predict = model.predict_by_layer if inputs[1].num_edges > MAX_EDGES_AT_ONCE else model.predict_on_batch
+    prediction = objective.decode(predict(inputs), predictor.targets)
     text = as_csv(objective.as_columns(ids, prediction, predictor.targets))
     if flags.out:
         write_text(flags.out, text)

@@ -30,7 +30,7 @@ from gat.tasks.own_graph.predictor import (
     looped,
     with_structure,
 )
-from gat.training import figures, folder, report
+from gat.training import figures, folder, processes, report
 from gat.training.experiment import check_outputs, describe_setup
 from gat.training.options import check_ranges, plain_values
 from gat.training.report import Run, Scores, say
@@ -89,18 +89,27 @@ class Trial(NamedTuple):
 def run(parse: Callable[..., Any]) -> None:
     flags = parse(Flags)
     check_ranges(vars(flags))
+    flags.check_sampling(flags.layers)
+    with processes.joined(flags, cure="Start them all again."):
+        if flags.distributed:
+            say(processes.share_out(flags.seeds_per_step))
+        if processes.is_first(flags):
+            _lead(flags)
+        else:
+            _trials(*_prepare(flags)[:-1])
+
+
+def _lead(flags: Flags) -> None:
     check_outputs(flags.json, flags.plot)
     place = flags.out or folder.next_free(TASK)
     check_not_an_input(flags.json, flags.edges, flags.nodes, *(place / name for name in FILES))
     _refuse_if_used(place)
-    joined, columns = _read(flags)
-    flags = dataclasses.replace(flags, **flags.defaults_for(columns.x))
+    flags, joined, columns, inputs, scaling = _prepare(flags)
     ids = joined.ids.to_pylist()
-    inputs, scaling = _inputs(flags, joined, columns, ids)
 
     with folder.locked(place):
         _refuse_if_used(place)
-        trials = [_trial(flags, joined, columns, inputs, seed) for seed in range(flags.seed, flags.seed + flags.runs)]
+        trials = _trials(flags, joined, columns, inputs)
         first = trials[0]
         if scaling and LOCAL_MODEL in first.models:
             scaling = dataclasses.replace(scaling, edge_sample=structure.sample_edges(joined.edges, ids))
@@ -116,6 +125,13 @@ def run(parse: Callable[..., Any]) -> None:
         )
         _save(place, flags, predictor, first, ids, columns)
     _report(flags, trials, columns, joined.summary() + columns.notes)
+
+
+def _prepare(flags: Flags) -> tuple[Flags, Joined, Columns, dict[str, Any], Structure | None]:
+    joined, columns = _read(flags)
+    labelled = int(np.isfinite(columns.labels).any(axis=1).sum())
+    flags = dataclasses.replace(flags, **flags.defaults_for(columns.x, labelled))
+    return flags, joined, columns, *_inputs(flags, joined, columns)
 
 
 def _read(flags: Flags) -> tuple[Joined, Columns]:
@@ -134,15 +150,20 @@ def _read(flags: Flags) -> tuple[Joined, Columns]:
     return joined, columns
 
 
-def _inputs(flags: Flags, joined: Joined, columns: Columns, ids: list[str]) -> tuple[dict[str, Any], Structure | None]:
+def _inputs(flags: Flags, joined: Joined, columns: Columns) -> tuple[dict[str, Any], Structure | None]:
     """The features of each model to try, by its file name."""
     if columns.x.shape[1] and not flags.structure:
         return {MODEL: columns.x}, None
     say("Structural features: degrees, triangles, and each node's place in this graph.")
+    ids = joined.ids.to_pylist()
     shapes = structure.shapes(joined.edges, len(ids), flags.directed).astype(np.float64)
     scaling = Structure(shapes.mean(axis=0).tolist(), np.maximum(shapes.std(axis=0), 0.01).tolist())
     places = {MODEL: None, LOCAL_MODEL: structure.places(joined.edges, ids)}
     return {name: with_structure(columns.x, shapes, scaling, each) for name, each in places.items()}, scaling
+
+
+def _trials(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any]) -> list[Trial]:
+    return [_trial(flags, joined, columns, inputs, seed) for seed in range(flags.seed, flags.seed + flags.runs)]
 
 
 def _trial(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any], seed: int) -> Trial:

@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any, Literal
 
-from gat.training.options import Options
+from gat.training.options import Distribution, Options
 
 Variant = Literal["plain", "geom", "pe", "pe-geom", "lspe", "lspe-geom", "egnn"]
 Target = Literal["alpha", "mu", "homo", "lumo", "gap", "r2", "zpve", "u0", "u", "h", "g", "cv", "a", "b", "c"]
@@ -44,7 +44,7 @@ class Budget:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Budget, Options):
+class Settings(Budget, Options, Distribution):
     recipe: Literal["default", "paper"] = "default"
     """The settings to start from. `paper` is ToGePi's: 1,000 epochs at width 128, meant for a GPU."""
     variant: Variant = "lspe-geom"

@@ -1,0 +1,125 @@
+"""One large graph as batches of seed nodes, each with a sample of its neighbourhood."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+
+from gat.batching.epochs import Batches
+from gat.batching.neighbours import ALL, Sample
+from gat.batching.padding import pad
+from gat.batching.pieces import LargeInputs, rows_of
+from gat.batching.whole import node_weights
+from gat.errors import InputError, check_count
+from gat.graph import to_host
+from gat.layers.inputs import check_rows
+
+TRIALS = 4  # batches that are drawn to learn the usual size
+
+
+class SampledBatches(Batches):
+    """Neighbour sampling (Hamilton et al., 2017), for a graph that is too large to train on whole.
+
+    A batch is a small graph: the seed nodes, then the nodes that were drawn upstream of them. Only the seeds
+    have a sample weight, so any `GraphModel` trains on it, and `predict` returns a row for each seed. A thread
+    draws the next batch while one trains. Batches share one padded shape; the rare one that outgrows it takes
+    a larger shape, and is never cut short.
+
+    With a fan-out of −1 for each layer, the seeds' outputs are exactly those on the whole graph. `GCN` divides
+    by its senders' degrees, so for that it needs one hop more.
+
+    Args:
+        inputs: `(x, graph)`, and any further arrays after those. x may be memory-mapped, or a SciPy matrix. The
+            graph is a `NeighbourLists`, or a `Graph` or edges from which those are made.
+        labels: A row per node.
+        sample_weight: (N,) weights, or a boolean mask. The nodes where it is not 0 are the seeds; by default, all.
+        fanout: The most edges to draw into each node, for each hop from the seeds; −1 takes all. A node's
+            self-loop is always kept, and does not count.
+        batch_size: Seeds in a batch.
+        shuffle: Draw another order and other neighbours for each epoch. Otherwise all epochs are alike.
+        edge_inputs: Which of the inputs have a row per edge: `[2]` for `(x, graph, relations)`.
+        seed: An epoch is a function of this and of the epoch's number.
+
+    >>> star = [[leaf, 0] for leaf in range(1, 100)]
+    >>> len(SampledBatches((np.ones((100, 4)), star), fanout=[10, 10], batch_size=64))
+    2
+    """
+
+    def __init__(
+        self,
+        inputs: Any,
+        labels: Any = None,
+        sample_weight: Any = None,
+        *,
+        fanout: Sequence[int],
+        batch_size: int = 512,
+        shuffle: bool = False,
+        edge_inputs: Sequence[int] = (),
+        seed: int = 0,
+    ) -> None:
+        check_count("seed", seed, least=0)
+        counts = list(fanout) if np.ndim(fanout) == 1 else []
+        if not counts or not all(isinstance(each, Integral) and (each > 0 or each == ALL) for each in counts):
+            raise InputError(f"`fanout` must list a count above 0, or -1, for each hop, as in [10, 10]; got {fanout}.")
+        self.fanout, self._inputs = tuple(map(int, counts)), LargeInputs(inputs, edge_inputs)
+        num_nodes = self._inputs.lists.num_nodes
+        self._labels = None if labels is None else to_host(labels)
+        if self._labels is not None:
+            check_rows("labels", self._labels, self._labels.ndim or 1, num_nodes, "node")
+        self._weights = node_weights(sample_weight, num_nodes)
+        self._seeds = np.flatnonzero(self._weights)
+        if not len(self._seeds):
+            raise InputError("There are no seed nodes: `sample_weight` must pick at least one.")
+        super().__init__(len(self._seeds), batch_size, shuffle, seed)
+        self._parts, self._usual = 1, self._usual_size()
+        self._ahead: dict[tuple[int, int, int], Future] = {}
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        index = range(len(self))[index]
+        ready = self._ahead.pop((self.seed, self._epoch, index), None)
+        self._ahead = {}
+        if index + 1 < len(self):
+            following = _worker().submit(self._batch, self._groups[index + 1], self._key(index + 1))
+            self._ahead[self.seed, self._epoch, index + 1] = following
+        return (ready.result() if ready else self._padded(index))[1]
+
+    def in_order(self) -> Iterator[tuple[Any, np.ndarray]]:
+        for index, group in enumerate(self._grouped(np.arange(self._count))):
+            yield self._batch(group, self._key(index))[1][0], np.array([len(group)])
+
+    def _padded(self, index: int, least: int = 0) -> tuple[int, tuple[Any, ...]]:
+        return self._batch(self._groups[index], self._key(index), least)
+
+    def _divided(self, parts: int) -> Self:
+        divided = super()._divided(parts)
+        divided._parts, divided._usual, divided._ahead = parts, divided._usual_size(), {}
+        return divided
+
+    def _key(self, index: int) -> int:
+        """The parts of a divided batch share a key, so each node draws what it would have drawn in the whole."""
+        entropy = self.seed, self._epoch * self.shuffle, index // self._parts
+        return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
+
+    def _draw(self, group: np.ndarray, key: int) -> Sample:
+        return self._inputs.lists._sample(self._seeds[group], self.fanout, key)
+
+    def _usual_size(self) -> np.ndarray:
+        random = np.random.default_rng(0)
+        groups = self._grouped(random.permutation(self._count) if self.shuffle else np.arange(self._count))
+        trials = [self._draw(groups[trial * len(groups) // TRIALS], trial) for trial in range(TRIALS)]
+        return np.max([self._inputs.size(sample) for sample in trials], axis=0)
+
+    def _batch(self, group: np.ndarray, key: int, least: int = 0) -> tuple[int, tuple[Any, ...]]:
+        sample, seeds = self._draw(group, key), self._seeds[group]
+        rung = max(least, self._inputs.rung(self._usual, sample))
+        shape = self._inputs.shape(self._usual, rung)
+        targets = () if self._labels is None else (self._labels, self._weights)
+        return rung, (self._inputs.cut(sample, shape), *(pad(rows_of(each, seeds), shape[0]) for each in targets))
+
+
+@functools.cache
+def _worker() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, thread_name_prefix="gat-sampler")

@@ -1,0 +1,79 @@
+"""Exact outputs on a large graph: each layer is finished, a piece at a time, before the next begins."""
+
+import copy
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from gat.batching.neighbours import ALL, NeighbourLists
+from gat.batching.pieces import LargeInputs
+from gat.errors import InputError
+from gat.graph import Tensor
+from gat.layers import GCN
+
+Stage = Callable[[tuple[Any, ...]], Tensor]
+
+
+def predict(
+    model: Any, inputs: LargeInputs, nodes: np.ndarray, max_edges: int, scratch: str | Path | None
+) -> np.ndarray:
+    stages: Sequence[Stage] = model.stages()
+    if any(isinstance(layer, GCN) and layer.normalize for layer in model._flatten_layers()):
+        raise InputError(
+            "A piece of the graph hides its senders' degrees from `GCN`. Give it `normalize=False` and the "
+            "normalised `edge_weights`, or predict on `SampledBatches` with one more hop than it has layers."
+        )
+    wanted = [np.unique(nodes)]  # the nodes that each stage must give rows for
+    for _ in stages[1:]:
+        wanted.insert(0, _upstream(inputs.lists, wanted[0], max_edges))
+
+    inputs = copy.copy(inputs)
+    for stage, receivers in zip(stages, wanted, strict=True):
+        runner, usual, outputs = _Runner(model, stage), None, None
+        for piece in _pieces(inputs.lists, receivers, max_edges):
+            sample = inputs.lists._sample(piece, [ALL])
+            usual = inputs.size(sample) if usual is None else usual
+            rows = runner.predict_on_batch(inputs.cut(sample, inputs.shape(usual, inputs.rung(usual, sample))))
+            if outputs is None:
+                outputs = _blank((inputs.lists.num_nodes, *rows.shape[1:]), rows.dtype, scratch)
+            outputs[piece] = rows[: len(piece)]
+        inputs.x = outputs
+    every = len(nodes) == inputs.lists.num_nodes and np.array_equal(nodes, wanted[-1])
+    return inputs.x if every else inputs.x[nodes]
+
+
+class _Runner(keras.Model):
+    """Lends a stage Keras's compiled `predict_on_batch`. It holds the model so that the weights are its own."""
+
+    def __init__(self, model: keras.Model, stage: Stage) -> None:
+        super().__init__(autocast=False, dtype=model.dtype_policy)
+        self.model, self.stage, self.built = model, lambda inputs: stage(inputs), True
+
+    def call(self, inputs: Any) -> Tensor:
+        return keras.ops.cast(self.stage(inputs), self.variable_dtype)
+
+
+def _pieces(lists: NeighbourLists, receivers: np.ndarray, max_edges: int) -> list[np.ndarray]:
+    """Runs of receivers with about `max_edges` edges. A node's edges are never split."""
+    costs = np.maximum(lists._degrees(receivers), 1)
+    return np.split(receivers, np.flatnonzero(np.diff((np.cumsum(costs) - costs) // max_edges)) + 1)
+
+
+def _upstream(lists: NeighbourLists, receivers: np.ndarray, max_edges: int) -> np.ndarray:
+    if len(receivers) == lists.num_nodes:
+        return receivers
+    reached = np.zeros(lists.num_nodes, bool)
+    for piece in _pieces(lists, receivers, max_edges):
+        reached[lists._sample(piece, [ALL]).nodes] = True
+    return np.flatnonzero(reached)
+
+
+def _blank(shape: tuple[int, ...], dtype: Any, scratch: str | Path | None) -> np.ndarray:
+    if scratch is None:
+        return np.zeros(shape, dtype)
+    with tempfile.TemporaryFile(dir=scratch) as file:  # the space is freed when the array is
+        return np.asarray(np.memmap(file, dtype, "w+", shape=shape))

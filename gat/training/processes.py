@@ -1,0 +1,116 @@
+"""The processes of a distributed run: joining them, keeping them in step, and ending when one is lost.
+
+Every process runs the whole command and holds the whole model. Only the first writes and prints.
+"""
+
+import contextlib
+import io
+import json
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import keras
+import numpy as np
+
+from gat.errors import InputError
+from gat.training.options import PER_PROCESS, Distribution, flag, plain_values
+
+LOST = "Another process of this run has stopped or cannot be reached; its own output may say why."
+SIGNS_OF_LOSS = ("gloo", "nccl", "coordination", "socket")
+
+
+def is_distributed(flags: Any) -> bool:
+    return isinstance(flags, Distribution) and flags.distributed
+
+
+def is_first(flags: Any) -> bool:
+    return not is_distributed(flags) or flags.process_id == 0
+
+
+@contextlib.contextmanager
+def joined(flags: Any, cure: str) -> Iterator[None]:
+    """Enter it before anything has used the backend. `cure` is what to do once a process is lost."""
+    if isinstance(flags, Distribution):
+        flags.check_distribution()
+    if is_distributed(flags) and keras.backend.backend() != "jax":
+        raise InputError("Training on several devices needs JAX. Pass --backend jax.")
+    if not is_distributed(flags) or flags.processes == 1:
+        yield
+        return
+
+    print(f"Process {flags.process_id} of {flags.processes} is waiting for the others at {flags.coordinator}.")
+    sys.stdout.flush()
+    # JAX leaves through a barrier, where a process that has failed would wait for minutes. So those leave at once.
+    try:
+        _initialize(flags)
+        _check_agreement(flags)
+        with contextlib.redirect_stdout(sys.stdout if is_first(flags) else io.StringIO()):
+            yield
+        largest(0)  # the others wait while the first one writes
+    except KeyboardInterrupt:
+        _leave(f"\nInterrupted. {cure}", 130)
+    except (InputError, OSError) as error:
+        _leave(f"error: {error}", 1)
+    except Exception as error:  # noqa: BLE001, since it ends the process
+        lost = any(sign in str(error).lower() for sign in SIGNS_OF_LOSS)
+        _leave(f"error: {LOST} {cure}" if lost else traceback.format_exc(), 1)
+
+
+def share_out(batch_size: int) -> str:
+    """Checks that a batch divides among the devices, and says how it will."""
+    devices = len(keras.distribution.list_devices())
+    if batch_size % devices:
+        raise InputError(
+            f"A batch of {batch_size} cannot be shared equally among {devices} devices. "
+            f"Pass --batch-size {-(-batch_size // devices) * devices}."
+        )
+    return f"Each batch of {batch_size} is shared among {devices} device{'s' * (devices > 1)}."
+
+
+def largest(number: int) -> int:
+    """Over all processes, each of which must call this."""
+    import jax
+    from jax.experimental import multihost_utils
+
+    return number if jax.process_count() == 1 else int(multihost_utils.process_allgather(np.int32(number)).max())
+
+
+def from_first(record: Any, arrays: list[np.ndarray]) -> tuple[Any, list[np.ndarray]]:
+    """The first process's JSON and arrays, in all of them. So they need share no disk."""
+    import jax
+    from jax.experimental import multihost_utils
+
+    if jax.process_count() == 1:
+        return record, arrays
+    np.savez(stream := io.BytesIO(), json.dumps(record).encode(), *arrays)
+    data = np.frombuffer(stream.getvalue(), np.uint8)
+    size = largest(len(data) if jax.process_index() == 0 else 0)
+    data = multihost_utils.broadcast_one_to_all(np.resize(data, size)).astype(np.uint8)
+    with np.load(io.BytesIO(data.tobytes()), allow_pickle=False) as saved:
+        text, *arrays = saved.values()
+    return json.loads(text.item()), arrays
+
+
+def _initialize(flags: Distribution) -> None:
+    import jax
+
+    jax.config.update("jax_enable_preemption_service", False)  # it would catch SIGTERM, and go on training
+    keras.distribution.initialize(flags.coordinator, flags.processes, flags.process_id)
+
+
+def _check_agreement(flags: Any) -> None:
+    own = {name: value for name, value in plain_values(vars(flags)).items() if name not in PER_PROCESS}
+    for name, value in from_first(own, [])[0].items():
+        if own.get(name) != value:
+            raise InputError(
+                f"Process 0 has {flag(name)} {value}, and this one has {own.get(name)}. Give all the same flags."
+            )
+
+
+def _leave(message: str, status: int) -> NoReturn:
+    sys.stdout.flush()
+    print(message.rstrip(), file=sys.stderr, flush=True)
+    os._exit(status)

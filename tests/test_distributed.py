@@ -1,0 +1,133 @@
+"""Several devices and several processes, on the CPU and on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+from tests.archives import write_ppi, write_qm9
+from tests.helpers import BACKEND, assert_close, python
+
+pytestmark = pytest.mark.skipif(BACKEND != "jax", reason="distributed training needs JAX")
+
+SAVED = Path(__file__).parent / "saved" / "train"
+# Seven graphs in fours: in the last step one device has a graph fewer. Of the two to validate on, one device has none.
+PPI = "ppi --data ppi.zip --layers 1 --heads 2 --units 4 --batch-size 4 --optimizer adam --schedule constant"
+QM9 = "qm9 --data qm9.csv --units 4 --layers 1 --epochs 2 --walk-steps 3 --batch-size 8"
+SAMPLED = f"train --edges {SAVED}/edges.csv --nodes {SAVED}/nodes.csv --label team --fanout 2 2 --batch-size 10"
+SAMPLED += " --heads 1 --units 4 --dropout 0 --epochs 2"
+ON_THE_CPU = {"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""}
+
+
+@pytest.fixture(autouse=True)
+def _data(tmp_path):
+    write_ppi(tmp_path / "ppi.zip", training_graphs=7)
+    write_qm9(tmp_path / "qm9.csv")
+
+
+@pytest.fixture
+def pair(tmp_path):
+    """Starts two processes. The second has another --out, as on a machine with another disk."""
+    started = []
+
+    def start(command, out, *own_flags):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
+        environment = os.environ | ON_THE_CPU | {"JAX_COORDINATOR_BIND_ADDRESS": address}
+        for number, own in enumerate([["--out", out], ["--out", "elsewhere", *own_flags]]):
+            flags = ["--coordinator", address, "--processes", "2", "--process-id", str(number), *own]
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            arguments = [sys.executable, "-m", "gat", *command.split(), *flags]
+            started.append(subprocess.Popen(arguments, cwd=tmp_path, env=environment, **pipes))
+        return started[-2:]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+def assert_same_run(actual, expected):
+    """Adam divides by a gradient's size, so it magnifies the rounding of one that should be 0."""
+    for path in expected.rglob("*.keras"):
+        weights = (keras.saving.load_model(each).get_weights() for each in (actual / path.relative_to(expected), path))
+        for pair in zip(*weights, strict=True):
+            assert_close(*pair, 1e-4, str(path))
+    for path in expected.rglob("log.csv"):
+        logs = (np.loadtxt(each, delimiter=",", skiprows=1) for each in (actual / path.relative_to(expected), path))
+        assert_close(*(log[:, :-1] for log in logs), 1e-5)  # all but the seconds
+    assert list(expected.rglob("*.keras"))
+
+
+def test_two_virtual_devices_train_as_one_does(gat, tmp_path):
+    commands = {"ppi": f"{PPI} --epochs 2", "qm9": QM9, "sampled": SAMPLED}
+    runs = [f"{command} --distribute --out two/{name}".split() for name, command in commands.items()]
+    runs.append(f"{PPI} --distribute --batch-size 3".split())
+    code = f"import gat.cli\nfor arguments in {runs}: gat.cli.main(arguments)"
+    done = python("-c", code, cwd=tmp_path, JAX_NUM_CPU_DEVICES=2, **ON_THE_CPU)
+    assert done.stdout.count("shared among 2 devices") == 3, done.stderr
+    assert done.stderr.endswith("equally among 2 devices. Pass --batch-size 4.\n")
+    for name, command in commands.items():
+        gat(*command.split(), "--out", f"one/{name}")
+    assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_two_processes_train_as_one_does_though_one_is_killed(gat, pair, tmp_path, victim):
+    command = f"{PPI} --checkpoint-seconds 0 --patience 100000 --learning-rate 0.001"
+    processes, log = pair(f"{command} --epochs 100000", "two"), tmp_path / "two" / "seed-0" / "log.csv"
+    deadline = time.monotonic() + 300
+    while not log.exists():
+        assert time.monotonic() < deadline
+        assert [each.poll() for each in processes] == [None, None], [each.communicate() for each in processes]
+        time.sleep(0.01)
+    processes[victim].kill()
+    _, errors = processes[1 - victim].communicate(timeout=60)
+    assert processes[1 - victim].returncode == 1, errors
+    assert errors.endswith("its own output may say why. Start them all again with --resume.\n")
+    assert "Traceback" not in errors
+    if victim == 0:
+        return
+
+    epochs = len(log.read_text().splitlines()) + 3
+    processes = pair(f"{command} --epochs {epochs} --resume", "two")
+    (first, errors), (second, _) = (each.communicate(timeout=300) for each in processes)
+    assert [each.returncode for each in processes] == [0, 0], errors
+    assert "Resuming" in first
+    assert "micro-F1" not in second
+    assert not (tmp_path / "elsewhere").exists()
+    gat(*command.split(), "--epochs", epochs, "--out", "one")
+    assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
+def test_processes_with_other_flags_do_not_train(pair, tmp_path):
+    processes = pair(PPI, "two", "--learning-rate", "0.5")
+    first, second = (each.communicate(timeout=300)[1] for each in processes)
+    assert "Process 0 has --learning-rate 0.01, and this one has 0.5" in second
+    assert "Another process of this run has stopped" in first
+    assert not list(tmp_path.rglob("*.keras"))
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        (f"{PPI} --processes 2", "together"),
+        (f"{PPI} --processes 2 --coordinator localhost", "HOST:PORT"),
+        (f"{PPI} --process-id 1", "counts from 0"),
+        (f"{PPI} --distribute --evaluate", "one device"),
+        ("pubmed --distribute", "as in --fanout 10 10"),
+        ("pubmed --batch-size 8", "as in --fanout 10 10"),
+        ("pubmed --fanout 5", "each of the 2 --layers"),
+        ("pubmed --fanout 5 0", "above 0"),
+    ],
+)
+def test_bad_flags(gat, command, words):
+    with pytest.raises(SystemExit, match=words):
+        gat(*command.split())
