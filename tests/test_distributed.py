@@ -79,12 +79,9 @@ def test_two_virtual_devices_train_as_one_does(gat, tmp_path):
     assert_same_run(tmp_path / "two", tmp_path / "one")
 
 
-@pytest.mark.parametrize("victim", [0, 1])
-def test_two_processes_train_as_one_does_though_one_is_killed(gat, pair, tmp_path, victim):
-    command = f"{PPI} --checkpoint-seconds 0 --patience 100000 --learning-rate 0.001"
-    processes, log = pair(f"{command} --epochs 100000", "two"), tmp_path / "two" / "seed-0" / "log.csv"
+def kill(processes, victim, once_there_is):
     deadline = time.monotonic() + 300
-    while not log.exists():
+    while not once_there_is.exists():
         assert time.monotonic() < deadline
         assert [each.poll() for each in processes] == [None, None], [each.communicate() for each in processes]
         time.sleep(0.01)
@@ -93,8 +90,16 @@ def test_two_processes_train_as_one_does_though_one_is_killed(gat, pair, tmp_pat
     assert processes[1 - victim].returncode == 1, errors
     assert errors.endswith("its own output may say why. Start them all again with --resume.\n")
     assert "Traceback" not in errors
-    if victim == 0:
-        return
+
+
+def test_the_loss_of_process_0_is_reported_between_steps_too(pair, tmp_path):
+    kill(pair(PPI, "two"), 0, once_there_is=tmp_path / "two" / "run.json")
+
+
+def test_two_processes_train_as_one_does_though_one_is_killed(gat, pair, tmp_path):
+    command = f"{PPI} --checkpoint-seconds 0 --patience 100000 --learning-rate 0.001"
+    log = tmp_path / "two" / "seed-0" / "log.csv"
+    kill(pair(f"{command} --epochs 100000", "two"), 1, once_there_is=log)
 
     epochs = len(log.read_text().splitlines()) + 3
     processes = pair(f"{command} --epochs {epochs} --resume", "two")

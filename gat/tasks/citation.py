@@ -35,8 +35,8 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def batch(mask: np.ndarray, shuffle: bool = False) -> WholeGraph | SampledBatches:
         if isinstance(settings, citation_paper.Settings) and fanout:
-            sampling = {"fanout": fanout, "batch_size": settings.seeds_per_step, "shuffle": shuffle}
-            return SampledBatches((features, graph), data.labels, mask, **sampling)
+            size = settings.seeds_per_step
+            return SampledBatches((features, graph), data.labels, mask, fanout=fanout, batch_size=size, shuffle=shuffle)
         if settings.reach is None:
             return WholeGraph((features, graph), data.labels, mask)
         nodes, edges = receptive_field(graph.edges, mask, settings.reach)

@@ -7,7 +7,9 @@ import contextlib
 import io
 import json
 import os
+import socket
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -17,9 +19,12 @@ import numpy as np
 
 from gat.errors import InputError
 from gat.training.options import PER_PROCESS, Distribution, flag, plain_values
+from gat.training.report import say
 
 LOST = "Another process of this run has stopped or cannot be reached; its own output may say why."
 SIGNS_OF_LOSS = ("gloo", "nccl", "coordination", "socket")
+
+_leaving = threading.Lock()
 
 
 def is_distributed(flags: Any) -> bool:
@@ -41,15 +46,18 @@ def joined(flags: Any, cure: str) -> Iterator[None]:
         yield
         return
 
-    print(f"Process {flags.process_id} of {flags.processes} is waiting for the others at {flags.coordinator}.")
-    sys.stdout.flush()
+    say(f"Process {flags.process_id} of {flags.processes} is waiting for the others at {flags.coordinator}.")
+    finished = threading.Event()
     # JAX leaves through a barrier, where a process that has failed would wait for minutes. So those leave at once.
     try:
         _initialize(flags)
+        if not is_first(flags):
+            threading.Thread(target=_watch, args=(flags.coordinator, finished, cure), daemon=True).start()
         _check_agreement(flags)
         with contextlib.redirect_stdout(sys.stdout if is_first(flags) else io.StringIO()):
             yield
         largest(0)  # the others wait while the first one writes
+        finished.set()
     except KeyboardInterrupt:
         _leave(f"\nInterrupted. {cure}", 130)
     except (InputError, OSError) as error:
@@ -101,6 +109,21 @@ def _initialize(flags: Distribution) -> None:
     keras.distribution.initialize(flags.coordinator, flags.processes, flags.process_id)
 
 
+def _watch(coordinator: str, finished: threading.Event, cure: str) -> None:
+    """Notices the end of process 0 before JAX does, which would abort with a stack trace in mid-step."""
+    host, port = coordinator.rsplit(":", 1)
+    while not finished.is_set():
+        try:
+            line = socket.create_connection((host.strip("[]"), int(port)))
+        except OSError as error:
+            if isinstance(error, ConnectionError) and not finished.is_set():
+                _leave(f"error: {LOST} {cure}", 1)
+            return
+        with line, contextlib.suppress(OSError):
+            while line.recv(1024):  # until it closes, as it also does when it has been idle
+                pass
+
+
 def _check_agreement(flags: Any) -> None:
     own = {name: value for name, value in plain_values(vars(flags)).items() if name not in PER_PROCESS}
     for name, value in from_first(own, [])[0].items():
@@ -111,6 +134,7 @@ def _check_agreement(flags: Any) -> None:
 
 
 def _leave(message: str, status: int) -> NoReturn:
+    _leaving.acquire()  # for good: two threads may notice the same loss
     sys.stdout.flush()
     print(message.rstrip(), file=sys.stderr, flush=True)
     os._exit(status)
