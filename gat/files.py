@@ -1,9 +1,11 @@
 """Writing files so that an interruption leaves the old contents whole."""
 
 import contextlib
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from gat.errors import InputError
 
@@ -27,6 +29,15 @@ def check_not_an_input(output: Path | None, *inputs: Path | None) -> None:
         raise InputError(
             f"{output} is an input or a part of the model, which would be lost. Name another file to write."
         )
+
+
+def check_format(path: Path, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{path} was written by a newer release, in format {version}. Upgrade to open it.")
+
+
+def write_json(path: Path, record: Any) -> None:
+    write_text(path, json.dumps(record, indent=2) + "\n")
 
 
 def write_text(path: Path, text: str) -> None:

@@ -2,11 +2,14 @@
 
 import json
 import re
+import runpy
 from pathlib import Path
 
 import pytest
 
 import gat
+from gat import cli
+from gat.training import hardware
 from tests.helpers import BACKEND, python
 
 ROOT = Path(__file__).parents[1]
@@ -38,6 +41,33 @@ EXAMPLES = {
 def test_the_public_names():
     assert set(gat.__all__) == {"Graph", "GraphData", "SparseFeatures", *PUBLIC}
     assert {name: " ".join(sorted(getattr(gat, name).__all__)) for name in PUBLIC} == PUBLIC
+
+
+def test_the_reference_lists_every_public_signature():
+    """What leaves that page, or changes its place or default there, breaks users' programs."""
+    reference = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
+    assert reference["page"]() == reference["PAGE"].read_text(encoding="utf-8"), "Run python docs/make_api.py"
+
+
+def test_the_commands_and_their_flags(capsys, monkeypatch):
+    """A flag may join that file, and none may leave it."""
+    monkeypatch.setattr(hardware, "prepare", lambda: None)
+    promised = dict(line.split(": ") for line in (ROOT / "tests" / "saved" / "flags.txt").read_text().splitlines())
+    assert {command.split()[0] for command in promised} == set(cli.COMMANDS)
+    for command, flags in promised.items():
+        with pytest.raises(SystemExit):
+            cli.main([*command.split(), "--help"])
+        assert sorted(re.findall(r"^\S --([a-z-]+)", capsys.readouterr().out, re.MULTILINE)) == flags.split(), command
+
+
+def test_the_links_in_the_docs_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page.name
 
 
 def test_src_offers_the_same_classes():

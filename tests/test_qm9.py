@@ -101,7 +101,7 @@ def test_the_splits_and_the_cache(table, monkeypatch):
     monkeypatch.setattr(qm9, "CHUNK", 7)
 
     def rows(*arguments, **options):
-        parts = load_qm9(*arguments, source=table, **options)
+        parts = load_qm9(*arguments, path=table, **options)
         for part in parts.values():
             for data, label in zip(part.graphs, part.labels[:, 0], strict=True):
                 size = int(label) % 5 + 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gat.errors import InputError, check_count
-from gat.files import atomic, write_text
+from gat.files import atomic, check_format, write_json
 from gat.graph import MAX_SIZE, check_edge_range, host_edges
 from gat.kernels.cpu import indexing, sampling
 
@@ -77,7 +77,7 @@ class NeighbourLists:
             return cls(starts, pairs)
         with atomic(place / STARTS) as scratch:
             np.save(scratch, starts)
-        write_text(place / MANIFEST, json.dumps({"format": FORMAT}))  # last: it marks whole lists
+        write_json(place / MANIFEST, {"format": FORMAT})  # last: it marks whole lists
         return cls(starts, np.asarray(np.load(place / PAIRS, mmap_mode="r")))
 
     @classmethod
@@ -92,8 +92,7 @@ class NeighbourLists:
                     return cls(starts, pairs)
         except (OSError, EOFError, KeyError, TypeError, ValueError):
             version = FORMAT
-        if version > FORMAT:
-            raise InputError(f"{place} was written by a newer release, in format {version}. Upgrade to open it.")
+        check_format(place, version, FORMAT)
         raise InputError(f"{place} holds no whole lists. Write them to a new folder with `NeighbourLists.from_edges`.")
 
     @property

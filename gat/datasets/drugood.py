@@ -20,14 +20,14 @@ class UnparsedSmilesWarning(UserWarning):
     """Some molecules were left out."""
 
 
-def load_drugood(source: str | Path) -> dict[str, GraphCollection]:
+def load_drugood(name: str | Path) -> dict[str, GraphCollection]:
     """Reads "train", and the out-of-distribution "validation" and "test" molecules. It needs the `molecules` extra.
 
-    `source` is a file, or a name such as "ec50-assay" for `drugood/lbap_core_ec50_assay.json` in `GAT_DATA` or the data
+    It takes a file, or a name such as "ec50-assay" for `drugood/lbap_core_ec50_assay.json` in `GAT_DATA` or the data
     folder. Labels are `cls_label`, and each graph's `graph_data` has its "smiles" and "domain". A warning
     names the SMILES that RDKit cannot parse, which are left out.
     """
-    path = locate(source)
+    path = locate(name)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB. Curate a smaller set.")
     try:
@@ -36,7 +36,7 @@ def load_drugood(source: str | Path) -> dict[str, GraphCollection]:
         raise InputError(f"{path} is not JSON: {error}. Correct it, or run DrugOOD's curator again.") from None
 
     splits, parts, unparsed = isinstance(content, dict) and content.get("split"), {}, []
-    for name, key in PARTS.items():
+    for part, key in PARTS.items():
         if not (isinstance(splits, dict) and isinstance(splits.get(key), list)):
             raise InputError(f'{path} has no list "{key}" under "split". Use a file from DrugOOD\'s curator.')
         graphs, labels = [], []
@@ -50,7 +50,7 @@ def load_drugood(source: str | Path) -> dict[str, GraphCollection]:
             labels.append(label)
         if not graphs:
             raise InputError(f"{path} has no SMILES in {key} that RDKit can parse. Each part needs some molecules.")
-        parts[name] = GraphCollection(graphs, np.array(labels, np.int32), [0, 1])
+        parts[part] = GraphCollection(graphs, np.array(labels, np.int32), [0, 1])
 
     if unparsed:
         named = "; ".join(unparsed[:MAX_NAMED]) + "; …" * (len(unparsed) > MAX_NAMED)
@@ -58,8 +58,8 @@ def load_drugood(source: str | Path) -> dict[str, GraphCollection]:
     return parts
 
 
-def locate(source: str | Path, folder: Path | None = None) -> Path:
-    if (path := Path(source).expanduser()).is_file():
+def locate(name: str | Path, folder: Path | None = None) -> Path:
+    if (path := Path(name).expanduser()).is_file():
         return path
     if path.suffix or len(path.parts) != 1:
         raise InputError(f"There is no file {path}. Name one of DrugOOD's JSON files.")

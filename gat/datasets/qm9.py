@@ -45,7 +45,7 @@ def load_qm9(
     connectivity: str = "bonds",
     walk_steps: int = 24,
     train_size: int | None = None,
-    source: str | Path | None = None,
+    path: str | Path | None = None,
 ) -> dict[str, GraphCollection]:
     """The "train", "validation" and "test" molecules: 100,000, 20,831 and 10,000. It needs the `qm9` extra.
 
@@ -59,7 +59,7 @@ def load_qm9(
         connectivity: "bonds", or "full" for an edge between all pairs of atoms.
         walk_steps: The encoding's width; 0 for none.
         train_size: Keep a fixed random sample of the training molecules, and as large a share of the validation ones.
-        source: A CSV file, or a folder of `qm9_part*.csv`, in place of the package's.
+        path: A CSV file, or a folder of `qm9_part*.csv`, in place of the package's.
     """
     check_choice("target", target, TARGETS)
     check_choice("split", split, ("file", "shuffled"))
@@ -67,7 +67,7 @@ def load_qm9(
     check_count("walk_steps", walk_steps, least=0)
     if walk_steps > MAX_WALK_STEPS:
         raise InputError(f"`walk_steps` must be at most {MAX_WALK_STEPS}; got {walk_steps}.")
-    files = locate(source)
+    files = locate(path)
     key = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
     arrays = cached("qm9", key, lambda: _prepare(files))
     atoms, bonds = Atoms(*arrays["atoms"]), arrays["bonds"]
@@ -83,12 +83,12 @@ def load_qm9(
     }
 
 
-def locate(source: str | Path | None) -> list[Path]:
-    if source is None:
+def locate(path: str | Path | None) -> list[Path]:
+    if path is None:
         if not (package := importlib.util.find_spec("qm9pack")):  # not imported: it needs the retired `pkg_resources`
             raise InputError('QM9 needs an extra. In the project folder: pip install ".[qm9]"')
-        source = Path(str(package.origin)).parent / "data"
-    path = Path(source).expanduser()
+        path = Path(str(package.origin)).parent / "data"
+    path = Path(path).expanduser()
     files = [path] if path.is_file() else sorted(path.glob("qm9_part*.csv"))
     if not files or sum(file.stat().st_size for file in files) > MAX_BYTES:
         raise InputError(

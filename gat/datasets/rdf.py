@@ -23,7 +23,7 @@ SPLITS = {"train": "trainingSet", "test": "testSet"}
 
 
 def load_rdf(
-    source: str | Path,
+    name: str | Path,
     train: str | Path | None = None,
     test: str | Path | None = None,
     *,
@@ -36,7 +36,7 @@ def load_rdf(
     the p-th predicate gives an edge of relation 2p, and a reversed one of relation 2p + 1.
 
     Args:
-        source: "aifb", "mutag", "bgs" or "am", which are found or downloaded; a folder with one `.nt` or
+        name: "aifb", "mutag", "bgs" or "am", which are found or downloaded; a folder with one `.nt` or
             `.nt.gz` file, `trainingSet.tsv` and `testSet.tsv`; or the file of triples.
         train, test: The tables, where they have other names. A file of triples needs none.
         entity_column: Their column of IRIs. By default the first that names a node of the graph.
@@ -46,7 +46,7 @@ def load_rdf(
         `labels` are class numbers with −1 for none, `masks` are "train" and "test", and
         `graph_data["classes"]` names the classes. There are no features.
     """
-    path = locate(source)
+    path = locate(name)
     tables = {name: Path(given).expanduser() for name, given in zip(SPLITS, (train, test), strict=True) if given}
     if path.is_dir():
         tables = {name: tables.get(name) or _only(path, stem, "") for name, stem in SPLITS.items()}

@@ -24,7 +24,7 @@ def least_distance(topology: str) -> int:
     return 3 if topology == "clique-path" else 2
 
 
-def graph_transfer(topology: str, distance: int, classes: int = 5) -> TransferSet:
+def graph_transfer(topology: str, distance: int, num_classes: int = 5) -> TransferSet:
     """The "ring", "crossed-ring" or "clique-path" whose source and target are `distance` hops apart.
 
     >>> graph_transfer("ring", 3).features.shape
@@ -32,7 +32,7 @@ def graph_transfer(topology: str, distance: int, classes: int = 5) -> TransferSe
     """
     check_choice("topology", topology, TOPOLOGIES)
     check_count("distance", distance, least_distance(topology))
-    check_count("classes", classes, 2)
+    check_count("num_classes", num_classes, 2)
     r = int(distance)
     if topology == "clique-path":
         size, target = 2 * r - 2, 2 * r - 3
@@ -43,6 +43,6 @@ def graph_transfer(topology: str, distance: int, classes: int = 5) -> TransferSe
     if topology == "crossed-ring":
         pairs += [(i, size - 1 - i) for i in range(1, r - 1)] + [(i, size + 1 - i) for i in range(2, r)]
 
-    features = np.ones((classes, size, classes), np.float32)
-    features[:, 0], features[:, target] = 0, np.eye(classes)
+    features = np.ones((num_classes, size, num_classes), np.float32)
+    features[:, 0], features[:, target] = 0, np.eye(num_classes)
     return TransferSet(features, undirected(np.array(pairs), size), 0, target)

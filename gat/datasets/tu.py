@@ -24,14 +24,14 @@ MAX_BYTES, MAX_ONE_HOT = 2**31, 2**30  # of a file; cells of one-hot features
 Reader = Callable[[str, type, int | None], np.ndarray | None]
 
 
-def load_tu(source: str | Path, folder: str | Path | None = None) -> GraphCollection:
+def load_tu(name: str | Path, folder: str | Path | None = None) -> GraphCollection:
     """Reads a set by its name, such as "NCI1", or from a zip file or a folder.
 
     A name is looked for in `folder`, or else in `GAT_DATA` and the data folder, and downloaded if need be.
     Edges go both ways, without repeats or loops. `features` and `edge_features` are the one-hot labels of nodes
     and edges, if the set has any; its real-valued attributes are `node_data` and `edge_data`'s "attributes".
     """
-    path = locate(source, folder)
+    path = locate(name, folder)
     try:
         with _opened(path) as read:
             return _assemble(read)
@@ -39,19 +39,19 @@ def load_tu(source: str | Path, folder: str | Path | None = None) -> GraphCollec
         raise InputError(f"{path} is damaged or is not a TU dataset: {error}. Replace it or correct it.") from None
 
 
-def locate(source: str | Path, folder: str | Path | None) -> Path:
-    if isinstance(source, Path) or not re.fullmatch(r"[\w-]+", source) or (folder is None and Path(source).exists()):
-        if not (path := Path(source).expanduser()).exists():
+def locate(name: str | Path, folder: str | Path | None) -> Path:
+    if isinstance(name, Path) or not re.fullmatch(r"[\w-]+", name) or (folder is None and Path(name).exists()):
+        if not (path := Path(name).expanduser()).exists():
             raise InputError(f"There is no {path}. Name a TU dataset, its zip file or its folder.")
         return path
     if folder is not None:
-        places = (Path(folder).expanduser() / each for each in (f"{source}.zip", f"tu/{source}.zip", source))
+        places = (Path(folder).expanduser() / each for each in (f"{name}.zip", f"tu/{name}.zip", name))
         if (found := next(filter(Path.exists, places), None)) is None:
-            raise InputError(f"{source}.zip is not in {folder}. Save it there from {URL.format(source)}")
+            raise InputError(f"{name}.zip is not in {folder}. Save it there from {URL.format(name)}")
         return found
-    relative = f"tu/{source}.zip"
+    relative = f"tu/{name}.zip"
     advice = f"Check the name, letter case included, or save it as {locations.data_folder() / relative}."
-    return locations.find(relative) or locations.download(URL.format(source), relative, None, advice)
+    return locations.find(relative) or locations.download(URL.format(name), relative, None, advice)
 
 
 @contextlib.contextmanager

@@ -21,7 +21,7 @@ class FixedGraph(keras.layers.Layer):
     Args:
         layer: A layer that maps `(x, edges)` to a row per node.
         graph: From `Graph.from_edges`.
-        edge_inputs: Arrays with a row per edge, under the names that the layer takes, such as "edge_weights".
+        edge_arguments: Arrays with a row per edge, under the names that the layer takes, such as "edge_weights".
 
     >>> from gat.layers import MultiHeadGraphAttention
     >>> layer = FixedGraph(MultiHeadGraphAttention(4, 2), Graph.from_edges([[0, 1]], 3, self_loops=True))
@@ -30,14 +30,14 @@ class FixedGraph(keras.layers.Layer):
     """
 
     def __init__(
-        self, layer: keras.Layer, graph: Graph, edge_inputs: dict[str, Any] | None = None, **kwargs: Any
+        self, layer: keras.Layer, graph: Graph, edge_arguments: dict[str, Any] | None = None, **kwargs: Any
     ) -> None:
         super().__init__(**kwargs | {"autocast": False})
         if not isinstance(graph, Graph) or graph.num_nodes != graph.num_receivers:
             raise InputError("`graph` must come from `Graph.from_edges(edges, num_nodes)`, and not be bipartite.")
         self.layer, self.num_nodes, self.edges = layer, graph.num_nodes, to_host(graph.edges)
-        self.edge_inputs = {name: to_host(array) for name, array in (edge_inputs or {}).items()}
-        for name, array in self.edge_inputs.items():
+        self.edge_arguments = {name: to_host(array) for name, array in (edge_arguments or {}).items()}
+        for name, array in self.edge_arguments.items():
             checks.check_rows(name, array, array.ndim, graph.num_edges, "edge")
 
     def build(self, input_shape: Any) -> None:
@@ -51,7 +51,7 @@ class FixedGraph(keras.layers.Layer):
         edges = ops.reshape(ops.convert_to_tensor(self.edges) + offsets[:, None, None], (-1, 2))
         copies = {
             name: ops.tile(ops.convert_to_tensor(array, _dtype(array)), (signals, *[1] * (array.ndim - 1)))
-            for name, array in self.edge_inputs.items()
+            for name, array in self.edge_arguments.items()
         }
         y = self.layer((ops.reshape(x, (-1, x.shape[2])), edges), **copies)
         return ops.reshape(y, (signals, self.num_nodes, y.shape[1]))
@@ -62,7 +62,7 @@ class FixedGraph(keras.layers.Layer):
         return keras.KerasTensor((x.shape[0], self.num_nodes, y.shape[1]), y.dtype)
 
     def _symbolic_output(self, width: int) -> keras.KerasTensor:
-        rows = {name: keras.KerasTensor((None, *a.shape[1:]), _dtype(a)) for name, a in self.edge_inputs.items()}
+        rows = {name: keras.KerasTensor((None, *a.shape[1:]), _dtype(a)) for name, a in self.edge_arguments.items()}
         calls = len(self.layer._inbound_nodes)
         y = self.layer((keras.KerasTensor((None, width)), keras.KerasTensor((None, 2), "int32")), **rows)
         del self.layer._inbound_nodes[calls:]
@@ -76,7 +76,7 @@ class FixedGraph(keras.layers.Layer):
         return super().get_config() | {
             "layer": keras.saving.serialize_keras_object(self.layer),
             "graph": {"edges": self.edges.tolist(), "num_nodes": self.num_nodes},
-            "edge_inputs": {name: array.tolist() for name, array in self.edge_inputs.items()},
+            "edge_arguments": {name: array.tolist() for name, array in self.edge_arguments.items()},
         }
 
     @classmethod

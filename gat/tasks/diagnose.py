@@ -1,7 +1,6 @@
 """`gat diagnose`: the worst bottlenecks of a user's graph."""
 
 import dataclasses
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -15,7 +14,7 @@ from scipy.sparse import csgraph
 from gat import analysis
 from gat.adjacency import adjacency_matrix
 from gat.errors import InputError, check_count
-from gat.files import check_not_an_input, write_text
+from gat.files import check_not_an_input, write_json
 from gat.graph import Graph
 from gat.plots.bottlenecks import draw_bottlenecks
 from gat.tables.joining import Reading, join
@@ -87,6 +86,6 @@ def run(parse: Callable[..., Any]) -> None:
     if flags.json:
         record = {"task": "diagnose", "nodes": len(ids), "edges": len(found.edges), "components": len(sizes)}
         record |= {"mean_resistance": mean, "error": found.error, "bottlenecks": rows}
-        write_text(flags.json, json.dumps(record, indent=2) + "\n")
+        write_json(flags.json, record)
     figures.save(draw_bottlenecks(adjacency, worst, shares, 1 / len(found.edges), ids, flags.seed), flags.plot)
     say(f"Drawn in {flags.plot}")

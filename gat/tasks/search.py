@@ -1,7 +1,6 @@
 """The search behind the citation graphs' `best` recipes. It never scores a test node."""
 
 import dataclasses
-import json
 import random
 import shlex
 import sqlite3
@@ -14,7 +13,7 @@ import tyro
 
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError, check_amount, import_extra
-from gat.files import write_text
+from gat.files import write_json
 from gat.tasks import citation, citation_best
 from gat.training import folder, loop
 from gat.training.options import flag
@@ -69,7 +68,7 @@ def main(
         command = f"gat {dataset} --recipe best --epochs {epochs} --patience {epochs} {flags}"
         command += f" --data {shlex.quote(str(data))}" if data else ""
         record = {"format": FORMAT, "trials": len(trials), "validation_accuracy": accuracy, "settings": chosen}
-        write_text(out / "best.json", json.dumps(record | {"command": command}, indent=2) + "\n")
+        write_json(out / "best.json", record | {"command": command})
     say(f"The best of {len(trials)} trials scores {100 * accuracy:.2f} on validation. To train it:\n{command}")
     say(f"The trials and the result are in {out}")
 

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from gat.errors import InputError
-from gat.files import atomic
+from gat.files import atomic, check_format
 from gat.training.stopping import EarlyStopping
 
 FORMAT = 1
@@ -95,8 +95,7 @@ def _read(path: Path, model: keras.Model) -> tuple[list[dict[str, float]], list[
         if archive.testzip():
             raise zipfile.BadZipFile(path)
     with np.load(path, allow_pickle=False) as arrays:
-        if arrays["format"] > FORMAT:
-            raise InputError(f"{path} was written by a newer release. Upgrade to resume it.")
+        check_format(path, int(arrays["format"]), FORMAT)
         state, best = (
             [arrays[f"{kind}_{i}"] for i in range(sum(name.startswith(kind) for name in arrays))]
             for kind in ("state", "best")

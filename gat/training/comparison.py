@@ -1,12 +1,11 @@
 """What the sweeps that end in tables share: their flags, their summary and their outputs."""
 
 import dataclasses
-import json
 import math
 import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import keras
 from rich.console import Console
@@ -14,10 +13,10 @@ from rich.markdown import Markdown
 
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError
-from gat.files import check_not_an_input, write_text
+from gat.files import check_not_an_input, write_json, write_text
 from gat.training import folder
 from gat.training.experiment import check_outputs
-from gat.training.options import check_ranges, flag, plain_values
+from gat.training.options import Runs, check_ranges, flag, plain_values
 from gat.training.report import printable, say
 from gat.training.sweep import RESULTS, Row
 
@@ -27,27 +26,15 @@ Cells = dict[tuple[str, str], str]  # by row and column
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class SweepFlags:
-    runs: int = 1
-    """How many consecutive seeds."""
-    seed: int = 0
-    """The first of them."""
+class SweepFlags(Runs):
     out: Path | None = None
     """The folder for the results; by default under weights/. The same command continues a sweep there."""
-    json: Path | None = None
-    """Write the settings and the summary to this file."""
-    backend: Literal["jax", "tensorflow", "torch"] | None = None
-    """Keras's backend. By default KERAS_BACKEND, or else JAX."""
 
     def __post_init__(self) -> None:
         check_ranges(vars(self))
         for name, value in vars(self).items():
             if value == ():
                 raise InputError(f"{flag(name)} needs at least one value.")
-
-    @property
-    def seeds(self) -> range:
-        return range(self.seed, self.seed + self.runs)
 
     def folder_for(self, task: str, *images: Path | None) -> Path:
         place = self.out or weights_folder() / task
@@ -58,7 +45,7 @@ class SweepFlags:
     def write_json(self, task: str, summary: list[Row]) -> None:
         if self.json:
             record = {"task": task, "backend": keras.backend.backend(), "settings": plain_values(vars(self))}
-            write_text(self.json, json.dumps(record | {"summary": summary}, indent=2) + "\n")
+            write_json(self.json, record | {"summary": summary})
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import random
 import zipfile
 from collections.abc import Callable
@@ -14,7 +13,7 @@ from matplotlib.figure import Figure
 
 from gat.batching.epochs import Batches
 from gat.errors import InputError
-from gat.files import write_text
+from gat.files import write_json
 from gat.kernels import bridges
 from gat.training import checkpoint, figures, folder, hardware, loop, processes, report
 from gat.training.options import Options
@@ -133,7 +132,7 @@ def _conduct(task: str, options: Options, prepare: Callable[[Any], Experiment], 
 
     runs = []
     with folder.writing(place, task, options) if place and not options.evaluate else contextlib.nullcontext():
-        for seed in range(options.seed, options.seed + options.runs):
+        for seed in options.seeds:
             seed_folder = place and place / f"seed-{seed}"
             if seed_folder and options.evaluate:
                 open_model(seed_folder / checkpoint.MODEL, into=model)
@@ -148,7 +147,7 @@ def _conduct(task: str, options: Options, prepare: Callable[[Any], Experiment], 
     if options.json:
         record: dict[str, Any] = {"task": task, **setup, "data": experiment.data, "settings": options.as_dict()}
         record |= {"runs": [run.as_dict() for run in runs], **report.summary(runs), "references": experiment.references}
-        write_text(options.json, json.dumps(record, indent=2) + "\n")
+        write_json(options.json, record)
     plot = options.plot or (
         place / experiment.figure_name if place and experiment.figure and not options.evaluate else None
     )

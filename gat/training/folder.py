@@ -11,7 +11,7 @@ import filelock
 
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError
-from gat.files import write_text
+from gat.files import check_format, write_json
 from gat.training.options import ADJUSTABLE, MOMENTARY, Options, flag
 
 FORMAT = 1
@@ -28,7 +28,7 @@ def next_free(task: str) -> Path:
 
 
 def write_manifest(folder: Path, task: str, settings: dict[str, Any], **more: Any) -> None:
-    write_text(folder / MANIFEST, json.dumps({"format": FORMAT, "task": task, "settings": settings, **more}, indent=2))
+    write_json(folder / MANIFEST, {"format": FORMAT, "task": task, "settings": settings, **more})
 
 
 def saved_settings(folder: Path, task: str, cure: str = "Name another folder with --out.") -> dict[str, Any] | None:
@@ -41,8 +41,7 @@ def saved_settings(folder: Path, task: str, cure: str = "Name another folder wit
         version, owner, settings = int(manifest["format"]), manifest["task"], dict(manifest["settings"])
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path} is damaged or is not ours. {cure}") from None
-    if version > FORMAT:
-        raise InputError(f"{folder} was written by a newer release, in format {version}. Upgrade to open it.")
+    check_format(folder, version, FORMAT)
     if owner != task:
         raise InputError(f"{folder} holds a run of {owner}, not of {task}. {cure}")
     return settings

@@ -1,4 +1,4 @@
-"""The flags that every task takes."""
+"""The flags that commands share."""
 
 import dataclasses
 import math
@@ -51,19 +51,35 @@ RATES = ("dropout", "attention_dropout", "input_dropout", "node_dropout", "hidde
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Options:
-    saves_by_default: ClassVar[bool] = True
+class Backend:
+    backend: Literal["jax", "tensorflow", "torch"] | None = None
+    """Keras's backend. By default KERAS_BACKEND, or else JAX."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Runs(Backend):
+    """What every command that trains takes."""
 
     runs: int = 1
     """How many times to train, with consecutive seeds."""
     seed: int = 0
     """The first run's seed."""
+    json: Path | None = None
+    """Write the settings and scores to this file."""
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.runs)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Options(Runs):
+    saves_by_default: ClassVar[bool] = True
+
     epochs: int
     """The most epochs in a run."""
     patience: int
     """Stop after this many epochs with no better validation score."""
-    backend: Literal["jax", "tensorflow", "torch"] | None = None
-    """Keras's backend. By default KERAS_BACKEND, or else JAX."""
     implementation: Literal["auto", "fused", "portable"] = "auto"
     """Fused kernels or portable Keras operations. `auto` is fused on a CPU and portable on a GPU."""
     precision: Literal["float32", "mixed_bfloat16"] = "float32"
@@ -72,8 +88,6 @@ class Options:
     """The dataset's file or folder. By default it is looked for in GAT_DATA and the data folder, or downloaded."""
     out: Path | None = None
     """The folder for models, checkpoints and logs. Tasks that always save make a new one under weights/."""
-    json: Path | None = None
-    """Write the settings and scores to this file."""
     plot: Path | None = None
     """Write the task's figure to this image file."""
     resume: bool = False

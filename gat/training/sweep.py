@@ -48,7 +48,7 @@ def sweep(
                 {name: str(job[name]) if name in job else f"{each[name]:.8g}" for name in columns} for each in results
             ]
             write_text(place / RESULTS, as_csv({name: [row[name] for row in rows] for name in columns}))
-            what = ", ".join(f"{name} {value}" for name, value in job.items())
+            what = ", ".join(f"{name} {value}" for name, value in job.items() if value != "")
             print(f"{number}/{len(wanted)}  {what}: {words} ({time.monotonic() - start:.0f} s)", file=sys.stderr)
     chosen = ((wanted.get(_key(row, jobs[0])), row) for row in rows)
     return [job | {name: float(row[name]) for name in scores} for job, row in chosen if job]

@@ -57,11 +57,11 @@ class Depth(Transfer):
     name: ClassVar[str] = "depth"
     models: tuple[Model, ...] = ("gcn", "gat", "sage", "gin")
     """The layers."""
-    width: int = 64
+    units: int = 64
     """Of the hidden layers."""
 
     def curves(self) -> dict[tuple[Model, int], str]:
-        return {(model, self.width): MODELS[model] for model in self.models}
+        return {(model, self.units): MODELS[model] for model in self.models}
 
 
 def study(flags: Width | Depth) -> None:
@@ -132,7 +132,7 @@ def draw(summary: list[Row], curves: dict[tuple[Model, int], str], topologies: l
         axes.set_xticks(sorted({row["distance"] for row in summary}))
     figure.axes[0].set_ylabel("accuracy")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    what = MODELS[flags.model] if by_width else f"width {flags.width}"
+    what = MODELS[flags.model] if by_width else f"width {flags.units}"
     figure.suptitle(
         f"Graph transfer, {what}: " + (f"mean ± deviation of {flags.runs} seeds" if flags.runs > 1 else "one seed")
     )

@@ -4,7 +4,7 @@ import dataclasses
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import keras
 import numpy as np
@@ -16,6 +16,7 @@ from gat.tables.joining import Joined, Reading, join
 from gat.tables.table import listed
 from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, looped, with_structure
 from gat.training import report
+from gat.training.options import Backend
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -26,12 +27,10 @@ class Files:
     """The edge table."""
     nodes: Path | None = None
     """The node table. It needs no labels, and can be left out if the model uses none of its columns."""
-    backend: Literal["jax", "tensorflow", "torch"] | None = None
-    """Keras's backend. By default KERAS_BACKEND, or else JAX."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Reading, Files):
+class Flags(Backend, Reading, Files):
     pass
 
 

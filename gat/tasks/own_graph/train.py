@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import json
 import statistics
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import tyro
 
 from gat.errors import InputError
-from gat.files import atomic, check_not_an_input, write_text
+from gat.files import atomic, check_not_an_input, write_json, write_text
 from gat.tables import structure, targets
 from gat.tables.dataset import Columns, interpret
 from gat.tables.joining import Joined, Reading, join
@@ -32,7 +31,7 @@ from gat.tasks.own_graph.predictor import (
 )
 from gat.training import figures, folder, processes, report
 from gat.training.experiment import check_outputs, describe_setup
-from gat.training.options import check_ranges, plain_values
+from gat.training.options import Runs, check_ranges, plain_values
 from gat.training.report import Run, Scores, say
 
 # Both `--label a b` and `--label a --label b`.
@@ -65,17 +64,11 @@ class Files:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Fitting, Reading, Files):
+class Flags(Runs, Fitting, Reading, Files):
     runs: int = 1
     """How many times to split and train, with consecutive seeds. The first run's model is saved."""
-    seed: int = 0
-    """Of the first run's split and weights."""
-    json: Path | None = None
-    """Write the settings and scores to this file."""
     plot: Path | None = None
     """Write the learning curves to this image file."""
-    backend: Literal["jax", "tensorflow", "torch"] | None = None
-    """Keras's backend. By default KERAS_BACKEND, or else JAX."""
 
 
 class Trial(NamedTuple):
@@ -163,7 +156,7 @@ def _inputs(flags: Flags, joined: Joined, columns: Columns) -> tuple[dict[str, A
 
 
 def _trials(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any]) -> list[Trial]:
-    return [_trial(flags, joined, columns, inputs, seed) for seed in range(flags.seed, flags.seed + flags.runs)]
+    return [_trial(flags, joined, columns, inputs, seed) for seed in flags.seeds]
 
 
 def _trial(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any], seed: int) -> Trial:
@@ -256,7 +249,7 @@ def _report(flags: Flags, trials: list[Trial], columns: Columns, notes: list[str
             "references": {"test": references},
         }
         record |= {"nodes": first.counts, "features": [feature.column for feature in columns.features], "notes": notes}
-        write_text(flags.json, json.dumps(record, indent=2) + "\n")
+        write_json(flags.json, record)
     if flags.plot:
         figures.save(figures.learning_curves("Learning curves", runs, "label_loss"), flags.plot)
     report.print_table(title, runs, {"test": references})

@@ -30,7 +30,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         raise InputError("Message networks have no fused kernels. Drop --implementation.")
     if settings.positions_in_update and VARIANTS[settings.variant]["encoding"] != "lspe":
         raise InputError("--positions-in-update is only for --variant lspe and lspe-geom. Drop it.")
-    options = graph_options(settings) | {"train_size": settings.train_size, "source": settings.data}
+    options = graph_options(settings) | {"train_size": settings.train_size, "path": settings.data}
     parts: Any = _load(settings.target, settings.split, **options)
     train = batches(parts["train"].graphs, parts["train"].labels, settings, settings.batch_size, shuffle=True)
     sets = {

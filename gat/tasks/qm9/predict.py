@@ -1,6 +1,5 @@
 """`gat qm9 --predict`: a trained model on the user's molecules."""
 
-import json
 import sys
 from typing import Any
 
@@ -10,7 +9,7 @@ from gat import plots
 from gat.datasets import load_xyz, qm9
 from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
-from gat.files import check_not_an_input, write_text
+from gat.files import check_not_an_input, write_json
 from gat.graph_data import GraphData
 from gat.tables.writing import as_csv
 from gat.tasks.qm9 import batches, graph_options
@@ -50,7 +49,7 @@ def predict(task: str, settings: Any) -> None:
         rows = [
             {"title": t, "formula": f, settings.target: float(v)} for _, t, f, v in zip(*columns.values(), strict=True)
         ]
-        write_text(settings.json, json.dumps({"task": task, "predictions": rows}, indent=2) + "\n")
+        write_json(settings.json, {"task": task, "predictions": rows})
     if settings.plot:
         figures.save(plots.molecule(molecules[0]), settings.plot)
 

@@ -1,0 +1,98 @@
+"""Adds the fixtures that are missing from this folder: `python -m tests.saved.make`. It never rewrites one."""
+
+import contextlib
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from gat import Graph, batching, cli, layers, losses, metrics, models, optimizers
+from tests import archives
+from tests.helpers import normal, random_edges, randomize
+
+HERE = Path(__file__).parent
+X, EDGES, POSITIONS = normal(9, 4), random_edges(9, 25), normal(9, 3)
+RELATIONS, HEADS = np.arange(25, dtype=np.int32) % 2, {"units_per_head": 2, "num_heads": 2}
+
+
+def every_layer():
+    x, edges, positions, relations = inputs = (
+        keras.Input((4,)), keras.Input((2,), dtype="int32"), keras.Input((3,)), keras.Input((), dtype="int32")
+    )  # fmt: skip
+    moved, coordinates = layers.EGNN(2)((x, edges), coordinates=positions)
+    outputs = [
+        layers.MultiHeadGraphAttention(2, 2, attention="gatv2", residual=True)((x, edges), positions=positions),
+        layers.RelationalGraphAttention(2, 2, logits="multiplicative", num_bases=1)((x, edges), relations=relations),
+        *(kind(2)((x, edges)) for kind in (layers.GCN, layers.GIN, layers.GraphSAGE, layers.MessagePassing)),
+        *layers.LSPE(2)((x, edges), positions=positions),
+        moved,
+        coordinates,
+    ]
+    poolings = layers.SumPooling, layers.MeanPooling, layers.MaxPooling, layers.AttentionPooling
+    joined = keras.layers.Concatenate()(outputs)
+    return keras.Model(inputs, keras.layers.Concatenate()([kind()((joined, edges)) for kind in poolings]))
+
+
+def fixed_graph():
+    layer = layers.FixedGraph(layers.GCN(2), Graph.from_edges(EDGES, 9), {"edge_weights": 1.0 + RELATIONS})
+    return keras.Sequential([keras.Input((9, 4)), layer])
+
+
+# For each file, how it was made and its inputs.
+MODELS = {
+    "transductive": (lambda: models.GraphAttentionNetworkTransductive(3, **HEADS), (X, EDGES)),
+    "transductive2": (lambda: models.GraphAttentionNetworkTransductive2(3, **HEADS), (X, EDGES)),
+    "inductive": (lambda: models.GraphAttentionNetworkInductive(3, num_layers=1, **HEADS), (X, EDGES, POSITIONS)),
+    "diffusion": (lambda: models.GraphAttentionNetworkDiffusion(3, units=4, hops=2), (X, EDGES)),
+    "relational": (lambda: models.RelationalGraphAttentionNetwork(3, 2, **HEADS), (X, EDGES, RELATIONS)),
+    "ciga": (lambda: models.CIGA(3, units=4, num_layers=1, ratio=0.5), (X, EDGES)),
+    "geometric": (lambda: models.GeometricNetwork(units=4, num_layers=2, encoding="lspe"), (X, EDGES, POSITIONS, X)),
+    "layers": (every_layer, (X, EDGES, POSITIONS, RELATIONS)),
+    "fixed-graph": (fixed_graph, X[None]),
+}
+RUNS = {
+    "ppi": "ppi --data ppi.zip --layers 1 --heads 2 --units 2 --epochs 2 --schedule constant",
+    "qm9": "qm9 --data qm9.csv --units 2 --layers 1 --epochs 2 --walk-steps 3",
+}
+
+
+def write_data(folder):
+    archives.write_ppi(folder / "ppi.zip")
+    archives.write_qm9(folder / "qm9.csv")
+
+
+def save_model(name):
+    new, inputs = MODELS[name]
+    (model := new())(inputs)
+    randomize(model)
+    if name == "inductive":
+        model.compile(optimizers.Adan(), losses.MeanAbsoluteScaledError(), metrics=[metrics.MicroF1()])
+        model.fit(inputs, POSITIONS, verbose=0)
+    model.save(HERE / "models" / f"{name}.keras")
+    np.savetxt(HERE / "models" / f"{name}.txt", keras.ops.convert_to_numpy(model(inputs)).ravel(), "%.7g")
+
+
+def save_run(name):
+    with contextlib.chdir(HERE):
+        write_data(Path())
+        cli.main([*RUNS[name].split(), "--out", name])
+        for path in ("ppi.zip", "qm9.csv", f"{name}/.lock"):
+            Path(path).unlink(missing_ok=True)
+    manifest = HERE / name / "run.json"
+    manifest.write_text(manifest.read_text().replace(f"{HERE.resolve()}/", ""))
+
+
+def main(names):
+    (HERE / "models").mkdir(exist_ok=True)
+    for name in names or [*MODELS, *RUNS, "neighbours"]:
+        if name in MODELS and not (HERE / "models" / f"{name}.keras").exists():
+            save_model(name)
+        elif name in RUNS and not (HERE / name).exists():
+            save_run(name)
+        elif name == "neighbours" and not (HERE / name).exists():
+            batching.NeighbourLists.from_edges(EDGES, 9, folder=HERE / name)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

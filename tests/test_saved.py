@@ -1,0 +1,66 @@
+"""What users stored with a release opens whole in this one. The files in `saved/` are never rewritten."""
+
+import csv
+import shutil
+
+import keras
+import numpy as np
+import pytest
+
+from gat import layers, models
+from gat.batching import NeighbourLists
+from tests.helpers import assert_close
+from tests.saved.make import EDGES, HERE, MODELS, RUNS, X, write_data
+
+
+def opened(name):
+    return keras.saving.load_model(HERE / "models" / f"{name}.keras")
+
+
+def expected(name):
+    return np.loadtxt(HERE / "models" / f"{name}.txt", ndmin=1)
+
+
+def log(folder):
+    with (folder / "seed-0" / "log.csv").open() as stream:
+        return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(stream)]
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_model_predicts_the_same(name):
+    assert_close(keras.ops.ravel(opened(name)(MODELS[name][1])), expected(name))
+
+
+def test_every_public_layer_and_model_has_a_fixture():
+    saved = {type(layer).__name__ for name in MODELS for layer in opened(name)._flatten_layers()}
+    assert {*layers.__all__, *models.__all__} - saved == {"GraphModel"}
+
+
+def test_a_saved_optimizer_keeps_its_state():
+    optimizer = opened("inductive").optimizer
+    assert (type(optimizer).__name__, int(optimizer.iterations.numpy())) == ("Adan", 1)
+    assert np.abs(optimizer.variables[2].numpy()).max() > 0
+
+
+@pytest.mark.parametrize(("task", "score"), [("ppi", "val_loss"), ("qm9", "val_mae")])
+def test_a_saved_run_resumes(gat, tmp_path, task, score):
+    write_data(tmp_path)
+    shutil.copytree(HERE / task, "run")
+    record = gat(*RUNS[task].split()[:3], "--out", "run", "--resume", "--epochs", 3)
+    before, after = log(HERE / task), log(tmp_path / "run")
+    assert (record["settings"]["units"], after[:2]) == (2, before)
+    assert after[2][score] < before[1][score]
+
+
+def test_a_saved_run_scores_the_same(gat, tmp_path):
+    write_data(tmp_path)
+    record = gat("qm9", "--data", "qm9.csv", "--out", HERE / "qm9", "--evaluate")
+    best = min(epoch["val_mae"] for epoch in log(HERE / "qm9"))
+    assert record["runs"][0]["validation"]["mae"] == pytest.approx(best, rel=1e-5)
+
+
+def test_saved_neighbour_lists_hold_the_same_graph():
+    outputs = opened("transductive").predict_by_layer((X, NeighbourLists.open(HERE / "neighbours")))
+    assert NeighbourLists.open(HERE / "neighbours").num_edges == len(EDGES)
+    assert_close(outputs.ravel(), expected("transductive"))
