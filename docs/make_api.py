@@ -13,9 +13,9 @@ import gat
 PAGE = Path(__file__).with_name("api.md")
 INTRODUCTION = """# API reference
 
-What this page lists is public, and keeps working in later releases, as do the commands and their flags. All else may change.
-Layers, models, losses, metrics and optimizers also have Keras's usual methods and arguments. Bad input raises a `ValueError`.
-The page is built from the docstrings by `python docs/make_api.py`."""
+What this page lists is public, and keeps working in later releases, as do the commands and their flags.
+All else may change. Layers, models, losses, metrics and optimizers also have Keras's usual methods and arguments.
+Bad input raises a `ValueError`. The page is built from the docstrings by `python docs/make_api.py`."""
 MEMBERS = {
     "Graph": "from_edges senders receivers num_nodes num_receivers num_edges",
     "GraphData": "with_self_loops",

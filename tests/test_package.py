@@ -57,7 +57,7 @@ def test_the_commands_and_their_flags(capsys, monkeypatch):
     for command, flags in promised.items():
         with pytest.raises(SystemExit):
             cli.main([*command.split(), "--help"])
-        assert sorted(re.findall(r"^\S --([a-z-]+)", capsys.readouterr().out, re.MULTILINE)) == flags.split(), command
+        assert sorted(re.findall(r"^. --([a-z-]+)", capsys.readouterr().out, re.MULTILINE)) == flags.split(), command
 
 
 def test_the_links_in_the_docs_lead_somewhere():
