@@ -57,7 +57,8 @@ def test_the_commands_and_their_flags(capsys, monkeypatch):
     for command, flags in promised.items():
         with pytest.raises(SystemExit):
             cli.main([*command.split(), "--help"])
-        assert sorted(re.findall(r"^. --([a-z-]+)", capsys.readouterr().out, re.MULTILINE)) == flags.split(), command
+        names = re.findall(r"^. --([a-z-]+)(?: \S+, --([a-z-]+))?", capsys.readouterr().out, re.MULTILINE)
+        assert sorted(name for with_alias in names for name in with_alias if name) == flags.split(), command
 
 
 def test_the_links_in_the_docs_lead_somewhere():

@@ -192,6 +192,10 @@ class GraphModel(keras.Model):
         with choice.only_portable():
             super().export(filepath, format, verbose, input_signature, **kwargs)
 
+    @property
+    def _default_save_signature(self) -> None:
+        return None  # on TensorFlow, Keras would trace one of its own, with edges of floats
+
     def train_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
         return super().train_on_batch(self._checked(x), *args, **kwargs)
 

@@ -180,7 +180,7 @@ class _Selection(keras.Model):
     """Lets Keras compile the choice of edges."""
 
     def __init__(self, model: CIGA) -> None:
-        super().__init__(autocast=False)
+        super().__init__(name="selection", autocast=False)
         self.model, self.built = model, True
 
     def call(self, inputs: Any) -> Tensor:

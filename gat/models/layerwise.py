@@ -50,7 +50,7 @@ class _Runner(keras.Model):
     """Lends a stage Keras's compiled `predict_on_batch`. It holds the model so that the weights are its own."""
 
     def __init__(self, model: keras.Model, stage: Stage) -> None:
-        super().__init__(autocast=False, dtype=model.dtype_policy)
+        super().__init__(name="stage", autocast=False, dtype=model.dtype_policy)
         self.model, self.stage, self.built = model, lambda inputs: stage(inputs), True
 
     def call(self, inputs: Any) -> Tensor:
