@@ -281,8 +281,7 @@ def test_asap_agrees_with_dense_matrices():
     assert_close(host(coarse.gather(x, None, None, False))[kept], pooled.T @ relu(host(x))[kept])
 
 
-@pytest.mark.backend
-@pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.parametrize("policy", ["float32", pytest.param("mixed_bfloat16", marks=pytest.mark.backend)])
 def test_it_fits_saves_and_opens(tmp_path, policy):
     keras.config.set_dtype_policy(policy)
     graphs = [(x + 2 * label, *others) for (x, *others), label in zip(examples(True), LABELS, strict=True)]

@@ -36,6 +36,7 @@ EXAMPLES = {
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
     if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 }
+PORTABLE = ("README.md", "keras.md", "layer.md")  # the other pages' features have backend tests of their own
 
 
 def test_the_public_names():
@@ -112,8 +113,7 @@ def test_without_tensorflow_jax_is_taken_unless_the_user_chose(tmp_path, variabl
     assert python("-c", code, KERAS_BACKEND=variable, KERAS_HOME=tmp_path).stdout.strip() == expected
 
 
-@pytest.mark.backend
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize("page", [pytest.param(p, marks=[pytest.mark.backend] * (p in PORTABLE)) for p in EXAMPLES])
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
