@@ -112,11 +112,19 @@ def test_two_processes_train_as_one_does_though_one_is_killed(gat, pair, tmp_pat
     assert_same_run(tmp_path / "two", tmp_path / "one")
 
 
-def test_processes_with_other_flags_do_not_train(pair, tmp_path):
-    processes = pair(PPI, "two", "--learning-rate", "0.5")
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--learning-rate 0.5", "Process 0 has --learning-rate 0.01, and this one has 0.5"),
+        ("--data other.zip", "have loaded different data"),
+    ],
+)
+def test_processes_that_disagree_do_not_train(pair, tmp_path, flags, words):
+    write_ppi(tmp_path / "other.zip", training_graphs=8)
+    processes = pair(PPI, "two", *flags.split())
     first, second = (each.communicate(timeout=300)[1] for each in processes)
-    assert "Process 0 has --learning-rate 0.01, and this one has 0.5" in second
-    assert "Another process of this run has stopped" in first
+    assert words in first + second
+    assert [each.returncode for each in processes] == [1, 1]
     assert not list(tmp_path.rglob("*.keras"))
 
 
@@ -127,6 +135,7 @@ def test_processes_with_other_flags_do_not_train(pair, tmp_path):
         (f"{PPI} --processes 2 --coordinator localhost", "HOST:PORT"),
         (f"{PPI} --process-id 1", "counts from 0"),
         (f"{PPI} --distribute --evaluate", "one device"),
+        ("qm9 --predict m.xyz --distribute", "one device"),
         ("pubmed --distribute", "as in --fanout 10 10"),
         ("pubmed --batch-size 8", "as in --fanout 10 10"),
         ("pubmed --fanout 5", "each of the 2 --layers"),

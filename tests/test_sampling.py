@@ -1,6 +1,7 @@
 """Neighbour lists, sampled batches, and predicting layer by layer."""
 
 import collections
+import copy
 import json
 import threading
 import tracemalloc
@@ -174,6 +175,25 @@ def test_layer_by_layer_for_some_nodes_of_a_users_model(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_pieces_stay_small_however_unlike_they_are(monkeypatch):
+    clique = [[a, b] for a in range(500, 520) for b in range(500, 520)]  # after nodes that no edge enters
+    edges, shapes = np.concatenate([clique, random_edges(3000, 9000, receivers=2000) + np.array([0, 1000])]), []
+
+    def note(_, inputs):
+        shapes.append((len(inputs[0]), inputs[1].num_edges))
+        return inputs[0]
+
+    monkeypatch.setattr(keras.Model, "predict_on_batch", note)
+    trained("plain")[0].predict_by_layer((normal(3000, 5), edges), max_edges=200)
+    assert np.max(shapes) < 2.5 * 200
+
+
+def test_batches_can_be_copied_while_they_draw_ahead():
+    batches = numbered(EDGES, NODES, fanout=[2], batch_size=20)
+    batches[0]
+    assert np.array_equal(drawn(copy.deepcopy(batches)[1])[2], drawn(batches[1])[2])
+
+
 def test_arrays_on_disk_stay_there(tmp_path, monkeypatch):
     monkeypatch.setattr(neighbours, "EDGES_AT_ONCE", 7000)
     edges, x = random_edges(4000, 300_000), normal(4000, 300)
@@ -219,7 +239,7 @@ def test_lists_on_disk_are_checked_and_never_overwritten(tmp_path):
         ((X, GRAPH), {"sample_weight": [1, 2]}, "a row per node"),
         ((X, GRAPH), {"labels": LABELS[1:]}, "a row per node"),
         ((X[1:], GRAPH), {}, "a row per node"),
-        ((X, GRAPH, RELATIONS), {}, "a row per node"),
+        ((X, GRAPH, RELATIONS), {}, r"edge_inputs=\[2\]"),
         ((X, [[0, NODES]]), {}, "does not exist"),
         ((X, Graph.from_edges([[0, 0]], NODES, num_receivers=1)), {}, "bipartite"),
         (X, {}, "one pair"),
@@ -240,6 +260,18 @@ def test_what_cannot_go_layer_by_layer():
         model.predict_by_layer(inputs, [-1])
     with pytest.raises(InputError, match="SampledBatches"):
         model.predict((X, NeighbourLists.from_edges(EDGES, NODES)))
+
+    typed, (ids, *_) = trained("typed")
+    with pytest.raises(InputError, match="num_relations=2"):
+        typed.fit(SampledBatches((ids, GRAPH, RELATIONS + 1), LABELS, fanout=[2], edge_inputs=[2]))
+
+    class Changed(models.GraphAttentionNetworkTransductive):
+        def call(self, inputs):
+            return -super().call(inputs)
+
+    (changed := Changed(3)).build((X.shape, (None, 2)))
+    with pytest.raises(InputError, match="its own `call`"):
+        changed.predict_by_layer(inputs)
 
     class Normalised(models.GraphModel):
         def __init__(self):

@@ -39,8 +39,13 @@ class LargeInputs:
         by_edge = edge_columns(edge_inputs, len(inputs))
         self.further = [(to_host(as_array(each)), number in by_edge) for number, each in enumerate(further, 1)]
         for number, (array, of_edges) in enumerate(self.further, 2):
+            if not of_edges and array.shape[:1] == (self.lists.num_edges,) != (self.lists.num_nodes,):
+                raise InputError(f"`inputs[{number}]` has a row per edge. Say so with `edge_inputs=[{number}]`.")
             rows = (self.lists.num_edges, "edge") if of_edges else (self.lists.num_nodes, "node")
             check_rows(f"inputs[{number}]", array, array.ndim, *rows)
+
+    def whole(self) -> tuple[Any, ...]:
+        return self.x, self.lists, *(array for array, _ in self.further)
 
     def size(self, sample: Sample) -> np.ndarray:
         """Its nodes, its edges, and the values that sparse features store for it."""
@@ -48,7 +53,7 @@ class LargeInputs:
         stored = 0 if starts is None else (starts[sample.nodes + 1] - starts[sample.nodes]).sum()
         return np.array([len(sample.nodes), len(sample.edges), stored])
 
-    def shape(self, usual: np.ndarray, rung: int) -> np.ndarray:
+    def shape(self, usual: np.ndarray, rung: int | np.ndarray) -> np.ndarray:
         """A ladder of sizes. Rung 0 holds a little more than the usual, and none more than the whole graph."""
         whole = [self.lists.num_nodes, self.lists.num_edges, getattr(self.x, "nnz", 0)]
         return np.maximum(np.minimum(np.ceil(np.maximum(usual, 1) * MARGIN * GROWTH**rung), whole), 1).astype(int)
@@ -58,6 +63,12 @@ class LargeInputs:
         while (size > self.shape(usual, rung)).any():
             rung += 1
         return rung
+
+    def shape_near(self, anchor: int, sample: Sample) -> np.ndarray:
+        """For samples that may be quite unlike: each size climbs or descends the ladder on its own."""
+        size = np.maximum(self.size(sample), 1)
+        rungs = np.ceil(np.log(size / (anchor * MARGIN)) / np.log(GROWTH))
+        return np.maximum(self.shape(np.full(3, anchor), rungs), size)
 
     def cut(self, sample: Sample, shape: np.ndarray) -> tuple[Any, ...]:
         """A model's inputs. Padding has no edges, and repeats the first row, which spares a second copy."""

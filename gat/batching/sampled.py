@@ -1,6 +1,7 @@
 """One large graph as batches of seed nodes, each with a sample of its neighbourhood."""
 
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Integral
@@ -75,16 +76,19 @@ class SampledBatches(Batches):
             raise InputError("There are no seed nodes: `sample_weight` must pick at least one.")
         super().__init__(len(self._seeds), batch_size, shuffle, seed)
         self._parts, self._usual = 1, self._usual_size()
-        self._ahead: dict[tuple[int, int, int], Future] = {}
+        self._ahead: dict[tuple[int, ...], Future] = {}
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         index = range(len(self))[index]
-        ready = self._ahead.pop((self.seed, self._epoch, index), None)
+        ready = self._ahead.pop((os.getpid(), self.seed, self._epoch, index), None)
         self._ahead = {}
         if index + 1 < len(self):
-            following = _worker().submit(self._batch, self._groups[index + 1], self._key(index + 1))
-            self._ahead[self.seed, self._epoch, index + 1] = following
+            following = _worker(os.getpid()).submit(self._batch, self._groups[index + 1], self._key(index + 1))
+            self._ahead[os.getpid(), self.seed, self._epoch, index + 1] = following
         return (ready.result() if ready else self._padded(index))[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_ahead": {}}
 
     def in_order(self) -> Iterator[tuple[Any, np.ndarray]]:
         for index, group in enumerate(self._grouped(np.arange(self._count))):
@@ -95,7 +99,7 @@ class SampledBatches(Batches):
 
     def _divided(self, parts: int) -> Self:
         divided = super()._divided(parts)
-        divided._parts, divided._usual, divided._ahead = parts, divided._usual_size(), {}
+        divided._parts, divided._usual = parts, divided._usual_size()
         return divided
 
     def _key(self, index: int) -> int:
@@ -121,5 +125,6 @@ class SampledBatches(Batches):
 
 
 @functools.cache
-def _worker() -> ThreadPoolExecutor:
+def _worker(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a thread does not survive a fork."""
     return ThreadPoolExecutor(1, thread_name_prefix="gat-sampler")

@@ -63,6 +63,11 @@ class GraphModel(keras.Model):
     def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
         """A model's own checks, made before compiled code hides the values."""
 
+    def _check_sampled(self, *datasets: Any) -> None:
+        for each in datasets:
+            if isinstance(each, SampledBatches):
+                self._check_inputs(each._inputs.whole())
+
     def _check_widths(self, inputs: tuple[Any, ...]) -> None:
         given, built = [each.shape[1] for each in (inputs[0], *inputs[2:])], [shape[0] for shape, _ in self._rows]
         if self.built and given != built:
@@ -101,6 +106,7 @@ class GraphModel(keras.Model):
             x, y = WholeGraph(self._checked(x), y, kwargs.pop("sample_weight", None)), None
         if _is_one_graph(kwargs.get("validation_data")):
             kwargs["validation_data"] = WholeGraph(*kwargs["validation_data"])
+        self._check_sampled(x, kwargs.get("validation_data"))
         if isinstance(x, Batches):
             # They shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
             announce = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: x.set_epoch(epoch))
@@ -113,6 +119,7 @@ class GraphModel(keras.Model):
             if y is None:
                 raise InputError("`evaluate` needs labels: `model.evaluate((x, graph), labels, sample_weight=mask)`.")
             x, y = WholeGraph(self._checked(x), y, kwargs.pop("sample_weight", None)), None
+        self._check_sampled(x)
         return super().evaluate(x, y, *args, **kwargs)
 
     @interruptible()
@@ -164,7 +171,7 @@ class GraphModel(keras.Model):
         if edge_inputs is None:
             edge_inputs = range(2, len(self._rows) + 1) if self._further_rows == "edges" else ()
         large = LargeInputs(inputs, edge_inputs)
-        self._check_inputs((large.x, large.lists, *(array for array, _ in large.further)))
+        self._check_inputs(large.whole())
         count = large.lists.num_nodes
         nodes = np.arange(count) if nodes is None else node_numbers("nodes", nodes, count)
         if not len(nodes):

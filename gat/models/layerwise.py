@@ -27,17 +27,21 @@ def predict(
             "A piece of the graph hides its senders' degrees from `GCN`. Give it `normalize=False` and the "
             "normalised `edge_weights`, or predict on `SampledBatches` with one more hop than it has layers."
         )
+    lineage = type(model).__mro__
+    if "stages" not in vars(next(kind for kind in lineage if {"call", "stages"} & vars(kind).keys())):
+        raise InputError(f"{lineage[0].__name__} has its own `call`, but not its own `stages`. Define those to match.")
+    if scratch is not None:
+        Path(scratch).mkdir(parents=True, exist_ok=True)
     wanted = [np.unique(nodes)]  # the nodes that each stage must give rows for
     for _ in stages[1:]:
         wanted.insert(0, _upstream(inputs.lists, wanted[0], max_edges))
 
     inputs = copy.copy(inputs)
     for stage, receivers in zip(stages, wanted, strict=True):
-        runner, usual, outputs = _Runner(model, stage), None, None
+        runner, outputs = _Runner(model, stage), None
         for piece in _pieces(inputs.lists, receivers, max_edges):
             sample = inputs.lists._sample(piece, [ALL])
-            usual = inputs.size(sample) if usual is None else usual
-            rows = runner.predict_on_batch(inputs.cut(sample, inputs.shape(usual, inputs.rung(usual, sample))))
+            rows = runner.predict_on_batch(inputs.cut(sample, inputs.shape_near(max_edges, sample)))
             if outputs is None:
                 outputs = _blank((inputs.lists.num_nodes, *rows.shape[1:]), rows.dtype, scratch)
             outputs[piece] = rows[: len(piece)]

@@ -104,9 +104,8 @@ class Trainer:
 
 def conduct(task: str, options: Options, prepare: Callable[[Any], Experiment]) -> None:
     options = options.resolved()
-    if options.evaluate and processes.is_distributed(options):
-        raise InputError("--evaluate runs on one device. Drop --distribute, --coordinator and --processes.")
-    with processes.joined(options, cure="Start them all again with --resume."):
+    saves = options.out or options.resume or options.saves_by_default
+    with processes.joined(options, cure=f"Start them all again{' with --resume' if saves else ''}."):
         if processes.is_first(options):
             _conduct(task, options, prepare, folder.choose(task, options))
         else:

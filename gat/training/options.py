@@ -103,6 +103,8 @@ class Options(Runs):
         check_ranges(vars(self))
         if self.resume and self.evaluate:
             raise InputError("Give either --resume or --evaluate.")
+        if self.only_reads and isinstance(self, Distribution) and self.distributed:
+            raise InputError("A saved run is applied on one device. Drop --distribute, --coordinator and --processes.")
 
     @property
     def only_reads(self) -> bool:

@@ -27,6 +27,9 @@ def epochs(
 ) -> Generator[tuple[dict[str, Any], list[Any]], None, None]:
     """Each epoch's scores, and the state after it on this process's first device."""
     train_step, test_step = _steps(model)
+    train.set_epoch(numbers.start)
+    first_batches = [(len(each), each._padded(0)) for each in (train, validation)]
+    processes.check_same_data(jax.tree.leaves(first_batches))
     train = train._divided(jax.device_count())
     zeros = [np.zeros(each.shape, each.dtype) for each in model.metrics_variables]
     state = _placed(state, EVERYWHERE)

@@ -3,14 +3,17 @@
 Every process runs the whole command and holds the whole model. Only the first writes and prints.
 """
 
+import collections
 import contextlib
 import io
 import json
 import os
+import signal
 import socket
 import sys
 import threading
 import traceback
+import zlib
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
@@ -102,11 +105,33 @@ def from_first(record: Any, arrays: list[np.ndarray]) -> tuple[Any, list[np.ndar
     return json.loads(text.item()), arrays
 
 
+def check_same_data(arrays: list[np.ndarray]) -> None:
+    checksums = [zlib.crc32(np.ascontiguousarray(array).tobytes()) for array in arrays]
+    if largest(from_first(checksums, [])[0] != checksums):
+        raise InputError("The processes have loaded different data. Give each the same files.")
+
+
 def _initialize(flags: Distribution) -> None:
     import jax
 
     jax.config.update("jax_enable_preemption_service", False)  # it would catch SIGTERM, and go on training
-    keras.distribution.initialize(flags.coordinator, flags.processes, flags.process_id)
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would not see a Ctrl-C until all had joined
+    try:
+        keras.distribution.initialize(flags.coordinator, flags.processes, flags.process_id)
+    except RuntimeError as error:
+        if "RPC server" in str(error):
+            raise InputError(f"Cannot listen at {flags.coordinator}. Give --coordinator a free port.") from None
+        if not isinstance(error, jax.errors.JaxRuntimeError):
+            raise
+        raise InputError(f"Could not join the others at {flags.coordinator}: {str(error).splitlines()[0]}") from None
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    counts = collections.Counter(device.process_index for device in jax.devices()).values()
+    if len(set(counts)) > 1:
+        raise InputError(
+            f"The processes have {min(counts)} to {max(counts)} devices. Give each as many, as with "
+            "CUDA_VISIBLE_DEVICES."
+        )
 
 
 def _watch(coordinator: str, finished: threading.Event, cure: str) -> None:
@@ -129,7 +154,8 @@ def _check_agreement(flags: Any) -> None:
     for name, value in from_first(own, [])[0].items():
         if own.get(name) != value:
             raise InputError(
-                f"Process 0 has {flag(name)} {value}, and this one has {own.get(name)}. Give all the same flags."
+                f"Process 0 has {flag(name)} {value}, and this one has {own.get(name)}. Give all the same flags. "
+                "On --resume, each takes its defaults from the run in its own --out, if there is one."
             )
 
 
