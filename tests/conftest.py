@@ -1,3 +1,4 @@
+import importlib.metadata
 import json
 import os
 from pathlib import Path
@@ -6,6 +7,8 @@ os.environ.setdefault("KERAS_BACKEND", "jax")
 os.environ.setdefault("DGLBACKEND", "pytorch")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # on tiny graphs, compiling is all the cost
+if os.environ["KERAS_BACKEND"] == "jax" and importlib.metadata.version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")  # XLA aborts on a flag that it lacks
 # On a GPU: true float32 products, and room for several test processes.
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")

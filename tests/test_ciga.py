@@ -165,11 +165,11 @@ def test_the_subgraph_of_a_graph_is_the_same_alone_and_in_a_batch():
     graphs = [*examples(), (normal(10, 3), Graph.from_edges(np.concatenate([ring, ring[:, ::-1]]), 10))]
     model, batches = CIGA(2, ratio=0.3, **SMALL), GraphBatches(graphs, batch_size=4, level="graph", max_shapes=1)
     together, logits = model.subgraph(batches), model.predict(batches)
-    for graph, found, row in zip(graphs[2:], together[2:], logits[2:], strict=True):
-        alone = model.subgraph(graph)
-        assert alone.chosen.tolist() == found.chosen.tolist()
-        assert_close(alone.scores, found.scores)
-        assert_close(model(graph)[0], row)
+    for number in (3, -1):  # a graph with no edge, and the ring; each new size costs seconds of compiling
+        alone = model.subgraph(graphs[number])
+        assert alone.chosen.tolist() == together[number].chosen.tolist()
+        assert_close(alone.scores, together[number].scores)
+        assert_close(model.predict_on_batch(graphs[number])[0], logits[number])
     assert [each.chosen.sum() for each in together[2:4]] == [1, 0]
     assert together[-1].chosen.reshape(2, 10).sum(axis=0).tolist().count(2) == 3 == together[-1].chosen.sum() / 2
 

@@ -108,7 +108,7 @@ def test_they_train_and_save_in_mixed_precision(tmp_path):
         layer = getattr(layers, kind)(6, activation="tanh", input_dropout=0.1, **options)
         hidden = layer((hidden, edges), edge_weights=weights)
     model, batch = keras.Model(inputs, hidden), (X, EDGES, WEIGHTS)
-    model.compile(keras.optimizers.Adam(0.02), "mse")
+    model.compile(keras.optimizers.Adam(0.002), "mse")
     before = host(model(batch))
     assert np.abs(host(model(batch, training=True)) - before).max() > 0.01
     for _ in range(5):

@@ -30,9 +30,8 @@ class Matthews(keras.metrics.Metric):
         counts = self.confusion.value
         total, actual, predicted = ops.sum(counts), ops.sum(counts, axis=1), ops.sum(counts, axis=0)
         spread = ops.sqrt(ops.sum(actual * (total - actual))) * ops.sqrt(ops.sum(predicted * (total - predicted)))
-        return ops.divide_no_nan(
-            ops.sum(ops.diagonal(ops.convert_to_tensor(counts))) * total - ops.sum(actual * predicted), spread
-        )
+        correct = ops.sum(counts * ops.eye(counts.shape[0]))
+        return ops.divide_no_nan(correct * total - ops.sum(actual * predicted), spread)
 
 
 class BinnedAUC(keras.metrics.AUC):
