@@ -102,3 +102,10 @@ def test_the_task_learns_a_class_that_only_a_relation_tells(tmp_path, monkeypatc
         cli.main(["aifb", *more, *out, "--json", str(tmp_path / "result.json")])
         (run,) = json.loads((tmp_path / "result.json").read_bytes())["runs"]
         assert run["train"] == run["test"] == {"accuracy": 1}
+
+
+def test_a_column_of_ids_is_not_taken_for_the_labels(tmp_path):
+    triples = "".join(f"<u:{node}> <u:knows> <u:c> .\n" for node in range(5))
+    train = "person\tid\n" + "".join(f"u:{node}\t{node}\n" for node in range(5))
+    with pytest.raises(InputError, match="'id', differs in every row"):
+        load_rdf(write_set(tmp_path, triples, train))

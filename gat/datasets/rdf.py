@@ -129,6 +129,11 @@ def _labelled(
             f"{table.path} has the labels {listed([c.name for c in named])}. Pick one with --label-column."
         )
     labels = (named or table.columns)[-1] if label_column is None else table.column(label_column, "the labels")
+    if label_column is None and not named and 4 < len(table) == len(set(labels.text())):
+        raise InputError(
+            f"{table.path} has no column named label, and its last, {quoted(labels.name)}, differs in every row. "
+            "Add the labels, or name their column with --label-column."
+        )
     others = [column for column in table.columns if column is not labels]
     fitting = [column for column in others if any(find(text) is not None for text in column.text())]
     worded = [column for column in others if not is_number(column.text()[0])]
