@@ -134,14 +134,15 @@ def test_processes_that_disagree_do_not_train(pair, tmp_path, flags, words):
         (f"{PPI} --processes 2", "together"),
         (f"{PPI} --processes 2 --coordinator localhost", "HOST:PORT"),
         (f"{PPI} --process-id 1", "counts from 0"),
-        (f"{PPI} --distribute --evaluate", "one device"),
-        ("qm9 --predict m.xyz --distribute", "one device"),
+        (f"{PPI} --distribute --evaluate", "A saved run"),
+        ("qm9 --predict m.xyz --distribute", "A saved run"),
         ("pubmed --distribute", "as in --fanout 10 10"),
         ("pubmed --batch-size 8", "as in --fanout 10 10"),
         ("pubmed --fanout 5", "each of the 2 --layers"),
         ("pubmed --fanout 5 0", "above 0"),
     ],
 )
-def test_bad_flags(gat, command, words):
-    with pytest.raises(SystemExit, match=words):
+def test_bad_flags(gat, command, words, capsys):
+    with pytest.raises(SystemExit) as stop:
         gat(*command.split())
+    assert words in f"{stop.value} {capsys.readouterr().err}"
