@@ -7,8 +7,6 @@ os.environ.setdefault("KERAS_BACKEND", "jax")
 os.environ.setdefault("DGLBACKEND", "pytorch")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # on tiny graphs, compiling is all the cost
-if os.environ["KERAS_BACKEND"] == "jax" and importlib.metadata.version("jaxlib").startswith("0.10."):
-    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")  # XLA aborts on a flag that it lacks
 # On a GPU: true float32 products, and room for several test processes.
 os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
@@ -19,6 +17,13 @@ import pytest
 
 from gat import cli
 from gat.training import hardware
+
+# The older code generator compiles a third faster. XLA aborts on a flag that it lacks, as TensorFlow's copy does this
+# one, so only this JAX sees it: it reads its flags once.
+if keras.backend.backend() == "jax" and importlib.metadata.version("jaxlib").startswith("0.10."):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false " + os.environ.get("XLA_FLAGS", ""))
+        keras.ops.add(keras.ops.ones(2), 1)
 
 hypothesis.settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
