@@ -139,7 +139,7 @@ def test_a_space_separated_list_keeps_its_first_edge_and_each_edge_its_attribute
         ("a b\n#c a\nb #c\n", None, {"suffix": ".txt"}, "ids start with #"),
         ("a,b\nx,y\n", "x,1\ny,2\n", {}, "add --no-header"),
         (EDGES.encode("utf-16"), None, {}, "not UTF-8"),
-        (gzip.compress(EDGES.encode())[:-9], None, {"suffix": ".gz"}, "cut short"),
+        (gzip.compress(EDGES.encode(), mtime=0)[:-9], None, {"suffix": ".gz"}, "cut short"),
         (EDGES, None, {"suffix": ".parquet"}, "not a Parquet file"),
         ("\n# nothing\n", None, {}, "is empty"),
         ("a\nb\n", None, {}, "one column"),
