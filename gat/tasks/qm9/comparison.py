@@ -15,6 +15,8 @@ from gat.training.sweep import Row, sweep
 
 TASK, KEYS = "qm9-sweep", ("connectivity", "variant", "messages", "layers")
 
+Layout = dict[tuple[str, str], tuple[Any, ...]]  # a table's rows and columns, and the KEYS of the model in that cell
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(Budget, comparison.TableFlags):
@@ -24,8 +26,16 @@ class Flags(Budget, comparison.TableFlags):
     """In the table of variants."""
     depths: tuple[int, ...] = (1, 4, 7)
     """In the other."""
-    train_size: int | None = 10_000
+    train_size: int | None = 25_000
     """Train on a fixed random sample of the 100,000, and validate on as large a share. The test set stays whole."""
+    epochs: int = 16
+    """The length of the cosine schedule."""
+    units: int = 32
+    """The width of every layer. In a short run, more steps gain more than width does."""
+    batch_size: int = 16
+    """Molecules in a step."""
+    learning_rate: float = 0.003
+    """Adam's, at the start."""
 
 
 def run(parse: Callable[..., Any]) -> None:
@@ -33,9 +43,7 @@ def run(parse: Callable[..., Any]) -> None:
     place, budget = flags.folder_for(TASK), {name: getattr(flags, name) for name in vars(Budget())}
     if min(flags.depths) < 1:
         raise InputError("--depths must each be at least 1.")
-    layouts: dict[
-        str, dict[tuple[str, str], tuple[Any, ...]]
-    ] = {  # each table's rows and columns, and the model in that cell
+    layouts: dict[str, Layout] = {
         "variants": {
             (variant, messages): ("bonds", variant, messages, flags.layers)
             for variant, messages in itertools.product(list(VARIANTS)[:-1], ("standard", "isotropic"))
