@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from gat import Graph
 from gat.batching import GraphBatches
-from gat.kernels import bridges
 from gat.layers import MultiHeadGraphAttention
 from tests import reference
 from tests.helpers import (
@@ -59,8 +58,6 @@ def fused_and_portable(graph, inputs, training=None, **options):
 @both_attentions
 @pytest.mark.parametrize("case", CASES)
 def test_against_the_dense_reference(implementation, attention, case):
-    if (implementation, case) == ("fused", "edge features") and bridges.active().device() != "cpu":
-        pytest.skip("the GPU kernels take no edge features")
     options, extras = CASES[case]
     inputs = {"x": normal(NODES, FEATURES)} | {name: EXTRAS[name] for name in extras}
     receivers = RECEIVERS if case == "bipartite" else None
@@ -99,10 +96,8 @@ def test_one_seed_drops_the_same_edges_in_both_implementations_and_both_passes(a
 
 @both_attentions
 def test_a_head_in_strips_takes_every_option_across_threads(attention, monkeypatch):
-    monkeypatch.setattr("gat.kernels.cpu.runtime.MIN_SHARED_WORK", 1024)
-    monkeypatch.setattr("gat.kernels.cpu.runtime.MIN_CHUNK_WORK", 1024)
-    if bridges.active().device() != "cpu":
-        pytest.skip("the GPU kernels take no edge features")
+    monkeypatch.setattr("gat.kernels.cpu.plans.MIN_SHARED_WORK", 1024)
+    monkeypatch.setattr("gat.kernels.cpu.plans.MIN_CHUNK_WORK", 1024)
     inputs = {"x": normal(NODES, FEATURES)} | {name: EXTRAS[name] for name in EXTRAS if name != "receiver_features"}
     options = {"attention": attention, "units": 128, "attention_dropout": 0.3, "negative_slope": 1.5, "scale": 0.1}
     assert_same_results(*fused_and_portable(random_edges(NODES, EDGES), inputs, training=True, **options))

@@ -11,7 +11,7 @@ import numpy as np
 from gat.errors import InputError, check_count
 from gat.files import atomic, check_format, write_json
 from gat.graph import MAX_SIZE, check_edge_range, host_edges
-from gat.kernels.cpu import indexing, sampling
+from gat.kernels.cpu import native
 
 FORMAT = 1
 MANIFEST, STARTS, PAIRS = "neighbours.json", "starts.npy", "pairs.npy"
@@ -61,7 +61,7 @@ class NeighbourLists:
 
         degrees, loops = np.zeros(num_nodes, np.int32), np.full(num_nodes, -1, np.int32)
         for first, run in _runs(edges):
-            sampling.count(run, first, degrees, loops)
+            native.call("sampling.count", edges=run, first=first, degrees=degrees, loops=loops)
         if self_loops:
             missing = np.flatnonzero(loops < 0)
             loops[missing], degrees[missing] = len(edges) + np.arange(len(missing)), degrees[missing] + 1
@@ -72,7 +72,7 @@ class NeighbourLists:
             pairs[starts[looped]] = np.stack([looped, loops[looped]], axis=1)
             cursors = starts[:-1] + (loops >= 0)
             for first, run in _runs(edges):
-                sampling.fill(run, first, loops, cursors, pairs)
+                native.call("sampling.fill", edges=run, first=first, loops=loops, cursors=cursors, pairs=pairs)
         if place is None:
             return cls(starts, pairs)
         with atomic(place / STARTS) as scratch:
@@ -117,13 +117,25 @@ class NeighbourLists:
             firsts, degrees = self._starts[frontier].astype(np.int64), self._degrees(frontier)
             looped = (degrees > 0).astype(np.int64)
             looped[degrees > 0] = self._pairs[firsts[degrees > 0], 0] == frontier[degrees > 0]
-            drawn = self._pairs.take(sampling.draw(frontier, firsts, degrees, looped, limit, np.uint64(key)), axis=0)
             counts = np.minimum(degrees - looped, limit) + looped
+            slots, taken_by = np.empty(counts.sum(), np.int64), np.zeros(degrees.max(initial=0), np.int32)
+            lists = {"receivers": frontier, "firsts": firsts, "degrees": degrees, "looped": looped}
+            signed_key = np.uint64(key).view(np.int64)
+            native.call("sampling.draw", **lists, fanout=limit, key=signed_key, taken_by=taken_by, slots=slots)
+            drawn = self._pairs.take(slots, axis=0)
             receivers, done = np.repeat(np.arange(done, len(nodes), dtype=np.int32), counts), len(nodes)
-            nodes, senders = sampling.renumber(nodes, drawn[:, 0].copy())
+            nodes, senders = _renumbered(nodes, drawn[:, 0].copy())
             edges.append(np.stack([senders, receivers], axis=1))
             numbers.append(drawn[:, 1])
         return Sample(nodes, np.concatenate(edges), np.concatenate(numbers))
+
+
+def _renumbered(known: np.ndarray, senders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct `known` nodes followed by the new senders, and each sender's row among those."""
+    nodes, places = np.empty(len(known) + len(senders), np.int32), np.empty(len(senders), np.int32)
+    table = np.full(2 << len(nodes).bit_length(), -1, np.int32)
+    total = native.call("sampling.renumber", known=known, senders=senders, table=table, nodes=nodes, places=places)
+    return nodes[:total], places
 
 
 def _runs(edges: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
@@ -144,4 +156,7 @@ def _new_pairs(count: int, place: Path | None) -> Iterator[np.ndarray]:
 
 def _is_sound(starts: np.ndarray, pairs: np.ndarray) -> bool:
     shaped = starts.ndim == 1 and len(starts) > 0 and pairs.shape == (starts[-1], 2) and pairs.flags.c_contiguous
-    return shaped and starts.dtype == pairs.dtype == np.int32 and indexing.is_sound(pairs, starts, len(starts) - 1)
+    if not (shaped and starts.dtype == pairs.dtype == np.int32):
+        return False
+    lists = {"pairs": pairs.reshape(-1).view(np.uint32), "starts": starts.view(np.uint32)}
+    return bool(native.call("indexing.is_sound", **lists, others=len(starts) - 1))

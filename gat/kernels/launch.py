@@ -3,6 +3,8 @@
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Protocol
 
+import keras
+
 from gat.graph import Tensor
 
 Tensors = dict[str, Tensor]
@@ -13,6 +15,14 @@ class Blank(NamedTuple):
 
     shape: tuple[Any, ...]
     dtype: str = "float32"
+
+
+def like(tensor: Tensor) -> Blank:
+    return Blank(tuple(keras.ops.shape(tensor)), keras.backend.standardize_dtype(tensor.dtype))
+
+
+def only(tensors: Tensors, *names: str) -> Tensors:
+    return {name: tensors[name] for name in names if name in tensors}
 
 
 class DeviceArray(NamedTuple):
@@ -27,21 +37,29 @@ class DeviceArray(NamedTuple):
 class Launch(NamedTuple):
     """A kernel driver with its settings. Equal launches share compiled code.
 
-    The driver takes inputs and outputs by name: NumPy arrays on a CPU, `DeviceArray`s on a GPU.
+    The driver takes inputs and outputs by name. A GPU driver takes `DeviceArray`s and launches its kernels. A CPU
+    driver takes shapes and dtypes, and returns the `Plan` by which native code runs its kernel.
     """
 
-    driver: Callable[[Any, dict[str, Any]], None]
+    driver: Callable[[Any, dict[str, Any]], Any]
     settings: Any = None
 
-    def __call__(self, arrays: dict[str, Any]) -> None:
-        self.driver(self.settings, arrays)
+    def __call__(self, arrays: dict[str, Any]) -> Any:
+        return self.driver(self.settings, arrays)
 
 
 class Operation(Protocol):
-    """A differentiable function whose two passes are launches."""
+    """A hashable function of named tensors, with a fused first derivative and a portable twin for all others."""
 
-    def forward(self, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        """The outputs, and whatever the backward pass needs besides the inputs."""
+    @property
+    def devices(self) -> Collection[str]:
+        """Those that have kernels for it."""
 
-    def backward(self, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
-        """Gradients by input name. Those not `wanted` may be left out."""
+    def portable(self, inputs: Tensors) -> Tensors:
+        """The same outputs, from `keras.ops`."""
+
+    def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        """The outputs, and what the backward pass needs besides the inputs. Their shapes are alike on all devices."""
+
+    def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
+        """The gradients of the `wanted` inputs, by name."""

@@ -58,7 +58,7 @@ class _Convolution(GraphLayer):
 
     def choose_implementation(self) -> str:
         """ "fused" or "portable": what a call made here and now would take."""
-        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self._strip, cpu_only=True)
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self._strip)
 
     @property
     def _strip(self) -> int:
@@ -112,7 +112,7 @@ class GCN(_Convolution):
         units: The width of the output.
         normalize: Divide by the degrees. Without it, the edge weights are used as they are.
         **options: `activation`, `use_bias`, `input_dropout`, `implementation`, `seed`, and the kernel's and the
-            bias's initializer and regularizer, as in `MultiHeadGraphAttention`. Only a CPU has fused kernels.
+            bias's initializer and regularizer, as in `MultiHeadGraphAttention`.
 
     >>> tuple(GCN(4)(([[1.0], [2.0]], [[0, 1], [1, 0]])).shape)
     (2, 4)

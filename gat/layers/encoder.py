@@ -27,9 +27,7 @@ class _Convolution(keras.layers.Layer):
         raise NotImplementedError
 
     def choose_implementation(self) -> str:
-        # A batch of small graphs is summed in less time than a call to a fused kernel takes.
-        wanted = "portable" if self.implementation == "auto" else self.implementation
-        return choice.choose(wanted, dtype="float32", width=self.units, cpu_only=True)
+        return choice.choose(self.implementation, dtype="float32", width=self.units)
 
     def gather(self, z: Tensor, part: Part, scales: Tensor | None = None) -> Tensor:
         terms = None if self.edge_map is None else self.edge_map(part.edge_features)

@@ -46,8 +46,9 @@ class MultiHeadGraphAttention(AttentionLayer):
         input_dropout: The rate of dropout on x. The skip connection sees x whole.
         attention_dropout: The rate of dropout on α, which is not normalised again.
         value_dropout: The rate of dropout on z, after scoring.
-        implementation: "fused", "portable", or "auto" for fused wherever it can run on a CPU. "fused"
-            raises where it cannot run, and is saved as "auto" so that the model opens on any hardware.
+        implementation: "fused", "portable", or "auto" for fused wherever it can run, which on a GPU means once
+            the kernels have passed a check there. "fused" raises where it cannot run, and is saved as "auto" so
+            that the model opens on any hardware.
         dropout_per_head: Draw a mask of input dropout for each head, as the GAT paper's code does.
         project_residual: Map the skip connection even when the widths agree.
         seed: Of dropout. One seed gives the same masks on every backend and implementation.
@@ -174,10 +175,7 @@ class MultiHeadGraphAttention(AttentionLayer):
 
     def choose_implementation(self) -> str:
         """ "fused" or "portable": what a call made here and now would take."""
-        edge_features = self.built and self.edge_kernel is not None
-        return choice.choose(
-            self.implementation, dtype=self.compute_dtype, width=self.units, edge_features=edge_features
-        )
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units)
 
     def call(
         self,

@@ -61,7 +61,7 @@ class RelationalGraphAttention(AttentionLayer):
         project_residual: Map the skip connection even when the widths agree.
         input_dropout: The rate of dropout on x. The skip connection sees x whole.
         attention_dropout: The rate of dropout on α, which is not normalised again.
-        implementation: "fused", which needs a CPU; "portable"; or "auto" for fused wherever it can run.
+        implementation: See `MultiHeadGraphAttention`. On a GPU, only the softmax and the sum are fused.
         seed: Of dropout.
 
     Call arguments:
@@ -199,7 +199,7 @@ class RelationalGraphAttention(AttentionLayer):
 
     def choose_implementation(self) -> str:
         """ "fused" or "portable": what a call made here and now would take."""
-        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units, cpu_only=True)
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units)
 
     def call(
         self,

@@ -58,7 +58,7 @@ class CIGA(GraphClassifier):
         num_layers: In each.
         pooling: "mean", "sum" or "max".
         dropout_rate: After each layer.
-        implementation: "fused", "portable" or "auto", which is portable for GCN and GIN, as suits small graphs.
+        implementation: See `MultiHeadGraphAttention`.
 
     >>> path = np.ones((5, 1)), [[0, 1], [1, 2], [2, 3], [3, 4]]
     >>> model = CIGA(3, ratio=0.5)

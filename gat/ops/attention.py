@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 from keras import ops
 
-from gat.graph import Graph, Tensor, kernel_indices
+from gat.graph import Graph, Tensor
 from gat.kernels import bridges, operations
+from gat.kernels.launch import Tensors, only
+from gat.ops import kernel_inputs
 from gat.ops.dropout import Dropout
-from gat.ops.edges import poison, real_edges, safe_ends, sort_edges
+from gat.ops.edges import poison, real_edges, safe_ends
 from gat.ops.sums import summing_dtype
 
 
@@ -70,31 +72,19 @@ def fused(
     terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None, return_alpha: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The same as `portable`, from kernels that walk each node's edges."""
-    bridge = bridges.active()
-    device, valid = bridge.device(), None
-    counts = ops.shape(terms.keys)[0], ops.shape(terms.queries)[0]
-    if isinstance(graph, Graph):
-        inputs = kernel_indices(graph)
-    elif device == "cpu":
-        inputs = operations.index_edges(graph, *counts)
-    else:
-        senders, receivers, valid = safe_ends(graph, *counts)
-        inputs = sort_edges(senders, receivers, *counts)
+    inputs = {name: term for name, term in terms._asdict().items() if term is not None}
+    if terms.values is terms.keys:
+        del inputs["values"]
+    operation = operations.Attention(_twin, slope, dropout.rate if dropout else 0.0, return_alpha)
+    results = bridges.active().apply(operation, inputs | kernel_inputs.pack(graph, dropout))
+    return results["out"], results.get("alpha")
 
-    # GPU kernels read node rows in half precision as they are. All else is float32.
-    as_given = () if device == "cpu" else ("queries", "keys", "values")
-    inputs |= {
-        name: term if name in as_given else ops.cast(term, "float32")
-        for name, term in terms._asdict().items()
-        if term is not None and not (name == "values" and term is terms.keys)
-    }
-    if dropout:
-        inputs["dropout_key"] = dropout.key
 
-    results = bridge.apply(operations.Attention(device, slope, dropout.rate if dropout else 0.0, return_alpha), inputs)
-    if valid is not None:
-        results = {name: poison(result, valid) for name, result in results.items()}
-    return ops.cast(results["out"], terms.values.dtype), results.get("alpha")
+def _twin(operation: operations.Attention, inputs: Tensors) -> Tensors:
+    terms = Terms(**{"values": inputs["keys"]} | only(inputs, *Terms._fields))
+    graph, dropout = kernel_inputs.unpack(inputs, operation.rate)
+    out, alpha = portable(terms, graph, operation.slope, dropout)
+    return {"out": out, "alpha": alpha} if operation.return_alpha else {"out": out}
 
 
 def position_affinity(positions: Tensor, graph: Graph | Tensor) -> Tensor:

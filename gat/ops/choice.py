@@ -2,6 +2,7 @@
 
 import contextlib
 import contextvars
+import functools
 import importlib.util
 from collections.abc import Iterator
 
@@ -16,7 +17,7 @@ _exporting = contextvars.ContextVar("exporting", default=False)
 
 @contextlib.contextmanager
 def only_portable() -> Iterator[None]:
-    """For exporting: the fused kernels are called from Python, which a served model does not have."""
+    """For exporting: a served model has no copy of the fused kernels."""
     token = _exporting.set(True)
     try:
         yield
@@ -24,19 +25,24 @@ def only_portable() -> Iterator[None]:
         _exporting.reset(token)
 
 
-def choose(implementation: str, *, dtype: str, width: int, edge_features: bool = False, cpu_only: bool = False) -> str:
-    """ "fused" or "portable". Raises if "fused" was asked for and cannot run."""
+def choose(implementation: str, *, dtype: str, width: int) -> str:
+    """ "fused" or "portable". Raises if "fused" was asked for and cannot run.
+
+    "auto" means fused wherever the kernels can run, and on a GPU once they have proved themselves there.
+    """
     if implementation == "portable" or _exporting.get():
         return "portable"
-    obstacle = _obstacle(dtype, width, edge_features, cpu_only)
+    obstacle = _obstacle(dtype, width)
     if obstacle and implementation == "fused":
         raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
-    # The GPU kernels have passed only part of their checks on hardware, so they run only when asked for.
-    unproven = implementation == "auto" and bridges.active().device() != "cpu"
-    return "portable" if obstacle or unproven else "fused"
+    if not obstacle and implementation == "auto" and bridges.active().device() == "cuda":
+        from gat.kernels.selfcheck import gpu_obstacle
+
+        obstacle = gpu_obstacle()
+    return "portable" if obstacle else "fused"
 
 
-def _obstacle(dtype: str, width: int, edge_features: bool, cpu_only: bool) -> str | None:
+def _obstacle(dtype: str, width: int) -> str | None:
     bridge = bridges.active()
     if obstacle := bridge.obstacle():
         return obstacle
@@ -45,13 +51,14 @@ def _obstacle(dtype: str, width: int, edge_features: bool, cpu_only: bool) -> st
     if width > MAX_FUSED_WIDTH:
         return f"the fused kernels take at most {MAX_FUSED_WIDTH} units a head"
     device = bridge.device()
-    if device == "cpu":
-        return None
-    if device != "cuda" or cpu_only:
-        return f"this layer has no fused kernels for a {device} device"
-    if importlib.util.find_spec("triton") is None:
-        return "the GPU kernels need Triton, from the `gpu` extra"
-    return "the GPU kernels take no edge features" if edge_features else None
+    if device not in ("cpu", "cuda"):
+        return f"there are no fused kernels for a {device} device"
+    return "the GPU kernels need Triton, from the `gpu` extra" if device == "cuda" and not _has_triton() else None
+
+
+@functools.cache
+def _has_triton() -> bool:
+    return importlib.util.find_spec("triton") is not None
 
 
 def for_saving(implementation: str) -> str:

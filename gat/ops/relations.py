@@ -6,7 +6,8 @@ from keras import ops
 
 from gat.graph import Graph, Tensor
 from gat.kernels import bridges, operations
-from gat.ops import attention
+from gat.kernels.launch import Tensors
+from gat.ops import attention, kernel_inputs
 from gat.ops.edges import real_edges, safe_ends
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
@@ -50,9 +51,12 @@ def products(
     x = _dense(x) if isinstance(x, SparseFeatures) else x
     if not fused:
         return _in_blocks(x, nodes, relations, matrices)
-    inputs = operations.index_edges(ops.stack([nodes, relations], axis=1), ops.shape(x)[0], count)
-    inputs |= {"x": x, "matrices": matrices}
-    return bridges.active().apply(operations.RelationProducts(), inputs)["out"], None
+    inputs = {"edges": ops.stack([nodes, relations], axis=1), "x": x, "matrices": matrices}
+    return bridges.active().apply(operations.RelationProducts(_products_twin), inputs)["out"], None
+
+
+def _products_twin(_: operations.RelationProducts, inputs: Tensors) -> Tensors:
+    return {"out": by_edge(*_in_blocks(inputs["x"], inputs["edges"][:, 0], inputs["edges"][:, 1], inputs["matrices"]))}
 
 
 def by_edge(rows: Tensor, index: Tensor | None) -> Tensor:
@@ -78,13 +82,19 @@ def _in_blocks(x: Tensor, nodes: Tensor, relations: Tensor, matrices: Tensor) ->
 
 def relation_groups(edges: TypedEdges, num_nodes: Tensor, num_relations: int, fused: bool) -> Tensor:
     """(E,) numbers below E, equal for the edges that have one target and one relation."""
-    if fused:
-        return operations.first_of_relation(edges.relations, edges.targets, num_relations, num_nodes + 1)
-    order = _argsort(edges.relations)
-    order = ops.take(order, _argsort(ops.take(edges.targets, order)))  # stable, so relations stay together
-    keys = ops.take(ops.stack([edges.targets, edges.relations], axis=1), order, axis=0)
+    operation = operations.RelationGroups(_groups_by_sorting, num_relations)
+    inputs = {"edges": ops.stack([edges.relations, edges.targets], axis=1)}
+    inputs["receiver_rows"] = kernel_inputs.rows(num_nodes + 1)
+    return (bridges.active().apply(operation, inputs) if fused else operation.portable(inputs))["out"]
+
+
+def _groups_by_sorting(_: operations.RelationGroups, inputs: Tensors) -> Tensors:
+    pairs = inputs["edges"]
+    order = _argsort(pairs[:, 0])
+    order = ops.take(order, _argsort(ops.take(pairs[:, 1], order)))  # stable, so relations stay together
+    keys = ops.take(pairs, order, axis=0)
     changes = ops.any(keys != ops.concatenate([keys[:1], keys[:-1]]), axis=1)
-    return ops.take(ops.cumsum(ops.cast(changes, "int32"), dtype="int32"), _argsort(order))
+    return {"out": ops.take(ops.cumsum(ops.cast(changes, "int32"), dtype="int32"), _argsort(order))}
 
 
 def softmax(scores: Tensor, groups: Tensor, count: Tensor, fused: bool) -> Tensor:

@@ -1,10 +1,10 @@
-"""One module per Keras backend, each with the same five functions.
+"""One module per Keras backend, each with the same functions.
 
-- `device()`: "cpu", "cuda", or another platform's name.
+- `device()`: where tensors go by default: "cpu", "cuda", or another platform's name.
 - `obstacle()`: why no kernel can be launched from the code being run or traced, or None.
 - `is_concrete(tensor)`: whether its values can be read now.
-- `run(launch, inputs, blanks)`: allocates the blanks, runs the launch, and returns them.
-- `apply(operation, inputs)`: the operation's outputs, tied to its backward pass.
+- `run_on_cpu(launch, inputs, blanks)`, and `run` for a GPU: allocate the blanks, run the launch, and return them.
+- `apply(operation, inputs)`: the operation's outputs, on the device that the step runs on, with all their derivatives.
 """
 
 import functools
@@ -13,9 +13,22 @@ from types import ModuleType
 
 import keras
 
+from gat.kernels.launch import Operation
+
 
 @functools.cache
 def active() -> ModuleType:
     backend = keras.backend.backend()
     name = backend if backend in ("jax", "tensorflow", "torch") else "other"
     return importlib.import_module(f"{__name__}.{name}_bridge")
+
+
+def has_kernels(operation: Operation, device: str, expected: str) -> bool:
+    """A layer chose "fused" for the `expected` device. Whether that choice holds where its step really runs."""
+    if device not in operation.devices:
+        return False
+    if device in ("cpu", expected):
+        return True
+    from gat.kernels.selfcheck import gpu_obstacle
+
+    return gpu_obstacle() is None

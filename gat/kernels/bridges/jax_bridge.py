@@ -1,14 +1,13 @@
-"""Kernels under JAX. `buffer_callback` lends XLA's buffers without a copy, inside `jit` too."""
+"""Kernels under JAX: an XLA custom call on a CPU, and on a GPU a callback that borrows XLA's buffers and stream."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import jax
-import numpy as np
 from jax.experimental.buffer_callback import buffer_callback
 
 from gat.graph import Tensor
+from gat.kernels.bridges import jax_rules
+from gat.kernels.cpu import plans, xla
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors
 
 
@@ -19,27 +18,25 @@ def device() -> str:
 
 
 def obstacle() -> str | None:
-    return None
+    return xla.obstacle()
 
 
 def is_concrete(tensor: Tensor) -> bool:
     return not isinstance(tensor, jax.core.Tracer)
 
 
+def run_on_cpu(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
+    outputs = {name: jax.ShapeDtypeStruct(*blank) for name, blank in blanks.items()}
+    plan = plans.plan_for(launch, inputs | outputs)
+    call = jax.ffi.ffi_call(xla.target(plan.variant), list(outputs.values()))
+    return dict(zip(outputs, call(*inputs.values(), plan=plan.words), strict=True))
+
+
 def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
-    return _callback(launch, tuple(blanks.items()), device())(inputs)
-
-
-@functools.lru_cache(maxsize=1024)
-def _callback(launch: Launch, blanks: tuple[tuple[str, Blank], ...], platform: str) -> Callable[[Tensors], Tensors]:
-    def on_cpu(context: Any, outputs: Tensors, inputs: Tensors) -> None:
-        launch({name: np.asarray(buffer) for name, buffer in (inputs | outputs).items()})
-
-    def on_gpu(context: Any, outputs: Tensors, inputs: Tensors) -> None:
+    def callback(context: Any, outputs: Tensors, inputs: Tensors) -> None:
         launch({name: _device_array(buffer, context.stream) for name, buffer in (inputs | outputs).items()})
 
-    specs = {name: jax.ShapeDtypeStruct(*blank) for name, blank in blanks}
-    return jax.jit(buffer_callback(on_cpu if platform == "cpu" else on_gpu, specs, vmap_method="sequential"))
+    return buffer_callback(callback, {name: jax.ShapeDtypeStruct(*blank) for name, blank in blanks.items()})(inputs)
 
 
 def _device_array(buffer: Any, stream: int) -> DeviceArray:
@@ -48,19 +45,4 @@ def _device_array(buffer: Any, stream: int) -> DeviceArray:
 
 
 def apply(operation: Operation, inputs: Tensors) -> Tensors:
-    # Indices are arguments like any other: a custom gradient cannot close over traced values.
-    @jax.custom_vjp
-    def function(inputs: Tensors) -> Tensors:
-        return operation.forward(inputs)[0]
-
-    def forward(inputs: Tensors) -> tuple[Tensors, Tensors]:
-        outputs, kept = operation.forward(inputs)
-        return outputs, inputs | kept
-
-    def backward(saved: Tensors, output_gradients: Tensors) -> tuple[Tensors]:
-        gradients = operation.backward(saved, output_gradients, names)  # XLA prunes the unused ones
-        return ({name: gradients.get(name) for name in names},)
-
-    names = tuple(inputs)
-    function.defvjp(forward, backward)
-    return function(inputs)
+    return jax_rules.Forward(operation, device()).bind(inputs)[0]

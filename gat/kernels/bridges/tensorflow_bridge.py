@@ -1,11 +1,13 @@
 """Kernels under TensorFlow, as a NumPy function: on a CPU, in eager or graph mode, but not in XLA."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from gat.graph import Tensor
+from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, Launch, Operation, Tensors
 
 
@@ -25,13 +27,13 @@ def is_concrete(tensor: Tensor) -> bool:
     return not tf.is_symbolic_tensor(tensor)
 
 
-def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
+def run_on_cpu(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
     input_names, dtypes = list(inputs), {name: blank.dtype for name, blank in blanks.items()}
 
     def fill(*arrays: np.ndarray) -> list[np.ndarray]:
         shapes, given = arrays[: len(dtypes)], arrays[len(dtypes) :]
         outputs = {name: np.empty(shape, dtypes[name]) for name, shape in zip(dtypes, shapes, strict=True)}
-        launch(dict(zip(input_names, given, strict=True)) | outputs)
+        threads.run(launch, dict(zip(input_names, given, strict=True)) | outputs)
         return list(outputs.values())
 
     shapes = [tf.stack(blank.shape) for blank in blanks.values()]
@@ -45,24 +47,56 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
 @tf.autograph.experimental.do_not_convert
 def apply(operation: Operation, inputs: Tensors) -> Tensors:
     floats = [name for name, tensor in inputs.items() if tensor.dtype.is_floating]
+    if not floats:
+        return operation.forward("cpu", inputs)[0]
     output_names: list[str] = []
 
     @tf.custom_gradient
     def function(*tensors: Tensor) -> Any:
         given = inputs | dict(zip(floats, tensors, strict=True))
-        outputs, kept = operation.forward(given)
+        outputs, kept = operation.forward("cpu", given)
         output_names.extend(outputs)
 
         def backward(*upstream: Tensor) -> list[Tensor]:
-            # A later gather hands back `IndexedSlices`, and an unused output None.
-            output_gradients = {
-                name: tf.zeros_like(outputs[name]) if gradient is None else tf.convert_to_tensor(gradient)
-                for name, gradient in zip(outputs, upstream, strict=True)
-            }
-            gradients = operation.backward(given | kept, output_gradients, floats)
-            return [gradients.get(name) for name in floats]
+            output_gradients = dict(zip(outputs, _dense(upstream, outputs.values()), strict=True))
+            return _gradients(operation, given, floats, kept, output_gradients)
 
         return list(outputs.values()), backward
 
     results = function(*(inputs[name] for name in floats))
     return dict(zip(output_names, results, strict=True))
+
+
+def _gradients(operation: Operation, inputs: Tensors, floats: list[str], kept: Tensors, upstream: Tensors) -> Any:
+    """The fused backward pass, whose own gradient comes from the portable twin. Forward mode uses that too."""
+
+    @tf.custom_gradient
+    def function(*tensors: Tensor) -> Any:
+        sources, output_gradients = list(tensors[: len(floats)]), list(tensors[len(floats) :])
+        given = inputs | dict(zip(floats, sources, strict=True))
+        fused = operation.backward("cpu", given | kept, dict(zip(upstream, output_gradients, strict=True)), floats)
+
+        def backward(*second: Tensor) -> list[Tensor]:
+            copies = [tf.identity(each) for each in tensors]  # or one tensor under two names would count twice
+            with tf.GradientTape() as outer:
+                outer.watch(copies)
+                with tf.GradientTape() as inner:
+                    inner.watch(copies)
+                    outputs = operation.portable(inputs | dict(zip(floats, copies, strict=False)))
+                first = inner.gradient(
+                    [outputs[name] for name in upstream], copies[: len(floats)], copies[len(floats) :]
+                )
+                first = _dense(first, sources)
+            return _dense(outer.gradient(first, copies, _dense(second, sources)), tensors)
+
+        return [fused[name] for name in floats], backward
+
+    return function(*(inputs[name] for name in floats), *upstream.values())
+
+
+def _dense(gradients: Iterable[Any], tensors: Iterable[Tensor]) -> list[Tensor]:
+    """A gather hands back `IndexedSlices`, and an unused tensor None."""
+    return [
+        tf.zeros_like(tensor) if gradient is None else tf.convert_to_tensor(gradient)
+        for gradient, tensor in zip(gradients, tensors, strict=True)
+    ]

@@ -5,9 +5,12 @@ from typing import Any
 import keras
 import torch
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
-from torch.autograd.function import once_differentiable
+from torch._C import _functorch
+from torch.autograd import forward_ad
 
 from gat.graph import Tensor
+from gat.kernels.bridges import has_kernels
+from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors
 
 
@@ -23,7 +26,15 @@ def obstacle() -> str | None:
 
 
 def is_concrete(tensor: Tensor) -> bool:
-    return not (torch.compiler.is_compiling() or tensor.is_meta or in_symbolic_scope())
+    return not (torch.compiler.is_compiling() or tensor.is_meta or in_symbolic_scope() or _is_transformed(tensor))
+
+
+def _is_transformed(*tensors: Tensor) -> bool:
+    """Under `torch.func`, in forward mode or in a batched gradient, where a tensor is more than its memory."""
+    return torch._C._are_functorch_transforms_active() or any(
+        _functorch.is_legacy_batchedtensor(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
+        for tensor in tensors
+    )
 
 
 @torch.compiler.disable
@@ -37,7 +48,7 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
         return {name: output.zero_() for name, output in outputs.items()}
     tensors = {name: tensor.detach().contiguous() for name, tensor in inputs.items()} | outputs
     if place.type == "cpu":
-        launch({name: tensor.numpy() for name, tensor in tensors.items()})
+        threads.run(launch, {name: tensor.numpy() for name, tensor in tensors.items()})
     else:
         with torch.cuda.device(place):
             stream = torch.cuda.current_stream().cuda_stream
@@ -45,34 +56,52 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
     return outputs
 
 
+run_on_cpu = run
+
+
 def _device_array(tensor: Tensor, stream: int) -> DeviceArray:
     return DeviceArray(tensor.data_ptr(), tuple(tensor.shape), str(tensor.dtype).removeprefix("torch."), stream)
+
+
+def _device_of(inputs: Tensors) -> str:
+    kind = inputs["edges"].device.type
+    return "cpu" if kind == "meta" else kind
 
 
 class _Function(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, operation: Operation, names: list[str], output_names: list[str], *tensors: Tensor) -> Any:
         inputs = dict(zip(names, tensors, strict=True))
-        outputs, kept = operation.forward(inputs)
+        outputs, kept = operation.forward(_device_of(inputs), inputs)
         output_names.extend(outputs)
         context.layout = operation, names, list(inputs | kept), output_names
         context.save_for_backward(*(inputs | kept).values())
         return tuple(outputs.values())
 
     @staticmethod
-    @once_differentiable
     def backward(context: Any, *output_gradients: Tensor) -> Any:
         operation, names, saved_names, output_names = context.layout
-        gradients = operation.backward(
-            dict(zip(saved_names, context.saved_tensors, strict=True)),
-            dict(zip(output_names, output_gradients, strict=True)),
-            [name for name, needed in zip(names, context.needs_input_grad[3:], strict=True) if needed],
-        )
+        saved = dict(zip(saved_names, context.saved_tensors, strict=True))
+        upstream = dict(zip(output_names, output_gradients, strict=True))
+        wanted = [name for name, needed in zip(names, context.needs_input_grad[3:], strict=True) if needed]
+        if torch.is_grad_enabled() or _is_transformed(*output_gradients):  # the first means `create_graph=True`
+            gradients = _through_twin(operation, {name: saved[name] for name in names}, upstream, wanted)
+        else:
+            gradients = operation.backward(_device_of(saved), saved, upstream, wanted)
         return None, None, None, *map(gradients.get, names)
+
+
+def _through_twin(operation: Operation, inputs: Tensors, upstream: Tensors, wanted: list[str]) -> Tensors:
+    _, pullback = torch.func.vjp(
+        lambda chosen: operation.portable(inputs | chosen), {name: inputs[name] for name in wanted}
+    )
+    return pullback(upstream)[0]
 
 
 @torch.compiler.disable
 def apply(operation: Operation, inputs: Tensors) -> Tensors:
+    if _is_transformed(*inputs.values()) or not has_kernels(operation, _device_of(inputs), device()):
+        return operation.portable(inputs)
     output_names: list[str] = []  # autograd passes tuples only, so the forward pass fills this in
     outputs = _Function.apply(operation, list(inputs), output_names, *inputs.values())
     return dict(zip(output_names, outputs, strict=True))

@@ -20,7 +20,7 @@ inner loop, and a sum over edges takes them in its outer one.
 # mypy: disable-error-code="no-untyped-def, call-arg"
 import numpy as np
 
-from gat.kernels.cpu.runtime import helper, kernel
+from gat.kernels.cpu.compiler import helper
 from gat.kernels.cpu.simd import (
     count_heads,
     exp,
@@ -93,7 +93,6 @@ def _weigh(tile, weights, edge):
     return tile
 
 
-@kernel
 def forward(
     first, last, incoming, incoming_starts, queries, keys, values, vector, edge_features, edge_kernel, score_bias,
     weights, dropout_key, threshold, gain, slope, per_head, per_key, per_value, key_strips, value_strips, alpha, out,
@@ -150,7 +149,6 @@ def forward(
                 store(out, node, strip, received)
 
 
-@kernel
 def backward_to_receivers(
     first, last, incoming, incoming_starts, queries, keys, values, vector, edge_features, edge_kernel,
     weights, dropout_key, threshold, gain, slope, per_head, per_key, per_value, key_strips, value_strips,
@@ -212,7 +210,6 @@ def backward_to_receivers(
                 _add_to(d_vector, 0, strip, d_a + d_query * query)
 
 
-@kernel
 def backward_to_senders(
     first, last, outgoing, outgoing_starts, queries, keys, vector, edge_features, edge_kernel, weights,
     dropout_key, threshold, gain, slope, per_head, per_key, per_value, key_strips, value_strips,
@@ -253,7 +250,6 @@ def backward_to_senders(
                     store(d_values, node, strip, d_value)
 
 
-@kernel
 def weighted_sum(
     first, last, pairs, starts, values, weights, head_weights, dropout_key, threshold, gain, per_head, per_value, out
 ):
@@ -272,7 +268,6 @@ def weighted_sum(
             store(out, node, head, received)
 
 
-@kernel
 def weight_gradients(
     first, last, pairs, starts, values, dropout_key, threshold, gain, per_head, per_value,
     d_out, d_weights, d_head_weights,

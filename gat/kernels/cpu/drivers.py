@@ -1,128 +1,107 @@
-"""From named NumPy arrays to kernel calls. Numba checks no bounds, so every size is checked here."""
+"""From the arrays' shapes to each kernel's plan. Kernels check no bounds, so every size is checked here."""
 
-import functools
+import math
 from typing import Any
 
-import numpy as np
-
 from gat.errors import InputError
-from gat.graph import check_edge_range
 from gat.kernels import hashing
-from gat.kernels.cpu import attention, indexing, relations
-from gat.kernels.cpu.runtime import chunks, kernel, share_out
-from gat.kernels.cpu.simd import Zeros
+from gat.kernels.cpu import plans
+from gat.kernels.cpu.native import Spec, Tile
+from gat.kernels.cpu.plans import PADDING_ZEROED, SUMMED, ZEROED, Plan, Walk
 
-Arrays = dict[str, np.ndarray]
+Arrays = dict[str, Spec]
 
 # Floats in a tile: a few registers' worth. Narrow heads are taken together, and wide ones in strips.
 TILE_SIZE = 64
 PER_EDGE_INPUTS = ("edge_features", "score_bias", "weights", "head_weights")
-# All nodes add to these gradients, so each chunk of nodes has a copy of its own.
-SHARED_SUMS = ("d_vector", "d_edge_kernel")
 
 
-def index_edges(_: None, arrays: Arrays) -> None:
-    edges = arrays["edges"]
-    check_edge_range(edges, len(arrays["outgoing_starts"]) - 1, len(arrays["incoming_starts"]) - 1)
-    indexing.group(edges, 1, arrays["incoming"], arrays["incoming_starts"])
-    indexing.group(edges, 0, arrays["outgoing"], arrays["outgoing_starts"])
+def index_edges(_: None, arrays: Arrays) -> Plan:
+    senders, receivers = (arrays[f"{direction}_starts"].shape[0] - 1 for direction in ("outgoing", "incoming"))
+    message = (
+        f"Edge % (% → %) has an end that does not exist. A sender must be at least 0 and less than {senders}, "
+        f"and a receiver less than {receivers}."
+    )
+    treatments = {"incoming_starts": ZEROED, "outgoing_starts": ZEROED}
+    return plans.make("indexing.index_edges", arrays, {}, None, treatments, message)
 
 
-def attention_forward(settings: Any, arrays: Arrays) -> None:
-    starts = arrays["incoming_starts"]
-    _check_groups(arrays, arrays["incoming"], starts, len(arrays["queries"]), len(arrays["keys"]))
-    arrays["alpha"][starts[-1] :] = 0  # padding
-    _run(attention.forward, starts, _attention_arguments(settings, arrays))
+def first_of_relation(_: None, arrays: Arrays) -> Plan:
+    return plans.make("indexing.first_of_relation", arrays, {}, None, {"seen": ZEROED})
 
 
-def attention_backward(settings: Any, arrays: Arrays) -> None:
-    starts = arrays["incoming_starts"]
-    _check_groups(arrays, arrays["outgoing"], arrays["outgoing_starts"], len(arrays["keys"]), len(arrays["queries"]))
-    arguments = _attention_arguments(settings, arrays)
-    arrays["d_scores"][starts[-1] :] = 0
-    for name in arrays.keys() & {"d_weights", "d_edge_features", *SHARED_SUMS}:
-        arrays[name][...] = 0
-    _run(attention.backward_to_receivers, starts, arguments)
-    _run(attention.backward_to_senders, arrays["outgoing_starts"], arguments)
+def attention_forward(settings: Any, arrays: Arrays) -> Plan:
+    return _attention("forward", settings, arrays, ("incoming", "queries", "keys"), {"alpha": PADDING_ZEROED})
 
 
-def weighted_sum(settings: Any, arrays: Arrays) -> None:
-    _check_groups(arrays, arrays["pairs"], arrays["starts"], len(arrays["out"]), len(arrays["values"]))
-    _run(attention.weighted_sum, arrays["starts"], arrays | _constants(settings.rate, 1, *arrays["values"].shape[1:]))
+def backward_to_receivers(settings: Any, arrays: Arrays) -> Plan:
+    treatments = {"d_scores": PADDING_ZEROED, "d_weights": ZEROED, "d_edge_features": ZEROED}
+    treatments |= {"d_vector": SUMMED, "d_edge_kernel": SUMMED}
+    return _attention("backward_to_receivers", settings, arrays, ("incoming", "queries", "keys"), treatments)
 
 
-def weight_gradients(settings: Any, arrays: Arrays) -> None:
-    arrays["d_head_weights" if "head_weights" in arrays else "d_weights"][...] = 0
-    arguments = arrays | _constants(settings.rate, 1, *arrays["values"].shape[1:])
-    _run(attention.weight_gradients, arrays["starts"], arguments)
+def backward_to_senders(settings: Any, arrays: Arrays) -> Plan:
+    return _attention("backward_to_senders", settings, arrays, ("outgoing", "keys", "queries"), {"d_vector": SUMMED})
 
 
-def first_of_relation(count: int, arrays: Arrays) -> None:
-    pairs, starts = arrays["incoming"], arrays["incoming_starts"]
-    _check_groups(arrays, pairs, starts, len(starts) - 1, count)
-    indexing.first_of_relation(pairs, starts, count, arrays["firsts"])
+def _attention(kernel: str, settings: Any, arrays: Arrays, ends: tuple[str, ...], treatments: dict[str, int]) -> Plan:
+    direction, nodes, others = ends
+    _, heads, width = arrays.get("values", arrays.get("d_out", arrays["keys"])).shape
+    walk = _walk(arrays, direction, f"{direction}_starts", arrays[nodes], arrays[others], heads * width)
+    constants = _constants(settings.rate, arrays["keys"].shape[2], heads, width, strips=True)
+    arrays = {name: _in_strips(array) for name, array in arrays.items()}
+    return plans.make(f"attention.{kernel}", arrays, constants | {"slope": float(settings.slope)}, walk, treatments)
 
 
-def edge_products(_: None, arrays: Arrays) -> None:
-    _multiply(relations.edge_products, "incoming", arrays, len(arrays["matrices"]), len(arrays["rows"]), "matrices")
+def weighted_sum(settings: Any, arrays: Arrays) -> Plan:
+    return _sum("weighted_sum", settings, arrays, "out", {})
 
 
-def node_gradients(_: None, arrays: Arrays) -> None:
-    _multiply(relations.node_gradients, "outgoing", arrays, len(arrays["out"]), len(arrays["matrices"]), "matrices")
+def weight_gradients(settings: Any, arrays: Arrays) -> Plan:
+    return _sum("weight_gradients", settings, arrays, "d_out", {"d_weights": ZEROED, "d_head_weights": PADDING_ZEROED})
 
 
-def matrix_gradients(_: None, arrays: Arrays) -> None:
-    arrays["out"][...] = 0
-    _multiply(relations.matrix_gradients, "incoming", arrays, len(arrays["out"]), len(arrays["rows"]), "d_out")
+def _sum(kernel: str, settings: Any, arrays: Arrays, nodes: str, treatments: dict[str, int]) -> Plan:
+    row = arrays["values"].shape[1:]
+    walk = _walk(arrays, "pairs", "starts", arrays[nodes], arrays["values"], math.prod(row))
+    return plans.make(f"attention.{kernel}", arrays, _constants(settings.rate, 1, *row), walk, treatments)
 
 
-def _multiply(function: kernel, direction: str, arrays: Arrays, groups: int, others: int, factor: str) -> None:
-    starts, width = arrays[f"{direction}_starts"], arrays["out"].shape[-1]
-    _check_groups(arrays, arrays[direction], starts, groups, others)
+def edge_products(_: None, arrays: Arrays) -> Plan:
+    return _multiply("edge_products", arrays, ("incoming", "matrices", "rows"), "matrices", {})
+
+
+def node_gradients(_: None, arrays: Arrays) -> Plan:
+    return _multiply("node_gradients", arrays, ("outgoing", "out", "matrices"), "matrices", {})
+
+
+def matrix_gradients(_: None, arrays: Arrays) -> Plan:
+    return _multiply("matrix_gradients", arrays, ("incoming", "out", "rows"), "d_out", {"out": ZEROED})
+
+
+def _multiply(kernel: str, arrays: Arrays, ends: tuple[str, ...], factor: str, treatments: dict[str, int]) -> Plan:
+    (direction, groups, others), width = ends, arrays["out"].shape[-1]
+    work = arrays["rows"].shape[1] * max(width, 8) // 8
+    walk = _walk(arrays, direction, f"{direction}_starts", arrays[groups], arrays[others], work)
     strip = max(size for size in range(1, min(width, TILE_SIZE) + 1) if width % size == 0)
-    cut = {name: arrays[name].reshape(-1, width // strip, strip) for name in ("out", factor)}
-    _run(
-        function,
-        starts,
-        arrays | cut | {"tile": _tile(strip), "row_size": arrays["rows"].shape[1] * max(width, 8) // 8},
-    )
-
-
-@functools.cache
-def _tile(width: int) -> Zeros:
-    return Zeros(1, width)
-
-
-def _run(function: kernel, starts: np.ndarray, arguments: dict[str, Any]) -> None:
-    ranges = chunks(starts, arguments["row_size"])
-    if len(ranges) == 1:
-        return function(*ranges[0], arguments)
-    shared = [name for name in SHARED_SUMS if name in arguments and name in function.names]
-    parts = [{name: np.zeros_like(arguments[name]) for name in shared} for _ in ranges]
-    share_out(lambda index: function(*ranges[index], arguments | parts[index]), len(ranges))
-    for name in shared:
-        arguments[name] += sum(part[name] for part in parts)
-
-
-def _attention_arguments(settings: Any, arrays: Arrays) -> dict[str, Any]:
-    keys = arrays["keys"]
-    constants = _constants(settings.rate, keys.shape[2], *arrays.get("values", keys).shape[1:], strips=True)
-    return (
-        {name: _in_strips(array) for name, array in arrays.items()} | constants | {"slope": np.float32(settings.slope)}
-    )
+    cut = {
+        name: arrays[name]._replace(shape=(math.prod(arrays[name].shape[:-1]), width // strip, strip))
+        for name in ("out", factor)
+    }
+    return plans.make(f"relations.{kernel}", arrays | cut, {"tile": Tile(1, strip)}, walk, treatments)
 
 
 def _strip_width(width: int) -> int:
     return width if width % TILE_SIZE else TILE_SIZE
 
 
-def _in_strips(array: np.ndarray) -> np.ndarray:
-    if array.ndim < 3 or (strip := _strip_width(array.shape[2])) == array.shape[2]:
+def _in_strips(array: Spec) -> Spec:
+    if len(array.shape) < 3:
         return array
-    return array.reshape(len(array), array.shape[1] * array.shape[2] // strip, strip)
+    rows, heads, width = array.shape
+    return array._replace(shape=(rows, heads * width // _strip_width(width), _strip_width(width)))
 
 
-@functools.cache
 def _constants(rate: float, key_width: int, heads: int, width: int, strips: bool = False) -> dict[str, Any]:
     key_strip, strip = map(_strip_width, (key_width, width)) if strips else (key_width, width)
     together = max(
@@ -130,20 +109,21 @@ def _constants(rate: float, key_width: int, heads: int, width: int, strips: bool
     )
     return {
         "threshold": hashing.threshold(rate),
-        "gain": np.float32(1 / (1 - rate)),
-        "row_size": heads * width,
-        "per_head": Zeros(together, 1),
-        "per_key": Zeros(together, key_strip),
-        "per_value": Zeros(together, strip),
-        "key_strips": Zeros(key_width // key_strip, 1),
-        "value_strips": Zeros(width // strip, 1),
+        "gain": 1 / (1 - rate),
+        "per_head": Tile(together, 1),
+        "per_key": Tile(together, key_strip),
+        "per_value": Tile(together, strip),
+        "key_strips": Tile(key_width // key_strip, 1),
+        "value_strips": Tile(width // strip, 1),
     }
 
 
-def _check_groups(arrays: Arrays, pairs: np.ndarray, starts: np.ndarray, nodes: int, others: int) -> None:
-    laid_out = pairs.dtype == np.int32 and pairs.shape[1:] == (2,) and len(starts) == nodes + 1
-    if not laid_out or not indexing.is_sound(pairs, starts, others):
-        raise InputError("The graph does not match the features. Make it with `Graph.from_edges`, and pass it whole.")
+def _walk(arrays: Arrays, pairs: str, starts: str, nodes: Spec, others: Spec, work: int) -> Walk:
+    """`nodes` and `others` have a row for each node at the near and at the far ends."""
+    edges = arrays[pairs].shape[0]
+    if (arrays[pairs], arrays[starts]) != (Spec((edges, 2), "int32"), Spec((nodes.shape[0] + 1,), "int32")):
+        raise InputError(plans.MISMATCH)
     for name in PER_EDGE_INPUTS:
-        if name in arrays and len(arrays[name]) != len(pairs):
-            raise InputError(f"The graph has {len(pairs)} edges, but a per-edge input has {len(arrays[name])} rows.")
+        if name in arrays and arrays[name].shape[0] != edges:
+            raise InputError(f"The graph has {edges} edges, but a per-edge input has {arrays[name].shape[0]} rows.")
+    return Walk(pairs, starts, others.shape[0], work)

@@ -1,14 +1,13 @@
-"""Grouping raw edges by node, and checking indices before a kernel trusts them."""
+"""Grouping raw edges by node, and finding the edges that share a relation."""
 
-import numba
-import numpy as np
+# mypy: disable-error-code="no-untyped-def, call-arg"
+from gat.kernels.cpu import jobs
+from gat.kernels.cpu.compiler import helper
 
 
-@numba.njit(cache=True, nogil=True)
-def group(edges: np.ndarray, end: int, pairs: np.ndarray, starts: np.ndarray) -> None:
-    """A stable counting sort of valid edges by one end, into `Graph`'s layout."""
-    for node in range(len(starts)):
-        starts[node] = 0
+@helper
+def _group(edges, end, pairs, starts):
+    """A stable counting sort by one end, into `Graph`'s layout. `starts` arrives as zeros."""
     for edge in range(len(edges)):
         starts[edges[edge, end]] += 1
     for node in range(1, len(starts)):
@@ -20,27 +19,28 @@ def group(edges: np.ndarray, end: int, pairs: np.ndarray, starts: np.ndarray) ->
         pairs[starts[node], 1] = edge
 
 
-@numba.njit(cache=True, nogil=True)
-def is_sound(pairs: np.ndarray, starts: np.ndarray, others: int) -> bool:
-    """Whether walking these groups stays within `others` nodes and `len(pairs)` edges."""
-    if starts[0] != 0 or not 0 <= starts[-1] <= len(pairs):
-        return False
-    sound: bool | np.bool_ = True
-    for node in range(len(starts) - 1):
-        sound &= starts[node] <= starts[node + 1]
-    flat, nodes, edges = pairs.reshape(-1), np.uint32(others), np.uint32(len(pairs))
-    for slot in range(starts[-1]):
-        sound &= (np.uint32(flat[2 * slot]) < nodes) & (np.uint32(flat[2 * slot + 1]) < edges)
-    return bool(sound)
+def index_edges(edges, incoming, incoming_starts, outgoing, outgoing_starts):
+    """Returns the first edge that is out of range, counted from 1, or 0."""
+    for edge in range(len(edges)):
+        if not (0 <= edges[edge, 0] < len(outgoing_starts) - 1 and 0 <= edges[edge, 1] < len(incoming_starts) - 1):
+            return edge + 1
+    _group(edges, 1, incoming, incoming_starts)
+    _group(edges, 0, outgoing, outgoing_starts)
+    return 0
 
 
-@numba.njit(cache=True, nogil=True)
-def first_of_relation(pairs: np.ndarray, starts: np.ndarray, count: int, firsts: np.ndarray) -> None:
-    """For each edge, the first that has its relation and its node. `pairs` are (relation, edge), grouped by node."""
-    last_node, first_edge = np.full(count, -1, np.int32), np.zeros(count, np.int32)
-    for node in range(len(starts) - 1):
-        for slot in range(starts[node], starts[node + 1]):
-            relation, edge = pairs[slot, 0], pairs[slot, 1]
-            if last_node[relation] != node:
-                last_node[relation], first_edge[relation] = node, edge
-            firsts[edge] = first_edge[relation]
+def is_sound(pairs, starts, others):
+    return starts[0] == 0 and jobs.is_sound(pairs, starts, others)
+
+
+def first_of_relation(incoming, incoming_starts, seen, firsts):
+    """For each edge, the first that has its relation and its node, from the groups that `index_edges` has just made.
+
+    `seen` arrives as zeros, and holds each relation's latest node, counted from 1, and its first edge there.
+    """
+    for node in range(len(incoming_starts) - 1):
+        for slot in range(incoming_starts[node], incoming_starts[node + 1]):
+            relation, edge = incoming[slot, 0], incoming[slot, 1]
+            if seen[relation, 0] != node + 1:
+                seen[relation, 0], seen[relation, 1] = node + 1, edge
+            firsts[edge] = seen[relation, 1]

@@ -5,7 +5,7 @@ by node. Matrices are stacked as (relations · rows, strips, width of a strip), 
 """
 
 # mypy: disable-error-code="no-untyped-def, call-arg"
-from gat.kernels.cpu.runtime import helper, kernel
+from gat.kernels.cpu.compiler import helper
 from gat.kernels.cpu.simd import load, pair, store
 
 BLOCK = 64  # edges whose rows stay in the first cache while each row of a gradient is summed
@@ -19,7 +19,6 @@ def _times_matrix(total, rows, row, matrices, relation, strip):
     return total
 
 
-@kernel
 def edge_products(first, last, incoming, incoming_starts, rows, matrices, tile, out):
     for relation in range(first, last):
         for strip in range(out.shape[1]):
@@ -28,7 +27,6 @@ def edge_products(first, last, incoming, incoming_starts, rows, matrices, tile, 
                 store(out, edge, strip, _times_matrix(tile, rows, node, matrices, relation, strip))
 
 
-@kernel
 def node_gradients(first, last, outgoing, outgoing_starts, rows, matrices, tile, out):
     """`rows` are the edges' gradients, and the matrices are transposed."""
     for node in range(first, last):
@@ -40,7 +38,6 @@ def node_gradients(first, last, outgoing, outgoing_starts, rows, matrices, tile,
             store(out, node, strip, total)
 
 
-@kernel
 def matrix_gradients(first, last, incoming, incoming_starts, rows, d_out, tile, out):
     """Adds to `out`."""
     size = rows.shape[1]

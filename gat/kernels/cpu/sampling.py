@@ -1,10 +1,10 @@
 """Listing each node's incoming edges, and drawing from those lists. The callers check every index."""
 
-import numba
 import numpy as np
 
+from gat.kernels.cpu.compiler import helper
 
-@numba.njit(cache=True, nogil=True)
+
 def count(edges: np.ndarray, first: int, degrees: np.ndarray, loops: np.ndarray) -> None:
     """Adds a run of edges, numbered from `first`, to the in-degrees. `loops` is each node's first self-loop, or −1."""
     for row in range(len(edges)):
@@ -14,7 +14,6 @@ def count(edges: np.ndarray, first: int, degrees: np.ndarray, loops: np.ndarray)
             loops[receiver] = first + row
 
 
-@numba.njit(cache=True, nogil=True)
 def fill(edges: np.ndarray, first: int, loops: np.ndarray, cursors: np.ndarray, pairs: np.ndarray) -> None:
     """Appends those edges, but for the `loops`, to their receivers' lists."""
     for row in range(len(edges)):
@@ -24,7 +23,7 @@ def fill(edges: np.ndarray, first: int, loops: np.ndarray, cursors: np.ndarray, 
             cursors[receiver] += 1
 
 
-@numba.njit(cache=True, nogil=True)
+@helper
 def _mix(x: np.uint64) -> np.uint64:
     """A step of SplitMix64."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
@@ -33,16 +32,15 @@ def _mix(x: np.uint64) -> np.uint64:
     return x ^ (x >> np.uint64(31))
 
 
-@numba.njit(cache=True, nogil=True)
 def draw(
-    receivers: np.ndarray, firsts: np.ndarray, degrees: np.ndarray, looped: np.ndarray, fanout: int, key: np.uint64
-) -> np.ndarray:
-    """Slots of the lists: each receiver's loop, then `fanout` of its others, uniformly and without replacement.
+    receivers: np.ndarray, firsts: np.ndarray, degrees: np.ndarray, looped: np.ndarray, fanout: int, key: int,
+    taken_by: np.ndarray, slots: np.ndarray,
+) -> None:  # fmt: skip
+    """Fills `slots` with each receiver's loop, then `fanout` of its others, uniformly and without replacement.
 
     A node's draw depends on the key and on that node alone. Floyd's algorithm makes a hub cost no more than a leaf.
+    `taken_by` arrives as zeros, one for each edge of the largest list.
     """
-    slots = np.empty((np.minimum(degrees - looped, fanout) + looped).sum(), np.int64)
-    taken_by = np.zeros(degrees.max() if len(degrees) else 0, np.int32)
     end = 0
     for row in range(len(receivers)):
         first, others = firsts[row] + looped[row], degrees[row] - looped[row]
@@ -54,7 +52,7 @@ def draw(
         if looped[row]:
             slots[end] = firsts[row]
             end += 1
-        state = _mix(key + np.uint64(receivers[row]))
+        state = _mix(np.uint64(key) + np.uint64(receivers[row]))
         for last in range(others - fanout, others):
             state = _mix(state)
             choice = np.int64(((state >> np.uint64(32)) * np.uint64(last + 1)) >> np.uint64(32))
@@ -65,14 +63,13 @@ def draw(
     return slots
 
 
-@numba.njit(cache=True, nogil=True)
-def renumber(known: np.ndarray, senders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct `known` nodes followed by the new senders, and each sender's place among those."""
-    nodes, places = np.empty(len(known) + len(senders), np.int32), np.empty(len(senders), np.int32)
-    size = 2
-    while size < 2 * len(nodes):
-        size *= 2
-    table, total = np.full(size, -1, np.int32), 0  # open addressing, so nothing here grows with the graph
+def renumber(known: np.ndarray, senders: np.ndarray, table: np.ndarray, nodes: np.ndarray, places: np.ndarray) -> int:
+    """Fills `nodes` with the `known` ones and then the new senders, and `places` with each sender's row there.
+
+    Returns how many nodes there are. `table` is a hash table of −1s, whose length is a power of two, so nothing
+    here grows with the graph.
+    """
+    size, total = len(table), 0
     for row in range(len(nodes)):
         node = known[row] if row < len(known) else senders[row - len(known)]
         cell = np.int64(_mix(np.uint64(node)) & np.uint64(size - 1))
@@ -83,4 +80,4 @@ def renumber(known: np.ndarray, senders: np.ndarray) -> tuple[np.ndarray, np.nda
             total += 1
         if row >= len(known):
             places[row - len(known)] = table[cell]
-    return nodes[:total], places
+    return total

@@ -13,7 +13,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gat.kernels import hashing
 
@@ -35,22 +35,10 @@ class TileType(types.Type):
         super().__init__(f"Tile{heads}x{width}")
 
 
-class Zeros:
-    """A kernel argument that arrives as a tile of zeros, and so fixes a shape at compile time."""
-
-    def __init__(self, heads: int, width: int) -> None:
-        self._numba_type_ = TileType(heads, width)
-
-
 @register_model(TileType)
 class _TileModel(models.PrimitiveModel):
     def __init__(self, manager: Any, tile: TileType) -> None:
         super().__init__(manager, tile, ir.VectorType(FLOAT, tile.lanes))
-
-
-@unbox(TileType)
-def _unbox_zeros(tile: TileType, _: Any, __: Any) -> NativeValue:
-    return NativeValue(_constant(0.0, tile.lanes))
 
 
 def _constant(value: float, size: int, kind: ir.Type = FLOAT) -> ir.Constant:

@@ -1,0 +1,172 @@
+"""An operation as a JAX primitive, which picks its device when it is lowered and has derivatives of every order.
+
+`custom_vjp` would rule out forward mode. So the derivative of `Forward` is `Tangent`, a linear map that the portable
+twin computes. Reverse mode never runs that map but transposes it, and its transpose is the fused `Backward`.
+The derivatives of those two come from the twin.
+"""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+from jax import numpy as jnp
+from jax.extend.core import Primitive
+from jax.interpreters import ad, batching, mlir
+
+from gat.graph import Tensor
+from gat.kernels.bridges import has_kernels
+from gat.kernels.launch import Operation, Tensors
+
+_primitive = Primitive("gat")
+_primitive.multiple_results = True
+
+
+@dataclasses.dataclass(frozen=True)
+class _Pass:
+    operation: Operation
+    expected: str  # the default device when it was traced
+
+    def bind(self, *arguments: Any) -> Any:
+        arrays, tree = jax.tree.flatten(arguments)
+        arrays = [jnp.asarray(each) for each in arrays]
+        shapes = _shapes(self, tree, *(jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arrays))
+        return jax.tree.unflatten(jax.tree.structure(shapes), _primitive.bind(*arrays, step=self, tree=tree))
+
+    def shapes(self, *arguments: Any) -> Any:
+        return jax.eval_shape(functools.partial(self.on, self.expected), *arguments)
+
+    def on(self, device: str, *arguments: Any) -> Any:
+        if has_kernels(self.operation, device, self.expected):
+            return self.fused(device, *arguments)
+        return self.portable(*arguments)
+
+    def fused(self, device: str, *arguments: Any) -> Any:
+        return self.portable(*arguments)
+
+    def portable(self, *arguments: Any) -> Any:
+        raise NotImplementedError
+
+    def jvp(self, arguments: Any, tangents: Any) -> Any:
+        return jax.jvp(self.portable, arguments, jax.tree.map(ad.instantiate_zeros, tangents, is_leaf=_is_zero))
+
+    def _twin_of(self, inputs: Tensors, names: Any) -> tuple[Any, Tensors]:
+        """The twin as a function of these inputs alone, and their values."""
+        return lambda chosen: self.operation.portable(inputs | chosen), {name: inputs[name] for name in names}
+
+
+class Forward(_Pass):
+    """inputs → outputs, and what the backward pass needs."""
+
+    def fused(self, device: str, *arguments: Any) -> Any:
+        return self.operation.forward(device, *arguments)
+
+    def portable(self, *arguments: Any) -> Any:
+        kept = jax.eval_shape(functools.partial(self.fused, "cpu"), *arguments)[1]  # which the twin has no use for
+        return self.operation.portable(*arguments), jax.tree.map(jnp.zeros_like, kept)
+
+    def jvp(self, arguments: Any, tangents: Any) -> Any:
+        outputs, kept = self.bind(*arguments)
+        moving = {name: tangent for name, tangent in tangents[0].items() if not _is_zero(tangent)}
+        moved = Tangent(self.operation, self.expected).bind(*arguments, kept, moving)
+        return (outputs, kept), (moved, jax.tree.map(lambda x: ad.Zero(jax.typeof(x).to_tangent_aval()), kept))
+
+
+class Tangent(_Pass):
+    """inputs, what was kept, some inputs' tangents → the outputs' tangents."""
+
+    def shapes(self, *arguments: Any) -> Any:
+        arrays, tree = jax.tree.flatten(arguments[:1])
+        return _shapes(Forward(self.operation, self.expected), tree, *arrays)[0]
+
+    def portable(self, *arguments: Any) -> Any:
+        inputs, _, tangents = arguments
+        twin, values = self._twin_of(inputs, tangents)
+        return jax.jvp(twin, (values,), (tangents,))[1]
+
+
+@dataclasses.dataclass(frozen=True)
+class Backward(_Pass):
+    """inputs, what was kept, the outputs' gradients → the `wanted` inputs' gradients."""
+
+    wanted: tuple[str, ...]
+
+    def fused(self, device: str, *arguments: Any) -> Any:
+        inputs, kept, upstream = arguments
+        return self.operation.backward(device, inputs | kept, upstream, self.wanted)
+
+    def portable(self, *arguments: Any) -> Any:
+        inputs, _, upstream = arguments
+        return jax.vjp(*self._twin_of(inputs, self.wanted))[1](upstream)[0]
+
+
+def _is_zero(tangent: Any) -> bool:
+    return isinstance(tangent, ad.Zero)
+
+
+def _leaves(nest: Any) -> list[Any]:
+    return jax.tree.leaves(nest, is_leaf=_is_zero)
+
+
+@functools.lru_cache(maxsize=1024)
+def _shapes(step: _Pass, tree: Any, *arrays: jax.ShapeDtypeStruct) -> Any:
+    return step.shapes(*jax.tree.unflatten(tree, arrays))
+
+
+def _result_shapes(arrays: Any, step: _Pass, tree: Any) -> Any:
+    return _shapes(step, tree, *(jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arrays))
+
+
+def _abstract(*arrays: Any, step: _Pass, tree: Any) -> list[Any]:
+    return [jax.core.ShapedArray(each.shape, each.dtype) for each in _leaves(_result_shapes(arrays, step, tree))]
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(step: _Pass, tree: Any) -> Any:
+    return jax.jit(functools.partial(_primitive.bind, step=step, tree=tree))
+
+
+def _eager(*arrays: Tensor, step: _Pass, tree: Any) -> list[Tensor]:
+    with jax.disable_jit(False):
+        return _compiled(step, tree)(*arrays)
+
+
+def _lowered(device: str, *arrays: Tensor, step: _Pass, tree: Any) -> list[Tensor]:
+    return _leaves(step.on(device, *jax.tree.unflatten(tree, arrays)))
+
+
+def _jvp(arrays: Any, tangents: Any, *, step: _Pass, tree: Any) -> tuple[list[Tensor], list[Any]]:
+    results, moved = step.jvp(jax.tree.unflatten(tree, arrays), jax.tree.unflatten(tree, tangents))
+    return _leaves(results), _leaves(moved)
+
+
+def _transpose(upstream: Any, *arrays: Any, step: _Pass, tree: Any) -> list[Any]:
+    """Of a `Tangent`, or of a `Backward`: each is linear in its last argument, and is the other's transpose."""
+    inputs, kept, linear = jax.tree.unflatten(tree, arrays)
+    shapes = _result_shapes([each.aval if ad.is_undefined_primal(each) else each for each in arrays], step, tree)
+    upstream = jax.tree.unflatten(jax.tree.structure(shapes), map(ad.instantiate_zeros, upstream))
+    common = step.operation, step.expected
+    transposed = Backward(*common, tuple(linear)) if isinstance(step, Tangent) else Tangent(*common)
+    gradients = [None] * len(_leaves((inputs, kept))) + _leaves(transposed.bind(inputs, kept, upstream))
+    return [each if ad.is_undefined_primal(array) else None for array, each in zip(arrays, gradients, strict=True)]
+
+
+def _batched(arrays: Any, axes: Any, **settings: Any) -> tuple[list[Tensor], list[int]]:
+    """One example after another, which keeps the kernels."""
+
+    def one(rows: list[Tensor | None]) -> list[Tensor]:
+        given = (whole if row is None else row for whole, row in zip(arrays, rows, strict=True))
+        return _primitive.bind(*given, **settings)
+
+    rows = [None if axis is None else jnp.moveaxis(each, axis, 0) for each, axis in zip(arrays, axes, strict=True)]
+    results = jax.lax.map(one, rows)
+    return results, [0] * len(results)
+
+
+_primitive.def_impl(_eager)
+_primitive.def_abstract_eval(_abstract)
+ad.primitive_jvps[_primitive] = _jvp
+ad.primitive_transposes[_primitive] = _transpose
+batching.primitive_batchers[_primitive] = _batched
+for _device in ("cpu", "cuda", None):
+    mlir.register_lowering(_primitive, mlir.lower_fun(functools.partial(_lowered, _device or "other")), _device)

@@ -1,0 +1,89 @@
+"""Each operation's passes on a CPU: what a kernel is given, and the outputs that it fills."""
+
+from typing import Any
+
+from keras import ops
+
+from gat.graph import Tensor
+from gat.kernels import bridges
+from gat.kernels.cpu import drivers
+from gat.kernels.launch import Blank, Launch, Tensors, like, only
+
+INCOMING, OUTGOING = ("incoming", "incoming_starts"), ("outgoing", "outgoing_starts")
+TERMS = ("queries", "keys", "vector", "edge_features", "edge_kernel", "weights", "dropout_key")
+
+
+def _run(driver: Any, settings: Any, inputs: Tensors, **blanks: Blank) -> Tensors:
+    return bridges.active().run_on_cpu(Launch(driver, settings), inputs, blanks)
+
+
+def _gradients_of(tensors: Tensors, *names: str) -> dict[str, Blank]:
+    return {f"d_{name}": like(tensor) for name, tensor in only(tensors, *names).items()}
+
+
+def index_edges(edges: Tensor, num_senders: Tensor, num_receivers: Tensor) -> tuple[Tensors, None]:
+    """A `Graph`'s indices. An edge that is out of range is an error, so there is no NaN to add to the results."""
+    starts = {
+        "incoming_starts": Blank((num_receivers + 1,), "int32"),
+        "outgoing_starts": Blank((num_senders + 1,), "int32"),
+    }
+    return _run(drivers.index_edges, None, {"edges": edges}, incoming=like(edges), outgoing=like(edges), **starts), None
+
+
+def first_of_relation(indices: Tensors, num_relations: int) -> Tensor:
+    blanks = {
+        "firsts": Blank((ops.shape(indices["incoming"])[0],), "int32"),
+        "seen": Blank((num_relations, 2), "int32"),
+    }
+    return _run(drivers.first_of_relation, None, only(indices, *INCOMING), **blanks)["firsts"]
+
+
+def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
+    """`out` and `alpha`."""
+    _, heads, width = inputs.get("values", inputs["keys"]).shape
+    out = Blank((ops.shape(inputs["queries"])[0], heads, width))
+    alpha = Blank((ops.shape(inputs["incoming"])[0], heads))
+    given = only(inputs, *INCOMING, *TERMS, "values", "score_bias")
+    return _run(drivers.attention_forward, settings, given, out=out, alpha=alpha)
+
+
+def attention_backward(settings: Any, tensors: Tensors) -> Tensors:
+    """Every input's gradient by name, from the inputs, `alpha`, `d_out` and perhaps `d_alpha`."""
+    common = only(tensors, *TERMS, "alpha", "d_out")
+    blanks = _gradients_of(tensors, "queries", "vector", "edge_features", "edge_kernel", "weights")
+    given = common | only(tensors, *INCOMING, "values", "d_alpha")
+    first = _run(drivers.backward_to_receivers, settings, given, d_scores=like(tensors["alpha"]), **blanks)
+
+    given = common | only(tensors, *OUTGOING) | only(first, "d_scores")
+    second = _run(drivers.backward_to_senders, settings, given, **_gradients_of(tensors, "keys", "values", "vector"))
+    gradients = {name.removeprefix("d_"): gradient for name, gradient in (first | second).items()}
+    return gradients | {"vector": first["d_vector"] + second["d_vector"], "score_bias": first["d_scores"]}
+
+
+def weighted_sum(settings: Any, inputs: Tensors) -> Tensor:
+    out = Blank((ops.shape(inputs["starts"])[0] - 1, *inputs["values"].shape[1:]))
+    return _run(drivers.weighted_sum, settings, inputs, out=out)["out"]
+
+
+def weight_gradients(settings: Any, inputs: Tensors) -> Tensor:
+    """Of `weights` or of `head_weights`, whichever is among the inputs."""
+    blanks = _gradients_of(inputs, "weights", "head_weights")
+    (gradient,) = _run(drivers.weight_gradients, settings, inputs, **blanks).values()
+    return gradient
+
+
+def edge_products(inputs: Tensors) -> Tensor:
+    out = Blank((ops.shape(inputs["incoming"])[0], inputs["matrices"].shape[2]))
+    return _run(drivers.edge_products, None, only(inputs, *INCOMING, "matrices") | {"rows": inputs["x"]}, out=out)[
+        "out"
+    ]
+
+
+def matrix_gradients(saved: Tensors, d_out: Tensor) -> Tensor:
+    given = only(saved, *INCOMING) | {"rows": saved["x"], "d_out": d_out}
+    return _run(drivers.matrix_gradients, None, given, out=like(saved["matrices"]))["out"]
+
+
+def node_gradients(saved: Tensors, d_out: Tensor) -> Tensor:
+    given = only(saved, *OUTGOING) | {"rows": d_out, "matrices": ops.transpose(saved["matrices"], (0, 2, 1))}
+    return _run(drivers.node_gradients, None, given, out=like(saved["x"]))["out"]

@@ -1,0 +1,115 @@
+"""A kernel call as an array of words, from which `jobs` runs it with no help from Python.
+
+A plan holds all that is known from the shapes: a header, a row for each buffer, the kernel's block of arguments less
+the buffers' addresses, and the text of its error.
+"""
+
+import functools
+import math
+import os
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gat.kernels.cpu import native
+
+# The header's fields, in bytes. PAIRS, STARTS and a buffer's PLACE count from the start of the block.
+SIZE, THREADS, CHUNKS, PAIRS, STARTS, OTHERS, BUFFERS, BLOCK, MESSAGE, SUMS_SIZE, HEADER_SIZE = range(0, 88, 8)
+# A buffer's row.
+PLACE, TREATMENT, BYTES, ROW_SIZE = range(0, 32, 8)
+# What is done to an output before the kernel runs. Each chunk has a `SUMMED` one of its own, and those are added up.
+UNTOUCHED, ZEROED, PADDING_ZEROED, SUMMED = range(4)
+MAX_BLOCK_WORDS, MAX_MESSAGE_BYTES, CACHE_LINE = 128, 512, 64
+
+# Work is counted in floats gathered. Below this much, waking a thread costs more than it saves.
+MIN_SHARED_WORK = 1 << 19
+MIN_CHUNK_WORK = 1 << 17
+MAX_CHUNKS = 64
+
+MISMATCH = "The graph does not match the features. Make it with `Graph.from_edges`, and pass it whole."
+
+
+class Walk(NamedTuple):
+    """The edges that a kernel goes through, node by node. Their indices are checked before it reads them."""
+
+    pairs: str
+    starts: str
+    others: int  # how many nodes the far ends may name
+    work: int  # floats gathered for each edge
+
+
+class Plan(NamedTuple):
+    variant: native.Variant
+    words: np.ndarray
+
+    @property
+    def threads(self) -> int:
+        return int(self.words[THREADS // 8])
+
+
+def plan_for(driver: Callable[[dict[str, native.Spec]], Plan], arrays: Mapping[str, Any]) -> Plan:
+    """For arrays in the order in which their addresses will be given."""
+    return _plan_for(driver, tuple((name, tuple(array.shape), array.dtype) for name, array in arrays.items()))
+
+
+@functools.lru_cache(maxsize=4096)
+def _plan_for(driver: Callable[[dict[str, native.Spec]], Plan], arrays: tuple[Any, ...]) -> Plan:
+    return driver({name: native.Spec(shape, str(dtype)) for name, shape, dtype in arrays})
+
+
+def make(
+    name: str,
+    arrays: dict[str, native.Spec],
+    constants: dict[str, Any],
+    walk: Walk | None = None,
+    treatments: dict[str, int] | None = None,
+    message: str = MISMATCH,
+) -> Plan:
+    """A kernel with no `walk` runs once, on one thread.
+
+    A kernel fails by returning a row of its first array, counted from 1. That row's number and two values then
+    replace the first three % signs of `message`.
+    """
+    arguments = {"first": 0, "last": 0} | dict(sorted(arrays.items())) | constants
+    block: list[int] = []
+    places = {}
+    for key, value in arguments.items():
+        places[key] = 8 * len(block)
+        block += native.words_of(value)
+    text = message.encode()
+    assert len(block) <= MAX_BLOCK_WORDS and 2 * len(text) < MAX_MESSAGE_BYTES
+
+    rows, sums_size = [], 0
+    for key, array in arrays.items():
+        treatment, size = (
+            (treatments or {}).get(key, UNTOUCHED),
+            math.prod(array.shape) * np.dtype(array.dtype).itemsize,
+        )
+        rows += [places[key], treatment, size]
+        sums_size += size * (treatment == SUMMED)
+
+    chunks = _count_chunks(arrays[walk.pairs].shape[0] * max(walk.work, 32)) if walk else 1
+    block_start = HEADER_SIZE + 8 * len(rows)
+    text_words = np.frombuffer(text.ljust(len(text) // 8 * 8 + 8, b"\0"), np.int64).tolist()
+    header = {
+        SIZE: block_start + 8 * (len(block) + len(text_words)),
+        THREADS: min(chunks, int(os.environ.get("NUMBA_NUM_THREADS") or chunks)),
+        CHUNKS: chunks,
+        PAIRS: places[walk.pairs] if walk else 0,
+        STARTS: places[walk.starts] if walk else 0,
+        OTHERS: walk.others if walk else 0,
+        BUFFERS: len(arrays),
+        BLOCK: block_start,
+        MESSAGE: block_start + 8 * len(block),
+        SUMS_SIZE: sums_size and sums_size + CACHE_LINE,  # so that no two threads write to one line
+    }
+    words = [header[field] for field in range(0, HEADER_SIZE, 8)] + rows + block + text_words
+    return Plan(native.Variant.of(name, arguments), np.array(words, np.int64))
+
+
+def _count_chunks(work: int) -> int:
+    """It depends on the shapes alone, so that sums repeat exactly on any number of threads."""
+    if work < MIN_SHARED_WORK:
+        return 1
+    return min(MAX_CHUNKS, 1 << (work // MIN_CHUNK_WORK).bit_length() - 1)  # a power of two divides among the cores

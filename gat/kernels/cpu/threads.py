@@ -1,0 +1,60 @@
+"""Running a kernel on NumPy arrays, for the backends that have no thread pool to lend."""
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from gat.errors import InputError
+from gat.kernels.cpu import native, plans
+
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+_START = native.Variant.of("jobs.start", {"plan": 0, "kernel": 0, "addresses": native.Spec((0,), "int64")})
+_JOIN_IN = native.Variant("jobs.join_in", (("job", native.ADDRESS),))
+_FINISH = native.Variant.of("jobs.finish", {"job": 0, "message": 0})
+
+
+# Plain threads over code that releases the GIL. Numba's own threading layers clash with PyTorch's OpenMP runtime.
+@functools.cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(CORES, thread_name_prefix="gat")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+@functools.cache
+def _function(variant: native.Variant) -> Any:
+    return native.FUNCTION(native.address_of(variant))
+
+
+def _words(*values: int) -> Any:
+    return (ctypes.c_int64 * len(values))(*values)
+
+
+def run(driver: Callable[[dict[str, native.Spec]], plans.Plan], arrays: dict[str, np.ndarray]) -> None:
+    """`arrays` are the inputs and then the outputs."""
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    plan = plans.plan_for(driver, arrays)
+    start, join_in, finish = map(_function, (_START, _JOIN_IN, _FINISH))
+    addresses = _words(*(array.ctypes.data for array in arrays.values()))
+    kernel = native.address_of(plan.variant)
+    if not (job := start(_words(plan.words.ctypes.data, kernel, ctypes.addressof(addresses), len(addresses)))):
+        raise MemoryError("There is no memory left for a kernel's partial sums.")
+
+    message, others = ctypes.create_string_buffer(plans.MAX_MESSAGE_BYTES), []
+    try:
+        for _ in range(min(plan.threads, CORES) - 1):
+            others.append(_pool().submit(join_in, job))
+        join_in(job)
+    finally:
+        for other in others:  # even after Ctrl-C: they write to buffers that are only on loan
+            other.cancel() or other.result()
+    if finish(_words(job, ctypes.addressof(message))):
+        raise InputError(message.value.decode())

@@ -1,0 +1,51 @@
+"""Registering a kernel as an XLA custom call, whose handler is `xla_handler`."""
+
+import functools
+import re
+import struct
+from pathlib import Path
+
+import jax
+import jaxlib
+
+from gat.kernels.cpu import native
+
+# The version of XLA's foreign function interface that we speak. To declare a newer one than XLA's own would stop
+# its whole CPU backend.
+MAJOR, MINOR = 0, 3
+
+# Each kernel needs a handler at an address of its own. This one passes its frame on, with the kernel's address.
+_HANDLER = """
+define i64 @{entry}(i64 %frame) {{
+  %block = alloca [3 x i64]
+  %words = insertvalue [3 x i64] [i64 0, i64 {kernel}, i64 {task}], i64 %frame, 0
+  store [3 x i64] %words, ptr %block
+  %error = call i64 inttoptr (i64 {handle} to ptr)(ptr %block)
+  ret i64 %error
+}}
+"""
+_HANDLE = native.Variant.of("xla_handler.handle", {"frame": 0, "kernel": 0, "task": 0})
+_TASK = native.Variant("xla_handler.task", (("job", native.ADDRESS),))
+
+
+def header() -> Path:
+    return Path(jaxlib.__path__[0], "include", "xla", "ffi", "api", "c_api.h")
+
+
+@functools.cache
+def obstacle() -> str | None:
+    """The handler reads XLA's structures by their offsets, and a wrong offset would be a crash."""
+    text = header().read_text(encoding="utf-8") if header().is_file() else ""
+    version = [int(number) for number in re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)]
+    if version[:1] == [MAJOR] and version >= [MAJOR, MINOR] and struct.calcsize("P") == 8:
+        return None
+    return f"jaxlib {jaxlib.__version__} calls kernels in a way that this release does not know"
+
+
+@functools.cache
+def target(variant: native.Variant) -> str:
+    """The custom call's name. Every process gives a kernel the same one, so JAX can cache the steps that use it."""
+    kernel, handle, task = map(native.address_of, (variant, _HANDLE, _TASK))
+    handler = native.link(_HANDLER.format(entry=native.ENTRY, kernel=kernel, handle=handle, task=task))
+    jax.ffi.register_ffi_target(variant.label, jax.ffi.pycapsule(native.FUNCTION(handler)), platform="cpu")
+    return variant.label
