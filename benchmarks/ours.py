@@ -20,6 +20,7 @@ from gat.kernels import bridges
 from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphModel
 from gat.ops import attention as maths
+from gat.ops.products import head_products
 from gat.tasks import ciga, citation, ppi, qm9
 from gat.training import loop
 
@@ -149,7 +150,7 @@ def attention_step(
         if attention == "gatv2":
             terms = maths.Terms(z, z, z, vectors[:1])
         else:
-            terms = maths.Terms(*maths.head_products(z, vectors[0], vectors[1]), z, keras.ops.ones((1, heads, 1)))
+            terms = maths.Terms(*head_products(z, vectors[0], vectors[1]), z, keras.ops.ones((1, heads, 1)))
         if implementation == "fused":
             return maths.fused(terms, graph, 0.2, None, return_alpha=False)[0]
         return maths.portable(terms, graph, 0.2, None)[0]

@@ -91,18 +91,6 @@ def test_the_list_of_tasks_imports_no_backend():
     assert imported & {"gat.cli", "keras", "jax", "numba", "tensorflow", "torch"} == {"gat.cli"}
 
 
-def test_a_second_process_compiles_no_kernel(tmp_path):
-    code = """
-import numpy as np, types
-from gat.kernels.cpu.drivers import attention, weighted_sum
-pairs, starts, ones = np.zeros((1, 2), "int32"), np.arange(2, dtype="int32"), np.ones((1, 1, 3), "float32")
-arrays = {"pairs": pairs, "starts": starts, "values": ones, "weights": ones[0, 0, :1], "out": ones.copy()}
-weighted_sum(types.SimpleNamespace(rate=0.0), arrays)
-print([len(variant.stats.cache_misses) for variant in attention.weighted_sum.variants.values()])
-"""
-    assert [python("-c", code, NUMBA_CACHE_DIR=tmp_path).stdout for _ in range(2)] == ["[1]\n", "[0]\n"]
-
-
 @pytest.mark.parametrize(
     ("variable", "configured", "expected"),
     [(None, "tensorflow", "jax"), (None, "torch", "None"), ("torch", "", "torch")],

@@ -1,6 +1,7 @@
 """What a bridge needs to know in order to run a kernel, whatever the backend and device."""
 
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import keras
@@ -34,7 +35,8 @@ class DeviceArray(NamedTuple):
     stream: int
 
 
-class Launch(NamedTuple):
+@dataclass(frozen=True)
+class Launch:
     """A kernel driver with its settings. Equal launches share compiled code.
 
     The driver takes inputs and outputs by name. A GPU driver takes `DeviceArray`s and launches its kernels. A CPU

@@ -12,6 +12,7 @@ from gat.layers import recording
 from gat.layers.base import Shape
 from gat.layers.heads import AttentionLayer
 from gat.ops import attention, choice, dropout
+from gat.ops.products import head_products
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
@@ -208,9 +209,9 @@ class MultiHeadGraphAttention(AttentionLayer):
         if self.attention == "gatv2":
             terms = attention.Terms(receivers, senders, values, ops.expand_dims(self.attention_vector, 0))
         else:
-            queries, keys = attention.head_products(senders, self.receiver_vector, self.sender_vector)  # (N, H, 1)
+            queries, keys = head_products(senders, self.receiver_vector, self.sender_vector)  # (N, H, 1)
             if receivers is not senders:
-                (queries,) = attention.head_products(receivers, self.receiver_vector)
+                (queries,) = head_products(receivers, self.receiver_vector)
             terms = attention.Terms(queries, keys, values, ops.ones((1, self.num_heads, 1), self.variable_dtype))
         if edge_features is not None:
             edge_kernel = ops.reshape(self.edge_kernel, (self._widths["edge_features"], *terms.vector.shape[1:]))

@@ -92,16 +92,3 @@ def position_affinity(positions: Tensor, graph: Graph | Tensor) -> Tensor:
     count = ops.shape(positions)[0]
     senders, receivers, _ = safe_ends(graph, count, count)
     return ops.sum(ops.take(positions, senders, axis=0) * ops.take(positions, receivers, axis=0), axis=-1)
-
-
-def head_products(z: Tensor, *vectors: Tensor) -> list[Tensor]:
-    """(N, H, U) rows against each of some (H, U) vectors, head by head: (N, H, 1) for each.
-
-    Written as one product with block-diagonal matrices, which XLA runs several times faster on a
-    CPU than a sum over a short axis.
-    """
-    heads, units = vectors[0].shape
-    blocks = ops.concatenate([each[:, :, None] * ops.eye(heads, dtype=each.dtype)[:, None] for each in vectors], axis=2)
-    blocks = ops.cast(ops.reshape(blocks, (heads * units, -1)), z.dtype)
-    products = ops.matmul(ops.reshape(z, (ops.shape(z)[0], heads * units)), blocks)
-    return [products[:, first : first + heads, None] for first in range(0, len(vectors) * heads, heads)]

@@ -4,6 +4,7 @@ from keras import ops
 
 from gat.graph import Tensor
 from gat.ops.dropout import Dropout, on_features
+from gat.ops.products import matmul
 from gat.ops.sums import weighted_sum
 from gat.sparse import SparseFeatures
 
@@ -20,4 +21,4 @@ def project(
     if dropout:
         copies = dropout(ops.stack([x] * heads))  # its gradient is a plain sum, far faster in XLA than a `repeat`'s
         return ops.einsum("hnf,fhu->nhu", copies, ops.reshape(kernel, (features, heads, units)))
-    return ops.reshape(ops.matmul(x, kernel), (ops.shape(x)[0], heads, units))
+    return ops.reshape(matmul(x, kernel), (ops.shape(x)[0], heads, units))

@@ -81,7 +81,7 @@ class Options(Runs):
     patience: int
     """Stop after this many epochs with no better validation score."""
     implementation: Literal["auto", "fused", "portable"] = "auto"
-    """Fused kernels or portable Keras operations. `auto` is fused on a CPU and portable on a GPU."""
+    """Fused kernels or portable Keras operations. `auto` is fused wherever the kernels can run."""
     precision: Literal["float32", "mixed_bfloat16"] = "float32"
     """Keras's dtype policy."""
     data: Path | None = None

@@ -22,6 +22,7 @@ import numpy as np
 
 from gat.kernels.cpu.compiler import helper
 from gat.kernels.cpu.simd import (
+    add_where_stored,
     count_heads,
     exp,
     head_sums,
@@ -31,22 +32,36 @@ from gat.kernels.cpu.simd import (
     minimum,
     pair,
     prefetch,
+    prefetch_row,
     store,
+    store_signs,
     total,
     where_positive,
 )
 
 # Sums run in blocks of edges, so that a hub's last messages are not lost to rounding.
 BLOCK = 512
-AHEAD = 8  # edges between a prefetch and its use
+AHEAD = 12  # edges between a prefetch and its use
 ONE = np.float32(1)
 NODE, EDGE = 0, 1  # the columns of `pairs`
 
 
 @helper
+def _later(pairs, slot):
+    return pair(pairs, min(slot + AHEAD, len(pairs) - 1))
+
+
+@helper
 def _fetch_ahead(array, pairs, slot, end, head, like):
     """Prefetches the row of a later edge, or of its node."""
-    prefetch(array, pair(pairs, min(slot + AHEAD, len(pairs) - 1))[end], head, like)
+    prefetch(array, _later(pairs, slot)[end], head, like)
+
+
+@helper
+def _fetch_notes(notes, pairs, slot, part):
+    """Prefetches a later edge's notes, while the first part of a row is at work."""
+    if part == 0:
+        prefetch_row(notes, _later(pairs, slot)[EDGE])
 
 
 @helper
@@ -152,9 +167,12 @@ def forward(
 def backward_to_receivers(
     first, last, incoming, incoming_starts, queries, keys, values, vector, edge_features, edge_kernel,
     weights, dropout_key, threshold, gain, slope, per_head, per_key, per_value, key_strips, value_strips,
-    alpha, d_out, d_alpha, d_scores, d_queries, d_vector, d_edge_features, d_edge_kernel, d_weights,
+    alpha, d_out, d_alpha, notes, d_queries, d_vector, d_edge_features, d_edge_kernel, d_weights,
 ):  # fmt: skip
-    """Fills `d_scores` and `d_queries`, and adds to the other gradients.
+    """Fills `notes` and `d_queries`, and adds to the other gradients.
+
+    An edge's notes are all that its sender needs, in one place: the gradient of each head's score, then each head's
+    factor of the message, then the signs of `hidden`. The signs spare the senders a second gather of whole rows.
 
     The vector's gradient is Σ d_hidden · hidden. Each term of `hidden` adds its share once a node, not once an edge.
     """
@@ -168,19 +186,21 @@ def backward_to_receivers(
             for slot in range(start, stop):
                 sender, edge = pair(incoming, slot)
                 _fetch_ahead(alpha, incoming, slot, EDGE, head, per_head)
-                _fetch_ahead(d_scores, incoming, slot, EDGE, head, per_head)
+                _fetch_notes(notes, incoming, slot, head)
                 products = per_value
                 for strip in _strips(head, value_strips):
                     _fetch_ahead(messages, incoming, slot, NODE, strip, per_value)
                     products += load(d_out, node, strip, per_value) * load(messages, sender, strip, per_value)
                 share = load(alpha, edge, head, per_head)
-                d_share = _drop(head_sums(products), dropout_key, threshold, gain, edge * heads + head)
+                factor = _drop(per_head + ONE, dropout_key, threshold, gain, edge * heads + head)
+                d_share = factor * head_sums(products)
                 if weights is not None:
                     d_weights[edge] += total(share * d_share)
                     d_share *= weights[edge]
                 if d_alpha is not None:
                     d_share += load(d_alpha, edge, head, per_head)
-                store(d_scores, edge, head, d_share)
+                store(notes, edge, head, d_share)
+                store(notes, edge, heads + head, _weigh(factor * share, weights, edge))
                 expected += share * d_share
 
             for strip in _strips(head, key_strips):
@@ -190,12 +210,13 @@ def backward_to_receivers(
                     sender, edge = pair(incoming, slot)
                     if values is not None:
                         _fetch_ahead(keys, incoming, slot, NODE, strip, per_key)
-                    d_score = load(d_scores, edge, head, per_head)
+                    d_score = load(notes, edge, head, per_head)
                     if _is_first(strip, head, key_strips):
                         d_score = load(alpha, edge, head, per_head) * (d_score - expected)
-                        store(d_scores, edge, head, d_score)
+                        store(notes, edge, head, d_score)
                     hidden = query + load(keys, sender, strip, per_key)
                     hidden = _add_edge_term(hidden, edge_features, edge_kernel, edge, strip)
+                    store_signs(notes, edge, 2 * heads, strip // count_heads(per_key), hidden)
                     d_query += where_positive(hidden, d_score, 0)
                     if edge_features is not None:
                         d_hidden = where_positive(hidden, d_score, slope * d_score)
@@ -205,49 +226,41 @@ def backward_to_receivers(
                             d_edge_features[edge, feature] += total(head_sums(a * d_hidden * row))
                             _add_to(d_edge_kernel, feature, strip, a * d_row)
                             d_a += d_row * row
-                d_query *= ONE - slope  # LeakyReLU's linear part adds nothing: a node's `d_scores` sum to zero
+                d_query *= ONE - slope  # LeakyReLU's linear part adds nothing: its scores' gradients sum to zero
                 store(d_queries, node, strip, a * d_query)
                 _add_to(d_vector, 0, strip, d_a + d_query * query)
 
 
 def backward_to_senders(
-    first, last, outgoing, outgoing_starts, queries, keys, vector, edge_features, edge_kernel, weights,
-    dropout_key, threshold, gain, slope, per_head, per_key, per_value, key_strips, value_strips,
-    alpha, d_out, d_scores, d_keys, d_values, d_vector,
+    first, last, outgoing, outgoing_starts, keys, vector, slope, per_head, per_key, per_value, key_strips,
+    value_strips, d_out, notes, d_keys, d_values, d_vector,
 ):  # fmt: skip
     """Fills `d_keys` and `d_values`, and adds the keys' share to `d_vector`."""
-    heads = alpha.shape[1]
+    heads = d_out.shape[1] // count_heads(value_strips)
     for node in range(first, last):
         for head in range(0, heads, count_heads(per_head)):
             start, stop = outgoing_starts[node], outgoing_starts[node + 1]
-
-            for strip in _strips(head, key_strips):
-                key, d_positive, d_linear = load(keys, node, strip, per_key), per_key, per_head
-                for slot in range(start, stop):
-                    receiver, edge = pair(outgoing, slot)
-                    _fetch_ahead(queries, outgoing, slot, NODE, strip, per_key)
-                    _fetch_ahead(d_scores, outgoing, slot, EDGE, head, per_head)
-                    hidden = load(queries, receiver, strip, per_key) + key
-                    hidden = _add_edge_term(hidden, edge_features, edge_kernel, edge, strip)
-                    d_score = load(d_scores, edge, head, per_head)
-                    d_positive += where_positive(hidden, d_score, 0)
-                    d_linear += d_score
-                d_key = (ONE - slope) * d_positive + slope * d_linear
-                _add_to(d_vector, 0, strip, d_key * key)
-                store(d_keys, node, strip, load(vector, 0, strip, per_key) * d_key)
 
             for strip in _strips(head, value_strips):
                 d_value = per_value
                 for slot in range(start, stop):
                     receiver, edge = pair(outgoing, slot)
                     _fetch_ahead(d_out, outgoing, slot, NODE, strip, per_value)
-                    _fetch_ahead(alpha, outgoing, slot, EDGE, head, per_head)
-                    share = _drop(load(alpha, edge, head, per_head), dropout_key, threshold, gain, edge * heads + head)
-                    d_value += _weigh(share, weights, edge) * load(d_out, receiver, strip, per_value)
-                if d_values is None:
-                    _add_to(d_keys, node, strip, d_value)
-                else:
-                    store(d_values, node, strip, d_value)
+                    _fetch_notes(notes, outgoing, slot, strip)
+                    d_value += load(notes, edge, heads + head, per_head) * load(d_out, receiver, strip, per_value)
+                store(_either(d_values, d_keys), node, strip, d_value)
+
+            for strip in _strips(head, key_strips):
+                d_positive, d_linear, number = per_key, per_head, strip // count_heads(per_key)
+                for slot in range(start, stop):
+                    _, edge = pair(outgoing, slot)
+                    d_score = load(notes, edge, head, per_head)
+                    d_positive = add_where_stored(notes, edge, 2 * heads, number, d_positive, d_score)
+                    d_linear += d_score
+                d_key = (ONE - slope) * d_positive + slope * d_linear
+                _add_to(d_vector, 0, strip, d_key * load(keys, node, strip, per_key))
+                d_key *= load(vector, 0, strip, per_key)
+                store(d_keys, node, strip, d_key + load(d_keys, node, strip, per_key) if d_values is None else d_key)
 
 
 def weighted_sum(
@@ -260,6 +273,9 @@ def weighted_sum(
             received = per_value
             for slot in range(starts[node], starts[node + 1]):
                 other, edge = pair(pairs, slot)
+                _fetch_ahead(values, pairs, slot, NODE, head, per_value)
+                if weights is not None:
+                    prefetch_row(weights, _later(pairs, slot)[EDGE])
                 share = _weigh(per_head + ONE, weights, edge)
                 if head_weights is not None:
                     share = load(head_weights, edge, head, per_head)
@@ -279,6 +295,7 @@ def weight_gradients(
             upstream = load(d_out, node, head, per_value)
             for slot in range(starts[node], starts[node + 1]):
                 other, edge = pair(pairs, slot)
+                _fetch_ahead(values, pairs, slot, NODE, head, per_value)
                 products = head_sums(upstream * load(values, other, head, per_value))
                 products = _drop(products, dropout_key, threshold, gain, edge * heads + head)
                 if d_weights is not None:

@@ -5,14 +5,12 @@ from typing import Any
 
 from gat.errors import InputError
 from gat.kernels import hashing
-from gat.kernels.cpu import plans
+from gat.kernels.cpu import plans, tiling
 from gat.kernels.cpu.native import Spec, Tile
 from gat.kernels.cpu.plans import PADDING_ZEROED, SUMMED, ZEROED, Plan, Walk
 
 Arrays = dict[str, Spec]
 
-# Floats in a tile: a few registers' worth. Narrow heads are taken together, and wide ones in strips.
-TILE_SIZE = 64
 PER_EDGE_INPUTS = ("edge_features", "score_bias", "weights", "head_weights")
 
 
@@ -35,21 +33,21 @@ def attention_forward(settings: Any, arrays: Arrays) -> Plan:
 
 
 def backward_to_receivers(settings: Any, arrays: Arrays) -> Plan:
-    treatments = {"d_scores": PADDING_ZEROED, "d_weights": ZEROED, "d_edge_features": ZEROED}
+    treatments = {"notes": PADDING_ZEROED, "d_weights": ZEROED, "d_edge_features": ZEROED}
     treatments |= {"d_vector": SUMMED, "d_edge_kernel": SUMMED}
     return _attention("backward_to_receivers", settings, arrays, ("incoming", "queries", "keys"), treatments)
 
 
 def backward_to_senders(settings: Any, arrays: Arrays) -> Plan:
-    return _attention("backward_to_senders", settings, arrays, ("outgoing", "keys", "queries"), {"d_vector": SUMMED})
+    return _attention("backward_to_senders", settings, arrays, ("outgoing", "keys", "d_out"), {"d_vector": SUMMED})
 
 
 def _attention(kernel: str, settings: Any, arrays: Arrays, ends: tuple[str, ...], treatments: dict[str, int]) -> Plan:
     direction, nodes, others = ends
     _, heads, width = arrays.get("values", arrays.get("d_out", arrays["keys"])).shape
     walk = _walk(arrays, direction, f"{direction}_starts", arrays[nodes], arrays[others], heads * width)
-    constants = _constants(settings.rate, arrays["keys"].shape[2], heads, width, strips=True)
-    arrays = {name: _in_strips(array) for name, array in arrays.items()}
+    constants = tiling.tiles(arrays["keys"].shape[2], heads, width) | _dropout(settings.rate)
+    arrays = {name: tiling.in_strips(array) for name, array in arrays.items()}
     return plans.make(f"attention.{kernel}", arrays, constants | {"slope": float(settings.slope)}, walk, treatments)
 
 
@@ -62,9 +60,10 @@ def weight_gradients(settings: Any, arrays: Arrays) -> Plan:
 
 
 def _sum(kernel: str, settings: Any, arrays: Arrays, nodes: str, treatments: dict[str, int]) -> Plan:
-    row = arrays["values"].shape[1:]
-    walk = _walk(arrays, "pairs", "starts", arrays[nodes], arrays["values"], math.prod(row))
-    return plans.make(f"attention.{kernel}", arrays, _constants(settings.rate, 1, *row), walk, treatments)
+    _, heads, width = arrays["values"].shape
+    walk = _walk(arrays, "pairs", "starts", arrays[nodes], arrays["values"], heads * width)
+    constants = tiling.tiles(1, heads, width, strips=False) | _dropout(settings.rate)
+    return plans.make(f"attention.{kernel}", arrays, constants, walk, treatments)
 
 
 def edge_products(_: None, arrays: Arrays) -> Plan:
@@ -83,7 +82,7 @@ def _multiply(kernel: str, arrays: Arrays, ends: tuple[str, ...], factor: str, t
     (direction, groups, others), width = ends, arrays["out"].shape[-1]
     work = arrays["rows"].shape[1] * max(width, 8) // 8
     walk = _walk(arrays, direction, f"{direction}_starts", arrays[groups], arrays[others], work)
-    strip = max(size for size in range(1, min(width, TILE_SIZE) + 1) if width % size == 0)
+    strip = max(size for size in range(1, min(width, tiling.TILE_SIZE) + 1) if width % size == 0)
     cut = {
         name: arrays[name]._replace(shape=(math.prod(arrays[name].shape[:-1]), width // strip, strip))
         for name in ("out", factor)
@@ -91,31 +90,8 @@ def _multiply(kernel: str, arrays: Arrays, ends: tuple[str, ...], factor: str, t
     return plans.make(f"relations.{kernel}", arrays | cut, {"tile": Tile(1, strip)}, walk, treatments)
 
 
-def _strip_width(width: int) -> int:
-    return width if width % TILE_SIZE else TILE_SIZE
-
-
-def _in_strips(array: Spec) -> Spec:
-    if len(array.shape) < 3:
-        return array
-    rows, heads, width = array.shape
-    return array._replace(shape=(rows, heads * width // _strip_width(width), _strip_width(width)))
-
-
-def _constants(rate: float, key_width: int, heads: int, width: int, strips: bool = False) -> dict[str, Any]:
-    key_strip, strip = map(_strip_width, (key_width, width)) if strips else (key_width, width)
-    together = max(
-        count for count in range(1, heads + 1) if heads % count == 0 and count * width <= max(TILE_SIZE, width)
-    )
-    return {
-        "threshold": hashing.threshold(rate),
-        "gain": 1 / (1 - rate),
-        "per_head": Tile(together, 1),
-        "per_key": Tile(together, key_strip),
-        "per_value": Tile(together, strip),
-        "key_strips": Tile(key_width // key_strip, 1),
-        "value_strips": Tile(width // strip, 1),
-    }
+def _dropout(rate: float) -> dict[str, Any]:
+    return {"threshold": hashing.threshold(rate), "gain": 1 / (1 - rate)}
 
 
 def _walk(arrays: Arrays, pairs: str, starts: str, nodes: Spec, others: Spec, work: int) -> Walk:

@@ -6,11 +6,11 @@ from keras import ops
 
 from gat.graph import Tensor
 from gat.kernels import bridges
-from gat.kernels.cpu import drivers
+from gat.kernels.cpu import drivers, tiling
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
 
 INCOMING, OUTGOING = ("incoming", "incoming_starts"), ("outgoing", "outgoing_starts")
-TERMS = ("queries", "keys", "vector", "edge_features", "edge_kernel", "weights", "dropout_key")
+TERMS = ("queries", "keys", "values", "vector", "edge_features", "edge_kernel", "weights", "dropout_key")
 
 
 def _run(driver: Any, settings: Any, inputs: Tensors, **blanks: Blank) -> Tensors:
@@ -40,24 +40,27 @@ def first_of_relation(indices: Tensors, num_relations: int) -> Tensor:
 
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
     """`out` and `alpha`."""
-    _, heads, width = inputs.get("values", inputs["keys"]).shape
+    _, heads, width = inputs["values" if "values" in inputs else "keys"].shape
     out = Blank((ops.shape(inputs["queries"])[0], heads, width))
     alpha = Blank((ops.shape(inputs["incoming"])[0], heads))
-    given = only(inputs, *INCOMING, *TERMS, "values", "score_bias")
+    given = only(inputs, *INCOMING, *TERMS, "score_bias")
     return _run(drivers.attention_forward, settings, given, out=out, alpha=alpha)
 
 
 def attention_backward(settings: Any, tensors: Tensors) -> Tensors:
     """Every input's gradient by name, from the inputs, `alpha`, `d_out` and perhaps `d_alpha`."""
-    common = only(tensors, *TERMS, "alpha", "d_out")
+    _, heads, width = tensors["d_out"].shape
+    notes = Blank((ops.shape(tensors["alpha"])[0], tiling.note_columns(tensors["keys"].shape[2], heads, width)))
     blanks = _gradients_of(tensors, "queries", "vector", "edge_features", "edge_kernel", "weights")
-    given = common | only(tensors, *INCOMING, "values", "d_alpha")
-    first = _run(drivers.backward_to_receivers, settings, given, d_scores=like(tensors["alpha"]), **blanks)
+    given = only(tensors, *INCOMING, *TERMS, "alpha", "d_out", "d_alpha")
+    first = _run(drivers.backward_to_receivers, settings, given, notes=notes, **blanks)
 
-    given = common | only(tensors, *OUTGOING) | only(first, "d_scores")
+    given = only(tensors | first, *OUTGOING, "keys", "vector", "d_out", "notes")
     second = _run(drivers.backward_to_senders, settings, given, **_gradients_of(tensors, "keys", "values", "vector"))
     gradients = {name.removeprefix("d_"): gradient for name, gradient in (first | second).items()}
-    return gradients | {"vector": first["d_vector"] + second["d_vector"], "score_bias": first["d_scores"]}
+    if "score_bias" in tensors:
+        gradients["score_bias"] = first["notes"][:, :heads]
+    return gradients | {"vector": first["d_vector"] + second["d_vector"]}
 
 
 def weighted_sum(settings: Any, inputs: Tensors) -> Tensor:

@@ -60,7 +60,6 @@ def draw(
                 choice = np.int64(last)
             taken_by[choice], slots[end] = row + 1, first + choice
             end += 1
-    return slots
 
 
 def renumber(known: np.ndarray, senders: np.ndarray, table: np.ndarray, nodes: np.ndarray, places: np.ndarray) -> int:

@@ -16,8 +16,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gat.kernels import hashing
+from gat.kernels.cpu.tiling import sign_columns
 
-FLOAT, INT = ir.FloatType(), ir.IntType(32)
+FLOAT, INT, SIGNS = ir.FloatType(), ir.IntType(32), ir.IntType(16)
 REGISTER = 16  # floats in the widest vector register, and in a cache line
 # exp is 0 below this: such a weight changes no float32 sum, and would breed slow denormals.
 EXP_FLOOR = -50.0
@@ -49,6 +50,14 @@ def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
     """The given lanes of a vector; the lane just past its end is zero."""
     indices = ir.Constant(ir.VectorType(INT, len(lanes)), lanes)
     return builder.shuffle_vector(vector, ir.Constant(vector.type, None), indices)
+
+
+def _place(builder: Any, vector: Any, lanes: list[int], piece: Any) -> Any:
+    """The vector with `piece` in a run of its lanes."""
+    size = vector.type.count
+    placed = _pick(builder, piece, [lane - lanes[0] if lane in lanes else len(lanes) for lane in range(size)])
+    sources = [lane + size * (lane in lanes) for lane in range(size)]
+    return builder.shuffle_vector(vector, placed, ir.Constant(ir.VectorType(INT, size), sources))
 
 
 def _splat(builder: Any, scalar: Any, size: int) -> Any:
@@ -238,13 +247,11 @@ def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
     """`array[row, head : head + heads]`, as a tile of the same shape as `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        tile, every = _constant(0.0, like.lanes), range(like.lanes)
+        tile = _constant(0.0, like.lanes)
         for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), like):
             zeros = _constant(0.0, len(lanes))
             piece = _call(builder, f"llvm.masked.load.v{len(lanes)}f32.p0", zeros.type, pointer, INT(4), mask, zeros)
-            placed = _pick(builder, piece, [lane - lanes[0] if lane in lanes else len(lanes) for lane in every])
-            sources = [lane + like.lanes * (lane in lanes) for lane in every]
-            tile = builder.shuffle_vector(tile, placed, ir.Constant(ir.VectorType(INT, like.lanes), sources))
+            tile = _place(builder, tile, lanes, piece)
         return tile
 
     return like(array, row, head, like), emit
@@ -261,6 +268,46 @@ def store(_: Any, array: Any, row: Any, head: Any, tile: Any) -> Any:
     return types.void(array, row, head, tile), emit
 
 
+def _sign_words(context: Any, builder: Any, signature: Any, values: Any, tile: TileType) -> Iterator[tuple[Any, Any]]:
+    """Each register of a tile as its lanes, and where its 16 signs lie. The arguments are an array, a row, the
+    column where the signs start, and the tile's number among them."""
+    column = builder.add(values[2], builder.mul(values[3], values[3].type(sign_columns(tile.size))))
+    kinds = types.void(signature.args[0], types.intp, types.intp, TileType(1, 1))
+    start = builder.bitcast(_address(context, builder, kinds, [*values[:2], column]), SIGNS.as_pointer())
+    for first in range(0, tile.lanes, REGISTER):
+        yield list(range(first, min(first + REGISTER, tile.lanes))), builder.gep(start, [INT(first // REGISTER)])
+
+
+@intrinsic
+def store_signs(_: Any, array: Any, row: Any, column: Any, number: Any, tile: Any) -> Any:
+    """Keeps a bit for each lane, which says whether it is positive."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        for lanes, pointer in _sign_words(context, builder, signature, values, tile):
+            positive = builder.fcmp_ordered(">", _pick(builder, values[4], lanes), _constant(0.0, len(lanes)))
+            builder.store(builder.zext(builder.bitcast(positive, ir.IntType(len(lanes))), SIGNS), pointer)
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp, types.intp, types.intp, tile), emit
+
+
+@intrinsic
+def add_where_stored(_: Any, array: Any, row: Any, column: Any, number: Any, tile: Any, term: Any) -> Any:
+    """`tile` plus `term` in the lanes that `store_signs` found positive."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        result, terms = _broadcast(context, builder, tile(tile, term), values[4:])
+        for lanes, pointer in _sign_words(context, builder, signature, values, tile):
+            bits = builder.trunc(builder.load(pointer), ir.IntType(len(lanes)))
+            positive = builder.bitcast(bits, ir.VectorType(ir.IntType(1), len(lanes)))
+            before = _pick(builder, values[4], lanes)
+            after = builder.select(positive, builder.fadd(before, _pick(builder, terms, lanes)), before)
+            result = _place(builder, result, lanes, after)
+        return result
+
+    return tile(array, types.intp, types.intp, types.intp, tile, term), emit
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
     """Starts to bring what `load` would read into the cache."""
@@ -268,10 +315,29 @@ def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, signature, values)
         for lane in range(0, like.size, REGISTER):
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), builder.gep(start, [INT(lane)]), INT(0), INT(3), INT(1))
+            _prefetch(builder, builder.gep(start, [INT(lane)]))
         return context.get_dummy_value()
 
     return types.void(array, row, head, like), emit
+
+
+@intrinsic
+def prefetch_row(_: Any, array: Any, row: Any) -> Any:
+    """The first and the last cache line of a short row. The processor finds any between them by itself."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = context.make_array(array)(context, builder, values[0])
+        columns = builder.extract_value(whole.shape, 1) if array.ndim == 2 else values[1].type(1)
+        first = builder.mul(values[1], columns)
+        for index in (first, builder.add(first, builder.sub(columns, columns.type(1))))[: array.ndim]:
+            _prefetch(builder, builder.gep(whole.data, [index]))
+        return context.get_dummy_value()
+
+    return types.void(array, types.intp), emit
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
 
 
 @intrinsic

@@ -1,0 +1,43 @@
+"""How a row of heads is cut into tiles that fit the registers: narrow heads together, and wide ones in strips."""
+
+from gat.kernels.cpu.native import Spec, Tile
+
+TILE_SIZE = 64  # floats
+
+
+def tiles(key_width: int, heads: int, width: int, strips: bool = True) -> dict[str, Tile]:
+    """The tile arguments of the kernels in `attention`."""
+    key_strip, strip = map(_strip_width, (key_width, width)) if strips else (key_width, width)
+    fitting = (count for count in range(1, heads + 1) if count * width <= max(TILE_SIZE, width))
+    together = max(count for count in fitting if heads % count == 0)
+    return {
+        "per_head": Tile(together, 1),
+        "per_key": Tile(together, key_strip),
+        "per_value": Tile(together, strip),
+        "key_strips": Tile(key_width // key_strip, 1),
+        "value_strips": Tile(width // strip, 1),
+    }
+
+
+def in_strips(array: Spec) -> Spec:
+    """(rows, heads, width) as (rows, heads · strips, width of a strip)."""
+    if len(array.shape) < 3:
+        return array
+    rows, heads, width = array.shape
+    return array._replace(shape=(rows, heads * width // _strip_width(width), _strip_width(width)))
+
+
+def _strip_width(width: int) -> int:
+    return width if width % TILE_SIZE else TILE_SIZE
+
+
+def sign_columns(size: int) -> int:
+    """How many float32 columns hold a bit for each value of a tile."""
+    return -(-size // 32)
+
+
+def note_columns(key_width: int, heads: int, width: int) -> int:
+    """The length of an edge's notes: see `attention.backward_to_receivers`."""
+    tile = tiles(key_width, heads, width)["per_key"]
+    size = tile.heads * tile.width
+    return 2 * heads + heads * key_width // size * sign_columns(size)

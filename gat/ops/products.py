@@ -1,0 +1,62 @@
+"""Matrix products with few columns, written so that XLA runs their gradients well on a CPU."""
+
+import functools
+from collections.abc import Callable
+
+import keras
+from keras import ops
+
+from gat.graph import Tensor
+
+NARROW = 32  # columns
+
+
+def matmul(x: Tensor, kernel: Tensor) -> Tensor:
+    """(N, F) times (F, C)."""
+    if keras.backend.backend() == "jax" and kernel.shape[1] <= min(NARROW, kernel.shape[0]):
+        return _with_tangents(ops.matmul, ops.matmul, _by_columns)(x, kernel)
+    return ops.matmul(x, kernel)
+
+
+def head_products(z: Tensor, *vectors: Tensor) -> list[Tensor]:
+    """(N, H, U) rows against each of some (H, U) vectors, head by head: (N, H, 1) for each."""
+    function = _against_blocks
+    if keras.backend.backend() == "jax":
+        function = _with_tangents(function, _summed_by_head, _against_blocks_by_columns)
+    return function(z, [ops.cast(vector, z.dtype) for vector in vectors])
+
+
+def _against_blocks(z: Tensor, vectors: list[Tensor], multiply: Callable[..., Tensor] = ops.matmul) -> list[Tensor]:
+    """One product with block-diagonal matrices is several times faster than a sum over a short axis."""
+    heads, units = vectors[0].shape
+    blocks = ops.concatenate([each[:, :, None] * ops.eye(heads, dtype=each.dtype)[:, None] for each in vectors], axis=2)
+    products = multiply(ops.reshape(z, (ops.shape(z)[0], heads * units)), ops.reshape(blocks, (heads * units, -1)))
+    return [each[:, :, None] for each in ops.split(products, len(vectors), axis=1)]
+
+
+def _against_blocks_by_columns(z: Tensor, vectors: list[Tensor]) -> list[Tensor]:
+    return _against_blocks(z, vectors, _by_columns)
+
+
+def _summed_by_head(z: Tensor, vectors: list[Tensor]) -> list[Tensor]:
+    """The gradient for z is then a broadcast, which XLA joins to the sum of z's other gradients."""
+    return [ops.sum(z * vector, axis=-1, keepdims=True) for vector in vectors]
+
+
+def _by_columns(x: Tensor, kernel: Tensor) -> Tensor:
+    """The kernel's gradient then transposes the few columns and reads x in order, which takes a third of the time."""
+    from jax.lax import optimization_barrier as as_written
+
+    return as_written(ops.einsum("cf,nf->cn", as_written(kernel.T), x)).T
+
+
+@functools.cache
+def _with_tangents(product: Callable[..., Tensor], *forms: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`product` of two factors. JAX takes each factor's gradient from its own form of the same product."""
+    import jax
+
+    function = jax.custom_jvp(lambda left, right: product(left, right))
+    function.defjvps(
+        lambda moved, _, __, right: forms[0](moved, right), lambda moved, _, left, __: forms[1](left, moved)
+    )
+    return function
