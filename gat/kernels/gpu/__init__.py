@@ -1,5 +1,1 @@
-"""The GPU kernels, in Triton."""
-
-from gat.kernels.gpu.drivers import attention_backward, attention_forward
-
-__all__ = ["attention_backward", "attention_forward"]
+"""The GPU kernels, in Triton. `passes` is the way in."""

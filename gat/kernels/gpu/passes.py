@@ -1,17 +1,27 @@
-"""Each operation's passes on a GPU: the outputs that a launch fills, and the sums that are left to the backend."""
+"""Each operation's passes on a GPU: the outputs that a launch fills, and the sums that are left to the backend.
+
+Those sums use the tensors' own methods, since `keras.ops` on PyTorch would move them to Keras's default device.
+"""
 
 from typing import Any
 
 from keras import ops
 
+from gat.errors import InputError
 from gat.graph import Tensor
 from gat.kernels import bridges
-from gat.kernels.gpu import drivers
+from gat.kernels.gpu import compiler, plans, runtime, sizes
+from gat.kernels.gpu.calls import Plan
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
 from gat.ops.edges import safe_ends, sort_edges
 
-# This many programs each sum their own share of the attention vector's gradient.
-PARTIAL_SUMS = 8192
+INCOMING, OUTGOING = ("incoming", "incoming_starts"), ("outgoing", "outgoing_starts")
+TERMS = ("queries", "keys", "values", "vector", "weights", "dropout_key")
+
+
+def _run(plan: Plan, settings: Any, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
+    compiler.check_triton()  # here, since an error inside a running step is hard to read
+    return bridges.active().run(Launch(runtime.Driver(plan), settings), inputs, blanks)
 
 
 def index_edges(edges: Tensor, num_senders: int, num_receivers: int) -> tuple[Tensors, Tensor]:
@@ -23,26 +33,101 @@ def index_edges(edges: Tensor, num_senders: int, num_receivers: int) -> tuple[Te
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
     """`out` and `alpha`."""
     messages = like(inputs.get("values", inputs["keys"]))
-    _, heads, width = messages.shape
-    blanks = {
-        "out": Blank((inputs["queries"].shape[0], heads, width), messages.dtype),
-        "alpha": Blank((inputs["incoming"].shape[0], heads)),
-    }
-    needed = {name: tensor for name, tensor in inputs.items() if not name.startswith("outgoing")}
-    return bridges.active().run(Launch(drivers.attention_forward, settings), needed, blanks)
+    num_edges, (_, heads, width) = inputs["incoming"].shape[0], messages.shape
+    _check_nodes(inputs["incoming_starts"], inputs["queries"])
+    _check_nodes(inputs["outgoing_starts"], *only(inputs, "keys", "values").values())
+    _check_edges(inputs, num_edges, heads)
+
+    blanks = {"out": Blank((inputs["queries"].shape[0], heads, width), messages.dtype)}
+    blanks |= _pieces_of(blanks, num_edges) | {"alpha": Blank((num_edges, heads))}
+    blanks |= dict.fromkeys(("piece_top", "piece_total"), Blank((sizes.num_pieces(num_edges), heads)))
+    given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(inputs)
+    return only(_run(plans.attention_forward, settings, given, blanks), "out", "alpha")
 
 
 def attention_backward(settings: Any, tensors: Tensors) -> Tensors:
     """Every input's gradient by name, from the inputs, `alpha`, `d_out` and perhaps `d_alpha`."""
-    sources = only(tensors, "queries", "keys", "values", "vector", "weights")
-    blanks = {f"d_{name}": like(tensor) for name, tensor in sources.items()} | {"d_scores": like(tensors["alpha"])}
-    blanks["d_vector"] = Blank((min(tensors["queries"].shape[0], PARTIAL_SUMS), *tensors["vector"].shape[1:]))
-    if "weights" in tensors:
-        blanks["d_weights"] = blanks["d_scores"]
+    given = only(tensors, *INCOMING, *OUTGOING, *TERMS, "alpha", "d_out", "d_alpha") | _edge_inputs(tensors)
+    results = _run(plans.attention_backward, settings, given, _backward_blanks(given))
 
-    results = bridges.active().run(Launch(drivers.attention_backward, settings), tensors, blanks)
-    gradients = {name: results[f"d_{name}"] for name in sources}
-    gradients["vector"] = ops.sum(gradients["vector"], axis=0, keepdims=True)
-    if "weights" in tensors:
-        gradients["weights"] = ops.sum(gradients["weights"], axis=1)
-    return gradients | {"score_bias": results["d_scores"]}
+    gradients = {name: results[f"d_{name}"] for name in only(tensors, "queries", "keys", "values")}
+    gradients |= {"vector": results["d_vector"].sum(0)[None], "score_bias": results["d_scores"]}
+    if "weights" in given:
+        gradients["weights"] = results["d_weights"].sum(1)
+    if "edge_features" in given:
+        gradients["edge_features"] = results["d_edge_features"].sum(2)
+        gradients["edge_kernel"] = results["d_edge_kernel"].sum(0)
+    if "edge_terms" in given:
+        d_terms, kernel = _as_matrix(results["d_edge_terms"]), tensors["edge_kernel"]
+        gradients["edge_features"] = d_terms @ _as_matrix(kernel).T
+        gradients["edge_kernel"] = (tensors["edge_features"].T @ d_terms).reshape(kernel.shape)
+    return gradients
+
+
+def _backward_blanks(given: Tensors) -> dict[str, Blank]:
+    (num_edges, heads), (num_receivers, _, key_width) = given["alpha"].shape, given["queries"].shape
+    edge_width = given["edge_features"].shape[1] if "edge_features" in given else 0
+    rows = sizes.partial_sums(num_receivers, num_edges, edge_width)
+
+    blanks = {f"d_{name}": like(tensor) for name, tensor in only(given, "queries", "keys", "values").items()}
+    blanks |= _pieces_of(blanks, num_edges) | {"piece_mean": Blank((sizes.num_pieces(num_edges), heads))}
+    blanks |= {"d_scores": Blank((num_edges, heads)), "d_vector": Blank((rows, heads, key_width))}
+    if "weights" in given:
+        blanks["d_weights"] = Blank((num_edges, heads))
+    if "edge_features" in given:
+        groups = sizes.tile(heads, max(key_width, given["d_out"].shape[2])).groups
+        blanks["d_edge_features"] = Blank((num_edges, edge_width, groups))
+        blanks["d_edge_kernel"] = Blank((rows, edge_width, heads, key_width))
+    if "edge_terms" in given:
+        blanks["d_edge_terms"] = like(given["edge_terms"])
+    return blanks
+
+
+def weighted_sum(settings: Any, inputs: Tensors) -> Tensor:
+    num_edges, (_, heads, width) = inputs["pairs"].shape[0], inputs["values"].shape
+    _check_edges(inputs, num_edges, heads)
+    blanks = {"out": Blank((inputs["starts"].shape[0] - 1, heads, width))}
+    return _run(plans.weighted_sum, settings, inputs, blanks | _pieces_of(blanks, num_edges))["out"]
+
+
+def weight_gradients(settings: Any, inputs: Tensors) -> Tensor:
+    """Of `weights` or of `head_weights`, whichever is among the inputs."""
+    given = only(inputs, "pairs", "starts", "values", "d_out", "dropout_key")
+    blanks = {"d_weights": Blank((inputs["pairs"].shape[0], inputs["values"].shape[1]))}
+    by_head = _run(plans.weight_gradients, settings, given, blanks)["d_weights"]
+    return by_head if "head_weights" in inputs else by_head.sum(1)
+
+
+def _pieces_of(blanks: dict[str, Blank], num_edges: int) -> dict[str, Blank]:
+    """For each of these per-node outputs, the rows in which a hub's pieces leave their parts."""
+    return {f"piece_{name}": Blank((sizes.num_pieces(num_edges), *blank.shape[1:])) for name, blank in blanks.items()}
+
+
+def _edge_inputs(tensors: Tensors) -> Tensors:
+    """The edge features and their kernel if they are few, and otherwise their (E, H, K) product."""
+    if "edge_features" not in tensors:
+        return {}
+    features, kernel = tensors["edge_features"], tensors["edge_kernel"]
+    if 0 < features.shape[1] <= min(kernel.shape[2], sizes.MAX_EDGE_WIDTH):
+        return {"edge_features": features, "edge_kernel": kernel}
+    return {"edge_terms": (features @ _as_matrix(kernel)).reshape(features.shape[0], *kernel.shape[1:])}
+
+
+def _as_matrix(tensor: Tensor) -> Tensor:
+    rows, heads, width = tensor.shape
+    return tensor.reshape(rows, heads * width)
+
+
+def _check_nodes(starts: Tensor, *arrays: Tensor) -> None:
+    """A kernel checks each edge's ends, and trusts the shapes."""
+    for array in arrays:
+        if array.shape[0] != starts.shape[0] - 1:
+            raise InputError(f"The graph has {starts.shape[0] - 1} nodes, but their features have {len(array)} rows.")
+
+
+def _check_edges(inputs: Tensors, num_edges: int, heads: int) -> None:
+    for name, array in only(inputs, "edge_features", "score_bias", "weights", "head_weights").items():
+        if array.shape[0] != num_edges:
+            raise InputError(f"The graph has {num_edges} edges, but a per-edge input has {array.shape[0]} rows.")
+        if name in ("score_bias", "head_weights") and array.shape[1] != heads:
+            raise InputError(f"There are {heads} heads, but `{name}` has {array.shape[1]} columns.")
