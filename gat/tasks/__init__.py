@@ -33,6 +33,7 @@ TOOLS = {
     "predict": Task("own_graph.predict", "Print a `gat train` model's predictions, on the same graph or another.", ""),
     "explain": Task("own_graph.explain", "Draw and list the edges that such a model attends to around a node.", ""),
     "diagnose": Task("diagnose", "List and draw the worst bottlenecks of your own graph.", ""),
+    "doctor": Task("doctor", "Check the fused kernels on this machine, and print a report to paste into a bug.", ""),
     "oversquashing": Task(
         "oversquashing", "The studies of `width`, `depth` and `topology`.", "Run it again to continue."
     ),

@@ -1,0 +1,90 @@
+"""The layers and inputs that the check runs."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gat.batching.padding import padded_union
+from gat.graph import Graph
+from gat.kernels.gpu import cuda
+from gat.layers import GCN, MultiHeadGraphAttention
+from gat.sparse import SparseFeatures
+
+NODES, EDGES, HUB_EDGES, PADDING, FEATURES = 300, 4000, 1000, 100, 8
+TIMED_HEADS, TIMED_UNITS, TIMED_DEGREE = 8, 32, 25  # as in `ppi.py`
+GPU_EDGES, FEWEST_EDGES = 2**19, 2**14
+PORTABLE_BYTES_PER_EDGE = 12 * 4 * TIMED_HEADS * TIMED_UNITS  # it holds several copies of the messages
+
+
+class Case(NamedTuple):
+    new_layer: Callable[..., Any]  # takes `implementation`
+    graph: Graph
+    arrays: dict[str, np.ndarray]  # `x`, and the call's arguments. All get gradients
+    sparse_x: SparseFeatures | None = None
+
+
+def coarse(*shape: int, seed: int = 0) -> np.ndarray:
+    """Random eighths from −½ to ½.
+
+    Their short sums of products are exact in any order, so the two paths cannot land on opposite sides of LeakyReLU's
+    kink, where the gradient jumps.
+    """
+    return np.random.default_rng([seed, *shape]).integers(-4, 5, shape).astype(np.float32) / 8
+
+
+def _awkward_graph() -> Graph:
+    """With a hub in each direction, repeated edges, nodes that have none, and padding."""
+    edges = np.random.default_rng(0).integers(NODES - 5, size=(EDGES, 2))
+    edges[:HUB_EDGES, 1], edges[-HUB_EDGES:, 0] = 7, 11
+    graph = Graph.from_edges(edges, NODES - 3)
+    return padded_union([graph], np.array([[NODES - 3, EDGES]]), (NODES, EDGES + PADDING), 1)
+
+
+def _attention(units: int, heads: int, attention: str, **options: Any) -> Callable[..., Any]:
+    return functools.partial(MultiHeadGraphAttention, units, heads, attention=attention, seed=0, **options)
+
+
+def _per_edge() -> dict[str, np.ndarray]:
+    return {"edge_features": coarse(EDGES + PADDING, 3), "edge_weights": 1 + coarse(EDGES + PADDING)}
+
+
+def _gatv2() -> Case:
+    return Case(_attention(TIMED_UNITS, TIMED_HEADS, "gatv2"), _awkward_graph(), {"x": coarse(NODES, FEATURES)})
+
+
+def _gatv2_with_everything() -> Case:
+    arrays = {"x": coarse(NODES, FEATURES), "positions": coarse(NODES, 2)} | _per_edge()
+    return Case(_attention(50, 3, "gatv2", attention_dropout=0.4), _awkward_graph(), arrays)
+
+
+def _gat_on_sparse_features() -> Case:
+    layer = _attention(8, 8, "gat", attention_dropout=0.4, input_dropout=0.5, dropout_per_head=True)
+    return Case(layer, _awkward_graph(), _per_edge(), SparseFeatures.from_matrix(coarse(NODES, FEATURES)))
+
+
+def _weighted_sum() -> Case:
+    arrays = {"x": coarse(NODES, FEATURES), "edge_weights": 1 + coarse(EDGES + PADDING)}
+    return Case(functools.partial(GCN, 128, normalize=False), _awkward_graph(), arrays)
+
+
+COMPARED = {
+    "GATv2": _gatv2,
+    "GATv2 with dropout, edge features, weights and positions": _gatv2_with_everything,
+    "GAT with dropout, edge features and sparse features": _gat_on_sparse_features,
+    "the weighted sum": _weighted_sum,
+}
+
+
+def edges_to_time(kind: str) -> int:
+    """On a GPU, enough that launching is not what is timed, if the free memory allows."""
+    if kind != "cuda":
+        return FEWEST_EDGES
+    return max(FEWEST_EDGES, min(GPU_EDGES, cuda.free_bytes(0) // PORTABLE_BYTES_PER_EDGE))
+
+
+def timed(num_edges: int) -> Case:
+    nodes = num_edges // TIMED_DEGREE
+    graph = Graph.from_edges(np.random.default_rng(0).integers(nodes, size=(num_edges, 2)), nodes)
+    return Case(_attention(TIMED_UNITS, TIMED_HEADS, "gatv2"), graph, {"x": coarse(nodes, FEATURES)})

@@ -1,0 +1,50 @@
+"""Verdicts on disk, one file for each setup. Where the cache cannot be written, each process checks for itself."""
+
+import contextlib
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+
+from gat.files import write_json
+from gat.kernels import cache
+from gat.kernels.selfcheck import supervisor
+from gat.kernels.selfcheck.verdict import Verdict
+
+FORMAT = 1
+
+
+def path_of(setup: dict[str, str]) -> Path:
+    name = hashlib.sha256(json.dumps(setup, sort_keys=True).encode()).hexdigest()[:16]
+    return cache.folder() / "verdicts" / f"{name}.json"
+
+
+def recall(setup: dict[str, str]) -> Verdict | None:
+    """None if the file is missing, damaged or in another format."""
+    with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
+        record = json.loads(path_of(setup).read_bytes())
+        verdict = Verdict(**record["verdict"])
+        consistent = (verdict.outcome == "passed") == (not verdict.reason)
+        if record["format"] == FORMAT and record["setup"] == setup and consistent:
+            return verdict
+    return None
+
+
+def keep(setup: dict[str, str], verdict: Verdict) -> None:
+    if verdict.outcome != "unavailable":  # a full or busy GPU says nothing about the kernels
+        with contextlib.suppress(OSError):
+            write_json(path_of(setup), {"format": FORMAT, "setup": setup, "verdict": dataclasses.asdict(verdict)})
+
+
+@contextlib.contextmanager
+def locked(setup: dict[str, str]) -> Iterator[None]:
+    """Checks that ran together would spoil each other's timings. It waits no longer than one of them can take."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):  # a timeout, or a file system with no locks
+            path = path_of(setup).with_suffix(".lock")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(path, timeout=supervisor.TIME_LIMIT + 3 * supervisor.GRACE))
+        yield

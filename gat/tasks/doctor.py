@@ -1,0 +1,61 @@
+"""`gat doctor`: the kernels' self-check, run afresh and printed for a bug report."""
+
+import dataclasses
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from gat.files import write_json
+from gat.kernels import selfcheck
+from gat.kernels.selfcheck import devices
+from gat.kernels.selfcheck.verdict import Verdict, agrees, loses
+from gat.training import hardware
+from gat.training.experiment import check_outputs
+from gat.training.options import Backend
+from gat.training.report import say
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Flags(Backend):
+    json: Path | None = None
+    """Write the findings to this file."""
+
+
+def run(parse: Callable[..., Any]) -> None:
+    flags = parse(Flags)
+    check_outputs(flags.json)
+    device = devices.current()
+    setup = {"system": platform.platform(), "NVIDIA GPUs": ", ".join(hardware.nvidia_gpus()) or "none"}
+    setup |= devices.describe(device)
+    say("\n".join(f"{name + ':':<23}{value}" for name, value in setup.items()))
+    if device.kind == "cpu" and (hint := hardware.unused_gpu_hint(setup["backend"])):
+        say(hint)
+
+    kind = "gpu" if device.kind == "cuda" else device.kind
+    say(f"\nThe fused kernels against the portable path on the {kind.upper()}, with hubs and padding:")
+    verdict = selfcheck.check_afresh(device)
+    say("\n".join(_findings(verdict)))
+    if flags.json:
+        record = {"task": "doctor", "backend": setup["backend"], "device": kind, "setup": setup}
+        write_json(flags.json, record | dataclasses.asdict(verdict))
+    if verdict.reason:
+        sys.exit(1)
+
+
+def _findings(verdict: Verdict) -> list[str]:
+    lines = []
+    for case, difference in verdict.differences.items():
+        finding = "are not finite" if difference is None else f"differ by {difference:.0e}"
+        lines.append(_line(agrees(difference), f"{case}: outputs and gradients {finding}"))
+    if verdict.seconds:
+        times = ", ".join(f"{1e3 * seconds:.2f} ms {name}" for name, seconds in verdict.seconds.items())
+        lines.append(_line(not loses(verdict.seconds), f"a GATv2 step on {verdict.timed_edges:,} edges: {times}"))
+    if verdict.log:
+        lines += ["\nThe check's last output:", *(f"    {line}" for line in verdict.log.splitlines())]
+    return [*lines, f"\nNot passed, because {verdict.reason}." if verdict.reason else "\nPassed."]
+
+
+def _line(passed: bool, finding: str) -> str:
+    return f"  {'ok' if passed else 'FAILED':<8}{finding}"
