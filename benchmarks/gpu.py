@@ -1,15 +1,17 @@
-"""The whole check on an NVIDIA GPU: parity on two backends, a short run of each script, then speed and memory."""
+"""The whole check on an NVIDIA GPU: `gat doctor`, the tests, a short run of each script, then speed and memory."""
 
+import contextlib
 import importlib.util
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import tyro
 
@@ -20,11 +22,13 @@ from gat.datasets import load_planetoid, ppi
 from gat.errors import InputError
 from gat.training.hardware import nvidia_gpus
 
-Part = Literal["parity", "scripts", "speed"]
+Part = Literal["doctor", "tests", "ppi", "scripts", "speed", "crowd"]
 
-SCRIPTS = ("cora", "citeseer", "pubmed", "ppi", "closeness", "betweenness")
-PARITY_TESTS = [f"tests/test_{name}.py" for name in ("attention_parity", "attention_values", "pyg")]
-WORKERS = max(2, min(12, (os.cpu_count() or 2) - 2))
+BACKENDS = ("jax", "torch")
+CITATION_GRAPHS = ("cora", "citeseer", "pubmed")
+TESTS = [f"tests/test_{name}.py" for name in ("attention_parity", "attention_values", "convolutions", "pyg")]
+WORKERS = max(1, min(12, (os.cpu_count() or 1) // 2))
+CROWD = 16
 
 COPY_BANDWIDTH = """
 import torch, torch.utils.benchmark as benchmark
@@ -33,51 +37,129 @@ print(2 * x.nbytes / benchmark.Timer("y.copy_(x)", globals={"x": x, "y": x.clone
 """
 
 
-def main(data: str | None = None, parts: tuple[Part, ...] = ("parity", "scripts", "speed")) -> None:
-    """`data` is the PPI archive. With that and the Planetoid files at hand, it needs no network."""
+class Finding(NamedTuple):
+    passed: bool
+    text: str
+
+
+def main(
+    data: str | None = None,
+    parts: tuple[Part, ...] = ("doctor", "tests", "ppi", "scripts", "speed"),
+    limit: float = 330,
+) -> None:
+    """It goes on after a failure, and then exits with status 1.
+
+    Args:
+        data: The PPI archive. With that and the Planetoid files at hand, it needs no network.
+        parts: What to run. `crowd` starts 16 runs of `ppi.py` at once, on each implementation in turn.
+        limit: Seconds for each command. One that runs past them is ended, and prints where it was.
+    """
     if not (gpus := nvidia_gpus()):
         raise InputError("nvidia-smi finds no GPU. The other benchmarks run on a CPU.")
     if not all(map(importlib.util.find_spec, ("torch_geometric", "triton", "xdist"))):
         raise InputError('It needs more packages: pip install ".[gpu,test,peers]"')
-    for name in ("cora", "citeseer", "pubmed") if "scripts" in parts else ():
+    for name in CITATION_GRAPHS if "scripts" in parts else ():
         load_planetoid(name)  # fails now rather than minutes in
     print(gpus[0], flush=True)
-    archive, start = str(ppi.locate(data)), time.monotonic()
+    checks, failed = Checks(str(ppi.locate(data)), limit), []
     for part in parts:
-        {"parity": parity, "scripts": scripts, "speed": speed}[part](archive)
+        start, findings = time.monotonic(), getattr(checks, part)()
+        print(*(finding.text for finding in findings), sep="\n")
         print(f"{part}: done after {time.monotonic() - start:.0f} s", flush=True)
+        failed += [] if all(finding.passed for finding in findings) else [part]
+    if failed:
+        raise InputError(f"These parts failed: {', '.join(failed)}.")
 
 
-def parity(archive: str) -> None:
-    def test(backend: str) -> str:
-        _python("-c", "from gat.kernels import bridges; assert bridges.active().device() == 'cuda'", backend=backend)
-        output = _python("-m", "pytest", "-q", f"-n{WORKERS // 2}", *PARITY_TESTS, backend=backend)
-        return f"{backend}: {output.splitlines()[-1]}"
+class Checks(NamedTuple):
+    """A method for each part."""
 
-    with ThreadPoolExecutor() as pool:
-        print(*pool.map(test, ("jax", "torch")), sep="\n")
+    archive: str
+    limit: float
 
+    def doctor(self) -> list[Finding]:
+        return [self._python("-m", "gat", "doctor", backend=backend) for backend in BACKENDS]
 
-def scripts(archive: str) -> None:
-    more = {"ppi": ["--data", archive], "closeness": ["--train-graphs", "24"], "betweenness": ["--train-graphs", "24"]}
-    runs = [[task] for task in SCRIPTS] + [["ppi", "--precision", "mixed_bfloat16"], ["ppi", "--backend", "torch"]]
+    def tests(self) -> list[Finding]:
+        def test(backend: str) -> Finding:
+            on_gpu = "from gat.kernels import bridges; assert bridges.active().device() == 'cuda'"
+            passed, text = self._python("-c", on_gpu, backend=backend)
+            if passed:
+                passed, text = self._python("-m", "pytest", "-q", f"-n{WORKERS}", *TESTS, backend=backend)
+            return Finding(passed, f"{backend}: {text.splitlines()[-1]}" if passed else text)
 
-    def train(run: list[str]) -> str:
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(test, BACKENDS))
+
+    def ppi(self) -> list[Finding]:
+        """The whole default run, with the GPU to itself."""
+        return [self._train(["ppi"])]
+
+    def scripts(self) -> list[Finding]:
+        runs = [[name] for name in CITATION_GRAPHS]
+        runs += [[name, "--train-graphs", "24"] for name in ("closeness", "betweenness")]
+        runs += [["ppi", "--recipe", "paper"], ["ppi", "--precision", "mixed_bfloat16"], ["ppi", "--backend", "torch"]]
+        with ThreadPoolExecutor(WORKERS) as pool:
+            return list(pool.map(self._train, [[*run, "--epochs", "5"] for run in runs]))
+
+    def speed(self) -> list[Finding]:
+        return [self._python("-c", f"from benchmarks.gpu import compare_speeds; compare_speeds({self.archive!r})")]
+
+    def crowd(self) -> list[Finding]:
+        findings: list[Finding] = []
+        for implementation in ("fused", "portable"):
+            run = ["ppi", "--epochs", "2", "--implementation", implementation]
+            with ThreadPoolExecutor(CROWD) as pool:
+                findings += pool.map(self._train, [run] * CROWD, [implementation] * CROWD)
+        return findings
+
+    def _train(self, run: list[str], expected: str = "fused") -> Finding:
+        start = time.monotonic()
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "result.json")
-            flags = ["--implementation", "fused", "--epochs", "5", "--out", folder, "--json", str(path)]
-            _python(f"{run[0]}.py", *run[1:], *flags, *more.get(run[0], []))
+            flags = ["--out", str(Path(folder, "run")), "--json", str(path)] + ["--data", self.archive] * ("ppi" in run)
+            if not (finding := self._python(f"{run[0]}.py", *run[1:], *flags)).passed:
+                return finding
             record = json.loads(path.read_bytes())
-        if (record["device"], record["implementation"]) != ("gpu", "fused"):
-            raise InputError(f"{' '.join(run)} took {record['implementation']} attention on the {record['device']}.")
-        return f"{' '.join(run)}, 5 epochs, fused on the GPU: {record['mean']}"
+        times = f"{time.monotonic() - start:.0f} s in all, {record['runs'][0]['epoch_seconds']:.3f} s an epoch"
+        text = f"{' '.join(run)}: {record['implementation']} on the {record['device']}, {times}, {record['mean']}"
+        passed = (record["device"], record["implementation"]) == ("gpu", expected)
+        return Finding(passed, text if passed else f"FAILED, as it should be {expected} on the gpu: {text}")
 
-    with ThreadPoolExecutor(WORKERS) as pool:
-        print(*pool.map(train, runs), sep="\n")
+    def _python(self, *arguments: str, backend: str = "jax") -> Finding:
+        changes = {"KERAS_BACKEND": backend, "XLA_PYTHON_CLIENT_PREALLOCATE": "false", "PYTHONUNBUFFERED": "1"}
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            process = subprocess.Popen(
+                [sys.executable, "-X", "faulthandler", *arguments],
+                env=os.environ | changes,
+                stdout=log,
+                stderr=log,
+                process_group=0,
+            )
+            ending = _wait_or_end(process, self.limit)
+            log.seek(0)
+            output = log.read().rstrip()
+        if ending:
+            return Finding(False, f"FAILED: `python {' '.join(arguments)}` on {backend} {ending}:\n{output[-6000:]}")
+        return Finding(True, output)
 
 
-def speed(archive: str) -> None:
-    bandwidth = float(_python("-c", COPY_BANDWIDTH))
+def _wait_or_end(process: subprocess.Popen[bytes], limit: float) -> str | None:
+    """What went wrong, if anything. None of the process's workers is left to hold the GPU."""
+    try:
+        return f"ended with status {status}" if (status := process.wait(limit)) else None
+    except subprocess.TimeoutExpired:
+        process.send_signal(signal.SIGABRT)  # on which it prints each thread's stack
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(5)
+        return f"ran past {limit:g} s"
+    finally:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def compare_speeds(archive: str) -> None:
+    bandwidth = float(subprocess.check_output([sys.executable, "-c", COPY_BANDWIDTH]))
     print(f"A copy moves {bandwidth / 1e9:,.0f} GB/s. The floor is attention's least traffic at that rate.")
     for size, title in (("ppi", "two PPI graphs, 4 × 256"), ("large", "10 million edges, 4 × 32")):
         z, edges = workloads.attention_inputs(size, archive)
@@ -89,14 +171,6 @@ def speed(archive: str) -> None:
     floor = sum(workloads.least_bytes(*size, *layer) for size in sizes for layer in workloads.PPI_LAYERS) / bandwidth
     epoch = contenders("ppi_epoch", "cuda", attention="gatv2", data=archive)
     compare("A training epoch of the paper's PPI model with GATv2", epoch, "cuda", seconds=0.5, floor=floor)
-
-
-def _python(*arguments: str, backend: str = "jax") -> str:
-    environment = os.environ | {"KERAS_BACKEND": backend, "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-    done = subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True)
-    if done.returncode:
-        raise InputError(f"`python {' '.join(arguments)}` failed on {backend}:\n{(done.stdout + done.stderr)[-4000:]}")
-    return done.stdout
 
 
 if __name__ == "__main__":
