@@ -3,7 +3,7 @@
 import os
 import timeit
 from concurrent.futures import ThreadPoolExecutor
-from types import SimpleNamespace
+from typing import NamedTuple
 
 import numpy as np
 import tyro
@@ -11,26 +11,40 @@ import tyro
 from benchmarks import workloads
 from benchmarks.harness import Contender, Run, compare
 from gat.graph import Graph, kernel_indices
-from gat.kernels.cpu import drivers
+from gat.kernels.cpu import drivers, threads, tiling
+from gat.kernels.launch import Launch, only
 
 # GATv2, for each float of an edge over the three passes: additions, products, comparisons, selections and
 # fused multiply-adds; and the times that it is fetched from a row at the edge's other end.
-INSTRUCTIONS, GATHERS = 17, 4
+INSTRUCTIONS, GATHERS = 15, 3
 TITLES = {"ppi": "PPI, 4 × 256", "narrow": "PPI, 8 × 8", "large": "10 million random edges, 4 × 32"}
+RECEIVING = "incoming incoming_starts queries keys vector alpha"
+ARGUMENTS = {
+    drivers.attention_forward: f"{RECEIVING} out",
+    drivers.backward_to_receivers: f"{RECEIVING} d_out notes d_queries d_vector",
+    drivers.backward_to_senders: "outgoing outgoing_starts keys vector d_out notes d_keys d_vector",
+}
+
+
+class Settings(NamedTuple):
+    slope: float
+    rate: float
 
 
 def passes(device: str, size: str, data: str | None) -> Run:
     z, edges = workloads.attention_inputs(size, data)
-    arrays = kernel_indices(Graph.from_edges(edges, len(z))) | {"queries": z, "keys": z, "d_out": z[::-1].copy()}
+    indices, (_, heads, units) = kernel_indices(Graph.from_edges(edges, len(z))), z.shape
+    arrays = indices | {"queries": z, "keys": z, "d_out": z[::-1].copy()}
     arrays |= {"vector": z[:1] / 10, "d_vector": np.empty_like(z[:1])}
     arrays |= {name: np.empty_like(z) for name in ("out", "d_queries", "d_keys")}
-    arrays |= {name: np.empty((len(edges), z.shape[1]), np.float32) for name in ("alpha", "d_scores")}
-    settings = SimpleNamespace(slope=0.2, rate=0.0)
+    arrays["alpha"] = np.empty((len(edges), heads), np.float32)
+    arrays["notes"] = np.empty((len(edges), tiling.note_columns(units, heads, units)), np.float32)
+    settings = Settings(slope=0.2, rate=0.0)
 
     def run(count: int) -> None:
         for _ in range(count):
-            drivers.attention_forward(settings, arrays)
-            drivers.attention_backward(settings, arrays)
+            for driver, names in ARGUMENTS.items():
+                threads.run(Launch(driver, settings), only(arrays, *names.split()))
 
     return run
 

@@ -17,7 +17,7 @@ from gat.batching import GraphBatches, WholeGraph
 from gat.batching.whole import on_device
 from gat.graph import Tensor
 from gat.kernels import bridges
-from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
+from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
@@ -141,10 +141,7 @@ def attention_step(
             units, heads, attention=attention, share_weights=True, use_bias=False, implementation=implementation
         )
         layer.build(((None, heads * units), (None, 2)))
-        x = z.reshape(nodes, -1)
-        return _passes(
-            lambda graph, x, *weights: layer.stateless_call(weights, [], (x, graph))[0], graph, x, *layer.get_weights()
-        )
+        return _layer_passes(layer, graph, z.reshape(nodes, -1))
 
     def attend(graph: Graph, z: Tensor, vectors: Tensor) -> Tensor:
         if attention == "gatv2":
@@ -156,6 +153,23 @@ def attention_step(
         return maths.portable(terms, graph, 0.2, None)[0]
 
     return _passes(attend, graph, z, np.random.default_rng(1).normal(0, 0.1, (2, heads, units)).astype(np.float32))
+
+
+def layer_step(device: str, kind: str, implementation: str, nodes: int, degree: int, order: str = "random") -> Run:
+    """A layer of width 64, forward and backward, on `workloads.local_graph`."""
+    _require(device)
+    graph = Graph.from_edges(workloads.local_graph(nodes, degree, order), nodes)
+    options = {"implementation": implementation}
+    layer = GCN(64, **options) if kind == "gcn" else MultiHeadGraphAttention(16, 4, attention=kind, **options)
+    layer.build(((None, 64), (None, 2)))
+    x = np.random.default_rng(0).standard_normal((nodes, 64), np.float32)
+    return _layer_passes(layer, graph, x)
+
+
+def _layer_passes(layer: keras.Layer, graph: Graph, x: np.ndarray) -> Run:
+    return _passes(
+        lambda graph, x, *weights: layer.stateless_call(weights, [], (x, graph))[0], graph, x, *layer.get_weights()
+    )
 
 
 def _passes(function: Callable[..., Tensor], graph: Graph, *arrays: np.ndarray) -> Run:

@@ -1,4 +1,4 @@
-"""A full-graph training step on a million nodes, on a tenth of that, and with a hub."""
+"""A full-graph training step on a million nodes, on a tenth of that, and with a hub; and what locality is worth."""
 
 import tyro
 
@@ -16,6 +16,12 @@ def main(nodes: int = 1_000_000) -> None:
         if ordered:
             contenders.append(step(f"… with a hub of {nodes:,} edges", nodes, ordered, hub_edges=nodes))
         compare(f"A full-graph training step, edges {order}", contenders, "cpu", seconds=0.5, rounds=3)
+
+    layer = {"kind": "gatv2", "implementation": "auto", "nodes": nodes, "degree": 20}
+    orders = [
+        Contender(each, "ours:layer_step", layer | {"order": each}) for each in ("random", "recovered", "planted")
+    ]
+    compare("A layer on a graph with communities, by the order of its nodes", orders, "cpu", seconds=0.5, rounds=3)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ def main() -> None:
     contenders = [
         Contender("ours", "ours:spmotif_epoch", {"implementation": "auto"}),
         Contender("ours, through fit", "ours:spmotif_epoch", {"implementation": "auto", "fit": True}),
-        Contender("ours, fused", "ours:spmotif_epoch", {"implementation": "fused"}),
+        Contender("ours, portable", "ours:spmotif_epoch", {"implementation": "portable"}),
         Contender("PyG", "peers_on_batches:spmotif_epoch", {"library": "pyg", "collated": False}),
         Contender("PyG, batches made once", "peers_on_batches:spmotif_epoch", {"library": "pyg", "collated": True}),
         Contender("… and compiled", "peers_on_batches:spmotif_epoch", {"library": "compiled", "collated": True}),

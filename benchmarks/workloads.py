@@ -1,6 +1,7 @@
 """The graphs and sizes that every contender is given."""
 
 import numpy as np
+import scipy.sparse.csgraph
 
 from gat import Graph, GraphData
 from gat.datasets import LabelledGraph, load_ppi, load_rdf
@@ -44,6 +45,25 @@ def random_graph(nodes: int, ordered: bool, hub_edges: int) -> np.ndarray:
         edges[:, 1].sort()
     edges[np.linspace(hub_edges, len(edges) - 1, hub_edges, dtype=int), 0] = 0
     return edges
+
+
+def local_graph(nodes: int, degree: int, order: str) -> np.ndarray:
+    """Communities of a thousand nodes, which hold nine edges in ten.
+
+    The nodes are numbered by community if `order` is "planted", and otherwise at "random". "recovered" then numbers
+    them again by the reverse Cuthill–McKee method.
+    """
+    random, size = np.random.default_rng(0), min(nodes, 1000)
+    receivers = np.arange(nodes).repeat(degree)
+    near = np.minimum(receivers // size * size + random.integers(size, size=len(receivers)), nodes - 1)
+    senders = np.where(random.random(len(near)) < 0.9, near, random.integers(nodes, size=len(near)))
+    edges = np.stack([senders, receivers], axis=1)
+    if order != "planted":
+        edges = random.permutation(nodes)[edges]
+    if order == "recovered":
+        adjacency = scipy.sparse.csr_array((np.ones(len(edges), bool), edges.T), shape=(nodes, nodes))
+        edges = np.argsort(scipy.sparse.csgraph.reverse_cuthill_mckee(adjacency))[edges]
+    return edges[np.argsort(edges[:, 1], kind="stable")]
 
 
 def relational_graph(dataset: str) -> GraphData:

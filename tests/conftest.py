@@ -32,6 +32,7 @@ hypothesis.settings.load_profile("quick")
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("GAT_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr("gat.ops.choice.MIN_FUSED_FLOATS", {})  # so that our tiny graphs go the way of users' graphs
     keras.utils.set_random_seed(0)
     yield
     keras.config.set_dtype_policy("float32")

@@ -136,6 +136,12 @@ def test_sparse_features_equal_dense_ones(implementation, attention):
     assert_same_results(sparse, differentiate(layer, edges, {}, features=x))
 
 
+@pytest.mark.parametrize(("nodes", "features"), [(NODES, FEATURES), (3000, 150)])
+def test_a_mask_of_dense_features_for_each_head_agrees(nodes, features):
+    inputs, options = {"x": normal(nodes, features)}, {"input_dropout": 0.5, "dropout_per_head": True, "scale": 0.1}
+    assert_same_results(*fused_and_portable(random_edges(nodes, 3 * nodes), inputs, training=True, **options))
+
+
 @pytest.mark.parametrize("per_head", [False, True])
 def test_dropout_of_sparse_features_agrees(per_head):
     x, edges = scipy.sparse.random_array((NODES, FEATURES), density=0.5, rng=0), random_edges(NODES, EDGES)

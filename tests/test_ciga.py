@@ -99,6 +99,7 @@ def reference(model, graphs):
         chosen, scores = choose(
             edges, perceptron(model.scorer, h[edges].reshape(-1, 2 * h.shape[1]))[:, 0], model.ratio
         )
+        assert scores[chosen].min(initial=np.inf) - scores[~chosen].max(initial=-np.inf) > 1e-4, "rounding would choose"
         for parts, kept, sign in ((invariant, chosen, 1), (spurious, ~chosen, -1)):
             nodes = np.unique(edges[kept]) if len(edges) or sign < 0 else np.arange(len(x))
             inputs = (x if model.classifier_input == "raw" else h)[nodes]
@@ -143,6 +144,9 @@ def test_a_padded_batch_agrees_with_the_reference(case):
     graphs = examples(edge_features)
     batch = padded_batch(graphs)
     model = built(CIGA(2, units=4, num_layers=2, ratio=0.4, contrastive_weight=3, **options), batch)
+    for variable in (*model.featurizer.weights, *model.scorer.weights):
+        if variable.name in ("bias", "shift"):
+            variable.assign(variable + 1)  # edges whose units are all off would have equal scores
     logits, loss = reference(model, graphs)
     assert_close(model(batch[0], training=True)[:5], logits, 2e-4)
     assert model.train_on_batch(*batch) == pytest.approx(loss, rel=2e-4)

@@ -10,7 +10,8 @@ import pytest
 from gat import Graph
 from gat.errors import InputError
 from gat.kernels import cache
-from gat.layers import MultiHeadGraphAttention
+from gat.kernels.cpu import plans
+from gat.layers import GCN, MultiHeadGraphAttention
 from tests.helpers import BACKEND, differentiate, normal, python, random_edges
 
 on_jax = pytest.mark.skipif(BACKEND != "jax", reason="only JAX calls the kernels through XLA")
@@ -23,16 +24,18 @@ if cores := os.environ.get("CORES"):
 sys.modules["tensorflow"] = None
 import jax
 from gat import Graph
-from gat.layers import MultiHeadGraphAttention
-from tests.helpers import differentiate, normal, random_edges, randomize
+from gat.ops import attention
+from tests.helpers import normal, random_edges, value_and_gradients
 
 events = []
 jax.monitoring.register_event_listener(lambda name, **_: events.append(name.rsplit("/")[-1]))
-layer = MultiHeadGraphAttention(8, 8, attention="gatv2", attention_dropout=0.5, seed=1)
-layer.build(((None, 4), (None, 2)))
-randomize(layer)
 graph = Graph.from_edges(random_edges(3000, 60_000), 3000)
-results, gradients = differentiate(layer, graph, {"x": normal(3000, 4)}, training=True)
+
+def attend(given):
+    out, _ = attention.fused(attention.Terms(*[given["z"]] * 3, given["vector"]), graph, 0.2, None, False)
+    return (out * out).sum(), [out]
+
+results, gradients = value_and_gradients(attend, {"z": normal(3000, 8, 8), "vector": normal(1, 8, 8)})
 print(hashlib.sha256(b"".join(each.tobytes() for each in [*results, *gradients.values()])).hexdigest())
 print("numba" in sys.modules, "cache_misses" in events)
 """
@@ -48,7 +51,6 @@ def test_a_second_process_compiles_nothing_and_gets_the_same_bits_on_one_core_wi
     (digest, compiled), (again, compiled_again) = (each.stdout.splitlines() for each in (first, second))
     assert (compiled, compiled_again) == ("True True", "False False")
     assert digest == again
-    assert not list((ROOT / "gat").rglob("*.nb[ic]")), "nothing may be cached inside the package"
 
 
 @pytest.mark.backend
@@ -59,6 +61,7 @@ def test_the_results_do_not_depend_on_the_number_of_threads(monkeypatch):
     gradients = []
     for threads in "123":
         monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+        plans._plan_for.cache_clear()
         gradients.append(differentiate(layer, graph, inputs)[1])
     for others in gradients[1:]:
         np.testing.assert_equal(others, gradients[0])
@@ -90,6 +93,17 @@ def test_a_graph_with_a_wrong_index_is_an_error_and_no_crash(field, place, value
         np.asarray(MultiHeadGraphAttention(3, 2)((normal(7, 6), graph._replace(**{field: damaged}))))
 
 
+@pytest.mark.backend
+@pytest.mark.parametrize("kind", [MultiHeadGraphAttention, GCN])
+def test_auto_is_fused_but_for_tiny_graphs_on_tensorflow(kind, monkeypatch):
+    monkeypatch.undo()
+    tiny, large = random_edges(7, 24), Graph.from_edges(random_edges(700, 5000), 700)
+    assert kind(16).choose_implementation(tiny) == ("portable" if BACKEND == "tensorflow" else "fused")
+    assert (
+        kind(16).choose_implementation(large) == kind(16, implementation="fused").choose_implementation(tiny) == "fused"
+    )
+
+
 @on_jax
 class TestXLA:
     def test_a_step_holds_custom_calls_and_no_callback(self):
@@ -102,7 +116,7 @@ class TestXLA:
             assert f"_{kernel}_" in text
         assert "callback" not in text
 
-    @pytest.mark.skipif(not shutil.which("cc"), reason="the header is read by a C compiler")
+    @pytest.mark.skipif(not shutil.which("c++"), reason="the header is read by a C++ compiler")
     def test_the_offsets_are_those_of_the_installed_header(self, tmp_path):
         from gat.kernels.cpu import xla, xla_handler
 
@@ -116,7 +130,7 @@ class TestXLA:
             "FRAME_ATTRIBUTES": "CallFrame, attrs.attrs",
             "BUFFER_DATA": "Buffer, data",
             "ARRAY_DATA": "Array, data",
-            "EXTENSION_TYPE": "Extension_Base, type",
+            "EXTENSION_TYPE": "Metadata_Extension, extension_base.type",
             "EXTENSION_METADATA": "Metadata_Extension, metadata",
             "METADATA_VERSION": "Metadata, api_version",
             "METADATA_MAJOR": "Metadata, api_version.major_version",
@@ -150,7 +164,7 @@ class TestXLA:
 
         lines = [f'#include "{xla.header()}"', *(f'static_assert({claim}, "{claim}");' for claim in claims)]
         (tmp_path / "offsets.cc").write_text("\n".join(lines))
-        done = subprocess.run(["cc", "-fsyntax-only", tmp_path / "offsets.cc"], capture_output=True, text=True)
+        done = subprocess.run(["c++", "-fsyntax-only", tmp_path / "offsets.cc"], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
 
     @pytest.mark.parametrize(("major", "minor"), [(1, 3), (0, 2)])

@@ -1,6 +1,6 @@
 """The fused operations: what each pass reads and keeps, on any backend. A device's `passes` module runs them.
 
-Each takes a graph as `edges`, with a `Graph`'s indices or without. It makes those that are missing.
+An operation takes a graph as `edges`, with a `Graph`'s indices or without. It makes those that are missing.
 """
 
 import importlib
@@ -114,6 +114,21 @@ class WeightedSum(_Twinned):
     def _walk(tensors: Tensors, direction: str) -> Tensors:
         groups = {"pairs": tensors[direction], "starts": tensors[f"{direction}_starts"]}
         return groups | only(tensors, "weights", "head_weights", "dropout_key")
+
+
+@dataclass(frozen=True)
+class DroppedProducts(_Twinned):
+    """See `cpu.projection`. It takes (N, F) `x`, an (F, H, U) `kernel` and a `dropout_key`, and no graph."""
+
+    rate: float
+    features: int
+    devices = ("cpu",)
+
+    def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        return {"out": _passes(device).dropped_products(self, inputs)}, {}
+
+    def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
+        return only(_passes(device).dropped_gradients(self, saved, output_gradients["out"], "x" in wanted), *wanted)
 
 
 @dataclass(frozen=True)

@@ -56,9 +56,10 @@ class _Convolution(GraphLayer):
         if self.built:
             self._check_widths({"x": x}, self._widths)
 
-    def choose_implementation(self) -> str:
-        """ "fused" or "portable": what a call made here and now would take."""
-        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self._strip)
+    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
+        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        row = self.message_width
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self._strip, graph=graph, row=row)
 
     @property
     def _strip(self) -> int:
@@ -90,7 +91,7 @@ class _Convolution(GraphLayer):
         count, width = ops.shape(z)[0], z.shape[1]
         strip = min(width, self._strip)
         sums = weighted_sum(
-            ops.reshape(z, (count, width // strip, strip)), weights, graph, self.choose_implementation() == "fused"
+            ops.reshape(z, (count, width // strip, strip)), weights, graph, self.choose_implementation(graph) == "fused"
         )
         return ops.reshape(sums, (count, width))
 

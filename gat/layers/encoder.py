@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.graph import Graph, Tensor
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.normalization import WeightedNorm
 from gat.layers.perceptron import Perceptron
@@ -26,12 +26,12 @@ class _Convolution(keras.layers.Layer):
     def make_weights(self) -> None:
         raise NotImplementedError
 
-    def choose_implementation(self) -> str:
-        return choice.choose(self.implementation, dtype="float32", width=self.units)
+    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
+        return choice.choose(self.implementation, dtype="float32", width=self.units, graph=graph, row=self.units)
 
     def gather(self, z: Tensor, part: Part, scales: Tensor | None = None) -> Tensor:
         terms = None if self.edge_map is None else self.edge_map(part.edge_features)
-        return part.gather(z, scales, terms, self.choose_implementation() == "fused")
+        return part.gather(z, scales, terms, self.choose_implementation(part.graph) == "fused")
 
 
 class GCNStep(_Convolution):

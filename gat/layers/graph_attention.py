@@ -174,9 +174,10 @@ class MultiHeadGraphAttention(AttentionLayer):
             built = {"receiver_features": self._widths["x"]} | self._widths
             self._check_widths({"x": x, "receiver_features": receivers} | others, built)
 
-    def choose_implementation(self) -> str:
-        """ "fused" or "portable": what a call made here and now would take."""
-        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units)
+    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
+        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        row = self.num_heads * self.units
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units, graph=graph, row=row)
 
     def call(
         self,
@@ -190,7 +191,7 @@ class MultiHeadGraphAttention(AttentionLayer):
     ) -> Any:
         x, graph = inputs
         graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
-        fused = self.choose_implementation() == "fused"
+        fused = self.choose_implementation(graph) == "fused"
         drop_x, drop_receivers, drop_alpha, drop_values = dropout.draw(self.seed_generator, self._rates, training)
         if receiver_features is None:
             receiver_features, drop_receivers = x, drop_x

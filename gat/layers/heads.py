@@ -38,7 +38,7 @@ class AttentionLayer(GraphLayer):
         if self.merge_type == "concat":
             y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
         else:
-            y = sum(ops.split(messages, self.num_heads, axis=1))[:, 0] / self.num_heads  # faster in XLA than `mean`
+            y = ops.squeeze(sum(ops.split(messages, self.num_heads, axis=1)), 1) / self.num_heads  # `mean` is slower
         if self.residual and isinstance(x, SparseFeatures):
             kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
             y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]

@@ -197,9 +197,10 @@ class RelationalGraphAttention(AttentionLayer):
         if self.built:
             self._check_widths({"x": x, "edge_features": given.get("edge_features")}, self._widths)
 
-    def choose_implementation(self) -> str:
-        """ "fused" or "portable": what a call made here and now would take."""
-        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units)
+    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
+        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        row = self.num_heads * self.units
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units, graph=graph, row=row)
 
     def call(
         self,
@@ -212,7 +213,7 @@ class RelationalGraphAttention(AttentionLayer):
     ) -> Any:
         x, graph = inputs
         graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
-        fused, dtype = self.choose_implementation() == "fused", summing_dtype(self.compute_dtype)
+        fused, dtype = self.choose_implementation(graph) == "fused", summing_dtype(self.compute_dtype)
         drop_x, drop_alpha = dropout.draw(self.seed_generator, (self.input_dropout, self.attention_dropout), training)
         x = self._features(x, dtype)
         num_nodes = checks.count_nodes(x)

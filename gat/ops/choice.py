@@ -6,11 +6,15 @@ import functools
 import importlib.util
 from collections.abc import Iterator
 
+import keras
+
 from gat.errors import InputError
+from gat.graph import Graph, Tensor
 from gat.kernels import bridges
 
 IMPLEMENTATIONS = ("auto", "fused", "portable")
 MAX_FUSED_WIDTH = 1024  # units in a head: beyond this a tile takes too long to compile
+MIN_FUSED_FLOATS = {"tensorflow": 1 << 16}  # it reaches a kernel through Python, which takes up to a millisecond
 
 _exporting = contextvars.ContextVar("exporting", default=False)
 
@@ -25,12 +29,15 @@ def only_portable() -> Iterator[None]:
         _exporting.reset(token)
 
 
-def choose(implementation: str, *, dtype: str, width: int) -> str:
+def choose(implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1) -> str:
     """ "fused" or "portable". Raises if "fused" was asked for and cannot run.
 
     "auto" means fused wherever the kernels can run, and on a GPU once they have proved themselves there.
+    The exception is a `graph` whose messages, of `row` floats each, are too few to repay a call into the kernels.
     """
     if implementation == "portable" or _exporting.get():
+        return "portable"
+    if implementation == "auto" and graph is not None and _is_tiny(graph, row):
         return "portable"
     obstacle = _obstacle(dtype, width)
     if obstacle and implementation == "fused":
@@ -40,6 +47,11 @@ def choose(implementation: str, *, dtype: str, width: int) -> str:
 
         obstacle = gpu_obstacle()
     return "portable" if obstacle else "fused"
+
+
+def _is_tiny(graph: Graph | Tensor, row: int) -> bool:
+    edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
+    return isinstance(edges, int) and edges * row < MIN_FUSED_FLOATS.get(keras.backend.backend(), 0)
 
 
 def _obstacle(dtype: str, width: int) -> str | None:

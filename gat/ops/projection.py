@@ -1,12 +1,17 @@
 """Input dropout and the linear map into heads, for dense and sparse features."""
 
+import keras
 from keras import ops
 
 from gat.graph import Tensor
+from gat.kernels import bridges, operations
+from gat.kernels.launch import Tensors
 from gat.ops.dropout import Dropout, on_features
 from gat.ops.products import matmul
 from gat.ops.sums import weighted_sum
 from gat.sparse import SparseFeatures
+
+MAX_FUSED_UNITS = 8  # for wider heads, a matrix product is worth its copies of x
 
 
 def project(
@@ -18,7 +23,16 @@ def project(
         x, dropout = on_features(x, dropout), None
     if isinstance(x, SparseFeatures):
         return weighted_sum(ops.reshape(kernel, (features, heads, units)), x.values, x.pattern, fused, dropout)
-    if dropout:
-        copies = dropout(ops.stack([x] * heads))  # its gradient is a plain sum, far faster in XLA than a `repeat`'s
-        return ops.einsum("hnf,fhu->nhu", copies, ops.reshape(kernel, (features, heads, units)))
-    return ops.reshape(matmul(x, kernel), (ops.shape(x)[0], heads, units))
+    if not dropout:
+        return ops.reshape(matmul(x, kernel), (ops.shape(x)[0], heads, units))
+    operation = operations.DroppedProducts(_twin, dropout.rate, features)
+    inputs = {"x": x, "kernel": ops.reshape(kernel, (features, heads, units)), "dropout_key": dropout.key}
+    if fused and features and units <= MAX_FUSED_UNITS and keras.backend.standardize_dtype(x.dtype) == "float32":
+        return bridges.active().apply(operation, inputs)["out"]
+    return operation.portable(inputs)["out"]
+
+
+def _twin(operation: operations.DroppedProducts, inputs: Tensors) -> Tensors:
+    # The gradient of a stack is a plain sum, which XLA runs far faster than that of a `repeat`.
+    copies = Dropout(operation.rate, inputs["dropout_key"])(ops.stack([inputs["x"]] * inputs["kernel"].shape[1]))
+    return {"out": ops.einsum("hnf,fhu->nhu", copies, inputs["kernel"])}

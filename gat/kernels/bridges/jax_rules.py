@@ -29,7 +29,7 @@ class _Pass:
 
     def bind(self, *arguments: Any) -> Any:
         arrays, tree = jax.tree.flatten(arguments)
-        arrays = [jnp.asarray(each) for each in arrays]
+        arrays = _varying_alike([jnp.asarray(each) for each in arrays])
         shapes = _shapes(self, tree, *(jax.ShapeDtypeStruct(each.shape, each.dtype) for each in arrays))
         return jax.tree.unflatten(jax.tree.structure(shapes), _primitive.bind(*arrays, step=self, tree=tree))
 
@@ -100,6 +100,15 @@ class Backward(_Pass):
         return jax.vjp(*self._twin_of(inputs, self.wanted))[1](upstream)[0]
 
 
+def _varying_alike(arrays: list[Tensor]) -> list[Tensor]:
+    """Inside `shard_map`, the arguments of a primitive must all differ from device to device, or none."""
+    axes = [jax.typeof(each).manual_axis_type.varying for each in arrays]
+    missing = [tuple(frozenset().union(*axes) - own) for own in axes]
+    return [
+        jax.lax.pcast(each, more, to="varying") if more else each for each, more in zip(arrays, missing, strict=True)
+    ]
+
+
 def _is_zero(tangent: Any) -> bool:
     return isinstance(tangent, ad.Zero)
 
@@ -118,7 +127,11 @@ def _result_shapes(arrays: Any, step: _Pass, tree: Any) -> Any:
 
 
 def _abstract(*arrays: Any, step: _Pass, tree: Any) -> list[Any]:
-    return [jax.core.ShapedArray(each.shape, each.dtype) for each in _leaves(_result_shapes(arrays, step, tree))]
+    results = [jax.core.ShapedArray(each.shape, each.dtype) for each in _leaves(_result_shapes(arrays, step, tree))]
+    if not arrays[0].manual_axis_type.varying:
+        return results
+    sharding = arrays[0].sharding.update(spec=jax.sharding.PartitionSpec())
+    return [each.update(sharding=sharding, manual_axis_type=arrays[0].manual_axis_type) for each in results]
 
 
 @functools.lru_cache(maxsize=1024)

@@ -64,7 +64,7 @@ def _device_array(tensor: Tensor, stream: int) -> DeviceArray:
 
 
 def _device_of(inputs: Tensors) -> str:
-    kind = inputs["edges"].device.type
+    kind = next(iter(inputs.values())).device.type
     return "cpu" if kind == "meta" else kind
 
 

@@ -7,7 +7,7 @@ from gat.errors import InputError
 from gat.kernels import hashing
 from gat.kernels.cpu import plans, tiling
 from gat.kernels.cpu.native import Spec, Tile
-from gat.kernels.cpu.plans import PADDING_ZEROED, SUMMED, ZEROED, Plan, Walk
+from gat.kernels.cpu.plans import PADDING_ZEROED, SUMMED, ZEROED, Plan, Rows, Walk
 
 Arrays = dict[str, Spec]
 
@@ -88,6 +88,21 @@ def _multiply(kernel: str, arrays: Arrays, ends: tuple[str, ...], factor: str, t
         for name in ("out", factor)
     }
     return plans.make(f"relations.{kernel}", arrays | cut, {"tile": Tile(1, strip)}, walk, treatments)
+
+
+def dropped_products(settings: Any, arrays: Arrays) -> Plan:
+    return _project("dropped_products", settings, arrays, {"out": ZEROED})
+
+
+def dropped_gradients(settings: Any, arrays: Arrays) -> Plan:
+    return _project("dropped_gradients", settings, arrays, {"d_matrices": SUMMED})
+
+
+def _project(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, int]) -> Plan:
+    nodes, strips, width = arrays["x"].shape
+    constants = {"features": settings.features, "tile": Tile(1, width)} | _dropout(settings.rate)
+    rows = Rows(nodes, strips * width * arrays["matrices"].shape[0] // 4)
+    return plans.make(f"projection.{kernel}", arrays, constants, rows, treatments)
 
 
 def _dropout(rate: float) -> dict[str, Any]:

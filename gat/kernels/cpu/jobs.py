@@ -125,14 +125,16 @@ def _sums_of(job, chunk):
 def _run_chunk(job, chunk):
     block = on_stack()
     copy(block, _block(job), load(job + PLAN + plans.MESSAGE) - load(job + PLAN + plans.BLOCK))
+    rows, chunks = load(job + PLAN + plans.OTHERS), load(job + PLAN + plans.CHUNKS)
+    first, last = rows * chunk // chunks, rows * (chunk + 1) // chunks
     if load(job + PLAN + plans.STARTS):
         first, last = _cut(job, chunk), _cut(job, chunk + 1)
         (starts, _), (pairs, edges) = _array(job, plans.STARTS), _array(job, plans.PAIRS)
         groups, others = unsigned(starts + 4 * first, last - first + 1), load(job + PLAN + plans.OTHERS)
         if first > last or load32(starts) != 0 or not is_sound(unsigned(pairs, 2 * edges), groups, others):
             return UNSOUND
-        store(block, first)
-        store(block + 8, last)
+    store(block, first)
+    store(block + 8, last)
     own = _sums_of(job, chunk)
     for index in range(load(job + PLAN + plans.BUFFERS) if chunk else 0):
         place, treatment, size = _buffer(job, index)

@@ -90,3 +90,32 @@ def matrix_gradients(saved: Tensors, d_out: Tensor) -> Tensor:
 def node_gradients(saved: Tensors, d_out: Tensor) -> Tensor:
     given = only(saved, *OUTGOING) | {"rows": d_out, "matrices": ops.transpose(saved["matrices"], (0, 2, 1))}
     return _run(drivers.node_gradients, None, given, out=like(saved["x"]))["out"]
+
+
+def dropped_products(settings: Any, inputs: Tensors) -> Tensor:
+    out = Blank((ops.shape(inputs["x"])[0], *inputs["kernel"].shape[1:]))
+    return _run(drivers.dropped_products, settings, _factors(inputs), out=out)["out"]
+
+
+def dropped_gradients(settings: Any, saved: Tensors, d_out: Tensor, to_x: bool) -> Tensors:
+    given = _factors(saved) | {"d_out": d_out}
+    blanks = _gradients_of(given, "matrices", *["x"] * to_x)
+    rows = {
+        name: ops.reshape(each, (ops.shape(each)[0], each.shape[1] * each.shape[2]))[:, : settings.features]
+        for name, each in _run(drivers.dropped_gradients, settings, given, **blanks).items()
+    }
+    return {"kernel": ops.reshape(ops.transpose(rows["d_matrices"]), saved["kernel"].shape), "x": rows.get("d_x")}
+
+
+def _factors(inputs: Tensors) -> Tensors:
+    """x and the transposed kernel, in whole strips."""
+    features = inputs["kernel"].shape[0]
+    width = min(tiling.TILE_SIZE, features)
+    strips = -(-features // width)
+
+    def cut(matrix: Tensor) -> Tensor:
+        padded = ops.pad(matrix, ((0, 0), (0, strips * width - features))) if features % width else matrix
+        return ops.reshape(padded, (ops.shape(matrix)[0], strips, width))
+
+    matrices = ops.transpose(ops.reshape(inputs["kernel"], (features, -1)))
+    return {"x": cut(inputs["x"]), "matrices": cut(matrices), "dropout_key": inputs["dropout_key"]}

@@ -15,6 +15,7 @@ import numpy as np
 from gat.kernels.cpu import native
 
 # The header's fields, in bytes. PAIRS, STARTS and a buffer's PLACE count from the start of the block.
+# With no STARTS, OTHERS is the number of rows to share out.
 SIZE, THREADS, CHUNKS, PAIRS, STARTS, OTHERS, BUFFERS, BLOCK, MESSAGE, SUMS_SIZE, HEADER_SIZE = range(0, 88, 8)
 # A buffer's row.
 PLACE, TREATMENT, BYTES, ROW_SIZE = range(0, 32, 8)
@@ -37,6 +38,13 @@ class Walk(NamedTuple):
     starts: str
     others: int  # how many nodes the far ends may name
     work: int  # floats gathered for each edge
+
+
+class Rows(NamedTuple):
+    """The rows that a kernel with no edges goes through."""
+
+    number: int
+    work: int  # floats for each row
 
 
 class Plan(NamedTuple):
@@ -62,7 +70,7 @@ def make(
     name: str,
     arrays: dict[str, native.Spec],
     constants: dict[str, Any],
-    walk: Walk | None = None,
+    walk: Walk | Rows | None = None,
     treatments: dict[str, int] | None = None,
     message: str = MISMATCH,
 ) -> Plan:
@@ -89,16 +97,18 @@ def make(
         rows += [places[key], treatment, size]
         sums_size += size * (treatment == SUMMED)
 
-    chunks = _count_chunks(arrays[walk.pairs].shape[0] * max(walk.work, 32)) if walk else 1
+    if isinstance(walk, Walk):
+        chunks = _count_chunks(arrays[walk.pairs].shape[0] * max(walk.work, 32))
+        cutting = {PAIRS: places[walk.pairs], STARTS: places[walk.starts], OTHERS: walk.others}
+    else:
+        chunks = _count_chunks(walk.number * walk.work) if walk else 1
+        cutting = {PAIRS: 0, STARTS: 0, OTHERS: walk.number if walk else 0}
     block_start = HEADER_SIZE + 8 * len(rows)
     text_words = np.frombuffer(text.ljust(len(text) // 8 * 8 + 8, b"\0"), np.int64).tolist()
-    header = {
+    header = cutting | {
         SIZE: block_start + 8 * (len(block) + len(text_words)),
         THREADS: min(chunks, int(os.environ.get("NUMBA_NUM_THREADS") or chunks)),
         CHUNKS: chunks,
-        PAIRS: places[walk.pairs] if walk else 0,
-        STARTS: places[walk.starts] if walk else 0,
-        OTHERS: walk.others if walk else 0,
         BUFFERS: len(arrays),
         BLOCK: block_start,
         MESSAGE: block_start + 8 * len(block),
