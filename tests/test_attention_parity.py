@@ -103,6 +103,15 @@ def test_a_head_in_strips_takes_every_option_across_threads(attention, monkeypat
     assert_same_results(*fused_and_portable(random_edges(NODES, EDGES), inputs, training=True, **options))
 
 
+@pytest.mark.parametrize("dtype", [bool, "int32"])
+def test_edge_weights_and_features_need_not_be_floats(implementation, dtype):
+    inputs = normal(NODES, FEATURES), random_edges(NODES, EDGES)
+    extras = {name: EXTRAS[name] > 0 for name in ("edge_features", "edge_weights")}
+    layer = built(implementation, {"x": inputs[0]} | extras)
+    given, floats = ({name: each.astype(kind) for name, each in extras.items()} for kind in (dtype, "float32"))
+    assert_close(layer(inputs, **given), layer(inputs, **floats))
+
+
 @both_attentions
 def test_a_hub_of_100_000_edges_in_and_out(attention):
     spokes = np.stack([np.arange(1, 100_001), np.zeros(100_000, int)], axis=1)

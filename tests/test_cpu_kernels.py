@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from gat.errors import InputError
 from gat.kernels import cache
 from gat.kernels.cpu import plans
 from gat.layers import GCN, MultiHeadGraphAttention
-from tests.helpers import BACKEND, differentiate, normal, python, random_edges
+from tests.helpers import BACKEND, assert_close, differentiate, normal, python, random_edges
 
 on_jax = pytest.mark.skipif(BACKEND != "jax", reason="only JAX calls the kernels through XLA")
 
@@ -115,6 +116,22 @@ class TestXLA:
         for kernel in ("index_edges", "forward", "backward_to_receivers", "backward_to_senders"):
             assert f"_{kernel}_" in text
         assert "callback" not in text
+
+    def test_threads_that_meet_a_kernel_together_register_it_once(self):
+        layer, inputs = GCN(37), (normal(7, 6), random_edges(7, 24))  # a width that no other test has
+        layer.build(((None, 6), (None, 2)))
+        with ThreadPoolExecutor(3) as pool:
+            first, *others = pool.map(layer, [inputs] * 3)
+        for other in others:
+            assert_close(other, first, 0)
+
+    def test_a_function_exported_for_any_size_needs_no_kernel(self):
+        import jax
+
+        layer, x, edges = MultiHeadGraphAttention(3, 2), normal(7, 6), random_edges(7, 24)
+        expected, (nodes, count) = layer((x, edges)), jax.export.symbolic_shape("nodes, edges")
+        shapes = jax.ShapeDtypeStruct((nodes, 6), "float32"), jax.ShapeDtypeStruct((count, 2), "int32")
+        assert_close(jax.export.export(jax.jit(layer))(shapes).call((x, edges)), expected)
 
     @pytest.mark.skipif(not shutil.which("c++"), reason="the header is read by a C++ compiler")
     def test_the_offsets_are_those_of_the_installed_header(self, tmp_path):

@@ -183,3 +183,25 @@ def test_a_penalty_trains_a_models_weights():
         return gradient(penalty)(ops.convert_to_tensor(host(layer.kernel), "float32"))
 
     assert_close(weight_gradient("auto"), weight_gradient("portable"), 1e-4)
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="a `tf.function` has gradient graphs of its own")
+def test_around_and_inside_a_tf_function(dense):
+    import tensorflow as tf
+
+    penalty = 2 * dense.hessian_times(dense.gradient(X))
+    assert_close(at_x(penalty_gradient(tf.function(dense.function, autograph=False))), penalty, 1e-4)
+    assert_close(at_x(tf.function(penalty_gradient(dense.function), autograph=False)), penalty, 1e-4)
+    tangent = at_x(along(dense.function))
+    assert_close(at_x(tf.function(along(dense.function), autograph=False)), tangent)
+    assert_close(at_x(along(tf.function(dense.function, autograph=False))), tangent)
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="these are PyTorch's hooks")
+def test_a_penalty_with_saved_tensors_moved_and_a_batch_of_gradients(dense):
+    import torch
+
+    with torch.autograd.graph.save_on_cpu():
+        assert_close(at_x(penalty_gradient(dense.function)), 2 * dense.hessian_times(dense.gradient(X)), 1e-4)
+    jacobian = at_x(lambda x: torch.autograd.functional.jacobian(dense.function, x, vectorize=True))
+    assert_close(np.tensordot(jacobian, DIRECTION), at_x(along(dense.function)))

@@ -30,9 +30,9 @@ def _missing_indices(device: str, inputs: Tensors, senders: Tensor, receivers: T
 
 
 def _readable(inputs: Tensors, halves: Collection[str] = ()) -> Tensors:
-    """In float32, but for integers and for the `halves`, which a kernel reads in any precision."""
+    """In float32, but for the indices, the key and the `halves`, which a kernel reads in any precision."""
     return {
-        name: tensor if name in halves or "float" not in _dtype(tensor) else _cast(tensor, "float32")
+        name: tensor if name in (*INDICES, "dropout_key", *halves) else _cast(tensor, "float32")
         for name, tensor in inputs.items()
         if name not in ("edges", "receiver_rows")
     }

@@ -51,6 +51,7 @@ def products(
     x = _dense(x) if isinstance(x, SparseFeatures) else x
     if not fused:
         return _in_blocks(x, nodes, relations, matrices)
+    x, matrices = ops.cast(x, "float32"), ops.cast(matrices, "float32")  # PyTorch's autocast may have halved them
     inputs = {"edges": ops.stack([nodes, relations], axis=1), "x": x, "matrices": matrices}
     return bridges.active().apply(operations.RelationProducts(_products_twin), inputs)["out"], None
 

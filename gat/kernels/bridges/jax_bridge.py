@@ -45,4 +45,6 @@ def _device_array(buffer: Any, stream: int) -> DeviceArray:
 
 
 def apply(operation: Operation, inputs: Tensors) -> Tensors:
+    if any(jax.export.is_symbolic_dim(size) for each in inputs.values() for size in each.shape):
+        return operation.portable(inputs)  # the model is being exported for any size, and a plan needs one
     return jax_rules.Forward(operation, device()).bind(inputs)[0]

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import forwardprop_util
 
+from gat.errors import InputError
 from gat.graph import Tensor
 from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, Launch, Operation, Tensors
@@ -49,6 +51,8 @@ def apply(operation: Operation, inputs: Tensors) -> Tensors:
     floats = [name for name, tensor in inputs.items() if tensor.dtype.is_floating]
     if not floats:
         return operation.forward("cpu", inputs)[0]
+    if forwardprop_util.pack_tangents([inputs[name] for name in floats])[1]:  # forward mode
+        return operation.portable(inputs)
     output_names: list[str] = []
 
     @tf.custom_gradient
@@ -68,7 +72,9 @@ def apply(operation: Operation, inputs: Tensors) -> Tensors:
 
 
 def _gradients(operation: Operation, inputs: Tensors, floats: list[str], kept: Tensors, upstream: Tensors) -> Any:
-    """The fused backward pass, whose own gradient comes from the portable twin. Forward mode uses that too."""
+    """The fused backward pass, whose own gradient comes from the portable twin."""
+    # The gradient of a `tf.function` is a graph of its own, and the gradient of that can reach only its tensors.
+    inputs = {name: tf.identity(tensor) for name, tensor in inputs.items()}
 
     @tf.custom_gradient
     def function(*tensors: Tensor) -> Any:
@@ -76,6 +82,7 @@ def _gradients(operation: Operation, inputs: Tensors, floats: list[str], kept: T
         given = inputs | dict(zip(floats, sources, strict=True))
         fused = operation.backward("cpu", given | kept, dict(zip(upstream, output_gradients, strict=True)), floats)
 
+        @forwardprop_util.push_forwardprop_state()  # or, in forward mode, the tapes would record nothing
         def backward(*second: Tensor) -> list[Tensor]:
             copies = [tf.identity(each) for each in tensors]  # or one tensor under two names would count twice
             with tf.GradientTape() as outer:
@@ -86,6 +93,10 @@ def _gradients(operation: Operation, inputs: Tensors, floats: list[str], kept: T
                 first = inner.gradient(
                     [outputs[name] for name in upstream], copies[: len(floats)], copies[len(floats) :]
                 )
+                if all(each is None for each in first):
+                    raise InputError(
+                        'TensorFlow cannot take this derivative of a kernel. Use `implementation="portable"`.'
+                    )
                 first = _dense(first, sources)
             return _dense(outer.gradient(first, copies, _dense(second, sources)), tensors)
 

@@ -92,10 +92,16 @@ class _Function(torch.autograd.Function):
 
 
 def _through_twin(operation: Operation, inputs: Tensors, upstream: Tensors, wanted: list[str]) -> Tensors:
-    _, pullback = torch.func.vjp(
-        lambda chosen: operation.portable(inputs | chosen), {name: inputs[name] for name in wanted}
+    differentiable = torch.is_grad_enabled()
+    with torch.enable_grad():
+        views = {name: inputs[name].view_as(inputs[name]) for name in wanted}  # one tensor may have two names
+        outputs = operation.portable(inputs | views)
+    moving = [name for name in upstream if outputs[name].requires_grad]
+    ends, starts = [outputs[name] for name in moving], list(views.values())
+    gradients = torch.autograd.grad(
+        ends, starts, [upstream[name] for name in moving], create_graph=differentiable, allow_unused=True
     )
-    return pullback(upstream)[0]
+    return dict(zip(wanted, gradients, strict=True))
 
 
 @torch.compiler.disable

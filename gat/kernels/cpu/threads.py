@@ -51,10 +51,10 @@ def run(driver: Callable[[dict[str, native.Spec]], plans.Plan], arrays: dict[str
     message, others = ctypes.create_string_buffer(plans.MAX_MESSAGE_BYTES), []
     try:
         for _ in range(min(plan.threads, CORES) - 1):
-            others.append(_pool().submit(join_in, job))
+            others.append(_pool().submit(lambda _: join_in(job), arrays))  # it keeps the arrays alive after a Ctrl-C
         join_in(job)
     finally:
-        for other in others:  # even after Ctrl-C: they write to buffers that are only on loan
+        for other in others:
             other.cancel() or other.result()
     if finish(_words(job, ctypes.addressof(message))):
         raise InputError(message.value.decode())

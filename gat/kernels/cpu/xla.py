@@ -3,6 +3,7 @@
 import functools
 import re
 import struct
+import threading
 from pathlib import Path
 
 import jax
@@ -26,6 +27,7 @@ define i64 @{entry}(i64 %frame) {{
 """
 _HANDLE = native.Variant.of("xla_handler.handle", {"frame": 0, "kernel": 0, "task": 0})
 _TASK = native.Variant("xla_handler.task", (("job", native.ADDRESS),))
+_registering = threading.Lock()
 
 
 def header() -> Path:
@@ -42,9 +44,14 @@ def obstacle() -> str | None:
     return f"jaxlib {jaxlib.__version__} calls kernels in a way that this release does not know"
 
 
-@functools.cache
 def target(variant: native.Variant) -> str:
     """The custom call's name. Every process gives a kernel the same one, so JAX can cache the steps that use it."""
+    with _registering:  # XLA refuses a second handler of one name
+        return _register(variant)
+
+
+@functools.cache
+def _register(variant: native.Variant) -> str:
     kernel, handle, task = map(native.address_of, (variant, _HANDLE, _TASK))
     handler = native.link(_HANDLER.format(entry=native.ENTRY, kernel=kernel, handle=handle, task=task))
     jax.ffi.register_ffi_target(variant.label, jax.ffi.pycapsule(native.FUNCTION(handler)), platform="cpu")
