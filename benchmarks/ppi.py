@@ -30,6 +30,7 @@ def main(
     attention: tuple[Literal["gatv2", "gat"], ...] = ("gatv2", "gat"),
     parts: tuple[Literal["attention", "layer", "epoch"], ...] = ("attention", "layer", "epoch"),
     steps: int = 10,
+    only_dgl: bool = False,
 ) -> None:
     """On the CPU.
 
@@ -38,6 +39,7 @@ def main(
         attention: The kinds whose epoch to time. The other parts take GATv2.
         parts: Attention alone, the whole layer on each backend, and a training epoch.
         steps: How many of an epoch's ten steps to run. The peers need minutes for them all.
+        only_dgl: Leave PyG out of the epoch, for which it needs over 10 GB and many minutes.
     """
     for size, shape in SHAPES.items():
         given = {"size": size, "attention": "gatv2", "data": data}
@@ -52,6 +54,7 @@ def main(
 
     for kind in attention if "epoch" in parts else ():
         ours, *peers = contenders("ppi_epoch", "cpu", attention=kind, data=data, steps=steps)
+        peers = [peer for peer in peers if peer.label == "DGL" or not only_dgl]
         half = ours._replace(label="fused, bfloat16", arguments=ours.arguments | {"precision": "mixed_bfloat16"})
         products = Contender("its matrix products alone", "ours:ppi_products", {"data": data, "steps": steps})
         compare(
