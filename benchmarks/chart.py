@@ -24,7 +24,7 @@ UNPRUNED = "ours, --no-prune"
 
 
 def main(out: Path = Path("docs/speed.png"), steps: int = 10) -> None:
-    """Each bar is the fastest peer's time over ours, within one run. `steps` is as given to `benchmarks.ppi`."""
+    """Each bar is the fastest timed peer's time over ours, within one run. `steps` is as given to `benchmarks.ppi`."""
     figure = Figure(figsize=(8, 4.2), layout="constrained")
     axes, labels = figure.subplots(), []
     for row, (template, ours) in enumerate(ROWS.items()):
