@@ -91,9 +91,14 @@ class Graph(NamedTuple):
         return f"Graph(num_nodes={self.num_nodes}, num_edges={self.num_edges})"
 
 
+# The fields of a `Graph` that the fused kernels walk.
+INCOMING, OUTGOING = ("incoming", "incoming_starts"), ("outgoing", "outgoing_starts")
+INDICES = INCOMING + OUTGOING
+
+
 def kernel_indices(graph: Graph) -> dict[str, Tensor]:
     """The arrays that the fused kernels walk, under the names they use."""
-    return {name: getattr(graph, name) for name in ("incoming", "incoming_starts", "outgoing", "outgoing_starts")}
+    return {name: getattr(graph, name) for name in INDICES}
 
 
 def to_host(array: Any) -> np.ndarray:

@@ -12,10 +12,8 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.graph import INDICES, Tensor
 from gat.kernels.launch import Tensors, only
-
-INDICES = ("incoming", "incoming_starts", "outgoing", "outgoing_starts")
 
 
 def _passes(device: str) -> ModuleType:

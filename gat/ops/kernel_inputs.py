@@ -2,9 +2,8 @@
 
 from keras import ops
 
-from gat.graph import Graph, Tensor, kernel_indices
+from gat.graph import INDICES, Graph, Tensor, kernel_indices
 from gat.kernels.launch import Tensors
-from gat.kernels.operations import INDICES
 from gat.ops.dropout import Dropout
 
 

@@ -4,12 +4,11 @@ from typing import Any
 
 from keras import ops
 
-from gat.graph import Tensor
+from gat.graph import INCOMING, OUTGOING, Tensor
 from gat.kernels import bridges
 from gat.kernels.cpu import drivers, tiling
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
 
-INCOMING, OUTGOING = ("incoming", "incoming_starts"), ("outgoing", "outgoing_starts")
 TERMS = ("queries", "keys", "values", "vector", "edge_features", "edge_kernel", "weights", "dropout_key")
 
 

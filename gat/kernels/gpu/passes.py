@@ -8,14 +8,13 @@ from typing import Any
 from keras import ops
 
 from gat.errors import InputError
-from gat.graph import Tensor
+from gat.graph import INCOMING, OUTGOING, Tensor
 from gat.kernels import bridges
 from gat.kernels.gpu import compiler, plans, runtime, sizes
 from gat.kernels.gpu.calls import Plan
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
 from gat.ops.edges import safe_ends, sort_edges
 
-INCOMING, OUTGOING = ("incoming", "incoming_starts"), ("outgoing", "outgoing_starts")
 TERMS = ("queries", "keys", "values", "vector", "weights", "dropout_key")
 
 
