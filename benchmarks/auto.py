@@ -5,7 +5,7 @@ import importlib.util
 import tyro
 
 from benchmarks.harness import Contender, compare
-from gat.backend import BACKENDS
+from gat.system.backend import BACKENDS
 
 SIZES = {"one molecule": (20, 2), "32 molecules": (640, 2), "20,000 nodes": (20_000, 5), "a million nodes": (10**6, 3)}
 

@@ -20,7 +20,7 @@ from benchmarks.harness import compare
 from benchmarks.ppi import contenders
 from gat.datasets import load_planetoid, ppi
 from gat.errors import InputError
-from gat.training.hardware import nvidia_gpus
+from gat.system.hardware import nvidia_gpus
 
 Part = Literal["doctor", "tests", "ppi", "scripts", "speed", "crowd"]
 

@@ -22,7 +22,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gat.datasets.locations import data_folder
-from gat.files import write_text
+from gat.system.files import write_text
 
 Run = Callable[[int], None]
 

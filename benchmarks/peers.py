@@ -15,8 +15,8 @@ from torch.nn import functional
 from benchmarks import workloads
 from benchmarks.harness import Run
 from gat import Graph
+from gat.batching.receptive_field import receptive_field
 from gat.datasets import load_planetoid
-from gat.receptive_field import receptive_field
 
 torch.set_float32_matmul_precision("high")  # TF32 on a GPU, which JAX takes by default
 

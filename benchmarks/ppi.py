@@ -6,7 +6,7 @@ from typing import Any, Literal
 import tyro
 
 from benchmarks.harness import Contender, compare
-from gat.backend import BACKENDS
+from gat.system.backend import BACKENDS
 
 SHAPES = {"ppi": "4 × 256", "narrow": "8 × 8"}
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tyro
 
-from gat.training import hardware
+from gat.system import hardware
 
 FEATURES, CLASSES, TRAINING_SHARE, CHUNK = 100, 47, 0.08, 1 << 20
 SIGNAL = 0.15  # of a class's centre, against noise of 1: one node's features say little

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gat.backend import fall_back_to_jax
+from gat.system.backend import fall_back_to_jax
 
 if TYPE_CHECKING:
     from gat import analysis, batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots

@@ -11,10 +11,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from gat import backend
 from gat.errors import InputError
+from gat.system import backend, hardware
 from gat.tasks import TASKS, TOOLS
-from gat.training import folder, hardware
+from gat.training import folder
 
 # The flags that pick a recipe, whose settings are then the defaults of all other flags.
 RECIPE_FLAGS = ("recipe", "graphs")

@@ -16,7 +16,7 @@ import keras
 import pytest
 
 from gat import cli
-from gat.training import hardware
+from gat.system import hardware
 
 # The older code generator compiles a third faster. XLA aborts on a flag that it lacks, as TensorFlow's copy does this
 # one, so only this JAX sees it: it reads its flags once.

@@ -18,8 +18,8 @@ import pytest
 from gat import cli
 from gat.datasets import planetoid
 from gat.models import GraphAttentionNetworkTransductive
+from gat.system import hardware
 from gat.tasks import citation, search
-from gat.training import hardware
 from gat.training.stopping import EarlyStopping
 from tests.archives import write_planetoid, write_ppi
 from tests.helpers import BACKEND, assert_close, python

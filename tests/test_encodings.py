@@ -75,7 +75,7 @@ def test_equal_edge_weights_do_not_change_a_walk(weight):
 
 
 def test_a_walk_on_a_hub_never_holds_a_dense_matrix(monkeypatch):
-    monkeypatch.setattr(encodings, "MAX_WALK_ENTRIES", 1 << 17)
+    monkeypatch.setattr(encodings.positional, "MAX_WALK_ENTRIES", 1 << 17)
     graph = from_networkx(nx.star_graph(4000))
     tracemalloc.start()
     encoding = encodings.random_walk(graph, 4)

@@ -13,7 +13,7 @@ import scipy.sparse
 from gat import Graph, GraphData, cli, datasets, interop
 from gat.datasets import planetoid, through_dgl
 from gat.errors import InputError
-from gat.training import hardware
+from gat.system import hardware
 from tests.archives import write_planetoid, write_ppi
 from tests.helpers import normal
 

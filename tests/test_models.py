@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse
 
 from gat import Graph
+from gat.batching.receptive_field import receptive_field
 from gat.layers import MultiHeadGraphAttention
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MicroF1
@@ -19,7 +20,6 @@ from gat.models import (
     GraphModel,
 )
 from gat.optimizers import Adan
-from gat.receptive_field import receptive_field
 from tests.helpers import BACKEND, assert_close, column, host, normal, python, random_edges
 
 pytestmark = pytest.mark.backend

@@ -14,9 +14,9 @@ import pytest
 from gat import Graph, cli, plots
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkTransductive
+from gat.system import hardware
 from gat.tables.targets import Target
 from gat.tasks.own_graph import objective
-from gat.training import hardware
 from tests.helpers import assert_close, normal, random_edges
 
 SAVED = Path(__file__).parent / "saved" / "train"

@@ -9,7 +9,7 @@ import pytest
 
 import gat
 from gat import cli
-from gat.training import hardware
+from gat.system import hardware
 from tests.helpers import BACKEND, python
 
 ROOT = Path(__file__).parents[1]

@@ -12,8 +12,8 @@ import pytest
 from gat import cli
 from gat.datasets import load_rdf
 from gat.errors import InputError
+from gat.system import hardware
 from gat.tasks import entities
-from gat.training import hardware
 
 TRIPLES = r"""# a comment
 <u:b> <u:name> "caf\u00E9 \"x\" # ."@EN .

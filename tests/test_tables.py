@@ -17,8 +17,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from gat.datasets import load_tables
+from gat.encodings import structure
 from gat.errors import InputError
-from gat.tables import rows, structure, table, targets
+from gat.tables import rows, table, targets
 from gat.tables.writing import as_csv
 
 EDGES = "from,to\n007,NA\nNA,7\n7,x\nx,#tag\n#tag,007\n"

@@ -9,10 +9,10 @@ import scipy.linalg
 import scipy.sparse
 from scipy.sparse import csgraph
 
-from gat import spectrum
-from gat.adjacency import adjacency_matrix
 from gat.errors import InputError
 from gat.graph import Graph
+from gat.linalg import spectrum
+from gat.linalg.adjacency import adjacency_matrix
 
 TOLERANCE = 1e-6  # of the residual, in the preconditioner's norm
 TRIAL_STEPS, MAX_STEPS = 60, 5000

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gat.adjacency import adjacency_matrix
 from gat.analysis.resistance import COLUMNS, MAX_ALL_PAIRS
 from gat.errors import InputError, check_amount, check_count
 from gat.graph import Graph, check_edge_range, host_edges, to_host
+from gat.linalg.adjacency import adjacency_matrix
 from gat.sparse import SparseFeatures
 
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from gat.errors import InputError, check_count
-from gat.files import atomic, check_format, write_json
 from gat.graph import MAX_SIZE, check_edge_range, host_edges
 from gat.kernels.cpu import native
+from gat.system.files import atomic, check_format, write_json
 
 FORMAT = 1
 MANIFEST, STARTS, PAIRS = "neighbours.json", "starts.npy", "pairs.npy"

@@ -8,7 +8,7 @@ from typing import Any
 
 from gat.datasets import pickles
 from gat.datasets.locations import data_folder
-from gat.files import atomic
+from gat.system.files import atomic
 
 FORMAT = 1  # raise it when any cached computation changes
 DIGEST_SIZE = 32

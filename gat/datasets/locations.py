@@ -6,7 +6,7 @@ from pathlib import Path
 import platformdirs
 
 from gat.errors import InputError
-from gat.files import atomic
+from gat.system.files import atomic
 
 CONNECT_SECONDS, READ_SECONDS = 5, 30
 

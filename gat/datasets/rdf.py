@@ -10,9 +10,9 @@ import numpy as np
 
 from gat.datasets import locations, triples
 from gat.errors import InputError
-from gat.files import atomic
 from gat.graph import Graph
 from gat.graph_data import GraphData
+from gat.system.files import atomic
 from gat.tables.headers import plain_name
 from gat.tables.numbers import is_number
 from gat.tables.table import Table, listed, quoted, read_table

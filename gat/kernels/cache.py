@@ -8,7 +8,7 @@ from pathlib import Path
 
 import platformdirs
 
-from gat.files import atomic
+from gat.system.files import atomic
 
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 

@@ -5,9 +5,9 @@ import numpy as np
 import scipy.sparse.linalg
 
 from gat.batching import SampledBatches, WholeGraph
+from gat.batching.receptive_field import receptive_field
 from gat.datasets import load_planetoid, through_dgl
 from gat.graph import Graph
-from gat.receptive_field import receptive_field
 from gat.tasks import citation_best, citation_paper
 from gat.training.experiment import Experiment
 

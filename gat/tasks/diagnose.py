@@ -12,11 +12,11 @@ from rich.table import Table
 from scipy.sparse import csgraph
 
 from gat import analysis
-from gat.adjacency import adjacency_matrix
 from gat.errors import InputError, check_count
-from gat.files import check_not_an_input, write_json
 from gat.graph import Graph
+from gat.linalg.adjacency import adjacency_matrix
 from gat.plots.bottlenecks import draw_bottlenecks
+from gat.system.files import check_not_an_input, write_json
 from gat.tables.joining import Reading, join
 from gat.training import figures
 from gat.training.experiment import check_outputs

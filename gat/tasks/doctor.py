@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gat.files import write_json
 from gat.kernels import selfcheck
 from gat.kernels.selfcheck import devices
 from gat.kernels.selfcheck.verdict import Verdict, agrees, loses
-from gat.training import hardware
+from gat.system import hardware
+from gat.system.files import write_json
 from gat.training.experiment import check_outputs
 from gat.training.options import Backend
 from gat.training.report import say

@@ -7,11 +7,11 @@ import keras
 import numpy as np
 
 from gat.batching import WholeGraph
+from gat.batching.receptive_field import upstream
 from gat.datasets import rdf
 from gat.errors import InputError
 from gat.graph import Graph
 from gat.models import RelationalGraphAttentionNetwork
-from gat.receptive_field import upstream
 from gat.training.experiment import Experiment
 from gat.training.options import Options
 

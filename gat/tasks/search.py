@@ -13,7 +13,7 @@ import tyro
 
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError, check_amount, import_extra
-from gat.files import write_json
+from gat.system.files import write_json
 from gat.tasks import citation, citation_best
 from gat.training import folder, loop
 from gat.training.options import flag

@@ -11,7 +11,7 @@ import keras
 import numpy as np
 
 from gat.errors import InputError
-from gat.files import atomic, check_format
+from gat.system.files import atomic, check_format
 from gat.training.stopping import EarlyStopping
 
 FORMAT = 1

@@ -13,7 +13,7 @@ from rich.markdown import Markdown
 
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError
-from gat.files import check_not_an_input, write_json, write_text
+from gat.system.files import check_not_an_input, write_json, write_text
 from gat.training import folder
 from gat.training.experiment import check_outputs
 from gat.training.options import Runs, check_ranges, flag, plain_values

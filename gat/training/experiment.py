@@ -13,9 +13,10 @@ from matplotlib.figure import Figure
 
 from gat.batching.epochs import Batches
 from gat.errors import InputError
-from gat.files import write_json
 from gat.kernels import bridges
-from gat.training import checkpoint, figures, folder, hardware, loop, processes, report
+from gat.system import hardware
+from gat.system.files import write_json
+from gat.training import checkpoint, figures, folder, loop, processes, report
 from gat.training.options import Options
 from gat.training.progress import ProgressBar, TensorBoardLog
 from gat.training.report import Run, Scores, say

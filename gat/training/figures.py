@@ -8,7 +8,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from gat.errors import InputError
-from gat.files import atomic
+from gat.system.files import atomic
 from gat.training.report import TITLES, Run
 
 

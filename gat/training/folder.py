@@ -11,7 +11,7 @@ import filelock
 
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError
-from gat.files import check_format, write_json
+from gat.system.files import check_format, write_json
 from gat.training.options import ADJUSTABLE, MOMENTARY, Options, flag
 
 FORMAT = 1

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gat.errors import InputError
-from gat.files import write_text
+from gat.system.files import write_text
 from gat.tables.writing import as_csv
 from gat.training import folder
 from gat.training.options import flag

@@ -11,11 +11,11 @@ from typing import Any
 import keras
 
 from gat.errors import InputError
-from gat.files import write_json
 from gat.kernels import bridges
 from gat.kernels.selfcheck import cases, measuring
 from gat.kernels.selfcheck.verdict import agrees
 from gat.layers import MultiHeadGraphAttention
+from gat.system.files import write_json
 
 
 def main(kind: str, path: str, deadline: str) -> None:

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import filelock
 
-from gat.files import write_json
 from gat.kernels import cache
 from gat.kernels.selfcheck import supervisor
 from gat.kernels.selfcheck.verdict import Verdict
+from gat.system.files import write_json
 
 FORMAT = 1
 

@@ -14,11 +14,11 @@ from matplotlib.figure import Figure
 from rich.table import Table
 from scipy.sparse import csgraph
 
-from gat.adjacency import adjacency_matrix
 from gat.analysis import effective_resistance
 from gat.datasets import tu
 from gat.errors import InputError
 from gat.graph import Graph
+from gat.linalg.adjacency import adjacency_matrix
 from gat.plots.colours import plain
 from gat.tasks.oversquashing.common import MODELS, WITH_LOOPS, Model, Study, new_layer
 from gat.training.sweep import Row, sweep

@@ -10,8 +10,9 @@ import keras
 import numpy as np
 import tyro
 
+from gat.encodings import structure
 from gat.errors import InputError
-from gat.tables import features, structure
+from gat.tables import features
 from gat.tables.joining import Joined, Reading, join
 from gat.tables.table import listed
 from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, looped, with_structure

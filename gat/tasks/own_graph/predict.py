@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from gat.files import check_not_an_input, write_text
+from gat.system.files import check_not_an_input, write_text
 from gat.tables.writing import as_csv
 from gat.tasks.own_graph import applying, objective
 from gat.training.experiment import check_outputs

@@ -12,10 +12,10 @@ import numpy as np
 import scipy.sparse
 
 import gat.models  # noqa: F401, which registers the saved classes
+from gat.encodings import structure
 from gat.errors import InputError
 from gat.graph import Graph
 from gat.graph_data import GraphData
-from gat.tables import structure
 from gat.tables.features import Feature
 from gat.tables.joining import Reading
 from gat.tables.targets import Target

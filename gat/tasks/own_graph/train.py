@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 import tyro
 
+from gat.encodings import structure
 from gat.errors import InputError
-from gat.files import atomic, check_not_an_input, write_json, write_text
-from gat.tables import structure, targets
+from gat.system.files import atomic, check_not_an_input, write_json, write_text
+from gat.tables import targets
 from gat.tables.dataset import Columns, interpret
 from gat.tables.joining import Joined, Reading, join
 from gat.tables.table import listed

@@ -9,8 +9,8 @@ from gat import plots
 from gat.datasets import load_xyz, qm9
 from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
-from gat.files import check_not_an_input, write_json
 from gat.graph_data import GraphData
+from gat.system.files import check_not_an_input, write_json
 from gat.tables.writing import as_csv
 from gat.tasks.qm9 import batches, graph_options
 from gat.training import checkpoint, figures, folder

@@ -1,7 +1,4 @@
-"""Positional and structural encodings of a graph's nodes, as (N, k) NumPy arrays.
-
-Each takes the graph as it is: a repeated edge counts each time, and so does a self-loop.
-"""
+"""Laplacian eigenvectors, return probabilities and walk counts."""
 
 from typing import Any
 
@@ -9,12 +6,10 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
 
-from gat import spectrum
-from gat.adjacency import adjacency_matrix
 from gat.errors import check_count
 from gat.graph import Graph
-
-__all__ = ["laplacian", "random_walk", "walk_counts"]
+from gat.linalg import spectrum
+from gat.linalg.adjacency import adjacency_matrix
 
 MAX_WALK_ENTRIES = 1 << 22  # held at once by `random_walk`, give or take one node's
 

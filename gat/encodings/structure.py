@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
-from gat.encodings import walk_counts
+from gat.encodings.positional import walk_counts
 from gat.graph import Graph
 
 WALK_STEPS = 3

@@ -1,0 +1,1 @@
+"""A graph as a sparse matrix, and the spectrum of its Laplacian. Private."""
