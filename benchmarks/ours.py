@@ -1,6 +1,5 @@
 """This library's contenders."""
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -21,13 +20,14 @@ from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
-from gat.tasks import ciga, citation, ppi, qm9
+from gat.tasks import ciga, citation, citation_paper, ppi, qm9
 from gat.training import loop
+from gat.training.settings import changed
 
 
 def citation_epoch(device: str, dataset: str, prune: bool, fit: bool = False) -> Run:
     """In the scripts' own loop, or through Keras's `fit`."""
-    experiment = citation.prepare(dataset, dataclasses.replace(citation.recipes(dataset)["paper"], prune=prune))
+    experiment = citation.prepare(dataset, changed(citation_paper.RECIPES[dataset], prune=prune))
     model = experiment.new_model()
     experiment.compile(model)
     if fit:
@@ -48,10 +48,11 @@ def ppi_epoch(
     batches = workloads.ppi_batches(data)[:steps]
     train = GraphBatches([(x, edges) for x, edges, _ in batches], [each.labels for each in batches])
 
-    settings = dataclasses.replace(ppi.recipes("ppi")["paper"], attention=attention, implementation=implementation)
-    model = ppi.paper_model(settings, batches[0].labels.shape[1])
+    settings = changed(ppi.RECIPES["paper"], attention=attention, implementation=implementation)
+    model = ppi.untrained(settings, batches[0].labels.shape[1])
     model.build((batches[0].features.shape, (None, 2)))
-    model.compile(settings.new_optimizer(len(train)), keras.losses.BinaryCrossentropy(from_logits=True))
+    optimizer = settings.optimization.new_optimizer(settings.training.epochs * len(train))
+    model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True))
     return lambda count: model.fit(train, epochs=count, verbose=0)
 
 
@@ -90,7 +91,7 @@ def full_graph_step(device: str, nodes: int, ordered: bool, hub_edges: int) -> R
 
 def spmotif_epoch(device: str, implementation: str, fit: bool = False) -> Run:
     """In the scripts' own loop, or through Keras's `fit`."""
-    experiment = ciga.prepare("ciga", ciga.Settings(method="erm", implementation=implementation).resolved())
+    experiment = ciga.prepare("ciga", changed(ciga.Settings(), method="erm", implementation=implementation).resolved())
     model = experiment.new_model()
     experiment.compile(model)
     if fit:
@@ -100,7 +101,7 @@ def spmotif_epoch(device: str, implementation: str, fit: bool = False) -> Run:
 
 def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:
     changes = {"variant": variant, "connectivity": connectivity, "split": "shuffled", "train_size": molecules}
-    experiment = qm9.prepare("qm9", dataclasses.replace(qm9.recipes("qm9")["paper"], **changes))
+    experiment = qm9.prepare("qm9", changed(qm9.RECIPES["paper"], **changes))
     model = experiment.new_model()
     experiment.compile(model)
     return lambda count: loop.fit(model, experiment.train, None, range(count), [])

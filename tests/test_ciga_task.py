@@ -1,11 +1,14 @@
 """`gat ciga` and `gat ciga-sweep`."""
 
 import csv
+import dataclasses
+import json
 import statistics
 from pathlib import Path
 
 import keras
 import matplotlib.image
+import networkx as nx
 import numpy as np
 import pytest
 
@@ -14,12 +17,15 @@ from gat.errors import InputError
 from gat.graph import Graph
 from gat.tasks import ciga
 from gat.tasks.ciga.settings import Settings
-from gat.training.experiment import Trainer
+from gat.tasks.scores import ACCURACY
+from gat.training.settings import changed, values
 from gat.training.stopping import EarlyStopping
+from gat.training.trainer import Trainer
 from tests.archives import write_drugood, write_tu
 
 TINY = ("--units", 4, "--layers", 1, "--batch-size", 64)
 MOTIFS = (*TINY, "--per-class", 4)
+LEARNING = (*TINY, "--epochs", 30, "--patience", 30, "--learning-rate", 0.05, "--dropout", 0)
 
 
 @pytest.mark.parametrize(
@@ -35,13 +41,13 @@ MOTIFS = (*TINY, "--per-class", 4)
     ],
 )
 def test_the_published_settings_fill_what_is_not_given(flags, expected):
-    settings = Settings(**flags).resolved()
-    assert {name: getattr(settings, name) for name in expected} == expected
+    settings = changed(Settings(), **flags).resolved()
+    assert {name: values(settings)[name] for name in expected} == expected
     assert settings.resolved() == settings
 
 
 def test_patience_counts_only_after_the_grace():
-    stopping = EarlyStopping(["val_accuracy"], 5, grace=20)
+    stopping = EarlyStopping([ACCURACY], 5, grace=20)
     while not stopping.out_of_patience:
         stopping.record({"val_accuracy": -len(stopping.history)})
     assert (len(stopping.history), stopping.best_epoch) == (25, 1)
@@ -57,17 +63,39 @@ def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat):
     assert keras.saving.load_model("run/seed-0/model.keras").ratio == 0.25
 
 
+def write_rings_and_stars(with_features):
+    """Forty graphs whose shape is their class, and so is any node label. The largest four are the test set.
+
+    The last is labelled wrongly, so a model that has learned has a test MCC of 1 / √3, and 1 on validation.
+    """
+    graphs = [(nx.cycle_graph, nx.star_graph)[number % 2](range(6 + number // 8)) for number in range(36)]
+    graphs += [nx.cycle_graph(11), nx.star_graph(range(11))] * 2
+    owners = np.repeat(np.arange(40), list(map(len, graphs)))
+    pairs = [f"{a + 1}, {b + 1}" for a, b in nx.disjoint_union_all(graphs).edges]
+    parts = {"graph_indicator": owners + 1, "A": pairs, "graph_labels": [*np.arange(39) % 2, 0]}
+    parts |= {"node_labels": owners % 2} if with_features else {}
+    write_tu(Path("set"), {name: "\n".join(map(str, rows)) for name, rows in parts.items()})
+
+
+def assert_learned(result):
+    (run,) = result["runs"]
+    assert (run["validation"]["mcc"], run["test"]["mcc"]) == pytest.approx((1, 3**-0.5))
+    assert np.genfromtxt("run/seed-0/log.csv", delimiter=",", names=True)["val_loss"][-1] < 0.3  # chance is 0.69
+
+
 @pytest.mark.parametrize("method", ["vrex", "eiil", "cnc", "dir", "asap", "gib"])
-def test_each_baseline_trains_and_saves(gat, method):
-    result = gat("ciga", *MOTIFS, "--epochs", 1, "--method", method, "--out", "run")
-    assert 0 <= result["mean"]["accuracy"] <= 1
+def test_each_baseline_learns_and_saves(gat, method):
+    write_rings_and_stars(with_features=True)
+    assert_learned(gat("ciga", "--dataset", "set", *LEARNING, "--method", method, "--out", "run"))
     model = keras.saving.load_model("run/seed-0/model.keras")
     assert getattr(model, "method", type(model).__name__.lower()) == method.replace("eiil", "irm")
 
 
 def test_the_groups_that_baselines_train_on():
-    def prepared(method, **flags):
-        settings = Settings(method=method, per_class=8, units=4, layers=1, epochs=2, batch_size=24, **flags).resolved()
+    def prepared(method):
+        settings = changed(
+            Settings(), method=method, per_class=8, units=4, layers=1, epochs=2, batch_size=24
+        ).resolved()
         return ciga.prepare("ciga", settings), settings
 
     def labels(batches):
@@ -81,25 +109,27 @@ def test_the_groups_that_baselines_train_on():
     assert np.array_equal(first[:, 0], labels(irm.train))
 
     erm, settings = prepared("erm")
-    wrong = Trainer(erm, settings).trained(1).predict(erm.train).argmax(axis=1) != first[:, 0]
+    trainer = Trainer(dataclasses.replace(erm, score=lambda model: {}), settings.training)
+    trainer.run(1)
+    wrong = trainer.model.predict(erm.train).argmax(axis=1) != first[:, 0]
     assert np.array_equal(labels(prepared("cnc")[0].train_for(1))[:, 1], wrong)
 
 
 @pytest.mark.backend
 def test_a_tu_set_without_features(gat):
-    sizes = np.arange(1, 25)
-    owners = np.repeat(np.arange(1, 25), sizes)
-    pairs = [f"{i + 1}, {i + 2}" for i in range(len(owners) - 1) if owners[i] == owners[i + 1]]
-    parts = {"graph_indicator": owners, "A": pairs, "graph_labels": sizes % 2}
-    write_tu(Path("set"), {name: "\n".join(map(str, rows)) for name, rows in parts.items()})
-    assert -1 <= gat("ciga", "--dataset", "set", *TINY, "--epochs", 1, "--method", "irm")["mean"]["mcc"] <= 1
+    write_rings_and_stars(with_features=False)
+    assert_learned(gat("ciga", "--dataset", "set", *LEARNING, "--method", "irm", "--out", "run"))
 
 
 def test_drugood_reports_what_it_left_out(gat, capsys):
     pytest.importorskip("rdkit", reason="needs the `molecules` extra")
     write_drugood(Path("set.json"), ["CCO", "c1ccccc1", "C(", "[Na+]", "CCN"])
-    result = gat("ciga", "--dataset", "set.json", *TINY, "--epochs", 1, "--method", "erm")
-    assert 0 <= result["mean"]["roc_auc"] <= 1
+    split = json.loads(Path("set.json").read_bytes())["split"]
+    for record in split["ood_test"]:  # the training molecules again, with the opposite labels
+        record["cls_label"] = 1 - record["cls_label"]
+    Path("set.json").write_text(json.dumps({"split": split}))
+    (run,) = gat("ciga", "--dataset", "set.json", *LEARNING, "--method", "erm")["runs"]
+    assert (run["validation"]["roc_auc"], run["test"]["roc_auc"]) == (1, 0)
     assert "train record 3, 'C('" in capsys.readouterr().err
 
 

@@ -1,8 +1,11 @@
 """The tasks from flags to files, on tiny data."""
 
+import contextlib
 import csv
 import datetime
+import errno
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -20,6 +23,8 @@ from gat.datasets import planetoid
 from gat.models import GraphAttentionNetworkTransductive
 from gat.system import hardware
 from gat.tasks import citation, search
+from gat.tasks.scores import ACCURACY
+from gat.training.scores import LOSS
 from gat.training.stopping import EarlyStopping
 from tests.archives import write_planetoid, write_ppi
 from tests.helpers import BACKEND, assert_close, python
@@ -96,9 +101,9 @@ def test_the_best_recipe_resumes_and_evaluates_without_being_named_again(gat, co
 
 def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(gat, cora, tmp_path, monkeypatch, capsys):
     pytest.importorskip("optuna", reason="needs the `search` extra")
-    monkeypatch.setattr(search, "FINAL_SEEDS", 1)
     data = planetoid.load_planetoid("cora", cora[2])
-    command = ["search", *map(str, cora), "--minutes", "0", "--epochs", "2", "--out", str(tmp_path / "search")]
+    command = ["search", *map(str, cora), "--minutes", "0", "--epochs", "2", "--runs", "1"]
+    monkeypatch.setattr(search, "weights_folder", lambda: tmp_path)
     with monkeypatch.context() as patch:
         # Any loss over the test nodes would be NaN.
         spoilt = data._replace(test=np.full(len(data.test), np.nan))
@@ -106,13 +111,16 @@ def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(ga
         patch.setattr(search, "DivergedError", ZeroDivisionError)
         patch.setattr(keras.Model, "evaluate", None)
         cli.main(command)
-    found = json.loads((tmp_path / "search" / "best.json").read_bytes())
+    found = json.loads((tmp_path / "search-cora" / "best.json").read_bytes())
     assert found["trials"] == 1
     assert found["settings"].items() <= gat(*shlex.split(found["command"])[1:])["settings"].items()
 
-    monkeypatch.setattr(search, "validation_accuracy", None)  # all that it needs is on disk
+    monkeypatch.setattr(search, "trial_run", None)  # all that it needs is on disk
     cli.main(command)
-    assert capsys.readouterr().out.count(found["command"]) == 2
+    record = gat("search", "--resume")
+    assert capsys.readouterr().out.count(found["command"]) == 3
+    assert [(run["seed"], run["epochs"]) for run in record["runs"]] == [(0, 2)]
+    assert (record["mean"], record["best"]) == ({"accuracy": found["validation_accuracy"]}, found)
     with pytest.raises(SystemExit, match="holds another search"):
         cli.main([*command, "--epochs", "3"])
 
@@ -122,13 +130,13 @@ def test_the_search_prefers_the_finalist_that_holds_up_over_other_seeds(tmp_path
     monkeypatch.setattr(optuna.trial.FrozenTrial, "duration", datetime.timedelta(minutes=1))
     rates = []
 
-    def accuracy(dataset, settings, seed):  # a higher rate looks better at first, and is worse in the final
+    def trial_run(settings, chosen, seed):  # a higher rate looks better at first, and is worse in the final
         if seed < search.FINAL_SEEDS:
-            return 1 - settings.learning_rate
-        rates.append(settings.learning_rate)
-        return settings.learning_rate
+            return {"validation": {"accuracy": 1 - chosen["learning_rate"]}}
+        rates.append(chosen["learning_rate"])
+        return {"validation": {"accuracy": rates[-1]}}
 
-    monkeypatch.setattr(search, "validation_accuracy", accuracy)
+    monkeypatch.setattr(search, "trial_run", trial_run)
     cli.main(["search", "cora", "--minutes", "10", "--out", str(out := tmp_path / "a?b %20")])
     found = json.loads((out / "best.json").read_bytes())
     assert found["trials"] == len(rates) == 8
@@ -228,6 +236,7 @@ def test_a_centrality_task_needs_no_files(gat, task, tmp_path, capsys):
         (["--dropout", 1], "--dropout must be at least 0 and less than 1"),
         (["--learning-rate", "nan"], "--learning-rate must be"),
         (["--plot", "curves.doc"], r"End the name with \.png"),
+        (["--seed", 2**31], "--seed must be less than 2147483648"),
         (["--evaluate"], "There is no run in"),
         (["--backend", "mxnet"], "--backend"),
     ],
@@ -236,6 +245,53 @@ def test_bad_flags(gat, ppi, flags, message, capsys):
     with pytest.raises(SystemExit) as stop:
         gat(*ppi, *flags)
     assert stop.match(message) if isinstance(stop.value.code, str) else message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "command", ["ppi", "train --edges e --nodes n --label x", "search cora", "oversquashing width"]
+)
+def test_what_cannot_be_written_is_refused_before_any_work(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("gat.training.folder.locked", None)
+    Path("file").touch()
+    for flag in ("--json", "--out", "--plot")[: 2 if "search" in command else 3]:
+        for path in ("file/below/a.png", "a" * 300 + "/b.png"):
+            with pytest.raises(SystemExit, match=f"Cannot write {path}"):
+                cli.main([*command.split(), flag, path])
+    with full_disk(), pytest.raises(SystemExit, match=r"Cannot write run/run\.json: .* Free some space"):
+        cli.main([*command.split(), "--out", "run"])
+    assert list(Path().iterdir()) == [Path("file")]
+
+
+@contextlib.contextmanager
+def full_disk():
+    """No file can grow beyond a few bytes."""
+    resource = pytest.importorskip("resource", reason="needs Unix's limits")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (64, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_disk_that_fills_up_is_named_and_leaves_the_scores_printed(gat, ppi, tmp_path, monkeypatch, capsys):
+    def fsync(file):
+        if file.name.endswith(full):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    full = "model.keras"
+    with pytest.raises(SystemExit, match=r"Cannot write .*run/seed-0/model\.keras: No space"):
+        gat(*ppi, "--epochs", 2, "--out", tmp_path / "run")
+    said = capsys.readouterr()
+    assert "best of 2 epochs" in said.out and "Training goes on" in said.err
+
+    full = "result.json"
+    with pytest.raises(SystemExit, match=r"Cannot write .*result\.json: No space"):
+        gat("ppi", "--resume", "--out", tmp_path / "run", "--plot", tmp_path / "curves.svg")
+    assert "│ test" in capsys.readouterr().out
+    assert (tmp_path / "curves.svg").is_file() and not list(tmp_path.rglob(".partial-*"))
 
 
 @pytest.mark.backend
@@ -256,7 +312,7 @@ def test_an_unseen_gpu_gets_one_line(monkeypatch):
 
 
 def test_patience_restarts_on_either_gain_and_weights_are_kept_on_both():
-    stopping = EarlyStopping(("val_accuracy", "val_loss"), patience=2)
+    stopping = EarlyStopping([ACCURACY, LOSS], patience=2)
     states = []
     for accuracy, loss in ((0.5, 1.0), (0.6, 0.9), (0.7, 0.95), (0.6, 0.8), (0.6, 0.9), (0.6, 0.9)):
         stopping.record({"val_accuracy": accuracy, "val_loss": loss})

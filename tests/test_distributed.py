@@ -11,6 +11,8 @@ import keras
 import numpy as np
 import pytest
 
+from gat.training.options import Devices
+from gat.training.processes import _initialize
 from tests.archives import write_ppi, write_qm9
 from tests.helpers import BACKEND, assert_close, python
 
@@ -126,6 +128,46 @@ def test_processes_that_disagree_do_not_train(pair, tmp_path, flags, words):
     assert words in first + second
     assert [each.returncode for each in processes] == [1, 1]
     assert not list(tmp_path.rglob("*.keras"))
+
+
+SLURM = {
+    "SLURM_JOB_ID": "1",
+    "SLURM_STEP_NODELIST": "a",
+    "SLURM_NTASKS": "2",
+    "SLURM_PROCID": "0",
+    "SLURM_LOCALID": "0",
+}
+OPEN_MPI = {"OMPI_MCA_orte_hnp_uri": "1.0;tcp://127.0.0.1:1", "OMPI_COMM_WORLD_LOCAL_RANK": "0"}
+
+
+@pytest.mark.parametrize(
+    ("environment", "gpus"),
+    [
+        (SLURM | {"SLURM_STEP_NUM_NODES": "2"}, "all"),
+        (SLURM | {"SLURM_STEP_NUM_NODES": "2", "JAX_LOCAL_DEVICE_IDS": "2,3"}, "2,3"),
+        (SLURM | {"SLURM_STEP_NUM_NODES": "1"}, "0"),
+        (OPEN_MPI | {"OMPI_COMM_WORLD_LOCAL_SIZE": "1"}, "all"),
+        (OPEN_MPI | {"OMPI_COMM_WORLD_LOCAL_SIZE": "2"}, "0"),
+    ],
+)
+def test_a_process_alone_on_its_machine_takes_all_its_gpus(monkeypatch, environment, gpus):
+    """JAX's own start-up, as far as the point where it would open a port."""
+    from jax._src import distributed, xla_bridge
+
+    def no_service(*_, **__):
+        raise InterruptedError
+
+    for name, value in environment.items():
+        monkeypatch.setenv(name, value)
+    config = {}
+    monkeypatch.setattr(distributed.config, "update", config.__setitem__)
+    monkeypatch.setattr("jax.config.update", lambda *_: None)
+    monkeypatch.setattr(distributed, "global_state", distributed.State())
+    monkeypatch.setattr(distributed._jax, "get_distributed_runtime_service", no_service)
+    monkeypatch.setattr(xla_bridge, "backends_are_initialized", lambda: False)
+    with pytest.raises(InterruptedError):
+        _initialize(Devices(coordinator="127.0.0.1:1", processes=2))
+    assert config.get("jax_cuda_visible_devices", "all") == gpus
 
 
 @pytest.mark.parametrize(

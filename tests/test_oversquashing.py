@@ -76,8 +76,8 @@ def test_counts_stand_for_repeated_rows_in_batch_normalisation():
 def test_an_epoch_of_transfer_takes_its_forty_steps():
     fitter = transfer.Fitter("gcn", 4, 2)
     fitter.fit("ring", seed=0, epochs=1)
-    assert int(fitter.network.optimizer.iterations.value) == 40
-    assert np.abs(host(fitter.network.steps[-1].bias)).max() > 1e-3
+    assert int(fitter.model.optimizer.iterations.value) == 40
+    assert np.abs(host(fitter.model.steps[-1].bias)).max() > 1e-3
 
 
 def test_a_sweep_learns_repeats_and_continues(gat, monkeypatch):

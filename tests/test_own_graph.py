@@ -17,6 +17,8 @@ from gat.models import GraphAttentionNetworkTransductive
 from gat.system import hardware
 from gat.tables.targets import Target
 from gat.tasks.own_graph import objective
+from gat.training.checkpoint import Checkpoint
+from gat.training.scores import by_name
 from tests.helpers import assert_close, normal, random_edges
 
 SAVED = Path(__file__).parent / "saved" / "train"
@@ -93,6 +95,37 @@ def test_train_predict_and_explain(gat):
         assert matplotlib.image.imread(picture).std() > 0.02
 
 
+def test_an_interrupted_training_resumes_to_the_same_end(gat, monkeypatch):
+    rows = write_teams()
+    flags = ["train", *TABLES, "--label", "team", "--features", "none", "--layers", 1, *SMALL, "--epochs", 6]
+    save, saves = Checkpoint.on_epoch_end, []
+
+    def interrupted(checkpoint, epoch, logs):
+        save(checkpoint, epoch, logs)
+        saves.append((checkpoint.folder.name, epoch))
+        if saves[-1] == ("with-positions", 2):
+            raise KeyboardInterrupt
+
+    gat(*flags, "--out", "whole", "--json", "whole.json")
+    monkeypatch.setattr(Checkpoint, "on_epoch_end", interrupted)
+    with pytest.raises(SystemExit):
+        gat(*flags, "--out", "parts", "--checkpoint-seconds", 0)
+    with pytest.raises(SystemExit, match="Continue it with: gat train --resume --out parts"):
+        gat("predict", "parts", *TABLES)
+    write("other.csv", [rows[0], *reversed(rows[1:])])
+    with pytest.raises(SystemExit, match="tables have changed"):
+        gat("train", "--resume", "--out", "parts", "--nodes", "other.csv")
+
+    saves.clear()
+    gat("train", "--resume", "--out", "parts", "--label", "team", "--json", "parts.json")
+    assert saves == [("with-positions", epoch) for epoch in (3, 4, 5)]
+    whole, parts = (json.loads(Path(f"{name}.json").read_bytes()) for name in ("whole", "parts"))
+    assert (parts["mean"], parts["references"]) == (whole["mean"], whole["references"])
+    assert Path("parts/predictions.csv").read_text() == Path("whole/predictions.csv").read_text()
+    whole, parts = (json.loads(Path(name, "run.json").read_bytes())["predictor"] for name in ("whole", "parts"))
+    assert parts == whole
+
+
 def test_several_labels_of_both_kinds(gat):
     rows = write_teams()
     gat("train", *TABLES, "--label", "team", "pay", "--label", "red", "--out", "run", "--json", "r.json", *SMALL)
@@ -130,6 +163,7 @@ def test_a_released_folder_predicts_the_same(gat):
     [
         (["train", *TABLES], "with --label"),
         (["train", *TABLES, "--label", "team", "--out", "run"], "already holds"),
+        (["train", "--resume", "--out", "run"], "finished, and kept no checkpoints"),
         (["train", *TABLES, "--label", "team", "--json", "nodes.csv"], "is an input"),
         (["train", *TABLES, "--label", "team", "--dropout", 1], "less than 1"),
         (["predict", "nowhere", *TABLES], "finished `gat train`"),
@@ -164,7 +198,7 @@ def test_the_loss_and_scores_skip_missing_labels():
     expected = [-np.log(0.75) + (2 * 3 - 1), np.log(1 + np.exp(0.1)) - np.log(0.8)]
     assert_close(objective.loss(targets)(objective.as_goals(labels, targets), outputs), np.array(expected) / 3)
     scores = objective.scores(objective.decode(outputs, targets).values, labels, targets)
-    assert scores == pytest.approx({"accuracy": 2 / 3, "micro_f1": 0.8, "mae": 6})
+    assert by_name(scores) == pytest.approx({"accuracy": 2 / 3, "micro_f1": 0.8, "mae": 6})
 
 
 @pytest.mark.backend

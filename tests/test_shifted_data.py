@@ -16,6 +16,7 @@ from gat.datasets import GraphCollection, load_drugood, load_tu, size_shift, spm
 from gat.errors import InputError
 from gat.models.ciga import Subgraph
 from gat.tasks.ciga import scores
+from gat.tasks.scores import MCC, ROC_AUC
 from tests.archives import write_drugood
 from tests.helpers import normal
 
@@ -133,7 +134,7 @@ def test_matthews_is_the_correlation_of_one_hot_tables(pairs):
     actual, predicted = np.eye(3, dtype="float32")[np.array(pairs).T]
     a, b = (each - each.mean(axis=0) for each in (actual, predicted))
     expected = (a * b).sum() / np.sqrt((a * a).sum() * (b * b).sum()) if a.any() and b.any() else 0
-    assert scores.exact("mcc", actual.argmax(axis=1), predicted) == pytest.approx(expected, abs=1e-5)
+    assert scores.exact(MCC, actual.argmax(axis=1), predicted) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.backend
@@ -141,11 +142,11 @@ def test_roc_auc_counts_pairs_and_the_running_one_is_close():
     labels, logits = np.arange(40) % 2, np.round(3 * normal(40, 2))
     margins = logits[:, 1] - logits[:, 0]
     expected = np.mean((np.sign(margins[labels == 1][:, None] - margins[labels == 0]) + 1) / 2)
-    assert scores.exact("roc_auc", labels, logits) == pytest.approx(expected)
-    assert float(scores.new_metric("roc_auc", 2)(labels, logits)) == pytest.approx(expected, abs=1e-3)
+    assert scores.exact(ROC_AUC, labels, logits) == pytest.approx(expected)
+    assert float(scores.new_metric(ROC_AUC, 2)(labels, logits)) == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_match_with_a_motif():
     data = GraphData(Graph.from_edges([[0, 1]] * 4, 2), edge_data={"motif": [True, True, False, False]})
     found = Subgraph(np.array([True, False, True, False]), np.array([4, 2, 3, 1]))
-    assert scores.motif_match([data], [found]) == {"motif_recall": 0.5, "motif_auc": 0.75}
+    assert scores.motif_match([data], [found]) == {scores.MOTIF_RECALL: 0.5, scores.MOTIF_AUC: 0.75}

@@ -1,6 +1,5 @@
 """Closeness and betweenness, learned from Laplacian eigenvectors and scored on unseen graphs."""
 
-import dataclasses
 from typing import Literal
 
 import keras
@@ -12,30 +11,49 @@ from gat.batching import GraphBatches
 from gat.datasets import networks, ppi, through_dgl
 from gat.errors import InputError
 from gat.tasks import centrality_data
-from gat.tasks.blocks import BlockSettings, padded_shapes
-from gat.training import figures
-from gat.training.experiment import Experiment
+from gat.tasks.blocks import Blocks, Optimization, padded_sizes
+from gat.tasks.flags import DataPath, Size, Source
+from gat.tasks.scores import MASE
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
+from gat.training.options import Runs, Saving, Training
+from gat.training.settings import (
+    Count,
+    changed,
+    group,
+)
+from gat.training.trainer import Experiment
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(BlockSettings):
+@group
+class Settings:
     graphs: Literal["generated", "ppi"] = "generated"
     """The graphs to learn from, each with its own default settings. With `--source dgl`, PPI's."""
-    train_graphs: int = 800
+    data: DataPath = None
+    source: Source = "files"
+    train_graphs: Count = 800
     """How many graphs to generate for training."""
-    eigenvectors: int = 20
+    eigenvectors: Count = 20
     """Laplacian eigenvectors, used as features and inside attention."""
     structural: bool = True
     """Add walk counts and graph size to the features."""
+    size: Size = Size(layers=4, heads=4, units=12)
+    blocks: Blocks = Blocks(expansion=2)
+    optimization: Optimization = Optimization(batch_size=8, weight_decay=0.05)
+    training: Training = Training(epochs=20, patience=20)
+    run: Runs = Runs()
+    saving: Saving = Saving()
 
 
-def recipes(task: str) -> dict[str, Settings]:
-    generated = Settings(
-        layers=4, heads=4, units=12, expansion=2, batch_size=8,
-        optimizer="muon", learning_rate=0.01, weight_decay=0.05, epochs=20, patience=20,
-    )  # fmt: skip
-    on_ppi = dataclasses.replace(generated, graphs="ppi", units=16, batch_size=1, epochs=60, patience=60)
-    return {"generated": generated, "ppi": on_ppi}
+RECIPES = {
+    "generated": Settings(),
+    "ppi": changed(Settings(), graphs="ppi", units=16, batch_size=1, epochs=60, patience=60),
+}
+
+
+def run(command: CommandLine) -> None:
+    usual = "ppi" if command.given.get("source") == "dgl" else "generated"  # DGL has no generated graphs
+    conduct(command.task, command.parse_recipe(RECIPES, "graphs", usual), prepare, always_save=True)
 
 
 def load_networks(settings: Settings) -> dict[str, list[networks.Network]]:
@@ -66,16 +84,21 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def batches(name: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
         targets = [(each.true * each.scale)[:, None] for each in sets[name]]
-        return GraphBatches(inputs[name], targets, batch_size, shuffle, max_shapes=padded_shapes(on_cpu=2))
+        return GraphBatches(inputs[name], targets, batch_size, shuffle, max_shapes=padded_sizes(on_cpu=2))
 
     def new_model() -> keras.Model:
-        model = settings.block_model(1, output_activation="exponential")  # targets are positive, with a long tail
+        model = settings.blocks.model(
+            1,
+            settings.size,
+            output_activation="exponential",  # the targets are positive, with a long tail
+            implementation=settings.training.implementation,
+        )
         x, graph, positions = inputs["train"][0]
         model.build((x.shape, graph.edges.shape, positions.shape))
         return model
 
     def compile_model(model: keras.Model) -> None:
-        optimizer = settings.new_optimizer(len(train))
+        optimizer = settings.optimization.new_optimizer(settings.training.epochs * len(train))
         model.compile(optimizer, losses.MeanAbsoluteScaledError(), metrics=[metrics.MeanAbsoluteScaledError()])
 
     def predict(model: keras.Model) -> dict[str, list[np.ndarray]]:
@@ -87,9 +110,9 @@ def prepare(task: str, settings: Settings) -> Experiment:
             name: (np.concatenate([each.true for each in sets[name]]), np.concatenate(rows))
             for name, rows in predict(model).items()
         }
-        return figures.predicted_against_true(f"{task.capitalize()} on unseen graphs", parts)
+        return centrality_data.predicted_against_true(f"{task.capitalize()} on unseen graphs", parts)
 
-    train = batches("train", settings.batch_size, shuffle=True)
+    train = batches("train", settings.optimization.batch_size, shuffle=True)
     unseen = GraphBatches([each for name in scored for each in inputs[name]], max_shapes=1)
     baselines = {name: centrality_data.degree_baseline(sets["train"], sets[name]) for name in scored}
     return Experiment(
@@ -99,7 +122,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         compile=compile_model,
         train=train,
         validation=batches("validation", len(sets["validation"])),
-        watch=("val_mase",),
+        watch=[MASE],
         score=lambda model: {name: centrality_data.scores(sets[name], rows) for name, rows in predict(model).items()},
         references={name: {"degree alone": centrality_data.scores(sets[name], baselines[name])} for name in scored},
         figure=figure,

@@ -1,4 +1,4 @@
-"""The inputs, targets and scores of the centrality tasks."""
+"""The inputs, targets, scores and figure of the centrality tasks."""
 
 import hashlib
 from typing import NamedTuple
@@ -8,6 +8,7 @@ import scipy.ndimage
 import scipy.sparse
 import scipy.spatial
 import scipy.stats
+from matplotlib.figure import Figure
 from scipy.sparse import csgraph
 
 from gat import encodings
@@ -15,7 +16,8 @@ from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
 from gat.datasets.networks import Network
 from gat.graph import Graph
-from gat.training.report import Scores
+from gat.tasks.scores import KENDALL_TAU, MASE
+from gat.training.scores import Scores
 
 WALK_LENGTHS = 4
 
@@ -67,18 +69,18 @@ def degree_baseline(train: list[Example], test: list[Example]) -> list[np.ndarra
     A graph has one vote for each of its degrees. With a vote for each node, one graph would decide alone.
     """
 
-    def place(example: Example) -> np.ndarray:
+    def degree_and_size(example: Example) -> np.ndarray:
         edges, size = example.network
         return np.column_stack([4 * np.log1p(np.bincount(edges[:, 1], minlength=size)), np.full(size, np.log(size))])
 
-    places, medians = [], []
+    points, medians = [], []
     for each in train:
-        distinct, groups = np.unique(place(each), axis=0, return_inverse=True)
-        places.append(distinct)
+        distinct, groups = np.unique(degree_and_size(each), axis=0, return_inverse=True)
+        points.append(distinct)
         medians.append(scipy.ndimage.median(each.true * each.scale, groups, np.arange(len(distinct))))
-    tree, votes = scipy.spatial.KDTree(np.concatenate(places)), np.concatenate(medians)
+    tree, votes = scipy.spatial.KDTree(np.concatenate(points)), np.concatenate(medians)
     ranks = range(1, len(train) // 4 + 2)
-    return [np.median(votes[tree.query(place(each), ranks)[1]], axis=1) / each.scale for each in test]
+    return [np.median(votes[tree.query(degree_and_size(each), ranks)[1]], axis=1) / each.scale for each in test]
 
 
 def scores(test: list[Example], predictions: list[np.ndarray]) -> Scores:
@@ -86,4 +88,18 @@ def scores(test: list[Example], predictions: list[np.ndarray]) -> Scores:
     pairs = [(each.true, predicted) for each, predicted in zip(test, predictions, strict=True)]
     errors = [np.abs(true - guess).sum() / max(np.abs(true - true.mean()).sum(), 1e-7) for true, guess in pairs]
     taus = [scipy.stats.kendalltau(true, guess).statistic for true, guess in pairs]
-    return {"mase": float(np.mean(errors)), "kendall_tau": float(np.mean(np.nan_to_num(taus)))}
+    return {MASE: float(np.mean(errors)), KENDALL_TAU: float(np.mean(np.nan_to_num(taus)))}
+
+
+def predicted_against_true(title: str, parts: dict[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
+    """A panel for each named pair of true and predicted values."""
+    figure = Figure(figsize=(4 * len(parts) + 0.5, 4.9), layout="constrained")
+    for axes, (name, (true, predicted)) in zip(
+        figure.subplots(1, len(parts), squeeze=False)[0], parts.items(), strict=True
+    ):
+        limits = 0, 1.05 * max(true.max(), predicted.max())
+        axes.plot(limits, limits, color="grey", linewidth=1)
+        axes.scatter(true, predicted, s=8, alpha=0.4, linewidths=0, rasterized=True)
+        axes.set(title=name, xlabel="true", ylabel="predicted", xlim=limits, ylim=limits, aspect="equal")
+    figure.suptitle(title)
+    return figure

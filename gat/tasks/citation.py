@@ -9,7 +9,11 @@ from gat.batching.receptive_field import receptive_field
 from gat.datasets import load_planetoid, through_dgl
 from gat.graph import Graph
 from gat.tasks import citation_best, citation_paper
-from gat.training.experiment import Experiment
+from gat.tasks.flags import Sampling
+from gat.tasks.scores import ACCURACY, CROSS_ENTROPY
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
+from gat.training.trainer import Experiment
 
 Settings = citation_paper.Settings | citation_best.Settings
 
@@ -18,11 +22,12 @@ PUBLISHED_ACCURACY = {
     "the GAT paper": {"cora": 0.830, "citeseer": 0.725, "pubmed": 0.790},
     "GCNII": {"cora": 0.855, "citeseer": 0.734, "pubmed": 0.803},
 }
-WATCHED = {"both": ("val_accuracy", "val_cross_entropy"), "accuracy": ("val_accuracy",), "loss": ("val_cross_entropy",)}
+WATCHED = {"both": [ACCURACY, CROSS_ENTROPY], "accuracy": [ACCURACY], "loss": [CROSS_ENTROPY]}
 
 
-def recipes(task: str) -> dict[str, Settings]:
-    return {"paper": citation_paper.RECIPES[task], "best": citation_best.RECIPES[task]}
+def run(command: CommandLine) -> None:
+    recipes = {"paper": citation_paper.RECIPES[command.task], "best": citation_best.RECIPES[command.task]}
+    conduct(command.task, command.parse_recipe(recipes), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -31,11 +36,12 @@ def prepare(task: str, settings: Settings) -> Experiment:
     features = (scipy.sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ data.features).tocsr()
     graph = Graph.from_edges(data.edges, len(data.labels), self_loops=True)
 
-    fanout = settings.fanout if isinstance(settings, citation_paper.Settings) else None
+    sampling = getattr(settings, "sampling", Sampling())
+    fanout = sampling.fanout
 
     def batch(mask: np.ndarray, shuffle: bool = False) -> WholeGraph | SampledBatches:
-        if isinstance(settings, citation_paper.Settings) and fanout:
-            size = settings.seeds_per_step
+        if fanout:
+            size = sampling.seeds_per_step
             return SampledBatches((features, graph), data.labels, mask, fanout=fanout, batch_size=size, shuffle=shuffle)
         if settings.reach is None:
             return WholeGraph((features, graph), data.labels, mask)
@@ -68,6 +74,6 @@ def prepare(task: str, settings: Settings) -> Experiment:
         train=batch(data.train, shuffle=True),
         validation=batch(data.validation),
         watch=WATCHED[settings.stop_on],
-        score=lambda model: {"test": {"accuracy": accuracy(model)}},
-        references={"test": {name: {"accuracy": PUBLISHED_ACCURACY[name][task]} for name in rivals}},
+        score=lambda model: {"test": {ACCURACY: accuracy(model)}},
+        references={"test": {name: {ACCURACY: PUBLISHED_ACCURACY[name][task]} for name in rivals}},
     )

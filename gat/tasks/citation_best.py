@@ -1,6 +1,5 @@
 """Our own citation recipe: attention diffusion with consistency training. `gat search` tunes its settings."""
 
-import dataclasses
 from typing import Any, ClassVar, Literal
 
 import keras
@@ -8,52 +7,62 @@ from keras import ops
 
 from gat.graph import Tensor
 from gat.models import GraphAttentionNetworkDiffusion
+from gat.tasks.flags import Attention, DataPath, Source
 from gat.training import schedules
-from gat.training.options import DatasetOptions
+from gat.training.options import Runs, Saving, Training
+from gat.training.settings import (
+    Amount,
+    Count,
+    Rate,
+    group,
+)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(DatasetOptions):
-    saves_by_default: ClassVar[bool] = False
+@group
+class Settings:
     feature_norm: ClassVar[int] = 2
     reach: ClassVar[None] = None  # every node is in the consistency loss
 
     recipe: Literal["paper", "best"] = "best"
     """The settings to start from. `paper` is another model, whose flags `--recipe paper --help` lists."""
-    attention: Literal["gat", "gatv2"] = "gat"
-    """How an edge is scored."""
-    heads: int = 1
+    data: DataPath = None
+    source: Source = "files"
+    attention: Attention = "gat"
+    heads: Count = 1
     """Heads that score the edges."""
-    units: int = 64
+    units: Count = 64
     """The width of a node's embedding."""
-    hops: int = 8
+    hops: Count = 8
     """How far an embedding spreads."""
-    hop_decay: float = 1.0
+    hop_decay: Amount = 1.0
     """The weight of each hop relative to the one before."""
-    degree_power: float = 0.0
+    degree_power: Amount = 0.0
     """How much less a hub's messages count; 0.5 is a GCN's normalisation."""
-    input_dropout: float = 0.5
+    input_dropout: Rate = 0.5
     """On the features."""
-    node_dropout: float = 0.5
+    node_dropout: Rate = 0.5
     """On whole embeddings, before they spread."""
-    hidden_dropout: float = 0.5
+    hidden_dropout: Rate = 0.5
     """Before the last layer."""
-    consistency: float = 1.0
+    consistency: Amount = 1.0
     """The weight of agreement with the model's own sharpened predictions, on all nodes."""
-    temperature: float = 0.5
+    temperature: Amount = 0.5
     """Of that sharpening; lower is sharper."""
-    balance: float = 0.5
+    balance: Amount = 0.5
     """How far those predictions are evened out among the classes."""
-    label_smoothing: float = 0.0
+    label_smoothing: Rate = 0.0
     """Of the cross-entropy on the labelled nodes."""
-    learning_rate: float = 0.03
+    learning_rate: Amount = 0.03
     """Adam's highest. It warms up, then falls on a cosine to zero at the last epoch."""
-    weight_decay: float = 2e-3
+    weight_decay: Amount = 2e-3
     """λ in the penalty λ/2 · Σw², outside the attention layer."""
-    attention_decay: float = 5e-4
+    attention_decay: Amount = 5e-4
     """The same within it."""
     stop_on: Literal["both", "accuracy", "loss"] = "accuracy"
     """The validation scores that stop training and pick the weights."""
+    training: Training
+    run: Runs = Runs()
+    saving: Saving = Saving()
 
     def model(self, classes: int) -> keras.Model:
         return GraphAttentionNetworkDiffusion(
@@ -72,12 +81,12 @@ class Settings(DatasetOptions):
             consistency=self.consistency,
             temperature=self.temperature,
             balance=self.balance,
-            warm_up_steps=max(1, self.epochs // 4),
-            implementation=self.implementation,
+            warm_up_steps=max(1, self.training.epochs // 4),
+            implementation=self.training.implementation,
         )
 
     def optimizer(self) -> keras.Optimizer:
-        return schedules.optimizer("adam", self.learning_rate, "cosine", self.epochs)
+        return schedules.optimizer("adam", self.learning_rate, "cosine", self.training.epochs)
 
     def loss(self) -> Any:
         def cross_entropy(labels: Tensor, logits: Tensor) -> Tensor:  # Keras's sparse one cannot smooth
@@ -89,8 +98,7 @@ class Settings(DatasetOptions):
 
 RECIPES = {
     "cora": Settings(
-        epochs=700,
-        patience=700,
+        training=Training(epochs=700, patience=700),
         units=32,
         degree_power=0.5,
         temperature=0.3,
@@ -99,8 +107,7 @@ RECIPES = {
         learning_rate=0.015,
     ),
     "citeseer": Settings(
-        epochs=300,
-        patience=300,
+        training=Training(epochs=300, patience=300),
         attention="gatv2",
         units=128,
         hops=5,
@@ -117,8 +124,7 @@ RECIPES = {
         attention_decay=0.0013,
     ),
     "pubmed": Settings(
-        epochs=200,
-        patience=200,
+        training=Training(epochs=200, patience=200),
         attention="gat",
         units=16,
         hops=7,

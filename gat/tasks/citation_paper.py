@@ -1,65 +1,63 @@
 """The citation recipe of Veličković et al. (2018)."""
 
-import dataclasses
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal
 
 import keras
 
 from gat.models import GraphAttentionNetworkTransductive
-from gat.training.options import DatasetOptions, Sampling
+from gat.tasks.flags import Attention, DataPath, Sampling, Size, Source
+from gat.training.options import Devices, Runs, Saving, Training
+from gat.training.settings import Amount, Count, Rate, group
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(DatasetOptions, Sampling):
-    saves_by_default: ClassVar[bool] = False
+@group
+class Settings:
     feature_norm: ClassVar[int] = 1
 
     recipe: Literal["paper", "best"] = "paper"
     """The settings to start from. `best` is another model, whose flags `--recipe best --help` lists."""
-    attention: Literal["gat", "gatv2"] = "gat"
-    """How an edge is scored."""
+    data: DataPath = None
+    source: Source = "files"
+    attention: Attention = "gat"
     share_weights: bool = False
     """GATv2 with one projection for both ends of an edge."""
-    layers: int = 2
-    """Attention layers, the last one included."""
-    heads: int = 8
-    """Heads in a hidden layer."""
-    units: int = 8
-    """The width of a hidden head."""
-    output_heads: int = 1
+    output_heads: Count = 1
     """Averaged heads in the last layer."""
-    dropout: float = 0.6
+    dropout: Rate = 0.6
     """On each layer's inputs, attention and values."""
-    learning_rate: float = 0.005
+    learning_rate: Amount = 0.005
     """Adam's."""
-    weight_decay: float = 5e-4
+    weight_decay: Amount = 5e-4
     """λ in the penalty λ/2 · Σw²."""
     stop_on: Literal["both", "accuracy", "loss"] = "both"
     """The validation scores that stop training and pick the weights."""
     prune: bool = True
     """Leave out the nodes too far from the labelled ones to affect their outputs."""
+    size: Size = Size(layers=2, heads=8, units=8)
+    sampling: Sampling = Sampling()
+    training: Training = Training(epochs=5000, patience=100)
+    run: Runs = Runs()
+    saving: Saving = Saving()
+    devices: Devices = Devices()
 
-    def resolved(self) -> Self:
-        self.check_sampling(self.layers)
-        return self
+    def check(self) -> None:
+        self.sampling.check_against(self.size, self.devices)
 
     @property
     def reach(self) -> int | None:
         """How many hops around the labelled nodes to keep; None for the whole graph."""
-        return self.layers if self.prune else None
+        return self.size.layers if self.prune else None
 
     def model(self, classes: int) -> keras.Model:
         return GraphAttentionNetworkTransductive(
             classes,
-            units_per_head=self.units,
-            num_heads=self.heads,
-            num_layers=self.layers,
+            **self.size.as_arguments(),
             output_heads=self.output_heads,
             attention=self.attention,
             share_weights=self.share_weights,
             dropout_rate=self.dropout,
             weight_decay=self.weight_decay,
-            implementation=self.implementation,
+            implementation=self.training.implementation,
         )
 
     def optimizer(self) -> keras.Optimizer:
@@ -70,9 +68,7 @@ class Settings(DatasetOptions, Sampling):
 
 
 RECIPES = {
-    "cora": Settings(epochs=5000, patience=100),
-    "citeseer": Settings(epochs=5000, patience=100, stop_on="accuracy"),
-    "pubmed": Settings(
-        epochs=5000, patience=100, stop_on="accuracy", output_heads=8, learning_rate=0.01, weight_decay=1e-3
-    ),
+    "cora": Settings(),
+    "citeseer": Settings(stop_on="accuracy"),
+    "pubmed": Settings(stop_on="accuracy", output_heads=8, learning_rate=0.01, weight_decay=1e-3),
 }

@@ -1,7 +1,5 @@
 """`gat diagnose`: the worst bottlenecks of a user's graph."""
 
-import dataclasses
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,52 +10,57 @@ from rich.table import Table
 from scipy.sparse import csgraph
 
 from gat import analysis
-from gat.errors import InputError, check_count
+from gat.errors import InputError
 from gat.graph import Graph
 from gat.linalg.adjacency import adjacency_matrix
 from gat.plots.bottlenecks import draw_bottlenecks
 from gat.system.files import check_not_an_input, write_json
 from gat.tables.joining import Reading, join
 from gat.training import figures
-from gat.training.experiment import check_outputs
+from gat.training.command_line import CommandLine
+from gat.training.outputs import check_outputs
 from gat.training.report import printable, say
-
-MAX_LISTED = 100
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Files:
-    edges: Path
-    """The edge table, in any form that `gat train` reads. Direction is ignored."""
-    nodes: Path | None = None
-    """A node table, whose nodes count even if they have no edge."""
-    top: int = 10
-    """How many edges to list and draw."""
-    plot: Annotated[Path, tyro.conf.arg(aliases=["--out"])] = Path("bottlenecks.png")
-    """The image file to draw them in."""
-    json: Path | None = None
-    """Write the findings to this file."""
-    error: float = 0.1
-    """Over 4,000 nodes the shares are estimates, with this relative deviation. Half of it takes four times as long."""
-    seed: int = 0
-    """Of those estimates, and of the drawing."""
+from gat.training.settings import (
+    Amount,
+    Range,
+    Whole,
+    group,
+)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Reading, Files):
+@group
+class EdgeReading(Reading):
+    """How to read the tables, less the flags about features and relations."""
+
     relation: tyro.conf.Suppress[str | None] = None
     missing: tyro.conf.Suppress[tuple[str, ...]] = ()
     decimal: tyro.conf.Suppress[Any] = None
 
 
-def run(parse: Callable[..., Any]) -> None:
-    flags = parse(Flags)
-    check_count("--seed", flags.seed, least=0)
-    if not 1 <= flags.top <= MAX_LISTED:
-        raise InputError(f"--top must be from 1 to {MAX_LISTED}; got {flags.top}.")
+@group
+class Flags:
+    edges: Path
+    """The edge table, in any form that `gat train` reads. Direction is ignored."""
+    nodes: Path | None = None
+    """A node table, whose nodes count even if they have no edge."""
+    top: Annotated[int, Range(at_least=1, at_most=100)] = 10
+    """How many edges to list and draw."""
+    plot: Annotated[Path, tyro.conf.arg(aliases=["--out"])] = Path("bottlenecks.png")
+    """The image file to draw them in."""
+    json: Path | None = None
+    """Write the findings to this file."""
+    error: Amount = 0.1
+    """Over 4,000 nodes the shares are estimates, with this relative deviation. Half of it takes four times as long."""
+    seed: Whole = 0
+    """Of those estimates, and of the drawing."""
+    reading: EdgeReading = EdgeReading()
+
+
+def run(command: CommandLine) -> None:
+    flags = command.parse(Flags)
     check_outputs(flags.json, flags.plot)
     check_not_an_input(flags.json, flags.edges, flags.nodes)
-    joined = join(flags.edges, flags.nodes, flags.reading(), directed=False)
+    joined = join(flags.edges, flags.nodes, flags.reading, directed=False)
     if not (joined.edges[:, 0] != joined.edges[:, 1]).any():
         raise InputError(f"{flags.edges} has no edge between two nodes, so it has no bottleneck.")
     say("\n".join(joined.summary()))

@@ -1,7 +1,6 @@
 """The GATv2 paper's task. One GATv2 head solves it. One GAT head cannot: it ranks the keys alike for every query."""
 
-import dataclasses
-from typing import ClassVar, Literal
+from typing import Annotated
 
 import keras
 import numpy as np
@@ -12,43 +11,47 @@ from gat.datasets import dictionaries
 from gat.errors import InputError
 from gat.graph import to_host
 from gat.models import GraphAttentionNetworkInductive
-from gat.training import figures
-from gat.training.experiment import Experiment
-from gat.training.options import Options
+from gat.tasks.flags import Attention, DataPath
+from gat.tasks.scores import ACCURACY
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
+from gat.training.options import Runs, Saving, Training
+from gat.training.scores import LOSS, Scores
+from gat.training.settings import Amount, Count, Range, group
+from gat.training.trainer import Experiment
 
 MAX_EDGES = 50_000_000
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Options):
-    saves_by_default: ClassVar[bool] = False
-
-    attention: Literal["gat", "gatv2"] = "gatv2"
-    """How an edge is scored."""
-    keys: int = 10
+@group
+class Settings:
+    attention: Attention = "gatv2"
+    keys: Annotated[int, Range(at_least=3)] = 10
     """Entries in a dictionary, 3 or more."""
-    dictionaries: int = 4000
+    dictionaries: Annotated[int, Range(at_least=3)] = 4000
     """How many different ones to draw, at most. A tenth are for validation and a tenth for the test."""
-    heads: int = 1
+    heads: Count = 1
     """Attention heads."""
-    units: int = 128
+    units: Count = 128
     """The width of a head."""
-    batch_size: int = 100
+    batch_size: Count = 100
     """Dictionaries in a step."""
-    learning_rate: float = 0.003
+    learning_rate: Amount = 0.003
     """Adam's."""
+    data: DataPath = None
+    training: Training = Training(epochs=20, patience=20)
+    run: Runs = Runs()
+    saving: Saving = Saving()
 
 
-def recipes(task: str) -> dict[str, Settings]:
-    return {"default": Settings(epochs=20, patience=20)}
+def run(command: CommandLine) -> None:
+    conduct(command.task, command.parse_recipe({"default": Settings()}), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
     keys = settings.keys
     if settings.data:
         raise InputError("The dictionaries are generated, so there is no --data to read.")
-    if min(keys, settings.dictionaries) < 3:
-        raise InputError("--keys and --dictionaries must each be 3 or more, to leave some for validation and the test.")
     if settings.dictionaries * keys**2 > MAX_EDGES:
         raise InputError(f"That makes more than {MAX_EDGES:,} edges. Lower --keys or --dictionaries.")
     values = dictionaries.permutations(keys, settings.dictionaries)
@@ -75,7 +78,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
             use_layer_norm=False,
             use_dense=False,
             residual=False,
-            implementation=settings.implementation,
+            implementation=settings.training.implementation,
         )
         model.build(((None, 2 * keys), (None, 2)))
         return model
@@ -85,15 +88,15 @@ def prepare(task: str, settings: Settings) -> Experiment:
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         model.compile(keras.optimizers.Adam(settings.learning_rate), loss, metrics=[accuracy])
 
-    def score(model: keras.Model) -> dict[str, dict[str, float]]:
+    def score(model: keras.Model) -> dict[str, Scores]:
         results = {name: model.evaluate(part, verbose=0, return_dict=True) for name, part in scored.items()}
-        return {name: {"accuracy": result["accuracy"]} for name, result in results.items()}
+        return {name: {ACCURACY: result["accuracy"]} for name, result in results.items()}
 
     def figure(model: keras.Model) -> Figure:
         x, edges, _ = dictionaries.joined(values[:1])
         _, alpha = model.blocks[0].attention((model.embedding(x), edges), return_attention_scores=True)
         alpha = to_host(keras.ops.cast(alpha, "float32"))
-        return figures.attention_table(f"{title}: a test dictionary", alpha.mean(axis=1).reshape(keys, keys))
+        return attention_table(f"{title}: a test dictionary", alpha.mean(axis=1).reshape(keys, keys))
 
     title = f"Dictionary lookup with {'GATv2' if settings.attention == 'gatv2' else 'GAT'}"
     scored = {"test": batches(values[:tenth]), "train": batches(values[2 * tenth :], shuffle=True)}
@@ -103,8 +106,19 @@ def prepare(task: str, settings: Settings) -> Experiment:
         compile=compile_model,
         train=scored["train"],
         validation=batches(values[tenth : 2 * tenth]),
-        watch=("val_loss",),
+        watch=[LOSS],
         score=score,
-        references={"test": {"chance": {"accuracy": 1 / keys}}},
+        references={"test": {"chance": {ACCURACY: 1 / keys}}},
         figure=figure,
     )
+
+
+def attention_table(title: str, attention: np.ndarray) -> Figure:
+    """A (queries, keys) matrix of attention, whose rows sum to 1."""
+    figure = Figure(figsize=(5.6, 4.6), layout="constrained")
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(attention, cmap="Blues", vmin=0), label="attention")
+    axes.set(xlabel="key", ylabel="query")
+    axes.locator_params(integer=True)
+    figure.suptitle(title)
+    return figure

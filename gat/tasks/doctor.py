@@ -3,28 +3,31 @@
 import dataclasses
 import platform
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 from gat.kernels import selfcheck
 from gat.kernels.selfcheck import devices
 from gat.kernels.selfcheck.verdict import Verdict, agrees, loses
 from gat.system import hardware
 from gat.system.files import write_json
-from gat.training.experiment import check_outputs
+from gat.training.command_line import CommandLine
 from gat.training.options import Backend
+from gat.training.outputs import check_outputs
 from gat.training.report import say
+from gat.training.settings import (
+    group,
+)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Backend):
+@group
+class Flags:
+    backend: Backend = None
     json: Path | None = None
     """Write the findings to this file."""
 
 
-def run(parse: Callable[..., Any]) -> None:
-    flags = parse(Flags)
+def run(command: CommandLine) -> None:
+    flags = command.parse(Flags)
     check_outputs(flags.json)
     device = devices.current()
     setup = {"system": platform.platform(), "NVIDIA GPUs": ", ".join(hardware.nvidia_gpus()) or "none"}

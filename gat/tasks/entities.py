@@ -1,7 +1,6 @@
 """Entity classification on AIFB, MUTAG or another RDF graph, with relational attention."""
 
-import dataclasses
-from typing import ClassVar, Literal
+from typing import Literal
 
 import keras
 import numpy as np
@@ -12,45 +11,44 @@ from gat.datasets import rdf
 from gat.errors import InputError
 from gat.graph import Graph
 from gat.models import RelationalGraphAttentionNetwork
-from gat.training.experiment import Experiment
-from gat.training.options import Options
+from gat.tasks.flags import DataPath, Size
+from gat.tasks.scores import ACCURACY
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
+from gat.training.options import Runs, Saving, Training
+from gat.training.scores import LOSS, Scores
+from gat.training.settings import Amount, Count, Rate, Whole, group
+from gat.training.trainer import Experiment
 
 FOLDS = 5
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Options):
-    saves_by_default: ClassVar[bool] = False
-
+@group
+class Settings:
+    data: DataPath = None
     logits: Literal["additive", "multiplicative"] = "additive"
     """How an edge is scored."""
     softmax: Literal["within", "across"] = "within"
     """Normalise within each relation (WIRGAT), or across them (ARGAT)."""
     cardinality: Literal["none", "additive", "scaled", "f-additive", "f-scaled"] = "none"
     """How a node's number of neighbours enters its sum."""
-    layers: int = 2
-    """Attention layers, the last one included."""
-    heads: int = 1
-    """Heads in a hidden layer."""
-    units: int = 16
-    """The width of a hidden head."""
-    key_units: int = 4
+    key_units: Count = 4
     """The width of queries and keys, for multiplicative logits."""
-    embedding_dim: int = 16
+    embedding_dim: Count = 32
     """The width of a node's learned embedding."""
-    bases: int = 0
+    bases: Whole = 0
     """Mix each relation's matrix from this many shared ones; 0 for none."""
-    blocks: int = 0
+    blocks: Whole = 0
     """Make the hidden layers' matrices block-diagonal, with this many blocks; 0 for none."""
-    min_degree: int = 0
+    min_degree: Whole = 0
     """Nodes with fewer triples than this share one embedding, and so do all labelled nodes unless it is 0."""
-    dropout: float = 0.0
+    dropout: Rate = 0.5
     """On each layer's inputs."""
-    attention_dropout: float = 0.0
+    attention_dropout: Rate = 0.3
     """On the attention coefficients."""
-    learning_rate: float = 0.01
+    learning_rate: Amount = 0.01
     """Adam's."""
-    weight_decay: float = 0.0
+    weight_decay: Amount = 5e-4
     """λ in the penalty λ/2 · Σw², over the relations' matrices."""
     fold: Literal[0, 1, 2, 3, 4] | None = None
     """Hold this fifth of the training labels out, to stop on and to score. By default all are trained on."""
@@ -58,17 +56,27 @@ class Settings(Options):
     """The split tables' column of IRIs. By default the first that names a node."""
     label_column: str | None = None
     """Their column of classes. By default the one whose name starts with `label`, else the last."""
+    size: Size = Size(layers=2, heads=1, units=32)
+    training: Training = Training(epochs=30, patience=30)
+    run: Runs = Runs()
+    saving: Saving = Saving()
 
 
-def recipes(task: str) -> dict[str, Settings]:
-    if task == "mutag":  # its atoms and bonds occur once each, so what counts is how many a compound has of each kind
-        return {
-            "default": Settings(
-                cardinality="scaled", min_degree=20, dropout=0.1, weight_decay=5e-3, epochs=40, patience=40
-            )
-        }
-    regularised = Settings(dropout=0.5, attention_dropout=0.3, weight_decay=5e-4, epochs=30, patience=30)
-    return {"default": dataclasses.replace(regularised, units=32, embedding_dim=32)}
+# MUTAG's atoms and bonds occur once each, so what counts is how many a compound has of each kind.
+MUTAG = Settings(
+    cardinality="scaled",
+    min_degree=20,
+    embedding_dim=16,
+    dropout=0.1,
+    attention_dropout=0.0,
+    weight_decay=5e-3,
+    size=Size(layers=2, heads=1, units=16),
+    training=Training(epochs=40, patience=40),
+)
+
+
+def run(command: CommandLine) -> None:
+    conduct(command.task, command.parse_recipe({"default": MUTAG if command.task == "mutag" else Settings()}), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -84,7 +92,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
     ids, data = np.cumsum(own, dtype=np.int32) * own, data.with_self_loops()
 
     def batch(mask: np.ndarray) -> WholeGraph:
-        nodes, edges = upstream(data.graph.edges, mask, settings.layers)
+        nodes, edges = upstream(data.graph.edges, mask, settings.size.layers)
         graph = Graph.from_edges((np.cumsum(nodes) - 1)[data.graph.edges[edges]], int(nodes.sum()))
         return WholeGraph((ids[nodes], graph, data.relations[edges]), data.labels[nodes], mask[nodes])
 
@@ -92,9 +100,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         model = RelationalGraphAttentionNetwork(
             len(data.graph_data["classes"]),
             int(data.relations.max()) + 1,
-            units_per_head=settings.units,
-            num_heads=settings.heads,
-            num_layers=settings.layers,
+            **settings.size.as_arguments(),
             num_embeddings=int(ids.max()) + 1,
             embedding_dim=settings.embedding_dim,
             logits=settings.logits,
@@ -106,7 +112,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
             dropout_rate=settings.dropout,
             attention_dropout=settings.attention_dropout,
             weight_decay=settings.weight_decay,
-            implementation=settings.implementation,
+            implementation=settings.training.implementation,
         )
         model.build(((None, 1), (None, 2), (None,)))
         return model
@@ -116,9 +122,9 @@ def prepare(task: str, settings: Settings) -> Experiment:
         accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
         model.compile(keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8), loss, metrics=[accuracy])
 
-    def score(model: keras.Model) -> dict[str, dict[str, float]]:
+    def score(model: keras.Model) -> dict[str, Scores]:
         return {
-            name: {"accuracy": model.evaluate(each, verbose=0, return_dict=True)["accuracy"]}
+            name: {ACCURACY: model.evaluate(each, verbose=0, return_dict=True)["accuracy"]}
             for name, each in sets.items()
         }
 
@@ -130,7 +136,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         compile=compile_model,
         train=sets["train"],
         validation=sets.get("validation", sets["train"]),
-        watch=("val_loss",),
+        watch=[LOSS],
         score=score,
     )
 

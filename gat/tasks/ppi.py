@@ -1,6 +1,5 @@
 """PPI: 121 functions for each protein, learned on 20 tissues' graphs and scored on two unseen ones."""
 
-import dataclasses
 from typing import Literal
 
 import keras
@@ -12,64 +11,81 @@ from gat.errors import InputError
 from gat.graph import Graph
 from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
-from gat.tasks.blocks import BlockSettings, padded_shapes
-from gat.training.experiment import Experiment
-from gat.training.options import Distribution
+from gat.tasks.blocks import Blocks, Optimization, padded_sizes
+from gat.tasks.flags import DataPath, Size, Source
+from gat.tasks.scores import MICRO_F1
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
+from gat.training.options import Devices, Runs, Saving, Training
+from gat.training.settings import (
+    Rate,
+    changed,
+    group,
+)
+from gat.training.trainer import Experiment
 
 PAPER_OUTPUT_HEADS = 6
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(BlockSettings, Distribution):
+@group
+class Settings:
     recipe: Literal["default", "long", "large", "paper"] = "default"
     """The settings to start from. `paper` is the GAT paper's plain stack, and the others are block models."""
-    label_smoothing: float = 0.0
+    data: DataPath = None
+    source: Source = "files"
+    label_smoothing: Rate = 0.02
     """Of the cross-entropy."""
+    size: Size = Size(layers=4, heads=8, units=32)
+    blocks: Blocks = Blocks(share_weights=False, expansion=1)
+    optimization: Optimization = Optimization(weight_decay=0.1)
+    training: Training = Training(epochs=60, patience=60)
+    run: Runs = Runs()
+    saving: Saving = Saving()
+    devices: Devices = Devices()
 
 
-def recipes(task: str) -> dict[str, Settings]:
-    default = Settings(
-        layers=4,
-        heads=8,
-        units=32,
-        share_weights=False,
-        expansion=1,
-        label_smoothing=0.02,
-        optimizer="muon",
-        learning_rate=0.01,
-        weight_decay=0.1,
-        epochs=60,
-        patience=60,
-    )
-    return {
-        "default": default,
-        "long": dataclasses.replace(default, recipe="long", units=64, epochs=120, patience=120),
-        "large": Settings(
-            recipe="large", layers=4, heads=4, units=256, dropout=0.2, label_smoothing=0.1,
-            learning_rate=0.001, schedule="constant", epochs=10000, patience=200,
-        ),
-        "paper": Settings(
-            recipe="paper", attention="gat", layers=3, heads=4, units=256, layer_norm=False, boom=False,
-            batch_size=2, optimizer="adam", learning_rate=0.005, schedule="constant", epochs=1000, patience=100,
-        ),
-    }  # fmt: skip
+RECIPES = {
+    "default": Settings(),
+    "long": changed(Settings(), recipe="long", units=64, epochs=120, patience=120),
+    "large": Settings(
+        recipe="large",
+        label_smoothing=0.1,
+        size=Size(layers=4, heads=4, units=256),
+        blocks=Blocks(dropout=0.2),
+        optimization=Optimization(optimizer="adan", learning_rate=0.001, schedule="constant"),
+        training=Training(epochs=10000, patience=200),
+    ),
+    "paper": Settings(
+        recipe="paper",
+        label_smoothing=0.0,
+        size=Size(layers=3, heads=4, units=256),
+        blocks=Blocks(attention="gat", layer_norm=False, boom=False),
+        optimization=Optimization(batch_size=2, optimizer="adam", learning_rate=0.005, schedule="constant"),
+        training=Training(epochs=1000, patience=100),
+    ),
+}
 
 
-def paper_model(settings: Settings, output_dim: int) -> keras.Model:
-    if settings.layer_norm or settings.boom or settings.attention_dropout:
+def run(command: CommandLine) -> None:
+    conduct(command.task, command.parse_recipe(RECIPES), prepare, always_save=True)
+
+
+def untrained(settings: Settings, output_dim: int) -> keras.Model:
+    blocks, implementation = settings.blocks, settings.training.implementation
+    if settings.recipe != "paper":
+        return blocks.model(output_dim, settings.size, implementation=implementation)
+    if blocks.layer_norm or blocks.boom or blocks.attention_dropout:
         raise InputError("--layer-norm, --boom and --attention-dropout are for block models. Choose another --recipe.")
     return GraphAttentionNetworkTransductive(
         output_dim,
-        units_per_head=settings.units,
-        num_heads=settings.heads,
-        num_layers=settings.layers,
+        **settings.size.as_arguments(),
         output_heads=PAPER_OUTPUT_HEADS,
-        attention=settings.attention,
-        share_weights=settings.share_weights,
-        residual=settings.residual,
-        dropout_rate=settings.dropout,
+        attention=blocks.attention,
+        share_weights=blocks.share_weights,
+        residual=blocks.residual,
+        dropout_rate=blocks.dropout,
         weight_decay=0.0,
-        implementation=settings.implementation,
+        implementation=implementation,
     )
 
 
@@ -81,18 +97,19 @@ def prepare(task: str, settings: Settings) -> Experiment:
     def batches(split: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
         inputs = [(x, Graph.from_edges(edges, len(x), self_loops=True)) for x, edges, _ in splits[split]]
         labels = [each.labels.astype(np.float32) for each in splits[split]]
-        return GraphBatches(inputs, labels, batch_size, shuffle, max_shapes=padded_shapes(on_cpu=4))
+        return GraphBatches(inputs, labels, batch_size, shuffle, max_shapes=padded_sizes(on_cpu=4))
 
     def new_model() -> keras.Model:
-        model = paper_model(settings, num_labels) if settings.recipe == "paper" else settings.block_model(num_labels)
+        model = untrained(settings, num_labels)
         model.build(((None, num_features), (None, 2)))
         return model
 
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.BinaryCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
-        model.compile(settings.new_optimizer(len(train)), loss, metrics=[MicroF1()])
+        optimizer = settings.optimization.new_optimizer(settings.training.epochs * len(train))
+        model.compile(optimizer, loss, metrics=[MicroF1()])
 
-    train, test = batches("train", settings.batch_size, shuffle=True), batches("test", 2)
+    train, test = batches("train", settings.optimization.batch_size, shuffle=True), batches("test", 2)
     return Experiment(
         title=f"PPI with rebuilt labels ({path.name})" if "rebuilt" in path.name else f"PPI ({path.name})",
         data=str(path),
@@ -100,6 +117,6 @@ def prepare(task: str, settings: Settings) -> Experiment:
         compile=compile_model,
         train=train,
         validation=batches("validation", 2),
-        watch=("val_micro_f1",),
-        score=lambda model: {"test": {"micro_f1": model.evaluate(test, verbose=0, return_dict=True)["micro_f1"]}},
+        watch=[MICRO_F1],
+        score=lambda model: {"test": {MICRO_F1: model.evaluate(test, verbose=0, return_dict=True)["micro_f1"]}},
     )

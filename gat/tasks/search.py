@@ -1,118 +1,98 @@
 """The search behind the citation graphs' `best` recipes. It never scores a test node."""
 
+import contextlib
 import dataclasses
-import random
 import shlex
 import sqlite3
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, get_args
 
 import tyro
 
 from gat.datasets.locations import weights_folder
-from gat.errors import InputError, check_amount, import_extra
-from gat.system.files import write_json
+from gat.errors import InputError, import_extra
+from gat.system.files import check_not_an_input, write_json
 from gat.tasks import citation, citation_best
-from gat.training import folder, loop
-from gat.training.options import flag
-from gat.training.report import say
-from gat.training.stopping import DivergedError, EarlyStopping
+from gat.tasks.flags import DataPath
+from gat.tasks.scores import ACCURACY
+from gat.training import folder, report
+from gat.training.command_line import CommandLine
+from gat.training.options import Runs, Training
+from gat.training.outputs import check_outputs, write_all
+from gat.training.report import Run, say
+from gat.training.scores import summarise
+from gat.training.settings import Amount, Count, Mark, Unsaved, changed, flag, from_json, group, to_json
+from gat.training.stopping import DivergedError
+from gat.training.trainer import Trainer
 
-Score = Callable[[dict[str, Any], int], float]  # of some settings and a seed
+Dataset = Literal["cora", "citeseer", "pubmed"]
 
 FORMAT = 1
+TRIALS, BEST = "trials.db", "best.json"
 # With 500 validation nodes, the best of many trials is partly luck. So the leaders run again with more seeds.
 FINALISTS, FINAL_SEEDS, FINAL_SHARE = 4, 3, 0.2
 
 
-def run(parse: Callable[..., Any]) -> None:
-    parse(main)
+@group
+class Settings:
+    dataset: tyro.conf.Positional[Dataset | None] = None
+    """The citation graph."""
+    minutes: Amount = 45
+    """About how long to search in all. The same command continues a search that was interrupted."""
+    epochs: Count | None = None
+    """In a trial. By default the recipe's."""
+    data: DataPath = None
+    resume: Unsaved[bool] = False
+    """Continue the search in --out, or the latest under weights/, with its settings."""
+    run: Runs = Runs(runs=FINAL_SEEDS)
+    """--runs counts the seeds of each finalist, from 0, and --seed is the sampler's."""
 
 
-def main(
-    dataset: Annotated[Literal["cora", "citeseer", "pubmed"], tyro.conf.Positional],
-    minutes: float = 45,
-    epochs: int | None = None,
-    seed: int = 0,
-    out: Path | None = None,
-    data: Path | None = None,
-    backend: Literal["jax", "tensorflow", "torch"] | None = None,
-) -> None:
-    """
-    Args:
-        dataset: The citation graph.
-        minutes: About how long to search in all. The same command continues a search that was interrupted.
-        epochs: In a trial. By default the recipe's.
-        seed: The sampler's.
-        out: The folder for the trials and the result. By default weights/search-DATASET.
-        data: The folder of the dataset's files.
-        backend: Keras's backend. By default KERAS_BACKEND, or else JAX.
-    """
-    optuna = import_extra("optuna", "search", "`gat search`")
-    optuna.logging.set_verbosity(optuna.logging.ERROR)
-    epochs = citation_best.RECIPES[dataset].epochs if epochs is None else epochs
-    start = citation_best.Settings(epochs=epochs, patience=epochs, seed=seed, data=data)
-    check_amount("--minutes", minutes)
-    out = out or weights_folder() / f"search-{dataset}"
+def run(command: CommandLine) -> None:
+    settings = command.parse(Settings)
+    if settings.resume:
+        settings = _resumed(command, settings)
+    if (dataset := settings.dataset) is None:
+        raise InputError("Name the graph to search on: cora, citeseer or pubmed.")
+    epochs = settings.epochs or citation_best.RECIPES[dataset].training.epochs
+    out, json = settings.run.out or _usual_folder(dataset), settings.run.json
+    settings = changed(settings, epochs=epochs)
+    folder.check_writable(out)
+    check_outputs(json)
+    check_not_an_input(json, out, out / TRIALS, out / BEST)
 
-    def score(chosen: dict[str, Any], seed: int) -> float:
-        return validation_accuracy(dataset, dataclasses.replace(start, **chosen), seed)
-
-    with folder.locked(out):
-        study = _open_study(optuna, out, {"format": FORMAT, "dataset": dataset, "epochs": epochs}, seed)
-        trials = _explore(study, score, 60 * minutes * (1 - FINAL_SHARE))
-        accuracy, chosen = max(_final(study, trials, score), key=lambda finalist: finalist[0])
+    with _opened(out) as study:
+        _claim(study, out, settings)
+        trials = _explore(study, settings)
+        accuracy, winner = max(_finalists(study, trials, settings), key=lambda finalist: finalist[0])
+        runs = _final_runs(study, winner, settings) if json else []
+        chosen = winner.user_attrs["settings"]
         flags = " ".join(f"{flag(name)} {value}" for name, value in chosen.items())
-        command = f"gat {dataset} --recipe best --epochs {epochs} --patience {epochs} {flags}"
-        command += f" --data {shlex.quote(str(data))}" if data else ""
-        record = {"format": FORMAT, "trials": len(trials), "validation_accuracy": accuracy, "settings": chosen}
-        write_json(out / "best.json", record | {"command": command})
-    say(f"The best of {len(trials)} trials scores {100 * accuracy:.2f} on validation. To train it:\n{command}")
+        line = f"gat {dataset} --recipe best --epochs {epochs} --patience {epochs} {flags}"
+        line += f" --data {shlex.quote(str(settings.data))}" if settings.data else ""
+        say(f"The best of {len(trials)} trials scores {ACCURACY.text(accuracy)} on validation. To train it:\n{line}")
+        best = {"format": FORMAT, "trials": len(trials), "validation_accuracy": accuracy, "settings": chosen}
+        best["command"] = line
+        results = {"runs": runs, **summarise([each["validation"] for each in runs]), "best": best} if json else {}
+        write_all(
+            lambda: write_json(out / BEST, best), lambda: report.write_record(json, "search", settings, **results)
+        )
     say(f"The trials and the result are in {out}")
 
 
-def _open_study(optuna: Any, out: Path, identity: dict[str, Any], seed: int) -> Any:
-    from sqlalchemy.exc import DatabaseError
-
-    path = out / "trials.db"
+def trial_run(settings: Any, chosen: dict[str, Any], seed: int) -> dict[str, Any]:
+    """One run's record. Its score is the mean over its last quarter, which is steadier than its best epoch."""
+    training = Training(epochs=settings.epochs, patience=settings.epochs)
+    recipe = citation_best.Settings(training=training, data=settings.data, **chosen)
+    experiment = dataclasses.replace(citation.prepare(settings.dataset, recipe), score=lambda model: {})
     try:
-        storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: sqlite3.connect(path)})
-        study = optuna.create_study(storage=storage, study_name="search", direction="maximize", load_if_exists=True)
-    except DatabaseError:
-        raise InputError(f"{path} is damaged or is not ours. Name a new folder with --out.") from None
-    if study.user_attrs.get("identity", identity) != identity:
-        raise InputError(f"{out} holds another search: {study.user_attrs['identity']}. Name a new folder with --out.")
-    study.set_user_attr("identity", identity)
-    # A search that continues must not draw its first trials again.
-    study.sampler = optuna.samplers.TPESampler(seed=seed + len(study.trials))
-    return study
-
-
-def _explore(study: Any, score: Score, seconds: float) -> list[Any]:
-    """Adds trials until they have taken `seconds` together, and returns the finished ones, best first."""
-    while True:
-        done = sorted((trial for trial in study.trials if trial.value is not None), key=lambda trial: -trial.value)
-        spent = sum(trial.duration.total_seconds() for trial in done)
-        if done and spent >= seconds:
-            return done
-        trial = study.ask()
-        trial.set_user_attr("settings", chosen := suggest(trial, study.user_attrs["identity"]["dataset"]))
-        # A seed for each trial: with one for all, the search tunes to that seed's luck, which is two points on Cora.
-        accuracy = study.tell(trial, score(chosen, FINAL_SEEDS + trial.number)).value
-        best = 100 * study.best_value
-        say(f"trial {len(done) + 1}, from minute {spent / 60:.0f}: {100 * accuracy:.2f} on validation; best {best:.2f}")
-
-
-def _final(study: Any, trials: list[Any], score: Score) -> Iterator[tuple[float, dict[str, Any]]]:
-    """Each leading trial's mean over seeds that did not choose it, and its settings."""
-    for place, trial in enumerate(trials[:FINALISTS], 1):
-        key, chosen = f"final {trial.number}", trial.user_attrs["settings"]
-        if key not in study.user_attrs:
-            study.set_user_attr(key, statistics.fmean(score(chosen, seed) for seed in range(FINAL_SEEDS)))
-        say(f"finalist {place}: {100 * study.user_attrs[key]:.2f} on validation, over {FINAL_SEEDS} more seeds")
-        yield study.user_attrs[key], chosen
+        result = Trainer(experiment, training).run(seed)
+        accuracy = statistics.fmean(epoch[ACCURACY.on_validation] for epoch in result.history[-settings.epochs // 4 :])
+    except DivergedError:
+        result, accuracy = Run(seed, {}), 0.0
+    return dataclasses.replace(result, scores={"validation": {ACCURACY: accuracy}}).as_dict()
 
 
 def suggest(trial: Any, dataset: str) -> dict[str, Any]:
@@ -143,15 +123,84 @@ def suggest(trial: Any, dataset: str) -> dict[str, Any]:
     }
 
 
-def validation_accuracy(dataset: str, settings: citation_best.Settings, seed: int) -> float:
-    """The mean over a run's last quarter, which is steadier than its best epoch."""
-    experiment = citation.prepare(dataset, settings)
-    random.seed(seed)
-    model = experiment.new_model()
-    experiment.compile(model)
-    log = EarlyStopping(experiment.watch, settings.epochs)
-    try:
-        loop.fit(model, experiment.train, experiment.validation, range(settings.epochs), [log])
-    except DivergedError:
-        return 0.0
-    return statistics.fmean(epoch["val_accuracy"] for epoch in log.history[-settings.epochs // 4 :])
+def _explore(study: Any, settings: Any) -> list[Any]:
+    """Adds trials until they have used up their time together, and returns the finished ones, best first."""
+    while True:
+        done = sorted((trial for trial in study.trials if trial.value is not None), key=lambda trial: -trial.value)
+        minutes = sum(trial.duration.total_seconds() for trial in done) / 60
+        if done and minutes >= settings.minutes * (1 - FINAL_SHARE):
+            return done
+        trial = study.ask()
+        trial.set_user_attr("settings", chosen := suggest(trial, settings.dataset))
+        # A seed for each trial: with one for all, the search tunes to that seed's luck, which is two points on Cora.
+        accuracy = trial_run(settings, chosen, settings.run.runs + trial.number)["validation"]["accuracy"]
+        study.tell(trial, accuracy)
+        scores = f"{ACCURACY.text(accuracy)} on validation; best {ACCURACY.text(study.best_value)}"
+        say(f"trial {len(done) + 1}, from minute {minutes:.0f}: {scores}")
+
+
+def _finalists(study: Any, trials: list[Any], settings: Any) -> Iterator[tuple[float, Any]]:
+    """Each leading trial, after its mean over seeds that did not choose it."""
+    for rank, trial in enumerate(trials[:FINALISTS], 1):
+        # An older folder holds this mean, and not the runs.
+        mean = study.user_attrs.get(f"final {trial.number}") if settings.run.runs == FINAL_SEEDS else None
+        if mean is None:
+            mean = summarise([each["validation"] for each in _final_runs(study, trial, settings)])["mean"]["accuracy"]
+        say(f"finalist {rank}: {ACCURACY.text(mean)} on validation, over {settings.run.runs} more seeds")
+        yield mean, trial
+
+
+def _final_runs(study: Any, trial: Any, settings: Any) -> list[dict[str, Any]]:
+    keys = [f"final {trial.number}, seed {seed}" for seed in range(settings.run.runs)]
+    for seed, key in enumerate(keys):
+        if key not in study.user_attrs:
+            study.set_user_attr(key, trial_run(settings, trial.user_attrs["settings"], seed))
+    return [study.user_attrs[key] for key in keys]
+
+
+def _usual_folder(dataset: str) -> Path:
+    return weights_folder() / f"search-{dataset}"
+
+
+def _resumed(command: CommandLine, given: Settings) -> Settings:
+    """The settings that a search was last given, under the command's own flags."""
+    usual = [_usual_folder(name) for name in get_args(Dataset) if given.dataset in (name, None)]
+    stores = [each / TRIALS for each in ([given.run.out] if given.run.out else usual) if (each / TRIALS).is_file()]
+    if not stores:
+        say("There is no search to resume, so a new one starts.")
+        return given
+    out = max(stores, key=lambda path: path.stat().st_mtime).parent
+    with _opened(out) as study:
+        saved = study.user_attrs.get("identity", {}) | study.user_attrs.get("settings", {})
+    return command.parse(Settings, changed(from_json(Settings(), saved), out=out))
+
+
+@contextlib.contextmanager
+def _opened(out: Path) -> Iterator[Any]:
+    """Optuna's study in a folder, which is held against other processes."""
+    optuna, path = import_extra("optuna", "search", "`gat search`"), out / TRIALS
+    from sqlalchemy.exc import DatabaseError, OperationalError
+
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    with folder.locked(out):
+        try:
+            storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: sqlite3.connect(path)})
+            yield optuna.create_study(storage=storage, study_name="search", direction="maximize", load_if_exists=True)
+        except (DatabaseError, optuna.exceptions.StorageInternalError) as error:
+            cause = error if isinstance(error, DatabaseError) else error.__cause__
+            if isinstance(cause, OperationalError):
+                raise InputError(f"Cannot write {path}: {cause.orig}. Free some space, and run it again.") from None
+            raise InputError(f"{path} is damaged or is not ours. Name a new folder with --out.") from None
+
+
+def _claim(study: Any, out: Path, settings: Settings) -> None:
+    """Checks that the study is this search's, records the settings, and seeds the sampler."""
+    from optuna.samplers import TPESampler
+
+    identity = {"format": FORMAT, "dataset": settings.dataset, "epochs": settings.epochs}
+    if study.user_attrs.get("identity", identity) != identity:
+        raise InputError(f"{out} holds another search: {study.user_attrs['identity']}. Name a new folder with --out.")
+    study.set_user_attr("identity", identity)
+    study.set_user_attr("settings", to_json(settings, without=Mark.UNSAVED))
+    # A search that continues must not draw its first trials again.
+    study.sampler = TPESampler(seed=settings.run.seed + len(study.trials))

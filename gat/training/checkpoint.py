@@ -2,6 +2,7 @@
 
 import csv
 import json
+import sys
 import time
 import zipfile
 from pathlib import Path
@@ -11,7 +12,7 @@ import keras
 import numpy as np
 
 from gat.errors import InputError
-from gat.system.files import atomic, check_format
+from gat.system.files import WriteError, atomic, check_format
 from gat.training.stopping import EarlyStopping
 
 FORMAT = 1
@@ -23,6 +24,19 @@ def state_of(model: keras.Model) -> list[keras.Variable]:
     return [*model.variables, *model.optimizer.variables]
 
 
+def open_model(folder: Path, into: keras.Model | None = None) -> keras.Model:
+    """The best model in one seed's folder, whose weights also go `into` another."""
+    if not (path := folder / MODEL).is_file():
+        raise InputError(f"There is no {path} yet. Train it with --resume.")
+    try:
+        model = keras.saving.load_model(path)
+        if into:
+            into.set_weights(model.get_weights())
+    except (zipfile.BadZipFile, OSError, KeyError, ValueError):
+        raise InputError(f"{path} is damaged, or was trained on other data. --resume writes it again.") from None
+    return model
+
+
 class Checkpoint(keras.callbacks.Callback):
     """Writes the training state, the best model and the log into one seed's folder."""
 
@@ -31,17 +45,29 @@ class Checkpoint(keras.callbacks.Callback):
         super().__init__()
         self.folder, self.stopping, self.seconds, self.spare = folder, stopping, seconds, spare
         self._due, self._saved_best, self._saved_epochs = 0.0, 0, 0
+        self._warned = False
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if time.monotonic() >= self._due:
-            self.save(self.model)
+            if (failure := self._try_to_save(self.model)) and not self._warned:
+                print(f"warning: {failure} Training goes on.", file=sys.stderr)
+                self._warned = True
             self._due = time.monotonic() + self.seconds
 
-    def finish(self, model: keras.Model) -> None:
-        self.save(model)
-        (self.folder / PREVIOUS).unlink(missing_ok=True)
+    def finish(self, model: keras.Model) -> WriteError | None:
+        """Saves the last epoch. A failure is returned, for the caller to raise once it has printed the scores."""
+        if not (failure := self._try_to_save(model)):
+            (self.folder / PREVIOUS).unlink(missing_ok=True)
+        return failure
 
-    def save(self, model: keras.Model) -> None:
+    def _try_to_save(self, model: keras.Model) -> WriteError | None:
+        try:
+            self._save(model)
+        except WriteError as failure:
+            return failure
+        return None
+
+    def _save(self, model: keras.Model) -> None:
         history = self.stopping.history
         if len(history) != self._saved_epochs or not (self.folder / LATEST).exists():
             arrays: dict[str, Any] = {

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +12,12 @@ import filelock
 
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError
-from gat.system.files import check_format, write_json
-from gat.training.options import ADJUSTABLE, MOMENTARY, Options, flag
+from gat.system import files
+from gat.training.settings import Mark, flag, to_json
 
 FORMAT = 1
 MANIFEST = "run.json"
+OTHER_FOLDER = "Name another folder with --out."
 
 
 def latest(task: str) -> Path:
@@ -27,47 +29,74 @@ def next_free(task: str) -> Path:
     return _numbered(task, max(_numbers(task), default=0) + 1)
 
 
-def write_manifest(folder: Path, task: str, settings: dict[str, Any], **more: Any) -> None:
-    write_json(folder / MANIFEST, {"format": FORMAT, "task": task, "settings": settings, **more})
+def of_seed(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
 
 
-def saved_settings(folder: Path, task: str, cure: str = "Name another folder with --out.") -> dict[str, Any] | None:
-    """None if no run was started here."""
+def has_seeds(folder: Path) -> bool:
+    return any(folder.glob("seed-*"))
+
+
+def write_manifest(folder: Path, task: str, settings: dict[str, Any], **facts: Any) -> None:
+    """Keeps any other facts that the manifest holds already."""
+    manifest = {"format": FORMAT, "task": task, "settings": settings, **facts}
+    files.write_json(folder / MANIFEST, read_manifest(folder, task) | manifest)
+
+
+def read_manifest(folder: Path, task: str, cure: str = OTHER_FOLDER) -> dict[str, Any]:
+    """It is empty if no run was started here."""
     path = folder / MANIFEST
     if not path.is_file():
-        return None
+        return {}
     try:
         manifest = json.loads(path.read_bytes())
-        version, owner, settings = int(manifest["format"]), manifest["task"], dict(manifest["settings"])
+        version, owner, manifest["settings"] = int(manifest["format"]), manifest["task"], dict(manifest["settings"])
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path} is damaged or is not ours. {cure}") from None
-    check_format(folder, version, FORMAT)
+    files.check_format(folder, version, FORMAT)
     if owner != task:
         raise InputError(f"{folder} holds a run of {owner}, not of {task}. {cure}")
-    return settings
+    return manifest
 
 
-def choose(task: str, options: Options) -> Path | None:
-    """The folder for this invocation, which is checked but not yet touched. None if nothing is to be saved."""
-    if not (options.resume or options.only_reads):
-        if options.out is None:
-            return next_free(task) if options.saves_by_default else None
-        _refuse_if_used(options.out)
-        return options.out
+def saved_settings(folder: Path, task: str, cure: str = OTHER_FOLDER) -> dict[str, Any] | None:
+    return read_manifest(folder, task, cure).get("settings")
 
-    folder = options.out or latest(task)
-    saved = saved_settings(folder, task)
-    if saved is None and options.only_reads:
-        raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
-    if saved is None:
-        _refuse_if_used(folder)
+
+def choose(task: str, settings: Any, always_save: bool) -> Path | None:
+    """The folder for this command, which is checked but not yet touched. None if nothing is to be saved."""
+    out, resume = settings.run.out, settings.saving.resume
+    if settings.saving.evaluate:
+        return reopen(task, settings)
+    folder = out or (latest(task) if resume else next_free(task) if always_save else None)
+    if folder is None:
+        return None
+    check_writable(folder)
+    if resume and (folder / MANIFEST).exists():
+        return reopen(task, settings)
+    _refuse_if_used(folder)
+    if resume:
         print(f"There is no run in {folder} to resume, so a new one starts there.")
-    for name, value in options.as_dict().items():
-        if saved and name not in ADJUSTABLE and saved.get(name, value) != value:
+    return folder
+
+
+def reopen(task: str, settings: Any) -> Path:
+    """The folder of a stored run, which must have been started with these settings."""
+    folder = settings.run.out or latest(task)
+    if (saved := saved_settings(folder, task)) is None:
+        raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
+    for name, value in to_json(settings, without=Mark.ADJUSTABLE).items():
+        if saved.get(name, value) != value:
             raise InputError(
                 f"{folder} was started with {flag(name)} {saved[name]}. Drop that flag, or start a new run."
             )
     return folder
+
+
+def check_writable(folder: Path) -> None:
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder with --out.")
+    files.check_writable(folder / MANIFEST)
 
 
 def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
@@ -80,22 +109,21 @@ def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
 
 
 @contextlib.contextmanager
-def writing(folder: Path, task: str, options: Options) -> Iterator[None]:
+def writing(folder: Path, task: str, settings: Any, **facts: Any) -> Iterator[None]:
     """Holds the folder, and records the settings."""
     with locked(folder):
-        if not options.resume:
+        if not settings.saving.resume:
             _refuse_if_used(folder)
-        for abandoned in folder.glob("seed-*/.partial-*"):
+        for abandoned in folder.glob("seed-*/**/.partial-*"):
             abandoned.unlink()
-        settings = {name: value for name, value in options.as_dict().items() if name not in MOMENTARY}
-        write_manifest(folder, task, settings)
+        write_manifest(folder, task, to_json(settings, without=Mark.UNSAVED), **facts)
         yield
 
 
 def _refuse_if_used(folder: Path) -> None:
     if (folder / MANIFEST).exists():
         raise InputError(f"{folder} already holds a run. Continue it with --resume, or name a new folder with --out.")
-    if any(folder.glob("seed-*")):
+    if has_seeds(folder):
         raise InputError(f"{folder} holds trained models but no {MANIFEST}. Name a new folder with --out.")
 
 

@@ -21,8 +21,9 @@ import keras
 import numpy as np
 
 from gat.errors import InputError
-from gat.training.options import PER_PROCESS, Distribution, flag, plain_values
+from gat.training.options import Devices
 from gat.training.report import say
+from gat.training.settings import Mark, flag, to_json
 
 LOST = "Another process of this run has stopped or cannot be reached; its own output may say why."
 SIGNS_OF_LOSS = ("gloo", "nccl", "coordination", "socket")
@@ -30,34 +31,24 @@ SIGNS_OF_LOSS = ("gloo", "nccl", "coordination", "socket")
 _leaving = threading.Lock()
 
 
-def is_distributed(flags: Any) -> bool:
-    return isinstance(flags, Distribution) and flags.distributed
-
-
-def is_first(flags: Any) -> bool:
-    return not is_distributed(flags) or flags.process_id == 0
-
-
 @contextlib.contextmanager
-def joined(flags: Any, cure: str) -> Iterator[None]:
+def joined(devices: Devices, settings: Any, cure: str) -> Iterator[None]:
     """Enter it before anything has used the backend. `cure` is what to do once a process is lost."""
-    if isinstance(flags, Distribution):
-        flags.check_distribution()
-    if is_distributed(flags) and keras.backend.backend() != "jax":
+    if devices.distributed and keras.backend.backend() != "jax":
         raise InputError("Training on several devices needs JAX. Pass --backend jax.")
-    if not is_distributed(flags) or flags.processes == 1:
+    if devices.processes == 1:
         yield
         return
 
-    say(f"Process {flags.process_id} of {flags.processes} is waiting for the others at {flags.coordinator}.")
+    say(f"Process {devices.process_id} of {devices.processes} is waiting for the others at {devices.coordinator}.")
     finished = threading.Event()
     # JAX leaves through a barrier, where a process that has failed would wait for minutes. So those leave at once.
     try:
-        _initialize(flags)
-        if not is_first(flags):
-            threading.Thread(target=_watch, args=(flags.coordinator, finished, cure), daemon=True).start()
-        _check_agreement(flags)
-        with contextlib.redirect_stdout(sys.stdout if is_first(flags) else io.StringIO()):
+        _initialize(devices)
+        if devices.process_id > 0:
+            threading.Thread(target=_watch, args=(devices.coordinator, finished, cure), daemon=True).start()
+        _check_agreement(settings)
+        with contextlib.redirect_stdout(sys.stdout if devices.process_id == 0 else io.StringIO()):
             yield
         largest(0)  # the others wait while the first one writes
         finished.set()
@@ -111,19 +102,31 @@ def check_same_data(arrays: list[np.ndarray]) -> None:
         raise InputError("The processes have loaded different data. Give each the same files.")
 
 
-def _initialize(flags: Distribution) -> None:
+def _alone_on_its_machine() -> bool:
+    """Whether Open MPI or Slurm says that it started one process on each machine."""
+    if "OMPI_COMM_WORLD_LOCAL_SIZE" in os.environ:
+        return os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"] == "1"
+    machines = os.environ.get("SLURM_STEP_NUM_NODES")
+    return machines is not None and machines == os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS"))
+
+
+def _initialize(devices: Devices) -> None:
     import jax
 
     jax.config.update("jax_enable_preemption_service", False)  # it would catch SIGTERM, and go on training
     handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would not see a Ctrl-C until all had joined
     try:
-        keras.distribution.initialize(flags.coordinator, flags.processes, flags.process_id)
+        # Where JAX detects a cluster, it sets `local_device_ids` to one GPU. Left unset, they are all the visible ones.
+        detection = "deactivate" if _alone_on_its_machine() else None
+        jax.distributed.initialize(
+            devices.coordinator, devices.processes, devices.process_id, cluster_detection_method=detection
+        )
     except RuntimeError as error:
         if "RPC server" in str(error):
-            raise InputError(f"Cannot listen at {flags.coordinator}. Give --coordinator a free port.") from None
+            raise InputError(f"Cannot listen at {devices.coordinator}. Give --coordinator a free port.") from None
         if not isinstance(error, jax.errors.JaxRuntimeError):
             raise
-        raise InputError(f"Could not join the others at {flags.coordinator}: {str(error).splitlines()[0]}") from None
+        raise InputError(f"Could not join the others at {devices.coordinator}: {str(error).splitlines()[0]}") from None
     finally:
         signal.signal(signal.SIGINT, handler)
     counts = collections.Counter(device.process_index for device in jax.devices()).values()
@@ -149,8 +152,8 @@ def _watch(coordinator: str, finished: threading.Event, cure: str) -> None:
                 pass
 
 
-def _check_agreement(flags: Any) -> None:
-    own = {name: value for name, value in plain_values(vars(flags)).items() if name not in PER_PROCESS}
+def _check_agreement(settings: Any) -> None:
+    own = to_json(settings, without=Mark.PER_PROCESS)
     for name, value in from_first(own, [])[0].items():
         if own.get(name) != value:
             raise InputError(

@@ -1,6 +1,7 @@
 """Watching a run: a progress bar, and TensorBoard's log."""
 
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import rich.progress
 from rich.console import Console
 
 from gat.errors import import_extra
+from gat.training.scores import Score
 
 PLAIN_LINE_SECONDS = 30
 
@@ -16,9 +18,9 @@ PLAIN_LINE_SECONDS = 30
 class ProgressBar(keras.callbacks.Callback):
     """A bar on a terminal, and now and then a line where the output goes to a file."""
 
-    def __init__(self, label: str, epochs: int, watch: tuple[str, ...]) -> None:
+    def __init__(self, label: str, epochs: int, watch: Sequence[Score]) -> None:
         super().__init__()
-        self.label, self.epochs, self.shown = label, epochs, ("loss", *watch)
+        self.label, self.epochs, self.shown = label, epochs, ["loss", *(each.on_validation for each in watch)]
         self.bar = rich.progress.Progress(
             label,
             rich.progress.BarColumn(bar_width=16),

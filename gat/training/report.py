@@ -2,52 +2,37 @@
 
 import dataclasses
 import statistics
+from pathlib import Path
 from typing import Any
 
+import keras
 from rich.console import Console
 from rich.table import Table
 
-Scores = dict[str, float]
+from gat.kernels import bridges
+from gat.system.files import write_json
+from gat.training.scores import Scores, by_name, mean_and_deviation, summarise
+from gat.training.settings import to_json
 
-PERCENTAGES = ("accuracy", "micro_f1", "motif_recall")
-TITLES = {
-    "accuracy": "accuracy (%)",
-    "micro_f1": "micro-F1 (%)",
-    "mase": "MASE",
-    "kendall_tau": "Kendall τ",
-    "mae": "MAE",
-    "mcc": "Matthews correlation",
-    "roc_auc": "ROC-AUC",
-    "motif_recall": "motif chosen (%)",
-    "motif_auc": "motif AUC",
-}
+References = dict[str, dict[str, Scores]]  # what to compare with: by set, then by the name of the rival
 
 
 @dataclasses.dataclass
 class Run:
     seed: int
     scores: dict[str, Scores]  # by set of graphs or nodes; "test" is the main one
-    history: list[Scores] = dataclasses.field(default_factory=list)
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # each epoch's logs
     best_epoch: int = 0
 
     def as_dict(self) -> dict[str, Any]:
         seconds = [epoch["seconds"] for epoch in self.history]
-        timing = {"epoch_seconds": statistics.median(seconds) if seconds else None, "seconds": sum(seconds)}
-        return {"seed": self.seed, "epochs": len(seconds), "best_epoch": self.best_epoch} | timing | self.scores
+        record: dict[str, Any] = {"seed": self.seed, "epochs": len(seconds), "best_epoch": self.best_epoch}
+        record |= {"epoch_seconds": statistics.median(seconds) if seconds else None, "seconds": sum(seconds)}
+        return record | {part: by_name(scores) for part, scores in self.scores.items()}
 
 
 def say(message: str) -> None:
     print(message, flush=True)
-
-
-def summary(runs: list[Run], part: str = "test") -> dict[str, Scores]:
-    """The mean and the sample standard deviation of each score."""
-    scores = [run.scores[part] for run in runs]
-    columns = {name: [each[name] for each in scores if name in each] for name in scores[0]}
-    return {
-        "mean": {name: statistics.fmean(values) for name, values in columns.items()},
-        "std": {name: statistics.stdev(values) if len(values) > 1 else 0.0 for name, values in columns.items()},
-    }
 
 
 def printable(text: str) -> str:
@@ -56,7 +41,7 @@ def printable(text: str) -> str:
 
 
 def listing(scores: Scores) -> str:
-    return ", ".join(f"{TITLES[name]} {number(name, value)}" for name, value in scores.items())
+    return ", ".join(f"{score.heading} {score.text(value)}" for score, value in scores.items())
 
 
 def one_line(run: Run) -> str:
@@ -64,20 +49,30 @@ def one_line(run: Run) -> str:
     return f"seed {run.seed}: test {listing(run.scores['test'])}{epochs}"
 
 
-def print_table(title: str, runs: list[Run], references: dict[str, dict[str, Scores]]) -> None:
+def print_table(title: str, runs: list[Run], references: References) -> None:
     """A row for each scored set, and under it the `references` to that set."""
-    names = list(runs[0].scores["test"])
-    table = Table(f"{printable(title)}, {len(runs)} run{'s' * (len(runs) > 1)}", *(TITLES[name] for name in names))
+    columns = list(runs[0].scores["test"])
+    table = Table(f"{printable(title)}, {len(runs)} run{'s' * (len(runs) > 1)}", *(each.heading for each in columns))
     for part in runs[0].scores:
-        mean, std = summary(runs, part).values()
-        cells = {name: number(name, mean[name]) + f" ± {number(name, std[name])}" * (len(runs) > 1) for name in mean}
-        table.add_row(printable(part), *(cells.get(name, "") for name in names), style="bold")
+        summary = summarise([run.scores[part] for run in runs])
+        cells = {score: mean_and_deviation(summary, score, score.text, len(runs)) for score in summary["mean"]}
+        table.add_row(printable(part), *(cells.get(score, "") for score in columns), style="bold")
         for label, scores in references.get(part, {}).items():
-            table.add_row(f"  {label}", *(number(name, scores[name]) for name in names))
+            table.add_row(f"  {label}", *(score.text(scores[score]) for score in columns))
     Console(markup=False, emoji=False).print(table)
 
 
-def number(name: str, value: float) -> str:
-    if name in PERCENTAGES:
-        return f"{100 * value:.2f}"
-    return f"{value:.3g}" if name == "mae" and value < 0.1 else f"{value:.3f}"
+def device() -> str:
+    return bridges.active().device().replace("cuda", "gpu")
+
+
+def implementation(model: keras.Model) -> str:
+    layers = [layer for layer in model._flatten_layers() if hasattr(layer, "choose_implementation")]
+    return " and ".join(sorted({layer.choose_implementation() for layer in layers}))
+
+
+def write_record(path: Path | None, task: str, settings: Any, **results: Any) -> None:
+    """The `--json` of every command that trains."""
+    if path:
+        record = {"task": task, "backend": keras.backend.backend(), "device": device(), "settings": to_json(settings)}
+        write_json(path, record | results)

@@ -9,8 +9,7 @@ import keras
 import numpy as np
 
 from gat.errors import InputError
-
-LOWER_IS_BETTER = ("loss", "cross_entropy", "mase", "mae")
+from gat.training.scores import Score
 
 
 class DivergedError(InputError):
@@ -20,12 +19,12 @@ class DivergedError(InputError):
 class EarlyStopping(keras.callbacks.Callback):
     """The GAT paper's rule, for any number of scores.
 
-    Patience starts again when any watched score equals or beats its record, and the weights are kept
+    Patience starts again when any watched validation score equals or beats its record, and the weights are kept
     when all do. The first `grace` epochs do not count against it. `history` and `best_weights` are the
     whole state, so a run resumes from those two.
     """
 
-    def __init__(self, watch: Sequence[str], patience: int, grace: int = 0) -> None:
+    def __init__(self, watch: Sequence[Score], patience: int, grace: int = 0) -> None:
         super().__init__()
         self.watch, self.patience, self.grace = watch, patience, grace
         self.history: list[dict[str, float]] = []
@@ -40,7 +39,7 @@ class EarlyStopping(keras.callbacks.Callback):
     def record(self, scores: dict[str, float]) -> bool:
         """Adds an epoch, and says whether it is the best so far."""
         self.history.append(scores)
-        costs = np.array([scores[name] * (1 if name.endswith(LOWER_IS_BETTER) else -1) for name in self.watch])
+        costs = np.array([scores[each.on_validation] * (1 if each.better == "lower" else -1) for each in self.watch])
         gains = costs <= self._records
         self._records = np.minimum(costs, self._records)
         if gains.any():

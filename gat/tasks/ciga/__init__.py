@@ -14,22 +14,28 @@ from gat.models.classifier import GraphClassifier
 from gat.ops import invariance
 from gat.tasks.ciga import data, scores
 from gat.tasks.ciga.settings import USERS, Settings
-from gat.training.experiment import Experiment, Trainer
-from gat.training.report import Scores
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
+from gat.training.scores import Scores
+from gat.training.settings import (
+    changed,
+    values,
+)
+from gat.training.trainer import Experiment, Trainer
 
 SCORING_BATCH = 128
 
 
-def recipes(task: str) -> dict[str, Settings]:
-    return {"default": Settings()}
+def run(command: CommandLine) -> None:
+    conduct(command.task, command.parse_recipe({"default": Settings()}).resolved(), prepare)
 
 
 def prepare(task: str, settings: Any) -> Experiment:
     """For resolved `Settings`."""
-    benchmark = data.load(settings)
+    benchmark, hyper = data.load(settings), settings.hyperparameters
     parts, metric = benchmark.parts, benchmark.metric
     labels = parts["train"].labels
-    train = data.batches(parts["train"], settings.batch_size, shuffle=True)
+    train = data.batches(parts["train"], hyper.batch_size, shuffle=True)
     sets = {name: data.batches(parts[name], SCORING_BATCH) for name in ("validation", "test")}
     has_motifs = "motif" in parts["test"].graphs[0].edge_data and settings.method in ("cigav1", "cigav2", "dir")
 
@@ -40,7 +46,7 @@ def prepare(task: str, settings: Any) -> Experiment:
 
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        optimizer = keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8)
+        optimizer = keras.optimizers.Adam(hyper.learning_rate, epsilon=1e-8)
         model.compile(optimizer, loss, metrics=[scores.new_metric(metric, model.output_dim)])
 
     def score(model: keras.Model) -> dict[str, Scores]:
@@ -52,7 +58,8 @@ def prepare(task: str, settings: Any) -> Experiment:
     def grouped(seed: int) -> GraphBatches:
         """The training graphs, each labelled with its class and its group."""
         if settings.method in ("cnc", "eiil"):
-            logits = reference.trained(seed).predict(train)
+            reference.run(seed)
+            logits = reference.model.predict(train)
             groups = logits.argmax(axis=1) != labels if settings.method == "cnc" else environments(labels, logits)
         else:
             groups = np.random.default_rng(seed).permutation(len(labels)) % 2
@@ -68,8 +75,8 @@ def prepare(task: str, settings: Any) -> Experiment:
         return plots.subgraphs(panels)
 
     if settings.method in ("cnc", "eiil"):
-        plain = dataclasses.replace(settings, method="erm", epochs=min(settings.reference_epochs, settings.epochs))
-        reference = Trainer(prepare(task, plain), plain)
+        plain = changed(settings, method="erm", epochs=min(hyper.reference_epochs, settings.training.epochs))
+        reference = Trainer(dataclasses.replace(prepare(task, plain), score=lambda model: {}), plain.training)
     return Experiment(
         title=f"{benchmark.title}, {settings.method}",
         data=benchmark.source,
@@ -78,8 +85,8 @@ def prepare(task: str, settings: Any) -> Experiment:
         train=train,
         train_for=grouped if settings.method in ("irm", "vrex", "ib-irm", "eiil", "cnc") else None,
         validation=sets["validation"],
-        watch=(f"val_{metric}",),
-        grace=settings.grace,
+        watch=[metric],
+        grace=hyper.grace,
         score=score,
         figure=figure if has_motifs else None,
         figure_name="subgraphs.png",
@@ -88,8 +95,8 @@ def prepare(task: str, settings: Any) -> Experiment:
 
 def untrained(settings: Any, classes: int, steps_per_epoch: int) -> GraphClassifier:
     method, names = settings.method, {"backbone", "units", "pooling", "implementation", *USERS} - {"reference_epochs"}
-    options = {name: value for name, value in vars(settings).items() if name in names and value is not None}
-    options |= {"num_layers": settings.layers, "dropout_rate": settings.dropout}
+    options = {name: value for name, value in values(settings).items() if name in names and value is not None}
+    options |= {"num_layers": settings.hyperparameters.layers, "dropout_rate": settings.hyperparameters.dropout}
     if method in ("cigav1", "cigav2"):
         return CIGA(classes, version=int(method[-1]), **options)
     if method == "dir":

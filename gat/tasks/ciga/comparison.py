@@ -1,18 +1,21 @@
 """`gat ciga-sweep`: methods against datasets, as one table."""
 
-import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable
 from typing import Any
 
 from gat.tasks import ciga
 from gat.tasks.ciga import data
-from gat.tasks.ciga.settings import SPMOTIF_WEIGHTS, Method, Recipe, Settings, canonical, published
+from gat.tasks.ciga.settings import SPMOTIF_WEIGHTS, Bias, Hyperparameters, Method, Settings, canonical, published
+from gat.tasks.flags import DataPath
 from gat.training import comparison, report
-from gat.training.experiment import Trainer
-from gat.training.sweep import Row, sweep
+from gat.training.command_line import CommandLine
+from gat.training.options import Runs
+from gat.training.scores import by_name, mean_and_deviation
+from gat.training.settings import Count, Several, changed, group, values
+from gat.training.sweep import Row, checked_folder, over_seeds, sweep
+from gat.training.trainer import Trainer
 
 TASK, KEYS = "ciga-sweep", ("dataset", "bias", "method")
 SCORES = ("validation", "test", "motif_recall", "motif_auc", "epochs")
@@ -23,58 +26,58 @@ HEADINGS = {
 }
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Grid(comparison.TableFlags):
-    runs: int = 3
-    """How many consecutive seeds."""
-    datasets: tuple[str, ...] = tuple(SPMOTIF_WEIGHTS)
+@group
+class Flags:
+    datasets: Several[str] = tuple(SPMOTIF_WEIGHTS)
     """As for `gat ciga --dataset`."""
-    biases: tuple[float, ...] = (0.33, 0.6, 0.9)
+    biases: Several[Bias] = (0.33, 0.6, 0.9)
     """Of SPMotif."""
-    methods: tuple[Method, ...] = ("erm", "cigav1", "cigav2")
-    """Each takes those of the flags below that apply to it."""
+    methods: Several[Method] = ("erm", "cigav1", "cigav2")
+    """Each takes those of the hyperparameters that apply to it."""
+    data: DataPath = None
+    epochs: Count = Settings.training.epochs
+    """The most epochs in a run."""
+    patience: Count = Settings.training.patience
+    """Stop after this many epochs with no better validation score."""
+    hyperparameters: Hyperparameters = Hyperparameters()
+    run: Runs = Runs(runs=3)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Recipe, Grid):
-    pass
-
-
-def run(parse: Callable[..., Any]) -> None:
-    flags = parse(Flags)
-    place, recipe = flags.folder_for(TASK), {name: getattr(flags, name) for name in vars(Recipe())}
+def run(command: CommandLine) -> None:
+    flags = command.parse(Flags)
+    out = checked_folder(TASK, flags.run)
+    shared = {"epochs": flags.epochs, "patience": flags.patience, **values(flags.hyperparameters)}
     cells = {}  # all are checked before any is trained
     for dataset in map(canonical, flags.datasets):
         data.locate(dataset, flags.data)
         for bias, method in itertools.product(flags.biases if dataset in SPMOTIF_WEIGHTS else [None], flags.methods):
             applying = {*published(dataset, method, bias), "epochs", "patience", "grace", "learning_rate"}
-            own = {name: value for name, value in recipe.items() if name in applying}
-            settings = Settings(dataset=dataset, bias=bias, method=method, data=flags.data, **own).resolved()
+            own = {name: value for name, value in shared.items() if name in applying}
+            settings = changed(Settings(), dataset=dataset, bias=bias, method=method, data=flags.data, **own).resolved()
             ciga.untrained(settings, classes=2, steps_per_epoch=1)
             cells[dataset, "" if bias is None else bias, method] = settings
 
     @functools.lru_cache(maxsize=1)
     def trainer(*cell: Any) -> Trainer:
-        return Trainer(ciga.prepare("ciga", cells[cell]), cells[cell])
+        return Trainer(ciga.prepare("ciga", cells[cell]), cells[cell].training)
 
     def work(seed: int, **cell: Any) -> tuple[list[Row], str]:
         done = trainer(*cell.values()).run(seed)
         ((metric, validation),) = done.scores["validation"].items()
         row = {"validation": validation, "test": done.scores["test"][metric], "epochs": len(done.history)}
         words = f"test {report.listing(done.scores['test'])} after {row['epochs']} epochs"
-        return [dict.fromkeys(SCORES, math.nan) | done.scores["test"] | row], words
+        return [dict.fromkeys(SCORES, math.nan) | by_name(done.scores["test"]) | row], words
 
-    jobs = [dict(zip(KEYS, cell, strict=True), seed=seed) for cell in cells for seed in flags.seeds]
-    summary = comparison.summarise(sweep(place, TASK, recipe, jobs, SCORES, work), KEYS, SCORES)
-    flags.conclude(
-        TASK, place, summary, {heading: _cells(summary, score, flags) for score, heading in HEADINGS.items()}
-    )
+    jobs = [dict(zip(KEYS, cell, strict=True), seed=seed) for cell in cells for seed in flags.run.seeds]
+    summary = over_seeds(sweep(out, TASK, shared, jobs, SCORES, work), KEYS, SCORES)
+    tables = {heading: _cells(summary, score, flags.run.runs) for score, heading in HEADINGS.items()}
+    comparison.conclude(TASK, flags, out, summary, tables)
 
 
-def _cells(summary: list[Row], score: str, flags: Flags) -> comparison.Cells:
+def _cells(summary: list[Row], score: str, runs: int) -> comparison.Cells:
     cells = {}
     for row in (each for each in summary if score in each["mean"]):
         written = "{:.1%}" if row["dataset"] in SPMOTIF_WEIGHTS and score != "motif_auc" else "{:.3f}"
         title = f"{row['dataset']} {row['bias']}".strip()
-        cells[title, row["method"]] = flags.cell(row, score, written.format).replace("%", "")
+        cells[title, row["method"]] = mean_and_deviation(row, score, written.format, runs).replace("%", "")
     return cells

@@ -14,17 +14,20 @@ from gat.datasets import GraphCollection, drugood, motifs, size_shift, tu
 from gat.errors import InputError
 from gat.graph_data import GraphData
 from gat.tasks.ciga.settings import SPMOTIF_WEIGHTS, is_drugood
+from gat.tasks.scores import ACCURACY, MCC, ROC_AUC
+from gat.training.scores import Score
 
 
 class Benchmark(NamedTuple):
     title: str
     parts: dict[str, Any]  # of `GraphCollection`
-    metric: str
+    metric: Score
     source: str | None = None
 
 
 def load(settings: Any) -> Benchmark:
-    return _load(settings.dataset, settings.data, settings.bias, settings.per_class, settings.symmetric)
+    hyper = settings.hyperparameters
+    return _load(settings.dataset, settings.data, settings.bias, hyper.per_class, hyper.symmetric)
 
 
 def locate(dataset: str, folder: Path | None) -> Path | None:
@@ -43,7 +46,7 @@ def _load(dataset: str, folder: Path | None, bias: float, per_class: int, symmet
     if (path := locate(dataset, folder)) is None:
         shift = dataset.removeprefix("spmotif-")
         parts = motifs.spmotif(shift, bias, per_class=per_class, symmetric=symmetric)
-        return Benchmark(f"SPMotif {shift.title()} at bias {bias:g}", parts, "accuracy")
+        return Benchmark(f"SPMotif {shift.title()} at bias {bias:g}", parts, ACCURACY)
     if path.suffix.lower() == ".json":
         with warnings.catch_warnings(record=True, action="always", category=drugood.UnparsedSmilesWarning) as notes:
             parts = drugood.load_drugood(path)
@@ -51,13 +54,13 @@ def _load(dataset: str, folder: Path | None, bias: float, per_class: int, symmet
             print(note.message, file=sys.stderr)
         if lopsided := [name for name, part in parts.items() if len(np.unique(np.asarray(part.labels))) < 2]:
             raise InputError(f"{path} has one class in its {lopsided[0]} part. ROC-AUC needs both.")
-        return Benchmark(f"DrugOOD {path.stem}", parts, "roc_auc", str(path))
+        return Benchmark(f"DrugOOD {path.stem}", parts, ROC_AUC, str(path))
 
     graphs, labels, classes = tu.load_tu(path)
     if len(classes) < 2 or labels is None or labels.ndim != 1:
         raise InputError(f"{path} does not give each graph one of several classes. Choose a set that does.")
     parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], labels, classes))
-    return Benchmark(f"{path.stem} by size", parts, "mcc", str(path))
+    return Benchmark(f"{path.stem} by size", parts, MCC, str(path))
 
 
 def _with_node_features(data: GraphData) -> GraphData:
@@ -74,8 +77,8 @@ def inputs(data: GraphData) -> tuple[Any, ...]:
 def batches(part: Any, batch_size: int, shuffle: bool = False) -> GraphBatches:
     graphs = [inputs(each) for each in part.graphs]
     further = range(2, len(graphs[0]))
-    shapes = 2 if shuffle else 1  # each costs a compilation, which takes as long as several epochs
-    return GraphBatches(graphs, part.labels, batch_size, shuffle, level="graph", edge_inputs=further, max_shapes=shapes)
+    sizes = 2 if shuffle else 1  # each costs a compilation, which takes as long as several epochs
+    return GraphBatches(graphs, part.labels, batch_size, shuffle, level="graph", edge_inputs=further, max_shapes=sizes)
 
 
 def one_of_each(part: Any) -> dict[str, GraphData]:

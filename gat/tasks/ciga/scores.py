@@ -11,14 +11,18 @@ from keras import ops
 from gat.graph import Tensor
 from gat.graph_data import GraphData
 from gat.models.ciga import Subgraph
-from gat.training.report import Scores
+from gat.tasks.scores import MCC, ROC_AUC
+from gat.training.scores import Score, Scores
+
+MOTIF_RECALL = Score("motif_recall", "motif chosen", better="higher", percent=True)
+MOTIF_AUC = Score("motif_auc", "motif AUC", better="higher")
 
 
 class Matthews(keras.metrics.Metric):
     """For any number of classes (Gorodkin, 2004). It is 0 where the labels or the predictions are all alike."""
 
     def __init__(self, classes: int) -> None:
-        super().__init__(name="mcc")
+        super().__init__(name=MCC.name)
         self.confusion = self.add_variable((classes, classes), "zeros", name="confusion")
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
@@ -42,16 +46,16 @@ class BinnedAUC(keras.metrics.AUC):
         super().update_state(y_true, 0.5 + 0.5 * ops.softsign(margin / 2), sample_weight)
 
 
-def new_metric(name: str, classes: int) -> keras.Metric:
-    if name == "roc_auc":
-        return BinnedAUC(2000, name=name)
-    return Matthews(classes) if name == "mcc" else keras.metrics.SparseCategoricalAccuracy(name)
+def new_metric(score: Score, classes: int) -> keras.Metric:
+    if score == ROC_AUC:
+        return BinnedAUC(2000, name=score.name)
+    return Matthews(classes) if score == MCC else keras.metrics.SparseCategoricalAccuracy(score.name)
 
 
-def exact(name: str, labels: np.ndarray, logits: np.ndarray) -> float:
-    if name == "roc_auc":
+def exact(score: Score, labels: np.ndarray, logits: np.ndarray) -> float:
+    if score == ROC_AUC:
         return roc_auc(labels == 1, logits[:, 1] - logits[:, 0])
-    return float(new_metric(name, logits.shape[1])(*map(ops.convert_to_tensor, (labels, logits))))
+    return float(new_metric(score, logits.shape[1])(*map(ops.convert_to_tensor, (labels, logits))))
 
 
 def roc_auc(positive: np.ndarray, scores: np.ndarray) -> float:
@@ -64,6 +68,6 @@ def motif_match(graphs: list[GraphData], subgraphs: list[Subgraph]) -> Scores:
     """Means over graphs: the share of the motif's edges that were chosen, and the AUC of the edges' scores."""
     pairs: Any = [(data.edge_data["motif"], each) for data, each in zip(graphs, subgraphs, strict=True)]
     return {
-        "motif_recall": statistics.fmean(each.chosen[motif].mean() for motif, each in pairs),
-        "motif_auc": statistics.fmean(roc_auc(motif, each.scores) for motif, each in pairs),
+        MOTIF_RECALL: statistics.fmean(each.chosen[motif].mean() for motif, each in pairs),
+        MOTIF_AUC: statistics.fmean(roc_auc(motif, each.scores) for motif, each in pairs),
     }

@@ -1,13 +1,25 @@
 """The flags of `gat ciga`, and each dataset's own defaults."""
 
-import dataclasses
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from gat.errors import InputError
-from gat.training.options import Options, flag
+from gat.tasks.flags import DataPath
+from gat.training.options import Runs, Saving, Training
+from gat.training.settings import (
+    Amount,
+    Count,
+    Range,
+    Rate,
+    Whole,
+    changed,
+    flag,
+    group,
+    values,
+)
 
 Method = Literal["cigav2", "cigav1", "erm", "irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "asap", "gib"]
+Bias = Annotated[float, Range(at_least=0, at_most=1)]
 
 _SMALL = {"backbone": "gcn", "units": 32, "layers": 3, "pooling": "mean", "batch_size": 32}
 _FEAT = {"classifier_input": "feat", "contrastive_representation": "feat"}
@@ -44,35 +56,31 @@ USERS = {
 GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Recipe:
+@group
+class Hyperparameters:
     """A setting that is None takes the dataset's and the method's own value."""
 
-    epochs: int = 400
-    """The most epochs in a run."""
-    patience: int = 5
-    """Stop after this many epochs with no better validation score."""
-    grace: int = 20
+    grace: Whole = 20
     """Epochs before patience starts to count."""
-    learning_rate: float = 0.001
+    learning_rate: Amount = 0.001
     """Adam's."""
-    batch_size: int | None = None
+    batch_size: Count | None = None
     """Graphs in a step."""
     backbone: Literal["gcn", "gin", "gat"] | None = None
     """The kind of layer."""
-    units: int | None = None
+    units: Count | None = None
     """The width of a layer."""
-    layers: int | None = None
+    layers: Count | None = None
     """In each network."""
     pooling: Literal["mean", "sum", "max"] | None = None
     """From nodes to graphs."""
-    dropout: float | None = None
+    dropout: Rate | None = None
     """After each layer."""
-    ratio: float | None = None
+    ratio: Annotated[float, Range(above=0, at_most=1)] | None = None
     """r: the share of edges that CIGA and DIR keep, and of nodes that ASAP does."""
-    contrastive_weight: float | None = None
+    contrastive_weight: Amount | None = None
     """CIGA's α."""
-    hinge_weight: float | None = None
+    hinge_weight: Amount | None = None
     """CIGAv2's β."""
     classifier_input: Literal["raw", "feat"] | None = None
     """The subgraph's features: the nodes' own, or the featurizer's states."""
@@ -82,42 +90,40 @@ class Recipe:
     """The other edges pass through the classifier, or through one layer of their own."""
     detach_spurious: bool | None = None
     """True keeps the hinge from moving the choice of edges, as in CIGA's authors' code."""
-    penalty_weight: float | None = None
+    penalty_weight: Amount | None = None
     """Of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
-    reference_epochs: int | None = None
+    reference_epochs: Count | None = None
     """The most for the ERM model that EIIL and CNC start from: by default 5."""
-    per_class: int | None = None
+    per_class: Count | None = None
     """SPMotif's training graphs of each class: by default 3,000."""
     symmetric: bool | None = None
     """List SPMotif's edges both ways. The benchmark does not."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Choice:
+@group
+class Settings:
     dataset: str = "spmotif-mixed"
     """spmotif-struc or spmotif-mixed; a TU set such as NCI1, NCI109, PROTEINS or DD, or its zip file or folder;
     drugood-ec50-assay and the like, or a DrugOOD JSON file."""
-    bias: float | None = None
+    bias: Bias | None = None
     """Of SPMotif's training graphs: by default 0.9. Published at 0.33, 0.6 and 0.9."""
     method: Method = "cigav2"
     """CIGA's version, or a baseline."""
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Settings(Recipe, Choice, Options):
-    saves_by_default: ClassVar[bool] = False
+    data: DataPath = None
+    hyperparameters: Hyperparameters = Hyperparameters()
+    training: Training = Training(epochs=400, patience=5)
+    run: Runs = Runs()
+    saving: Saving = Saving()
 
     def resolved(self) -> Self:
-        dataset = canonical(self.dataset)
+        """With the dataset's and the method's own values for the settings that are None."""
+        dataset, given = canonical(self.dataset), values(self)
         defaults = published(dataset, self.method, self.bias)
         for name in (*USERS, *GENERATING):
-            if name not in defaults and getattr(self, name) is not None:
+            if name not in defaults and given[name] is not None:
                 whose = f"--method {', '.join(USERS[name])}" if name in USERS else "SPMotif"
                 raise InputError(f"{flag(name)} is only for {whose}. Drop it.")
-        if not (0 < (1 if self.ratio is None else self.ratio) <= 1 and (self.bias or 0) <= 1):
-            raise InputError("--ratio must be above 0 and at most 1, and --bias from 0 to 1.")
-        missing = {name: value for name, value in defaults.items() if getattr(self, name) is None}
-        return dataclasses.replace(self, dataset=dataset, **missing)
+        return changed(self, dataset=dataset, **{name: each for name, each in defaults.items() if given[name] is None})
 
 
 def canonical(dataset: str) -> str:

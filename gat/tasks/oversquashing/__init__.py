@@ -1,15 +1,15 @@
 """`gat oversquashing`: the three studies of Di Giovanni et al. (2023)."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import tyro
 
 from gat.tasks.oversquashing import propagation, reach
+from gat.training.command_line import CommandLine
 
 
-def run(parse: Callable[..., Any]) -> None:
-    flags = parse(
+def run(command: CommandLine) -> None:
+    flags = command.parse(
         Annotated[reach.Width, tyro.conf.subcommand("width")]
         | Annotated[reach.Depth, tyro.conf.subcommand("depth")]
         | Annotated[propagation.Topology, tyro.conf.subcommand("topology")]

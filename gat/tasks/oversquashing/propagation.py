@@ -1,9 +1,7 @@
 """The study of topology: how far untrained networks spread a signal, against effective resistance."""
 
-import dataclasses
 import functools
 import itertools
-import statistics
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -20,32 +18,37 @@ from gat.errors import InputError
 from gat.graph import Graph
 from gat.linalg.adjacency import adjacency_matrix
 from gat.plots.colours import plain
-from gat.tasks.oversquashing.common import MODELS, WITH_LOOPS, Model, Study, new_layer
-from gat.training.sweep import Row, sweep
+from gat.tasks.oversquashing.common import MODELS, WITH_LOOPS, Model, Plot, conclude, new_layer
+from gat.training.options import Runs
+from gat.training.scores import mean_and_deviation, summarise
+from gat.training.settings import Count, Several, group
+from gat.training.sweep import Row, checked_folder, sweep
 
 SCORES = ("graph", "nodes", "resistance", "propagation", "dead")
 BINS = 12
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Topology(Study):
+@group
+class Topology:
     """Measure signal propagation against effective resistance, with untrained networks."""
 
-    name: ClassVar[str] = "topology"
-    datasets: tuple[str, ...] = ("NCI1", "PROTEINS", "ENZYMES", "PTC_MR")
+    task: ClassVar[str] = "oversquashing-topology"
+    datasets: Several[str] = ("NCI1", "PROTEINS", "ENZYMES", "PTC_MR")
     """TU datasets, by name or by path."""
     data: Path | None = None
     """The folder of their zip files. By default they are looked for in GAT_DATA and the data folder, or downloaded."""
-    models: tuple[Model, ...] = ("gcn", "gat", "sage", "gin")
+    models: Several[Model] = ("gcn", "gat", "sage", "gin")
     """The layers."""
-    layers: int = 10
+    layers: Count = 10
     """In a network."""
-    units: int = 5
+    units: Count = 5
     """The width of the signal and of each layer."""
-    sources: int = 10
+    sources: Count = 10
     """Drawn in each graph, each with new weights."""
-    batch_size: int = 16
+    batch_size: Count = 16
     """Graphs that share each draw of the weights. The paper's is 1, which is several times slower."""
+    plot: Plot = None
+    run: Runs = Runs()
 
 
 class Example(NamedTuple):
@@ -56,7 +59,7 @@ class Example(NamedTuple):
 
 
 def study(flags: Topology) -> None:
-    place = flags.checked_folder()
+    out, seeds = checked_folder(flags.task, flags.run, flags.plot), flags.run.seeds
     paths = {name: tu.locate(name, flags.data) for name in flags.datasets}
     examples = functools.lru_cache(maxsize=1)(lambda name: connected_examples(paths[name]))
     network = functools.cache(lambda model: new_network(model, flags.units, flags.layers))
@@ -65,9 +68,9 @@ def study(flags: Topology) -> None:
         rows = measure(examples(dataset), network(model), model in WITH_LOOPS, flags, seed)
         return rows, f"rank correlation {correlations(rows)['rho']:.2f} over {len(rows):,} connected graphs"
 
-    jobs = [{"dataset": d, "model": m, "seed": s} for d, m, s in itertools.product(paths, flags.models, flags.seeds)]
+    jobs = [{"dataset": d, "model": m, "seed": s} for d, m, s in itertools.product(paths, flags.models, seeds)]
     settings = {name: getattr(flags, name) for name in ("layers", "units", "sources", "batch_size")}
-    rows = sweep(place, flags.task, settings, jobs, SCORES, work)
+    rows = sweep(out, flags.task, settings, jobs, SCORES, work)
 
     table = Table(
         "", "", "ρ", "ρ given size", "… and alive", "dead, %", title="Propagation against resistance, by rank"
@@ -75,13 +78,11 @@ def study(flags: Topology) -> None:
     summary, groups = [], {}
     for dataset, model in itertools.product(paths, dict.fromkeys(flags.models)):
         groups[dataset, model] = [row for row in rows if (row["dataset"], row["model"]) == (dataset, model)]
-        runs = [correlations([row for row in groups[dataset, model] if row["seed"] == seed]) for seed in flags.seeds]
-        mean = {name: statistics.fmean(each[name] for each in runs) for name in runs[0]}
-        std = {name: statistics.stdev(each[name] for each in runs) if runs[1:] else 0.0 for name in runs[0]}
-        summary.append({"dataset": dataset, "model": model, "mean": mean, "std": std})
-        cells = [f"{mean[name]:.2f}" + f" ± {std[name]:.2f}" * (flags.runs > 1) for name in list(mean)[:-1]]
-        table.add_row(Path(dataset).stem, MODELS[model], *cells, f"{100 * mean['dead']:.0f}")
-    flags.conclude(place, table, summary, draw(groups))
+        runs = [correlations([row for row in groups[dataset, model] if row["seed"] == seed]) for seed in seeds]
+        summary.append(result := {"dataset": dataset, "model": model} | summarise(runs))
+        cells = [mean_and_deviation(result, name, "{:.2f}".format, len(runs)) for name in runs[0] if name != "dead"]
+        table.add_row(Path(dataset).stem, MODELS[model], *cells, f"{100 * result['mean']['dead']:.0f}")
+    conclude(flags, out, table, summary, draw(groups))
 
 
 def connected_examples(path: Path) -> list[Example]:
@@ -122,7 +123,7 @@ def measure(examples: list[Example], network: keras.Model, self_loops: bool, fla
             starts = np.cumsum([0, *(len(examples[i].hops) for i in batch)])
             sources = random.integers(np.diff(starts))
             edges = np.concatenate([links[i] + start for i, start in zip(batch, starts, strict=False)])
-            size = 2 ** int(max(starts[-1] + 1, len(edges) / 4)).bit_length()  # few shapes, so few compilations
+            size = 2 ** int(max(starts[-1] + 1, len(edges) / 4)).bit_length()  # few sizes, so few compilations
             x = np.zeros((size, flags.units), np.float32)
             x[starts[:-1] + sources] = scipy.special.softmax(random.normal(size=(len(batch), flags.units)), axis=1)
             edges = np.pad(edges.astype(np.int32), [(0, 4 * size - len(edges)), (0, 0)], constant_values=size - 1)

@@ -1,11 +1,9 @@
 """The studies of width and of depth: how far a class can be carried."""
 
-import collections
-import dataclasses
 import functools
 import itertools
-import statistics
-from typing import Any, ClassVar, Literal
+import operator
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from matplotlib import colormaps
@@ -14,65 +12,76 @@ from rich.table import Table
 
 from gat.datasets.transfer import least_distance
 from gat.errors import InputError
-from gat.tasks.oversquashing.common import MODELS, Model, Study
+from gat.tasks.oversquashing.common import MODELS, Model, Plot, conclude
 from gat.tasks.oversquashing.transfer import CLASSES, Fitter
-from gat.training.sweep import Row, sweep
+from gat.training.options import Runs
+from gat.training.settings import Count, Range, Several, group
+from gat.training.sweep import Row, checked_folder, over_seeds, sweep
 
+KEYS = "model", "width", "topology", "distance"
 TITLES = {"clique-path": "CliquePath", "ring": "Ring", "crossed-ring": "CrossedRing"}
 PAPER_DISTANCES, PAPER_WIDTHS = tuple(range(2, 16)), (1, 2, 4, 8, 16, 32, 64)
-MAX_DISTANCE, MAX_WIDTH = 64, 1024
+
+Distance = Annotated[int, Range(at_least=2, at_most=64)]
+Units = Annotated[int, Range(at_least=1, at_most=1024)]
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Transfer(Study):
+@group
+class Transfer:
+    """The graphs to carry a class across."""
+
     grid: Literal["coarse", "paper"] = "coarse"
     """The default distances and widths. The paper's, with its --runs 3, takes many hours."""
-    distances: tuple[int, ...] | None = None
+    distances: Several[Distance] | None = None
     """From the source to the target, which is also the number of layers. The paper's are 2 to 15."""
-    topologies: tuple[Literal["clique-path", "ring", "crossed-ring"], ...] = ("clique-path", "ring", "crossed-ring")
+    topologies: Several[Literal["clique-path", "ring", "crossed-ring"]] = ("clique-path", "ring", "crossed-ring")
     """The graphs."""
-    epochs: int = 100
+    epochs: Count = 100
     """The most in a fit, each of 5,000 graphs."""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Width(Transfer):
+@group
+class Width:
     """Train one model over the distance, at several widths."""
 
-    name: ClassVar[str] = "width"
-    widths: tuple[int, ...] | None = None
+    task: ClassVar[str] = "oversquashing-width"
+    widths: Several[Units] | None = None
     """Of the hidden layers. The paper's are 1, 2, 4, … 64."""
     model: Model = "gcn"
     """The layer."""
+    transfer: Transfer = Transfer()
+    plot: Plot = None
+    run: Runs = Runs()
 
     def curves(self) -> dict[tuple[Model, int], str]:
-        widths = self.widths or (PAPER_WIDTHS if self.grid == "paper" else (4, 16, 64))
+        widths = self.widths or (PAPER_WIDTHS if self.transfer.grid == "paper" else (4, 16, 64))
         return {(self.model, width): f"width {width}" for width in widths}
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Depth(Transfer):
+@group
+class Depth:
     """Train each of the four models over the distance."""
 
-    name: ClassVar[str] = "depth"
-    models: tuple[Model, ...] = ("gcn", "gat", "sage", "gin")
+    task: ClassVar[str] = "oversquashing-depth"
+    models: Several[Model] = ("gcn", "gat", "sage", "gin")
     """The layers."""
-    units: int = 64
+    units: Units = 64
     """Of the hidden layers."""
+    transfer: Transfer = Transfer()
+    plot: Plot = None
+    run: Runs = Runs()
 
     def curves(self) -> dict[tuple[Model, int], str]:
         return {(model, self.units): MODELS[model] for model in self.models}
 
 
 def study(flags: Width | Depth) -> None:
-    place, curves = flags.checked_folder(), flags.curves()
-    distances = sorted(set(flags.distances or (PAPER_DISTANCES if flags.grid == "paper" else (3, 6, 9, 12))))
-    if not 2 <= distances[0] <= distances[-1] <= MAX_DISTANCE or not all(0 < width <= MAX_WIDTH for _, width in curves):
-        raise InputError(f"Distances must be from 2 to {MAX_DISTANCE}, and widths from 1 to {MAX_WIDTH}.")
+    out, curves, transfer = checked_folder(flags.task, flags.run, flags.plot), flags.curves(), flags.transfer
+    distances = sorted(set(transfer.distances or (PAPER_DISTANCES if transfer.grid == "paper" else (3, 6, 9, 12))))
     jobs: list[Row] = [
         {"model": model, "width": width, "distance": distance, "topology": topology, "seed": seed}
         for (model, width), distance, topology, seed in itertools.product(
-            curves, distances, flags.topologies, flags.seeds
+            curves, distances, transfer.topologies, flags.run.seeds
         )
         if distance >= least_distance(topology)
     ]
@@ -81,29 +90,21 @@ def study(flags: Width | Depth) -> None:
     fitter = functools.lru_cache(maxsize=1)(Fitter)
 
     def work(model: Model, width: int, distance: int, topology: str, seed: int) -> tuple[list[Row], str]:
-        accuracy, epochs = fitter(model, width, distance).fit(topology, seed, flags.epochs)
+        accuracy, epochs = fitter(model, width, distance).fit(topology, seed, transfer.epochs)
         return [{"accuracy": accuracy, "epochs": epochs}], f"accuracy {accuracy:.1f} after {epochs} epochs"
 
-    summary = summarise(sweep(place, flags.task, {"epochs": flags.epochs}, jobs, ("accuracy", "epochs"), work))
+    rows = sweep(out, flags.task, {"epochs": transfer.epochs}, jobs, ("accuracy", "epochs"), work)
+    summary = [
+        row | {"mean": row["mean"]["accuracy"], "std": row["std"]["accuracy"]}
+        for row in sorted(over_seeds(rows, KEYS, ["accuracy"]), key=operator.itemgetter(*KEYS))
+    ]
     topologies = list(dict.fromkeys(job["topology"] for job in jobs))
     table = Table(
         "", *(TITLES[each] for each in topologies), title="The farthest distance up to which all runs are right"
     )
     for key, label in curves.items():
         table.add_row(label, *(str(reach(_curve(summary, key, each)) or "none") for each in topologies))
-    flags.conclude(place, table, summary, draw(summary, curves, topologies, flags))
-
-
-def summarise(rows: list[Row]) -> list[Row]:
-    """The mean and the sample standard deviation over seeds."""
-    names, groups = ("model", "width", "topology", "distance"), collections.defaultdict(list)
-    for row in rows:
-        groups[tuple(row[name] for name in names)].append(row["accuracy"])
-    return [
-        dict(zip(names, key, strict=True))
-        | {"mean": statistics.fmean(each), "std": statistics.stdev(each) if each[1:] else 0.0}
-        for key, each in sorted(groups.items())
-    ]
+    conclude(flags, out, table, summary, draw(summary, curves, topologies, flags))
 
 
 def reach(curve: list[Row]) -> int:
@@ -134,6 +135,7 @@ def draw(summary: list[Row], curves: dict[tuple[Model, int], str], topologies: l
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     what = MODELS[flags.model] if by_width else f"width {flags.units}"
     figure.suptitle(
-        f"Graph transfer, {what}: " + (f"mean ± deviation of {flags.runs} seeds" if flags.runs > 1 else "one seed")
+        f"Graph transfer, {what}: "
+        + (f"mean ± deviation of {flags.run.runs} seeds" if flags.run.runs > 1 else "one seed")
     )
     return figure

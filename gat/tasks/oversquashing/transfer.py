@@ -4,7 +4,6 @@ A set has five distinct graphs. So a batch of 128 is those five, each weighed by
 the batch statistics are the same, for a twenty-fifth of the work.
 """
 
-import random
 from typing import Any
 
 import keras
@@ -18,6 +17,7 @@ from gat.layers.normalization import WeightedNorm
 from gat.models import GraphModel
 from gat.tasks.oversquashing.common import WITH_LOOPS, Model, new_layer
 from gat.training import loop
+from gat.training.trainer import ReusedModel
 
 CLASSES, TRAINING_GRAPHS, BATCH_SIZE = 5, 5000, 128
 LEARNING_RATE, LEAST_RATE, PATIENCE, WEIGHT_DECAY = 1e-3, 1e-5, 10, 5e-4
@@ -48,42 +48,38 @@ class TransferNetwork(GraphModel):
         return self.steps[-1]((x, graph))[:CLASSES]
 
 
-class Fitter:
+class Fitter(ReusedModel):
     """One compiled network, which serves every topology and seed at its size."""
 
     def __init__(self, model: Model, width: int, distance: int) -> None:
-        self.size = model, width, distance
-        self.batches = _batches(distance, model in WITH_LOOPS)
-        self.network = self._new_network()
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        self.network.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8), loss)
-        self.network.optimizer.build(self.network.trainable_variables)
-        self.fresh_optimizer = [ops.convert_to_numpy(each).copy() for each in self.network.optimizer.variables]
-        self.train = loop.train_steps(self.network, self.batches["ring"], _drawn)
+        def new_network() -> TransferNetwork:
+            network = TransferNetwork(model, width, distance)
+            network.build()
+            return network
 
-    def _new_network(self) -> TransferNetwork:
-        network = TransferNetwork(*self.size)
-        network.build()
-        return network
+        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+        super().__init__(
+            new_network, lambda each: each.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8), loss)
+        )
+        self.batches = _batches(distance, model in WITH_LOOPS)
+        self.train = loop.train_steps(self.model, self.batches["ring"], _drawn)
 
     def fit(self, topology: str, seed: int, epochs: int) -> tuple[float, int]:
         """The accuracy at the end, and the epochs taken. There is nothing to hold out: all five graphs are scored."""
-        random.seed(seed)
-        self.network.set_weights(self._new_network().get_weights())
-        self.network.optimizer.set_weights(self.fresh_optimizer)
+        self.restart(seed)
         batch, shuffler = self.batches[topology], np.random.default_rng(seed)
         rate, best, waited = LEARNING_RATE, -1.0, 0
         for epoch in range(1, epochs + 1):  # noqa: B007
             order = shuffler.permutation(TRAINING_GRAPHS) % CLASSES
             draws = np.split(order, range(BATCH_SIZE, TRAINING_GRAPHS, BATCH_SIZE))
             self.train(batch, np.array([np.bincount(each, minlength=CLASSES) for each in draws], np.float32))
-            accuracy = float(np.mean(self.network.predict_on_batch(batch[0]).argmax(axis=1) == np.arange(CLASSES)))
+            accuracy = float(np.mean(self.model.predict_on_batch(batch[0]).argmax(axis=1) == np.arange(CLASSES)))
             if accuracy == 1:
                 break
             best, waited = max(best, accuracy), 0 if accuracy > best else waited + 1
             if waited == PATIENCE:
                 rate, waited = max(rate / 2, LEAST_RATE), 0
-                self.network.optimizer.learning_rate = rate
+                self.model.optimizer.learning_rate = rate
         return accuracy, epoch
 
 

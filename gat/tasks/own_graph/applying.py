@@ -15,24 +15,26 @@ from gat.errors import InputError
 from gat.tables import features
 from gat.tables.joining import Joined, Reading, join
 from gat.tables.table import listed
-from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, looped, with_structure
-from gat.training import report
+from gat.tasks.own_graph import report
+from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, TASK, Predictor, load_model, looped, with_structure
+from gat.training.folder import read_manifest
 from gat.training.options import Backend
+from gat.training.settings import group
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Files:
+@group
+class Flags:
     folder: Annotated[Path, tyro.conf.Positional]
     """What `gat train` wrote. The tables are read as they were then, but for any flags that you give."""
     edges: Path
     """The edge table."""
     nodes: Path | None = None
     """The node table. It needs no labels, and can be left out if the model uses none of its columns."""
+    backend: Backend = None
+    tables: Reading = Reading()
 
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Backend, Reading, Files):
-    pass
+    def reading(self) -> Reading:
+        return self.tables
 
 
 class Applied(NamedTuple):
@@ -44,8 +46,11 @@ class Applied(NamedTuple):
 def parse_flags(parse: Callable[..., Any], kind: type[Flags]) -> tuple[Any, Predictor]:
     """The reading flags default to those of the training."""
     given = parse(kind)
+    manifest = read_manifest(given.folder, TASK, cure="Name a folder that `gat train` wrote.")
+    if "checksum" in manifest and "predictor" not in manifest:
+        raise InputError(f"{given.folder} is not finished. Continue it with: gat train --resume --out {given.folder}")
     predictor = Predictor.open(given.folder)
-    return parse(kind, default=dataclasses.replace(given, **vars(predictor.reading))), predictor
+    return parse(kind, default=dataclasses.replace(given, tables=predictor.reading)), predictor
 
 
 def apply(flags: Flags, predictor: Predictor) -> Applied:

@@ -18,8 +18,9 @@ from gat.plots.attention import entering, mean_attention
 from gat.tables.table import listed, quoted
 from gat.tasks.own_graph import applying, objective
 from gat.training import figures
-from gat.training.experiment import check_outputs
+from gat.training.outputs import check_outputs
 from gat.training.report import printable, say
+from gat.training.settings import Count
 
 UNSAFE = r"[^\w-]"  # in a file's name
 
@@ -28,9 +29,9 @@ UNSAFE = r"[^\w-]"  # in a file's name
 class Flags(applying.Flags):
     node: str
     """The node's id."""
-    top: int = 10
+    top: Count = 10
     """How many edges to list."""
-    layer: int | None = None
+    layer: Count | None = None
     """The layer whose attention to show, from 1. By default the mean of all."""
     plot: Annotated[Path | None, tyro.conf.arg(aliases=["--out"])] = None
     """The image file to draw the neighbourhood in. By default explain-ID.png in the model's folder."""

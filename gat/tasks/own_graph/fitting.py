@@ -1,112 +1,137 @@
-"""Fitting one network to one split."""
+"""One seed of `gat train`: a random split, and the networks that are compared on it."""
 
-import dataclasses
-import math
-import random
-from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 
 from gat.batching import SampledBatches, WholeGraph
 from gat.models.tabular import TableNetwork
-from gat.tables.targets import SHARES, Target
+from gat.tables import targets
+from gat.tables.dataset import Columns
+from gat.tables.joining import Joined
 from gat.tasks.own_graph import objective
-from gat.training import loop
-from gat.training.options import Sampling
-from gat.training.progress import ProgressBar
-from gat.training.stopping import EarlyStopping
+from gat.tasks.own_graph.objective import LABEL_LOSS
+from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, looped
+from gat.training import report
+from gat.training.options import Training
+from gat.training.report import Run, say
+from gat.training.scores import Scores
+from gat.training.trainer import Experiment, Trainer
 
-WATCHED = ("val_label_loss",)
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Fitting(Sampling):
-    epochs: int | None = None
-    """The most epochs for each model. By default 400, or down to 20 where --fanout makes many steps of each."""
-    patience: int | None = None
-    """Stop after this many epochs with no lower validation loss. By default 40, or likewise down to 3."""
-    layers: int = 2
-    """Attention layers: how many hops a prediction looks."""
-    heads: int = 4
-    """Heads in a layer."""
-    units: int = 16
-    """The width of a head."""
-    dropout: float | None = None
-    """After each layer. By default 0.5 for sparse features such as words, and else 0.2."""
-    input_dropout: float | None = None
-    """On the features and on attention. By default 0.5 for such features, and else 0."""
-    learning_rate: float = 0.01
-    """Adam's."""
-    weight_decay: float | None = None
-    """λ in the penalty λ/2 · Σw². By default 0.005 for such features, and else 0.0001."""
-    implementation: Literal["auto", "fused", "portable"] = "auto"
-    """Fused kernels or portable Keras operations."""
-
-    def defaults_for(self, x: Any, num_labelled: int) -> dict[str, Any]:
-        """Many weak features, as in a bag of words, overfit fast. A few strong ones cannot spare any to dropout."""
-        words = not isinstance(x, np.ndarray) and x.nnz >= 10 * x.shape[0]
-        usual = {"dropout": (0.2, 0.5), "input_dropout": (0.0, 0.5), "weight_decay": (1e-4, 5e-3)}
-        steps = math.ceil(SHARES["train"] * num_labelled / self.seeds_per_step) if self.fanout else 1
-        defaults = {name: values[words] for name, values in usual.items()}
-        defaults |= {"epochs": max(400 // steps, 20), "patience": max(40 // steps, 3)}
-        return {name: value for name, value in defaults.items() if getattr(self, name) is None}
+# The rivals in the table and in the JSON.
+BLIND, GUESS, ANY_GRAPH = "without the graph", "commonest class or median", "without places, as on a new graph"
 
 
 class Fitted(NamedTuple):
-    model: keras.Model  # not compiled
-    prediction: objective.Prediction
-    stopping: EarlyStopping
+    run: Run
+    prediction: objective.Prediction  # for every node
+    out: Path | None  # the folder of its checkpoint and its best model
+    implementation: str
 
     @property
     def validation_loss(self) -> float:
-        return self.stopping.history[self.stopping.best_epoch - 1][WATCHED[0]]
+        return self.run.history[self.run.best_epoch - 1][LABEL_LOSS.on_validation]
+
+
+class Trial(NamedTuple):
+    models: dict[str, Fitted]  # those to keep, by file name
+    best: Fitted  # the one of them for this graph
+    rivals: dict[str, Scores]  # on the test nodes
+    counts: dict[str, int]  # of the nodes in each part of the split
+
+
+def trial(
+    settings: Any, joined: Joined, columns: Columns, features: dict[str, Any], seed: int, out: Path | None
+) -> Trial:
+    """`features` are those of each model to try, by its file name."""
+    labels = columns.labels
+    masks = targets.split(labels, columns.targets, seed)
+    counts = {name: int(mask.sum()) for name, mask in masks.items()}
+    if seed == settings.run.seed:
+        parts = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        say(f"Split at random: {parts}; {len(labels) - sum(counts.values()):,} without a label.")
+
+    def fitted(title: str, x: Any, edges: Any) -> Fitted:
+        names = joined.relation_names if len(edges) else None
+        inputs = x, *looped(edges, joined.relations if names else None, names, len(labels))
+        own = out and out / title.replace(" ", "-")
+        return fit(title, settings, inputs, len(names) + 1 if names else None, columns, masks, seed, own)
+
+    best = fitted("with the graph", features[MODEL], joined.edges)
+    models, rivals = {MODEL: best}, {}
+    if LOCAL_MODEL in features:
+        local = fitted("with positions", features[LOCAL_MODEL], joined.edges)
+        if local.validation_loss < best.validation_loss:
+            models[LOCAL_MODEL], rivals[ANY_GRAPH], best = local, best.run.scores["test"], local
+
+    tested, usual = labels[masks["test"]], objective.usual_values(labels[masks["train"]], columns.targets)
+    guess = objective.scores(np.broadcast_to(usual, tested.shape), tested, columns.targets)
+    blind = fitted(BLIND, columns.x, []).run.scores["test"] if columns.x.shape[1] else guess
+    return Trial(models, best, rivals | {BLIND: blind, GUESS: guess}, counts)
 
 
 def fit(
     title: str,
+    settings: Any,
     inputs: tuple[Any, ...],
     num_relations: int | None,
-    labels: np.ndarray,
-    targets: Sequence[Target],
+    columns: Columns,
     masks: dict[str, np.ndarray],
-    settings: Any,
     seed: int,
+    out: Path | None,
 ) -> Fitted:
+    fitting, sampling = settings.fitting, settings.sampling
+
     def new_model() -> keras.Model:
         model = TableNetwork(
-            sum(target.width for target in targets),
-            units_per_head=settings.units,
-            num_heads=settings.heads,
-            num_layers=settings.layers,
-            input_dropout=settings.input_dropout,
-            dropout_rate=settings.dropout,
-            weight_decay=settings.weight_decay,
+            sum(target.width for target in columns.targets),
+            **settings.size.as_arguments(),
+            input_dropout=fitting.input_dropout,
+            dropout_rate=fitting.dropout,
+            weight_decay=fitting.weight_decay,
             num_relations=num_relations,
-            implementation=settings.implementation,
+            implementation=fitting.implementation,
         )
         model.build((inputs[0].shape, (None, 2)))
         return model
 
-    random.seed(seed)
-    model, loss = new_model(), objective.loss(targets)
-    without_penalty = keras.metrics.MeanMetricWrapper(loss, "label_loss")
-    model.compile(keras.optimizers.Adam(settings.learning_rate), loss, metrics=[without_penalty])
-    goals = objective.as_goals(labels, targets)
-    if settings.fanout:
-        sampling = {"fanout": settings.fanout, "batch_size": settings.seeds_per_step, "seed": seed}
-        sampling["edge_inputs"] = range(2, len(inputs))
-        train = SampledBatches(inputs, goals, masks["train"], shuffle=True, **sampling)
-        validation = SampledBatches(inputs, goals, masks["validation"], **sampling)
+    def compile_model(model: keras.Model) -> None:
+        loss = objective.loss(columns.targets)
+        without_penalty = keras.metrics.MeanMetricWrapper(loss, LABEL_LOSS.name)
+        model.compile(keras.optimizers.Adam(fitting.learning_rate), loss, metrics=[without_penalty])
+
+    @functools.cache
+    def predict(model: keras.Model) -> objective.Prediction:
+        outputs = model.predict_by_layer(inputs) if sampling.fanout else model.predict_on_batch(train.batch[0])
+        return objective.decode(outputs, columns.targets)
+
+    def score(model: keras.Model) -> dict[str, Scores]:
+        tested = predict(model).values[masks["test"]], columns.labels[masks["test"]], columns.targets
+        return {"test": objective.scores(*tested), **objective.scores_apart(*tested)}
+
+    goals = objective.as_goals(columns.labels, columns.targets)
+    if sampling.fanout:
+        options = {"fanout": sampling.fanout, "batch_size": sampling.seeds_per_step, "seed": seed}
+        options["edge_inputs"] = range(2, len(inputs))
+        train = SampledBatches(inputs, goals, masks["train"], shuffle=True, **options)
+        validation = SampledBatches(inputs, goals, masks["validation"], **options)
     else:
         train = WholeGraph(inputs, goals, masks["train"])
         validation = WholeGraph(train.batch[0], train.batch[1], masks["validation"])
 
-    stopping, progress = EarlyStopping(WATCHED, settings.patience), ProgressBar(title, settings.epochs, WATCHED)
-    with progress.bar:
-        loop.fit(model, train, validation, range(settings.epochs), [stopping, progress], settings.distributed)
-    best = new_model()  # the loss is ours alone, and would keep a compiled model from opening
-    best.set_weights(stopping.best_weights)
-    outputs = best.predict_by_layer(inputs) if settings.fanout else best.predict_on_batch(train.batch[0])
-    return Fitted(best, objective.decode(outputs, targets), stopping)
+    experiment = Experiment(
+        title=title,
+        new_model=new_model,
+        compile=compile_model,
+        train=train,
+        validation=validation,
+        watch=[LABEL_LOSS],
+        score=score,
+    )
+    training = Training(epochs=fitting.epochs, patience=fitting.patience)
+    trainer = Trainer(experiment, training, settings.saving, settings.devices.distributed)
+    run = trainer.run(seed, out, label=f"seed {seed}, {title}")
+    return Fitted(run, predict(trainer.model), out, report.implementation(trainer.model))

@@ -9,9 +9,11 @@ from keras import ops
 
 from gat.graph import Tensor
 from gat.tables.targets import Target
-from gat.training.report import Scores
+from gat.tasks.scores import ACCURACY, MAE, MICRO_F1
+from gat.training.scores import Score, Scores
 
 MAX_SCORED_APART = 12
+LABEL_LOSS = Score("label_loss", "label loss", better="lower")  # the loss without the penalty on the weights
 
 
 class Prediction(NamedTuple):
@@ -38,14 +40,14 @@ def loss(targets: Sequence[Target]) -> Callable[[Tensor, Tensor], Tensor]:
 
     def table_loss(goals: Tensor, outputs: Tensor) -> Tensor:
         total = 0.0
-        for width, members in alike.items():
-            wanted, known = (ops.take(half, np.array(members), axis=1) for half in ops.split(goals, 2, axis=1))
-            given = ops.take(outputs, np.concatenate([slots[index] for index in members]), axis=1)
+        for width, indices in alike.items():
+            wanted, known = (ops.take(half, np.array(indices), axis=1) for half in ops.split(goals, 2, axis=1))
+            given = ops.take(outputs, np.concatenate([slots[index] for index in indices]), axis=1)
             if width == 1:
                 errors = ops.abs(given - wanted)
                 errors = ops.where(errors < 1, errors * errors, 2 * errors - 1)
             else:
-                logs = ops.log_softmax(ops.reshape(given, (-1, len(members), width)))
+                logs = ops.log_softmax(ops.reshape(given, (-1, len(indices), width)))
                 errors = -ops.take_along_axis(logs, ops.cast(wanted, "int32")[:, :, None], axis=2)[:, :, 0]
             total = total + ops.sum(errors * known, axis=1)
         return total / len(targets)
@@ -84,11 +86,11 @@ def scores(predicted: np.ndarray, labels: np.ndarray, targets: Sequence[Target])
     results = {}
     if sum(target.is_yes_or_no for target in targets) > 1:
         hits = (predicted * labels)[flags].sum()
-        results["micro_f1"] = float(2 * hits / max((predicted + labels)[flags].sum(), 1))
+        results[MICRO_F1] = float(2 * hits / max((predicted + labels)[flags].sum(), 1))
     if (known & classes).any():
-        results["accuracy"] = float((predicted == labels)[known & classes].mean())
+        results[ACCURACY] = float((predicted == labels)[known & classes].mean())
     if (known & ~classes).any():
-        results["mae"] = float(np.abs(predicted - labels)[known & ~classes].mean())
+        results[MAE] = float(np.abs(predicted - labels)[known & ~classes].mean())
     return results
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from gat.system.files import check_not_an_input, write_text
 from gat.tables.writing import as_csv
 from gat.tasks.own_graph import applying, objective
-from gat.training.experiment import check_outputs
 from gat.training.folder import MANIFEST
+from gat.training.outputs import check_outputs
 
 MAX_EDGES_AT_ONCE = 5_000_000
 

@@ -19,8 +19,8 @@ from gat.graph_data import GraphData
 from gat.tables.features import Feature
 from gat.tables.joining import Reading
 from gat.tables.targets import Target
+from gat.tasks.own_graph.report import Scores
 from gat.training import folder
-from gat.training.report import Scores
 
 TASK = "train"
 MODEL, LOCAL_MODEL, PREDICTIONS = "model.keras", "model-this-graph.keras", "predictions.csv"

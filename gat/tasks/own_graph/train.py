@@ -2,141 +2,88 @@
 
 import dataclasses
 import itertools
-import statistics
-from collections.abc import Callable
+import shutil
+import zlib
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any
 
 import numpy as np
+import scipy.sparse
 import tyro
 
 from gat.encodings import structure
 from gat.errors import InputError
-from gat.system.files import atomic, check_not_an_input, write_json, write_text
-from gat.tables import targets
+from gat.system.files import atomic, check_not_an_input, write_text
 from gat.tables.dataset import Columns, interpret
-from gat.tables.joining import Joined, Reading, join
+from gat.tables.joining import Joined, join
 from gat.tables.table import listed
 from gat.tables.writing import as_csv
 from gat.tasks.own_graph import objective
-from gat.tasks.own_graph.fitting import Fitted, Fitting, fit
-from gat.tasks.own_graph.predictor import (
-    LOCAL_MODEL,
-    MODEL,
-    PREDICTIONS,
-    TASK,
-    Predictor,
-    Structure,
-    looped,
-    with_structure,
-)
-from gat.training import figures, folder, processes, report
-from gat.training.experiment import check_outputs, describe_setup
-from gat.training.options import Runs, check_ranges, plain_values
-from gat.training.report import Run, Scores, say
+from gat.tasks.own_graph.fitting import BLIND, Trial, trial
+from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, PREDICTIONS, TASK, Predictor, Structure, with_structure
+from gat.tasks.own_graph.settings import Settings
+from gat.training import checkpoint, figures, folder, outputs, processes, report
+from gat.training.command_line import CommandLine
+from gat.training.report import Run, say
+from gat.training.scores import Scores, by_name, summarise
+from gat.training.settings import to_json
 
-# Both `--label a b` and `--label a --label b`.
-Names = Annotated[list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="COLUMN [COLUMN ...]")]
-
-FILES = folder.MANIFEST, MODEL, LOCAL_MODEL, PREDICTIONS
-BLIND, GUESS = "without the graph", "commonest class or median"
+RESULTS = MODEL, LOCAL_MODEL, PREDICTIONS
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Files:
-    edges: Path
-    """The edge table: CSV, TSV or space-separated, perhaps gzipped, or Parquet."""
-    nodes: Path
-    """The node table, with a row for each node."""
-    label: Names = dataclasses.field(default_factory=list)
-    """The columns to predict; at least one. Rows where they are empty are the ones to predict."""
-    out: Path | None = None
-    """The folder for the model. By default a new one under weights/."""
-    features: Names = dataclasses.field(default_factory=list)
-    """The columns to learn from, or `none`. By default all that hold numbers or categories."""
-    ignore: Names = dataclasses.field(default_factory=list)
-    """Columns not to learn from."""
-    label_kind: Literal["auto", "classes", "numbers"] = "auto"
-    """`auto` reads text, and whole numbers with few values, as classes."""
-    directed: bool = False
-    """Messages go only from an edge's first node to its second."""
-    structure: bool = False
-    """Add structural features even though there are others."""
+def run(command: CommandLine) -> None:
+    given = command.parse_recipe({"default": Settings(edges=tyro.MISSING, nodes=tyro.MISSING)})
+    with outputs.opened(TASK, given, given.devices, always_save=True) as output:
+        if out := output.out:
+            _check_nothing_is_lost(out, given)
+        if given.devices.distributed:
+            say(processes.share_out(given.sampling.seeds_per_step))
+        joined, columns = _read(given)
+        settings = given.resolved(columns.x, num_labelled=int(np.isfinite(columns.labels).any(axis=1).sum()))
+        features, scaling = _features(settings, joined, columns)
+        trials: list[Trial] = []
+
+        def run_seed(seed: int, seed_folder: Path | None) -> Run:
+            trials.append(trial(settings, joined, columns, features, seed, seed_folder))
+            return trials[-1].best.run
+
+        with output.holding(checksum=_checksum(joined, columns, out)):
+            runs = output.each_seed(run_seed)
+            first, rivals = trials[0], _mean_rivals(trials)
+            _print_scores(runs, rivals, columns, first.counts["test"])
+            outputs.write_all(
+                lambda: _save(out, settings, joined, columns, scaling, first) if out else None,
+                lambda: dataclasses.replace(output, settings=settings).write(
+                    runs,
+                    {"test": rivals},
+                    lambda: figures.learning_curves("Learning curves", runs, objective.LABEL_LOSS),
+                    implementation=first.models[MODEL].implementation,
+                    nodes=first.counts,
+                    features=[feature.column for feature in columns.features],
+                    notes=joined.summary() + columns.notes,
+                ),
+            )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Runs, Fitting, Reading, Files):
-    runs: int = 1
-    """How many times to split and train, with consecutive seeds. The first run's model is saved."""
-    plot: Path | None = None
-    """Write the learning curves to this image file."""
+def _check_nothing_is_lost(out: Path, settings: Settings) -> None:
+    check_not_an_input(settings.run.json, settings.edges, settings.nodes, *(out / name for name in RESULTS))
+    for name in RESULTS:
+        if (out / name).exists() and not folder.has_seeds(out):
+            finished = " Its run is finished, and kept no checkpoints." if (out / folder.MANIFEST).exists() else ""
+            raise InputError(
+                f"{out} already holds a {name}, which would be lost.{finished} Name a new folder with --out."
+            )
 
 
-class Trial(NamedTuple):
-    run: Run
-    models: dict[str, Fitted]  # by file name; the last is the one for this graph
-    test: dict[str, Scores]  # of each of those
-    references: dict[str, Scores]
-    counts: dict[str, int]
-
-
-def run(parse: Callable[..., Any]) -> None:
-    flags = parse(Flags)
-    check_ranges(vars(flags))
-    flags.check_sampling(flags.layers)
-    with processes.joined(flags, cure="Start them all again."):
-        if flags.distributed:
-            say(processes.share_out(flags.seeds_per_step))
-        if processes.is_first(flags):
-            _lead(flags)
-        else:
-            _trials(*_prepare(flags)[:-1])
-
-
-def _lead(flags: Flags) -> None:
-    check_outputs(flags.json, flags.plot)
-    place = flags.out or folder.next_free(TASK)
-    check_not_an_input(flags.json, flags.edges, flags.nodes, *(place / name for name in FILES))
-    _refuse_if_used(place)
-    flags, joined, columns, inputs, scaling = _prepare(flags)
-    ids = joined.ids.to_pylist()
-
-    with folder.locked(place):
-        _refuse_if_used(place)
-        trials = _trials(flags, joined, columns, inputs)
-        first = trials[0]
-        if scaling and LOCAL_MODEL in first.models:
-            scaling = dataclasses.replace(scaling, edge_sample=structure.sample_edges(joined.edges, ids))
-        predictor = Predictor(
-            flags.reading(),
-            joined.reading,
-            flags.directed,
-            columns.features,
-            columns.targets,
-            scaling,
-            first.test,
-            joined.relation_names,
-        )
-        _save(place, flags, predictor, first, ids, columns)
-    _report(flags, trials, columns, joined.summary() + columns.notes)
-
-
-def _prepare(flags: Flags) -> tuple[Flags, Joined, Columns, dict[str, Any], Structure | None]:
-    joined, columns = _read(flags)
-    labelled = int(np.isfinite(columns.labels).any(axis=1).sum())
-    flags = dataclasses.replace(flags, **flags.defaults_for(columns.x, labelled))
-    return flags, joined, columns, *_inputs(flags, joined, columns)
-
-
-def _read(flags: Flags) -> tuple[Joined, Columns]:
-    label, features, ignore = (list(itertools.chain(*names)) for names in (flags.label, flags.features, flags.ignore))
-    if not label:
-        raise InputError("Name the column to predict with --label.")
-    joined = join(flags.edges, flags.nodes, flags.reading(), flags.directed, label)
+def _read(settings: Settings) -> tuple[Joined, Columns]:
+    label, features, ignore = (
+        list(itertools.chain(*names)) for names in (settings.label, settings.features, settings.ignore)
+    )
+    joined = join(settings.edges, settings.nodes, settings.reading, settings.directed, label)
     if not len(joined.edges):
-        raise InputError(f"{flags.edges} has no edges under its header.")
-    chosen = None if not flags.features else [] if features == ["none"] else features
-    columns = interpret(joined, label, chosen, ignore, flags.label_kind)
+        raise InputError(f"{settings.edges} has no edges under its header.")
+    chosen = None if not settings.features else [] if features == ["none"] else features
+    columns = interpret(joined, label, chosen, ignore, settings.label_kind)
 
     say("\n".join([*joined.summary(), *columns.notes]))
     if joined.edge_columns:
@@ -144,118 +91,81 @@ def _read(flags: Flags) -> tuple[Joined, Columns]:
     return joined, columns
 
 
-def _inputs(flags: Flags, joined: Joined, columns: Columns) -> tuple[dict[str, Any], Structure | None]:
-    """The features of each model to try, by its file name."""
-    if columns.x.shape[1] and not flags.structure:
+def _features(settings: Settings, joined: Joined, columns: Columns) -> tuple[dict[str, Any], Structure | None]:
+    """The features of each model to try, by its file name, and how any structural ones were scaled."""
+    if columns.x.shape[1] and not settings.structure:
         return {MODEL: columns.x}, None
-    say("Structural features: degrees, triangles, and each node's place in this graph.")
+    say("Structural features: degrees, triangles, and each node's position in this graph.")
     ids = joined.ids.to_pylist()
-    shapes = structure.shapes(joined.edges, len(ids), flags.directed).astype(np.float64)
-    scaling = Structure(shapes.mean(axis=0).tolist(), np.maximum(shapes.std(axis=0), 0.01).tolist())
-    places = {MODEL: None, LOCAL_MODEL: structure.places(joined.edges, ids)}
-    return {name: with_structure(columns.x, shapes, scaling, each) for name, each in places.items()}, scaling
+    counts = structure.shapes(joined.edges, len(ids), settings.directed).astype(np.float64)
+    scaling = Structure(counts.mean(axis=0).tolist(), np.maximum(counts.std(axis=0), 0.01).tolist())
+    positions = {MODEL: None, LOCAL_MODEL: structure.places(joined.edges, ids)}
+    return {name: with_structure(columns.x, counts, scaling, each) for name, each in positions.items()}, scaling
 
 
-def _trials(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any]) -> list[Trial]:
-    return [_trial(flags, joined, columns, inputs, seed) for seed in flags.seeds]
+def _checksum(joined: Joined, columns: Columns, out: Path | None) -> int:
+    """Of the data as read. A run in `out` must have the same: other rows would have another split."""
+    x = columns.x
+    arrays = [
+        joined.edges,
+        joined.relations,
+        columns.labels,
+        *((x.data, x.indices) if scipy.sparse.issparse(x) else [x]),
+    ]
+    checksum = 0
+    for array in (each for each in arrays if each is not None):
+        checksum = zlib.crc32(array.tobytes(), checksum)
+    if out and folder.read_manifest(out, TASK).get("checksum", checksum) != checksum:
+        raise InputError(f"The tables have changed since {out} was started. Restore them, or start a new run.")
+    return checksum
 
 
-def _trial(flags: Flags, joined: Joined, columns: Columns, inputs: dict[str, Any], seed: int) -> Trial:
-    labels, size = columns.labels, len(columns.labels)
-    masks = targets.split(labels, columns.targets, seed)
-    counts = {name: int(mask.sum()) for name, mask in masks.items()}
-    if seed == flags.seed:
-        parts = ", ".join(f"{count:,} {name}" for name, count in counts.items())
-        say(f"Split at random: {parts}; {size - sum(counts.values()):,} without a label.")
-
-    def fitted(title: str, x: Any, edges: Any) -> Fitted:
-        names = joined.relation_names if len(edges) else None
-        graph = looped(edges, joined.relations if names else None, names, size)
-        return fit(
-            f"seed {seed}, {title}",
-            (x, *graph),
-            len(names) + 1 if names else None,
-            labels,
-            columns.targets,
-            masks,
-            flags,
-            seed,
-        )
-
-    def score(values: np.ndarray, how: Callable[..., Any] = objective.scores) -> Any:
-        return how(np.broadcast_to(values, labels.shape)[masks["test"]], labels[masks["test"]], columns.targets)
-
-    models = {MODEL: fitted("with the graph", inputs[MODEL], joined.edges)}
-    if LOCAL_MODEL in inputs:
-        local = fitted("with places", inputs[LOCAL_MODEL], joined.edges)
-        models |= {LOCAL_MODEL: local} if local.validation_loss < models[MODEL].validation_loss else {}
-    test = {name: score(each.prediction.values) for name, each in models.items()}
-
-    guess = objective.usual_values(labels[masks["train"]], columns.targets)
-    blind = fitted(BLIND, columns.x, []).prediction.values if columns.x.shape[1] else guess
-    references = {BLIND: score(blind), GUESS: score(guess)}
-    if LOCAL_MODEL in models:
-        references = {"without places, as on a new graph": test[MODEL]} | references
-    best = [*models.values()][-1]
-    scores = {"test": score(best.prediction.values), **score(best.prediction.values, objective.scores_apart)}
-    result = Run(seed, scores, best.stopping.history, best.stopping.best_epoch)
-    say(report.one_line(result))
-    return Trial(result, models, test, references, counts)
-
-
-def _refuse_if_used(place: Path) -> None:
-    if place.exists() and not place.is_dir():
-        raise InputError(f"{place} is a file. Name a folder with --out.")
-    for name in FILES:
-        if (place / name).exists():
-            raise InputError(f"{place} already holds a {name}, which would be lost. Name a new folder with --out.")
-
-
-def _save(place: Path, flags: Flags, predictor: Predictor, trial: Trial, ids: list[str], columns: Columns) -> None:
-    for name, fitted in trial.models.items():
-        with atomic(place / name) as scratch:
-            fitted.model.save(scratch)
-    saved = f"The model is in {place}"
-    if len(rows := np.flatnonzero(np.isnan(columns.labels).any(axis=1))):
-        prediction = objective.Prediction(*(each[rows] for each in [*trial.models.values()][-1].prediction))
-        table = objective.as_columns([ids[row] for row in rows], prediction, columns.targets)
-        write_text(place / PREDICTIONS, as_csv(table))
-        saved += f", with {PREDICTIONS} for the {len(rows):,} rows that lack a label"
-    folder.write_manifest(place, TASK, _settings(flags), predictor=predictor.as_dict())  # last: it marks a whole run
-    say(f"{saved}.")
-
-
-def _settings(flags: Flags) -> dict[str, Any]:
-    names = {name: list(itertools.chain(*getattr(flags, name))) for name in ("label", "features", "ignore")}
-    return plain_values(vars(flags)) | names
-
-
-def _report(flags: Flags, trials: list[Trial], columns: Columns, notes: list[str]) -> None:
-    runs, first = [trial.run for trial in trials], trials[0]
-    references = {
-        name: {score: statistics.fmean(trial.references[name][score] for trial in trials) for score in scores}
-        for name, scores in first.references.items()
-        if all(trial.references.get(name, {}).keys() == scores.keys() for trial in trials)
+def _mean_rivals(trials: list[Trial]) -> dict[str, Scores]:
+    """Of the rivals that every seed has, with the same scores."""
+    return {
+        name: summarise([each.rivals[name] for each in trials])["mean"]
+        for name, scores in trials[0].rivals.items()
+        if all(each.rivals.get(name, {}).keys() == scores.keys() for each in trials)
     }
+
+
+def _print_scores(runs: list[Run], rivals: dict[str, Scores], columns: Columns, num_tested: int) -> None:
     title = ", ".join(target.column for target in columns.targets[:3]) + ", …" * (len(columns.targets) > 3)
-    if flags.json:
-        record: dict[str, Any] = {
-            "task": TASK,
-            **describe_setup(first.models[MODEL].model),
-            "settings": _settings(flags),
-        }
-        record |= {
-            "runs": [each.as_dict() for each in runs],
-            **report.summary(runs),
-            "references": {"test": references},
-        }
-        record |= {"nodes": first.counts, "features": [feature.column for feature in columns.features], "notes": notes}
-        write_json(flags.json, record)
-    if flags.plot:
-        figures.save(figures.learning_curves("Learning curves", runs, "label_loss"), flags.plot)
-    report.print_table(title, runs, {"test": references})
-    if BLIND in references:
-        name, value = next(iter(report.summary(runs)["mean"].items()))
-        both = [report.number(name, each) for each in (value, references[BLIND][name])]
-        what = f"Test {report.TITLES[name]} on {first.counts['test']:,} nodes"
-        say(f"{what}: {both[0]} with the graph, {both[1]} without.")
+    report.print_table(title, runs, {"test": rivals})
+    if BLIND in rivals:
+        score, mean = next(iter(summarise([each.scores["test"] for each in runs])["mean"].items()))
+        both = f"{score.text(mean)} with the graph, {score.text(rivals[BLIND][score])} without"
+        say(f"Test {score.heading} on {num_tested:,} nodes: {both}.")
+
+
+def _save(
+    out: Path, settings: Settings, joined: Joined, columns: Columns, scaling: Structure | None, first: Trial
+) -> None:
+    """Writes what `gat predict` reads, and the predictions for the rows without a label."""
+    ids, saved = joined.ids.to_pylist(), f"The model is in {out}"
+    for name, fitted in first.models.items():
+        assert fitted.out is not None
+        with atomic(out / name) as scratch:
+            shutil.copyfile(fitted.out / checkpoint.MODEL, scratch)
+    if len(rows := np.flatnonzero(np.isnan(columns.labels).any(axis=1))):
+        prediction = objective.Prediction(*(each[rows] for each in first.best.prediction))
+        table = objective.as_columns([ids[row] for row in rows], prediction, columns.targets)
+        write_text(out / PREDICTIONS, as_csv(table))
+        saved += f", with {PREDICTIONS} for the {len(rows):,} rows that lack a label"
+
+    if scaling and LOCAL_MODEL in first.models:
+        scaling = dataclasses.replace(scaling, edge_sample=structure.sample_edges(joined.edges, ids))
+    predictor = Predictor(
+        settings.reading,
+        joined.reading,
+        settings.directed,
+        columns.features,
+        columns.targets,
+        scaling,
+        {name: by_name(fitted.run.scores["test"]) for name, fitted in first.models.items()},
+        joined.relation_names,
+    )
+    folder.write_manifest(out, TASK, to_json(settings), predictor=predictor.as_dict())  # last: it marks a finished run
+    if LOCAL_MODEL not in first.models:  # a shorter run in this folder may have kept one
+        (out / LOCAL_MODEL).unlink(missing_ok=True)
+    say(f"{saved}.")

@@ -11,28 +11,37 @@ from gat.datasets import qm9
 from gat.errors import InputError
 from gat.graph_data import GraphData
 from gat.models import GeometricNetwork
-from gat.tasks.qm9.settings import SPLITS, VARIANTS, Settings
-from gat.training.experiment import Experiment
+from gat.tasks.qm9.settings import RECIPES, SPLITS, VARIANTS, Budget, Settings
+from gat.tasks.scores import MAE
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
 from gat.training.schedules import CosineByEpoch
+from gat.training.trainer import Experiment
 
 SCORING_BATCH = 128
 
 _load = functools.lru_cache(maxsize=1)(qm9.load_qm9)  # the runs of a sweep share it
 
 
-def recipes(task: str) -> dict[str, Settings]:
-    paper = Settings(recipe="paper", epochs=1000, units=128, batch_size=96, learning_rate=5e-4)
-    return {"default": Settings(), "paper": paper}
+def run(command: CommandLine) -> None:
+    settings = command.parse_recipe(RECIPES, reopens="predict" in command.given)
+    if settings.predict:
+        from gat.tasks.qm9.predict import predict  # which imports this module
+
+        predict(command.task, settings)
+    else:
+        conduct(command.task, settings, prepare, always_save=True)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
-    if settings.implementation == "fused":
+    if settings.training.implementation == "fused":
         raise InputError("Message networks have no fused kernels. Drop --implementation.")
     if settings.positions_in_update and VARIANTS[settings.variant]["encoding"] != "lspe":
         raise InputError("--positions-in-update is only for --variant lspe and lspe-geom. Drop it.")
-    options = graph_options(settings) | {"train_size": settings.train_size, "path": settings.data}
-    parts: Any = _load(settings.target, settings.split, **options)
-    train = batches(parts["train"].graphs, parts["train"].labels, settings, settings.batch_size, shuffle=True)
+    budget = settings.budget
+    options = graph_options(settings) | {"train_size": budget.train_size, "path": settings.data}
+    parts: Any = _load(budget.target, budget.split, **options)
+    train = batches(parts["train"].graphs, parts["train"].labels, settings, budget.batch_size, shuffle=True)
     sets = {
         name: batches(parts[name].graphs, parts[name].labels, settings, SCORING_BATCH)
         for name in ("validation", "test")
@@ -42,7 +51,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def new_model() -> keras.Model:
         model = GeometricNetwork(
-            units=settings.units,
+            units=budget.units,
             num_layers=settings.layers,
             isotropic=settings.messages == "isotropic",
             positions_in_update=settings.positions_in_update,
@@ -54,7 +63,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         return model
 
     def compile_model(model: keras.Model) -> None:
-        rate = CosineByEpoch(settings.learning_rate, settings.epochs, len(train))
+        rate = CosineByEpoch(budget.learning_rate, settings.training.epochs, len(train))
         model.compile(
             keras.optimizers.Adam(rate, epsilon=1e-8, global_clipnorm=1.0),
             keras.losses.MeanAbsoluteError(reduction="sum"),
@@ -63,27 +72,27 @@ def prepare(task: str, settings: Settings) -> Experiment:
         )
 
     return Experiment(
-        title=f"{title(settings)}, {settings.messages} {settings.variant}",
+        title=f"{title(budget)}, {settings.messages} {settings.variant}",
         data=str(qm9.locate(settings.data)[0].parent if settings.data is None else settings.data),
         new_model=new_model,
         compile=compile_model,
         train=train,
         validation=sets["validation"],
-        watch=("val_mae",),
+        watch=[MAE],
         score=lambda model: {
-            name: {"mae": float(np.abs(model.predict(each) - parts[name].labels).mean(dtype=float))}
+            name: {MAE: float(np.abs(model.predict(each) - parts[name].labels).mean(dtype=float))}
             for name, each in sets.items()
         },
-        references={"test": {"the training mean": {"mae": float(np.abs(parts["test"].labels - mean).mean())}}},
+        references={"test": {"the training mean": {MAE: float(np.abs(parts["test"].labels - mean).mean())}}},
     )
 
 
-def title(settings: Any) -> str:
-    return f"QM9 {settings.target} in {qm9.TARGETS[settings.target][1]}, {SPLITS[settings.split]}"
+def title(budget: Budget) -> str:
+    return f"QM9 {budget.target} in {qm9.TARGETS[budget.target][1]}, {SPLITS[budget.split]}"
 
 
 def graph_options(settings: Settings) -> dict[str, Any]:
-    steps = settings.walk_steps if VARIANTS[settings.variant]["encoding"] else 0
+    steps = settings.budget.walk_steps if VARIANTS[settings.variant]["encoding"] else 0
     return {"connectivity": settings.connectivity, "walk_steps": steps}
 
 

@@ -1,48 +1,46 @@
 """`gat qm9-sweep`: ToGePi's two comparisons, under one budget."""
 
-import dataclasses
 import functools
 import itertools
-from collections.abc import Callable
 from typing import Any, Literal
 
-from gat.errors import InputError
 from gat.tasks import qm9
+from gat.tasks.flags import DataPath
 from gat.tasks.qm9.settings import VARIANTS, Budget, Settings
+from gat.tasks.scores import MAE
 from gat.training import comparison
-from gat.training.experiment import Trainer
-from gat.training.sweep import Row, sweep
+from gat.training.command_line import CommandLine
+from gat.training.options import Runs
+from gat.training.scores import mean_and_deviation
+from gat.training.settings import Count, Several, changed, group, values
+from gat.training.sweep import Row, checked_folder, over_seeds, sweep
+from gat.training.trainer import Trainer
 
 TASK, KEYS = "qm9-sweep", ("connectivity", "variant", "messages", "layers")
 
 Layout = dict[tuple[str, str], tuple[Any, ...]]  # a table's rows and columns, and the KEYS of the model in that cell
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Flags(Budget, comparison.TableFlags):
-    tables: tuple[Literal["variants", "depth"], ...] = ("variants", "depth")
+@group
+class Flags:
+    tables: Several[Literal["variants", "depth"]] = ("variants", "depth")
     """The twelve variants on bonds; and distances with and without encodings, by depth and connectivity."""
-    layers: int = 4
+    layers: Count = 4
     """In the table of variants."""
-    depths: tuple[int, ...] = (1, 4, 7)
+    depths: Several[Count] = (1, 4, 7)
     """In the other."""
-    train_size: int | None = 25_000
-    """Train on a fixed random sample of the 100,000, and validate on as large a share. The test set stays whole."""
-    epochs: int = 16
+    epochs: Count = 16
     """The length of the cosine schedule."""
-    units: int = 32
-    """The width of every layer. In a short run, more steps gain more than width does."""
-    batch_size: int = 16
-    """Molecules in a step."""
-    learning_rate: float = 0.003
-    """Adam's, at the start."""
+    data: DataPath = None
+    # In a short run, more steps gain more than width does.
+    budget: Budget = Budget(train_size=25_000, units=32, batch_size=16, learning_rate=0.003)
+    run: Runs = Runs()
 
 
-def run(parse: Callable[..., Any]) -> None:
-    flags = parse(Flags)
-    place, budget = flags.folder_for(TASK), {name: getattr(flags, name) for name in vars(Budget())}
-    if min(flags.depths) < 1:
-        raise InputError("--depths must each be at least 1.")
+def run(command: CommandLine) -> None:
+    flags = command.parse(Flags)
+    out, budget = checked_folder(TASK, flags.run), flags.budget
+    shared = {"epochs": flags.epochs, **values(budget)}
     layouts: dict[str, Layout] = {
         "variants": {
             (variant, messages): ("bonds", variant, messages, flags.layers)
@@ -62,23 +60,26 @@ def run(parse: Callable[..., Any]) -> None:
 
     @functools.lru_cache(maxsize=1)
     def trainer(*model: Any) -> Trainer:
-        settings = Settings(**budget, **dict(zip(KEYS, model, strict=True)), data=flags.data)
-        return Trainer(qm9.prepare("qm9", settings), settings)
+        settings = changed(Settings(), **shared, **dict(zip(KEYS, model, strict=True)), data=flags.data)
+        return Trainer(qm9.prepare("qm9", settings), settings.training)
 
     def work(seed: int, **model: Any) -> tuple[list[Row], str]:
-        row = {name: scores["mae"] for name, scores in trainer(*model.values()).run(seed).scores.items()}
+        row = {name: scores[MAE] for name, scores in trainer(*model.values()).run(seed).scores.items()}
         return [row], f"test MAE {row['test']:.3g}"
 
-    jobs = [dict(zip(KEYS, model, strict=True), seed=seed) for model in models for seed in flags.seeds]
-    rows = sweep(place, TASK, budget, jobs, ("validation", "test"), work)
-    summary = comparison.summarise(rows, KEYS, ("validation", "test"))
-    texts = {tuple(row[key] for key in KEYS): flags.cell(row, "test", "{:#.3g}".format) for row in summary}
-    setting = f"{flags.epochs} epochs on {flags.train_size or 'all'} molecules at width {flags.units}"
+    jobs = [dict(zip(KEYS, model, strict=True), seed=seed) for model in models for seed in flags.run.seeds]
+    scores = "validation", "test"
+    summary = over_seeds(sweep(out, TASK, shared, jobs, scores, work), KEYS, scores)
+    texts = {
+        tuple(row[key] for key in KEYS): mean_and_deviation(row, "test", "{:#.3g}".format, flags.run.runs)
+        for row in summary
+    }
+    setting = f"{flags.epochs} epochs on {budget.train_size or 'all'} molecules at width {budget.units}"
     headings = {"variants": f"On bonds, with {flags.layers} layers", "depth": "With standard messages"}
     tables = {
-        f"{headings[name]}: test MAE of {qm9.title(flags)}, after {setting}": {
+        f"{headings[name]}: test MAE of {qm9.title(budget)}, after {setting}": {
             cell: texts[model] for cell, model in layouts[name].items()
         }
         for name in flags.tables
     }
-    flags.conclude(TASK, place, summary, tables)
+    comparison.conclude(TASK, flags, out, summary, tables)

@@ -14,19 +14,21 @@ from gat.system.files import check_not_an_input, write_json
 from gat.tables.writing import as_csv
 from gat.tasks.qm9 import batches, graph_options
 from gat.training import checkpoint, figures, folder
-from gat.training.experiment import check_outputs, open_model
+from gat.training.outputs import check_outputs
 
 MOST_HEAVY_ATOMS, BATCH_ATOMS = 9, 4096
 
 
 def predict(task: str, settings: Any) -> None:
-    if settings.resume or settings.evaluate:
+    if settings.saving.resume or settings.saving.evaluate:
         raise InputError("--predict goes with neither --resume nor --evaluate. Drop one.")
-    place = folder.choose(task, settings)
-    check_outputs(settings.json, settings.plot)
-    check_not_an_input(settings.json, settings.predict, place / folder.MANIFEST)  # type: ignore[operator]
+    settings.devices.refuse_for_saved_run()
+    out, target = folder.reopen(task, settings), settings.budget.target
+    json, plot = settings.run.json, settings.saving.plot
+    check_outputs(json, plot)
+    check_not_an_input(json, settings.predict, out / folder.MANIFEST)
     molecules = load_xyz(settings.predict, **graph_options(settings))
-    model = open_model(place / f"seed-{settings.seed}" / checkpoint.MODEL)  # type: ignore[operator]
+    model = checkpoint.open_model(folder.of_seed(out, settings.run.seed))
     size = min(
         len(molecules),
         max(1, BATCH_ATOMS // max(each.graph.num_edges // 8 + each.graph.num_nodes for each in molecules)),
@@ -37,21 +39,19 @@ def predict(task: str, settings: Any) -> None:
         "molecule": [str(number) for number in range(1, len(molecules) + 1)],
         "title": [each.graph_data["title"] for each in molecules],
         "formula": [formula(each) for each in molecules],
-        settings.target: [f"{value:.6g}" for value in values],
+        target: [f"{value:.6g}" for value in values],
     }
-    print(f"{settings.target} in {qm9.TARGETS[settings.target][1]}, from {place}.", file=sys.stderr)
+    print(f"{target} in {qm9.TARGETS[target][1]}, from {out}.", file=sys.stderr)
     for doubt, applies in DOUBTS.items():
         if numbers := [str(number) for number, each in enumerate(molecules, 1) if applies(each)]:
             named = ", ".join(numbers[:10]) + ", …" * (len(numbers) > 10)
             print(f"Do not trust molecule{'s' * (len(numbers) > 1)} {named}: {doubt}", file=sys.stderr)
     sys.stdout.write(as_csv(columns))
-    if settings.json:
-        rows = [
-            {"title": t, "formula": f, settings.target: float(v)} for _, t, f, v in zip(*columns.values(), strict=True)
-        ]
-        write_json(settings.json, {"task": task, "predictions": rows})
-    if settings.plot:
-        figures.save(plots.molecule(molecules[0]), settings.plot)
+    if json:
+        rows = [{"title": t, "formula": f, target: float(v)} for _, t, f, v in zip(*columns.values(), strict=True)]
+        write_json(json, {"task": task, "predictions": rows})
+    if plot:
+        figures.save(plots.molecule(molecules[0]), plot)
 
 
 def formula(data: GraphData) -> str:

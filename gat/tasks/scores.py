@@ -1,0 +1,12 @@
+"""The scores that the tasks report."""
+
+from gat.training.scores import Score
+
+ACCURACY = Score("accuracy", "accuracy", better="higher", percent=True)
+MICRO_F1 = Score("micro_f1", "micro-F1", better="higher", percent=True)
+ROC_AUC = Score("roc_auc", "ROC-AUC", better="higher")
+MCC = Score("mcc", "Matthews correlation", better="higher")
+KENDALL_TAU = Score("kendall_tau", "Kendall τ", better="higher")
+MAE = Score("mae", "MAE", better="lower", has_units=True)
+MASE = Score("mase", "MASE", better="lower")
+CROSS_ENTROPY = Score("cross_entropy", "cross-entropy", better="lower")

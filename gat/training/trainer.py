@@ -1,0 +1,111 @@
+"""Seeding and fitting a model. Every command trains through here."""
+
+import dataclasses
+import random
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+from matplotlib.figure import Figure
+
+from gat.batching.epochs import Batches
+from gat.training import loop, processes, report
+from gat.training.checkpoint import Checkpoint, state_of
+from gat.training.options import Saving, Training
+from gat.training.progress import ProgressBar, TensorBoardLog
+from gat.training.report import References, Run, say
+from gat.training.scores import Score, Scores
+from gat.training.stopping import EarlyStopping
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Experiment:
+    """All that a task decides."""
+
+    title: str
+    new_model: Callable[[], keras.Model]  # built, not compiled
+    compile: Callable[[keras.Model], None]
+    train: keras.utils.PyDataset
+    validation: keras.utils.PyDataset
+    watch: Sequence[Score]  # on the validation data, these stop training and pick the weights
+    score: Callable[[keras.Model], dict[str, Scores]]  # by set, "test" among them
+    references: References = dataclasses.field(default_factory=dict)
+    figure: Callable[[keras.Model], Figure] | None = None  # instead of the learning curves
+    figure_name: str = "predictions.png"  # in a run folder
+    train_for: Callable[[int], keras.utils.PyDataset] | None = None  # instead of `train`, where it depends on the seed
+    grace: int = 0  # epochs before patience starts to count
+    data: str | None = None  # the file read, where it could be one of several
+
+
+class ReusedModel:
+    """One compiled model that serves every seed, so that its steps compile once."""
+
+    def __init__(self, new_model: Callable[[], keras.Model], compile: Callable[[keras.Model], None]) -> None:
+        self.new_model, self.model = new_model, new_model()
+        compile(self.model)
+        self.model.optimizer.build(self.model.trainable_variables)
+        self._fresh_optimizer = _values(self.model.optimizer.variables)
+
+    def restart(self, seed: int) -> keras.Model:
+        """Gives the model a seed's initial state. Returns the uncompiled twin that the state was drawn in."""
+        # Initializers and dropout draw their seeds from here. Keras's `set_random_seed` would also
+        # import TensorFlow, where that is installed, which takes longer than a short run.
+        random.seed(seed)
+        twin = self.new_model()
+        for variable, value in zip(state_of(self.model), _values(twin.variables) + self._fresh_optimizer, strict=True):
+            variable.assign(value)
+        return twin
+
+
+class Trainer(ReusedModel):
+    def __init__(
+        self, experiment: Experiment, training: Training, saving: Saving | None = None, distributed: bool = False
+    ) -> None:
+        super().__init__(experiment.new_model, experiment.compile)
+        self.experiment, self.training, self.distributed = experiment, training, distributed
+        self.saving = saving or Saving()
+
+    def run(self, seed: int, out: Path | None = None, label: str = "") -> Run:
+        """Trains one seed, or resumes it from the folder `out`, and scores it. The model keeps its best weights."""
+        experiment, model = self.experiment, self.model
+        twin = self.restart(seed)
+        stopping = EarlyStopping(experiment.watch, self.training.patience, experiment.grace)
+        checkpoint = out and Checkpoint(out, stopping, self.saving.checkpoint_seconds, twin)
+        if checkpoint and (note := checkpoint.restore(model)):
+            say(note)
+        if self.distributed:
+            self._follow_first_process(stopping)
+
+        if len(stopping.history) < self.training.epochs and not stopping.out_of_patience:
+            train = experiment.train_for(seed) if experiment.train_for else experiment.train
+            if isinstance(train, Batches):
+                train.seed = seed
+            progress = ProgressBar(label or f"seed {seed}", self.training.epochs, experiment.watch)
+            callbacks = [stopping, checkpoint, progress, out and self.saving.tensorboard and TensorBoardLog(out)]
+            with progress.bar:
+                epochs = range(len(stopping.history), self.training.epochs)
+                loop.fit(model, train, experiment.validation, epochs, list(filter(None, callbacks)), self.distributed)
+        failure = checkpoint and checkpoint.finish(model)
+
+        model.set_weights(stopping.best_weights)
+        run = Run(seed, experiment.score(model), stopping.history, stopping.best_epoch)
+        if failure:
+            say(report.one_line(run))
+            raise failure
+        return run
+
+    def _follow_first_process(self, stopping: EarlyStopping) -> None:
+        """Takes on the state of the first process, which alone reads the checkpoint."""
+        state = state_of(self.model)
+        history, arrays = processes.from_first(stopping.history, _values(state) + stopping.best_weights)
+        for variable, value in zip(state, arrays, strict=False):
+            variable.assign(value)
+        for scores in history[len(stopping.history) :]:
+            stopping.record(scores)
+        stopping.best_weights = arrays[len(state) :]
+
+
+def _values(variables: list[keras.Variable]) -> list[Any]:
+    # Copies: JAX's training step takes over the buffers that it is given.
+    return [keras.ops.convert_to_numpy(variable).copy() for variable in variables]
