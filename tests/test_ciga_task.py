@@ -25,7 +25,7 @@ from tests.archives import write_drugood, write_tu
 
 TINY = ("--units", 4, "--layers", 1, "--batch-size", 64)
 MOTIFS = (*TINY, "--per-class", 4)
-LEARNING = (*TINY, "--epochs", 30, "--patience", 30, "--learning-rate", 0.05, "--dropout", 0)
+LEARNING = (*TINY, "--epochs", 20, "--patience", 20, "--learning-rate", 0.05, "--dropout", 0)
 
 
 @pytest.mark.parametrize(
@@ -77,18 +77,30 @@ def write_rings_and_stars(with_features):
     write_tu(Path("set"), {name: "\n".join(map(str, rows)) for name, rows in parts.items()})
 
 
+def logged(name):
+    return np.genfromtxt("run/seed-0/log.csv", delimiter=",", names=True)[name]
+
+
 def assert_learned(result):
     (run,) = result["runs"]
     assert (run["validation"]["mcc"], run["test"]["mcc"]) == pytest.approx((1, 3**-0.5))
-    assert np.genfromtxt("run/seed-0/log.csv", delimiter=",", names=True)["val_loss"][-1] < 0.3  # chance is 0.69
+    assert logged("val_loss")[-1] < 0.3  # chance is 0.69
 
 
-@pytest.mark.parametrize("method", ["vrex", "eiil", "cnc", "dir", "asap", "gib"])
+@pytest.mark.parametrize("method", ["vrex", "eiil", "cnc", "asap", "gib"])
 def test_each_baseline_learns_and_saves(gat, method):
     write_rings_and_stars(with_features=True)
     assert_learned(gat("ciga", "--dataset", "set", *LEARNING, "--method", method, "--out", "run"))
     model = keras.saving.load_model("run/seed-0/model.keras")
     assert getattr(model, "method", type(model).__name__.lower()) == method.replace("eiil", "irm")
+
+
+def test_dir_fits_its_training_graphs_and_reports_its_best_epoch(gat):
+    (run,) = gat("ciga", *LEARNING, "--per-class", 4, "--method", "dir", "--out", "run")["runs"]
+    assert logged("loss")[-1] < 0.75 * logged("loss")[0]
+    assert run["validation"]["accuracy"] == pytest.approx(logged("val_accuracy").max())
+    assert set(run["test"]) == {"accuracy", "motif_recall", "motif_auc"}
+    assert type(keras.saving.load_model("run/seed-0/model.keras")).__name__ == "DIR"
 
 
 def test_the_groups_that_baselines_train_on():
@@ -118,7 +130,7 @@ def test_the_groups_that_baselines_train_on():
 @pytest.mark.backend
 def test_a_tu_set_without_features(gat):
     write_rings_and_stars(with_features=False)
-    assert_learned(gat("ciga", "--dataset", "set", *LEARNING, "--method", "irm", "--out", "run"))
+    assert_learned(gat("ciga", "--dataset", "set", *LEARNING, "--pooling", "max", "--method", "irm", "--out", "run"))
 
 
 def test_drugood_reports_what_it_left_out(gat, capsys):

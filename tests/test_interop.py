@@ -10,10 +10,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from gat import Graph, GraphData, cli, datasets, interop
+from gat import Graph, GraphData, datasets, interop
 from gat.datasets import planetoid, through_dgl
 from gat.errors import InputError
-from gat.system import hardware
 from tests.archives import write_planetoid, write_ppi
 from tests.helpers import normal
 
@@ -143,15 +142,33 @@ def test_dgl_reads_the_published_layouts_as_we_do(tmp_path, monkeypatch):
         through_dgl.load_ppi(write_ppi(tmp_path / "other.zip"))
 
 
-@pytest.mark.parametrize("task", ["citeseer", "ppi", "closeness"])
-def test_the_scripts_take_their_data_from_dgl(task, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("command", "score"),
+    [("citeseer --layers 1", "accuracy"), ("ppi --layers 1 --no-boom --optimizer adam", "micro_f1")],
+)
+def test_the_scripts_train_on_what_dgl_parsed(gat, command, score, monkeypatch):
+    """Here DGL gives every node the label 1. No model could score 1 on the labels that the files hold."""
     need("dgl")
-    monkeypatch.setattr(hardware, "prepare", lambda: None)
-    monkeypatch.setattr(through_dgl, "_parse", lambda dataset, *_, **__: pytest.exit(dataset.__name__))
-    monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(tmp_path / "data", "citeseer"))
-    write_ppi(tmp_path / "data" / "ppi.zip")
-    with pytest.raises(pytest.exit.Exception, match="CiteseerGraph" if task == "citeseer" else "PPIDataset"):
-        cli.main([task, "--source", "dgl", "--data", str(tmp_path / "data"), "--out", str(tmp_path / "run")])
+    parse = through_dgl._parse
+
+    def relabelled(*arguments, **options):
+        graphs = parse(*arguments, **options)
+        for graph in graphs:
+            graph.ndata["label"] = graph.ndata["label"] * 0 + 1
+        return graphs
+
+    monkeypatch.setattr(through_dgl, "_parse", relabelled)
+    monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(Path("data"), "citeseer"))
+    write_ppi(Path("data/ppi.zip"), training_graphs=20)
+    small = "--heads 1 --units 2 --epochs 10 --learning-rate 0.1 --implementation portable --out run"
+    record = gat(*command.split(), *small.split(), "--source", "dgl", "--data", "data")
+    assert record["mean"][score] == pytest.approx(1)
+
+
+def test_centrality_takes_ppis_graphs_from_dgl(gat, monkeypatch):
+    monkeypatch.setattr(through_dgl, "load_ppi", lambda path: pytest.exit(str(path)))
+    with pytest.raises(pytest.exit.Exception, match="graphs"):
+        gat("closeness", "--source", "dgl", "--data", "graphs", "--out", "run")
 
 
 def test_names_and_text_follow_dgls_edits():

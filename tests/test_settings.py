@@ -1,5 +1,6 @@
 """Settings that are composed of groups, and are flat as flags and as JSON."""
 
+import dataclasses
 import typing
 from pathlib import Path
 from typing import Annotated
@@ -67,9 +68,9 @@ def test_a_field_refuses_what_is_outside_its_range(flags, message):
 
 def unranged(annotation, name="", ranged=False):
     """The fields, in any group, that take a number and declare no range for it."""
-    if hasattr(annotation, "__dataclass_fields__") and isinstance(annotation, type):
-        fields = typing.get_type_hints(annotation, include_extras=True)
-        return [found for name, each in fields.items() for found in unranged(each, name)]
+    if dataclasses.is_dataclass(annotation) and isinstance(annotation, type):
+        fields = dataclasses.fields(annotation)
+        return [found for each in fields for found in unranged(each.type, each.name)]
     parts = typing.get_args(annotation)
     ranged = ranged or any(isinstance(each, Range) for each in parts)
     own = [name] if annotation in (int, float) and not ranged else []

@@ -67,7 +67,6 @@ def run(command: CommandLine) -> None:
         _claim(study, out, settings)
         trials = _explore(study, settings)
         accuracy, winner = max(_finalists(study, trials, settings), key=lambda finalist: finalist[0])
-        runs = _final_runs(study, winner, settings) if json else []
         chosen = winner.user_attrs["settings"]
         flags = " ".join(f"{flag(name)} {value}" for name, value in chosen.items())
         line = f"gat {dataset} --recipe best --epochs {epochs} --patience {epochs} {flags}"
@@ -75,10 +74,14 @@ def run(command: CommandLine) -> None:
         say(f"The best of {len(trials)} trials scores {ACCURACY.text(accuracy)} on validation. To train it:\n{line}")
         best = {"format": FORMAT, "trials": len(trials), "validation_accuracy": accuracy, "settings": chosen}
         best["command"] = line
-        results = {"runs": runs, **summarise([each["validation"] for each in runs]), "best": best} if json else {}
-        write_all(
-            lambda: write_json(out / BEST, best), lambda: report.write_record(json, "search", settings, **results)
-        )
+
+        def write_record() -> None:
+            if json:
+                runs = _final_runs(study, winner, settings)
+                results = {"runs": runs, **summarise([each["validation"] for each in runs]), "best": best}
+                report.write_record(json, "search", settings, implementation=runs[0]["implementation"], **results)
+
+        write_all(lambda: write_json(out / BEST, best), write_record)
     say(f"The trials and the result are in {out}")
 
 
@@ -87,12 +90,14 @@ def trial_run(settings: Any, chosen: dict[str, Any], seed: int) -> dict[str, Any
     training = Training(epochs=settings.epochs, patience=settings.epochs)
     recipe = citation_best.Settings(training=training, data=settings.data, **chosen)
     experiment = dataclasses.replace(citation.prepare(settings.dataset, recipe), score=lambda model: {})
+    trainer = Trainer(experiment, training)
     try:
-        result = Trainer(experiment, training).run(seed)
+        result = trainer.run(seed)
         accuracy = statistics.fmean(epoch[ACCURACY.on_validation] for epoch in result.history[-settings.epochs // 4 :])
     except DivergedError:
         result, accuracy = Run(seed, {}), 0.0
-    return dataclasses.replace(result, scores={"validation": {ACCURACY: accuracy}}).as_dict()
+    result.scores = {"validation": {ACCURACY: accuracy}}
+    return result.as_dict() | {"implementation": report.implementation(trainer.model)}
 
 
 def suggest(trial: Any, dataset: str) -> dict[str, Any]:
