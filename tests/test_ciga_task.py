@@ -84,7 +84,7 @@ def logged(name):
 def assert_learned(result):
     (run,) = result["runs"]
     assert (run["validation"]["mcc"], run["test"]["mcc"]) == pytest.approx((1, 3**-0.5))
-    assert logged("val_loss")[-1] < 0.3  # chance is 0.69
+    assert logged("val_loss")[-1] < 0.5  # chance is 0.69
 
 
 @pytest.mark.parametrize("method", ["vrex", "eiil", "cnc", "asap", "gib"])

@@ -58,7 +58,7 @@ def test_the_commands_and_their_flags(capsys, monkeypatch):
     for command, flags in promised.items():
         with pytest.raises(SystemExit):
             cli.main([*command.split(), "--help"])
-        names = re.findall(r"^. --([a-z-]+)(?: \S+, --([a-z-]+))?", capsys.readouterr().out, re.MULTILINE)
+        names = re.findall(r"^. --([a-z][a-z-]*)(?: \S+, --([a-z-]+))?", capsys.readouterr().out, re.MULTILINE)
         assert sorted(name for with_alias in names for name in with_alias if name) == flags.split(), command
 
 

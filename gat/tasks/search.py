@@ -47,7 +47,7 @@ class Settings:
     resume: Unsaved[bool] = False
     """Continue the search in --out, or the latest under weights/, with its settings."""
     run: Runs = Runs(runs=FINAL_SEEDS)
-    """--runs counts the seeds of each finalist, from 0, and --seed is the sampler's."""
+    """Here the runs are each finalist's, with seeds from 0, and the seed is the sampler's."""
 
 
 def run(command: CommandLine) -> None:
