@@ -18,7 +18,7 @@ def main(datasets: tuple[str, ...] = ("cora", "citeseer", "pubmed")) -> None:
         contenders = [
             Contender("ours", "ours:citation_epoch", {"dataset": dataset, "prune": True}),
             Contender("ours, --no-prune", "ours:citation_epoch", {"dataset": dataset, "prune": False}),
-            Contender("ours, through `fit`", "ours:citation_epoch", {"dataset": dataset, "prune": True, "fit": True}),
+            Contender("ours, `model.fit(data)`", "ours:citation_fit", {"dataset": dataset}),
             peer("PyG, as usually written", "pyg", sparse=False, prune=False),
             peer("PyG, compiled", "compiled", sparse=False, prune=False),
             peer("PyG, sparse features", "pyg", sparse=True, prune=False),

@@ -15,24 +15,32 @@ from benchmarks.harness import Run
 from gat import Graph
 from gat.batching import GraphBatches, WholeGraph
 from gat.batching.whole import on_device
+from gat.datasets import load_planetoid
 from gat.graph import Tensor
 from gat.kernels import bridges
 from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
-from gat.models import GraphAttentionNetworkTransductive, GraphModel
+from gat.models import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
 from gat.tasks import ciga, citation, ppi, qm9
-from gat.training import loop
 
 
-def citation_epoch(device: str, dataset: str, prune: bool, fit: bool = False) -> Run:
-    """In the scripts' own loop, or through Keras's `fit`."""
+def citation_epoch(device: str, dataset: str, prune: bool) -> Run:
+    """As the script trains."""
     experiment = citation.prepare(dataset, dataclasses.replace(citation.recipes(dataset)["paper"], prune=prune))
     model = experiment.new_model()
     experiment.compile(model)
-    if fit:
-        return lambda count: model.fit(experiment.train, validation_data=experiment.validation, epochs=count, verbose=0)
-    return lambda count: loop.fit(model, experiment.train, experiment.validation, range(count), [])
+    return lambda count: model.fit(experiment.train, validation_data=experiment.validation, epochs=count, verbose=0)
+
+
+def citation_fit(device: str, dataset: str) -> Run:
+    """The same model as a user trains it: `fit` on the `GraphData`, with Keras's early stopping."""
+    data = load_planetoid(dataset).to_data().with_self_loops()
+    kind = GraphAttentionNetworkTransductive2 if dataset == "pubmed" else GraphAttentionNetworkTransductive
+    model = kind(int(data.labels.max()) + 1)
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
+    stopping = keras.callbacks.EarlyStopping(patience=10**6, restore_best_weights=True)
+    return lambda count: model.fit(data, epochs=count, callbacks=[stopping], verbose=0)
 
 
 def ppi_epoch(
@@ -88,14 +96,11 @@ def full_graph_step(device: str, nodes: int, ordered: bool, hub_edges: int) -> R
     return lambda count: model.fit(data, epochs=count, verbose=0)
 
 
-def spmotif_epoch(device: str, implementation: str, fit: bool = False) -> Run:
-    """In the scripts' own loop, or through Keras's `fit`."""
+def spmotif_epoch(device: str, implementation: str) -> Run:
     experiment = ciga.prepare("ciga", ciga.Settings(method="erm", implementation=implementation).resolved())
     model = experiment.new_model()
     experiment.compile(model)
-    if fit:
-        return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
-    return lambda count: loop.fit(model, experiment.train, None, range(count), [])
+    return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
 
 def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:
@@ -103,7 +108,7 @@ def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> R
     experiment = qm9.prepare("qm9", dataclasses.replace(qm9.recipes("qm9")["paper"], **changes))
     model = experiment.new_model()
     experiment.compile(model)
-    return lambda count: loop.fit(model, experiment.train, None, range(count), [])
+    return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
 
 def relational_step(device: str, dataset: str, implementation: str) -> Run:

@@ -6,7 +6,6 @@ from benchmarks.harness import Contender, compare
 def main() -> None:
     contenders = [
         Contender("ours", "ours:spmotif_epoch", {"implementation": "auto"}),
-        Contender("ours, through fit", "ours:spmotif_epoch", {"implementation": "auto", "fit": True}),
         Contender("ours, portable", "ours:spmotif_epoch", {"implementation": "portable"}),
         Contender("PyG", "peers_on_batches:spmotif_epoch", {"library": "pyg", "collated": False}),
         Contender("PyG, batches made once", "peers_on_batches:spmotif_epoch", {"library": "pyg", "collated": True}),

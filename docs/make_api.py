@@ -25,7 +25,10 @@ MEMBERS = {
     "NeighbourLists": "from_edges open num_nodes num_edges",
     "MultiHeadGraphAttention": "choose_implementation",
     "CIGA": "subgraph",
-    "GraphModel": "predict_by_layer stages export",
+    "CitationGraph": "to_data",
+    "LabelledGraph": "to_data",
+    "GraphCollection": "to_data",
+    "GraphModel": "fit evaluate predict build_for predict_by_layer stages export",
 }
 MADE_BY_A_METHOD = ("Graph", "SparseFeatures", "NeighbourLists")
 

@@ -7,11 +7,13 @@ from gat.system.backend import fall_back_to_jax
 
 if TYPE_CHECKING:
     from gat import analysis, batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots
+    from gat.batch import Batch
     from gat.graph import Graph
     from gat.graph_data import GraphData
     from gat.sparse import SparseFeatures
 
 __all__ = [
+    "Batch",
     "Graph",
     "GraphData",
     "SparseFeatures",
@@ -27,7 +29,7 @@ __all__ = [
     "optimizers",
     "plots",
 ]
-_CLASS_MODULES = {"Graph": "graph", "GraphData": "graph_data", "SparseFeatures": "sparse"}
+_CLASS_MODULES = {"Batch": "batch", "Graph": "graph", "GraphData": "graph_data", "SparseFeatures": "sparse"}
 
 fall_back_to_jax()
 

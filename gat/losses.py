@@ -20,8 +20,9 @@ class MeanAbsoluteScaledError(keras.losses.Loss):
 
     ȳ is the graph's own mean target, so predicting it scores 1 whatever the targets' scale. Sample
     weights enter both sums and the mean, so a node of weight 0 has no effect. In a `GraphModel` each
-    graph of a batch is scaled by itself; anywhere else the batch is taken as one graph. An instance
-    also serves in the `metrics` of a `GraphModel`, which makes it `gat.metrics.MeanAbsoluteScaledError`.
+    graph of a batch is scaled by itself. Anywhere else the batch is taken as one graph, unless the weights
+    are (N, graphs), with each node's in its own graph's column. An instance also serves in the `metrics`
+    of a `GraphModel`, which makes it `gat.metrics.MeanAbsoluteScaledError`.
 
     Args:
         reduction: Over graphs: "sum_over_batch_size" (their mean), "sum", or None.

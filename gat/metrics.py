@@ -8,6 +8,7 @@ from keras import ops
 from gat.errors import InputError
 from gat.graph import Tensor
 from gat.ops.scaled_error import scaled_errors
+from gat.system import keras_hooks
 
 __all__ = ["MeanAbsoluteScaledError", "MicroF1"]
 
@@ -24,7 +25,7 @@ class MicroF1(keras.metrics.Metric):
 
     def __init__(self, name: str = "micro_f1", dtype: Any = None) -> None:
         super().__init__(name=name, dtype=dtype)
-        self._direction = "up"  # for callbacks in mode "auto"
+        keras_hooks.set_direction(self, "up")
         self.counts = self.add_variable((2,), "zeros", name="counts")  # TP, and FP + FN
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
@@ -34,7 +35,9 @@ class MicroF1(keras.metrics.Metric):
                 f"Labels have {actual.shape[-1]} columns and logits {predicted.shape[-1]}. Use 0/1 labels."
             )
         actual, predicted = ops.cast(actual, self.dtype) > 0.5, ops.cast(predicted, self.dtype) > 0
-        weights = 1.0 if sample_weight is None else _columns(ops.cast(ops.convert_to_tensor(sample_weight), self.dtype))
+        weights = ops.cast(ops.convert_to_tensor(1.0 if sample_weight is None else sample_weight), self.dtype)
+        while len(weights.shape) < len(actual.shape):
+            weights = weights[..., None]
         outcomes = ops.logical_and(actual, predicted), ops.logical_xor(actual, predicted)
         self.counts.assign_add(ops.stack([ops.sum(ops.cast(each, self.dtype) * weights) for each in outcomes]))
 
@@ -49,7 +52,7 @@ class MeanAbsoluteScaledError(keras.metrics.Mean):
 
     def __init__(self, name: str = "mase", dtype: Any = None) -> None:
         super().__init__(name=name, dtype=dtype)
-        self._direction = "down"
+        keras_hooks.set_direction(self, "down")
 
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> None:
         super().update_state(*scaled_errors(y_true, y_pred, sample_weight, self.dtype))

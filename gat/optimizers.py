@@ -7,12 +7,13 @@ from keras import ops
 
 from gat.errors import check_rate
 from gat.graph import Tensor
+from gat.system import keras_hooks
 
 __all__ = ["Adan"]
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class Adan(keras.optimizers.Optimizer):
+class Adan(keras_hooks.Optimizer):
     """Adaptive Nesterov momentum (Xie et al., 2022).
 
     At step k, with δ the change in the gradient g since the last step (0 at the first):
@@ -52,7 +53,7 @@ class Adan(keras.optimizers.Optimizer):
         )
 
     def update_step(self, gradient: Tensor, variable: keras.Variable, learning_rate: Tensor) -> None:
-        index = self._get_variable_index(variable)
+        index = self.index_of(variable)
         m, v, n, previous = (slots[index] for slots in (self._means, self._changes, self._squares, self._previous))
         g = ops.cast(ops.convert_to_tensor(gradient, sparse=False), variable.dtype)
         rate, step = ops.cast(learning_rate, variable.dtype), ops.cast(self.iterations + 1, variable.dtype)
@@ -66,13 +67,10 @@ class Adan(keras.optimizers.Optimizer):
         direction = average(m, self.beta_1, g) + self.beta_2 * average(v, self.beta_2, change)
         spread = ops.sqrt(average(n, self.beta_3, ops.square(g + self.beta_2 * change)))
         moved = variable - rate * direction / (spread + self.epsilon)
-        if self.weight_decay and self._use_weight_decay(variable):
+        if self.decays(variable):
             moved = moved / (1 + self.weight_decay * rate)
         self.assign(variable, moved)
         self.assign(previous, g)
-
-    def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
-        """Nothing: `update_step` decays, and Keras would do it a second time."""
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {name: getattr(self, name) for name in ("beta_1", "beta_2", "beta_3", "epsilon")}

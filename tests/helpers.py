@@ -16,12 +16,15 @@ def host(tensor):
     return np.asarray(keras.ops.convert_to_numpy(tensor), np.float64)
 
 
-def assert_close(actual, expected, tolerance=2e-5, label=""):
-    """To within `tolerance` of the largest expected value."""
+def assert_close(actual, expected, tolerance=2e-5, label="", scale=0.0):
+    """To within `tolerance` of the largest expected value, or of `scale` where that is larger.
+
+    Give `scale` where the values are differences of larger ones, and so carry those ones' rounding.
+    """
     actual, expected = host(actual), host(expected)
     assert actual.shape == expected.shape, label
     assert np.isfinite(actual).all(), label
-    bound = tolerance * max(np.abs(expected).max(initial=0), 1)
+    bound = tolerance * max(np.abs(expected).max(initial=0), scale)
     np.testing.assert_allclose(actual, expected, rtol=0, atol=bound, err_msg=label)
 
 

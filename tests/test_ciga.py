@@ -282,7 +282,7 @@ def test_asap_agrees_with_dense_matrices():
     assert np.flatnonzero(host(coarse.nodes)).tolist() == kept.tolist()
     assert_close(x, shares.T @ h * scipy.special.expit(fitness)[:, None])
     assert_close(host(coarse.out_degrees())[kept], pooled.sum(1))
-    assert_close(host(coarse.gather(x, None, None, False))[kept], pooled.T @ relu(host(x))[kept])
+    assert_close(host(coarse.gather(None, x, None, None))[kept], pooled.T @ relu(host(x))[kept])
 
 
 @pytest.mark.parametrize("policy", ["float32", pytest.param("mixed_bfloat16", marks=pytest.mark.backend)])
@@ -313,7 +313,10 @@ def test_it_fits_saves_and_opens(tmp_path, policy):
         (lambda: baselines.ASAP(2, backbone="gat"), "gcn or gin"),
         (lambda: CIGA(2)((normal(2, 3), [[0, 2]])), "does not exist"),
         (lambda: CIGA(2)((normal(2, 3), [[0, 1]], normal(2, 2))), "a row per edge"),
-        (lambda: built(CIGA(2, **SMALL), examples())(examples(True)[0]), r"widths \[3\], but got \[3, 2\]"),
+        (
+            lambda: built(CIGA(2, **SMALL), examples())(examples(True)[0]),
+            r"width 3, but got .* `edge_features` of width 2",
+        ),
         (lambda: built(CIGA(2, **SMALL), examples()).train_on_batch(examples()[0], np.eye(2)[:1]), "one number"),
     ],
 )

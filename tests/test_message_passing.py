@@ -43,35 +43,43 @@ def silu(x):
     return x * scipy.special.expit(x)
 
 
-def reference(layer, x, edges, coordinates=None, positions=None, edge_features=None, edge_weights=None):
+def reference(case, layer, x, edges, coordinates=None, positions=None, edge_features=None, edge_weights=None):
+    """It takes only the weights from the layer. The options are those that the case asked for."""
+    kind, options, _ = CASES[case]
+    is_egnn, is_lspe = kind is EGNN, kind is LSPE
+
     def dense(x, kernel, bias=None):
-        return x @ host(kernel) + (0 if bias is None else host(bias))
+        return x @ host(kernel) + (host(bias) if options.get("use_bias", True) and bias is not None else 0)
 
     def network(weights, squash, *parts):
         return dense(squash(dense(np.concatenate(parts, axis=-1), *weights[:2])), *weights[2:])
 
     ends = x if positions is None else np.hstack([x, positions])
-    sums, position_sums, moves = np.zeros((len(x), layer.units)), np.zeros(np.shape(positions)), np.zeros((len(x), 3))
+    sums, position_sums, moves = (
+        np.zeros((len(x), options["units"])),
+        np.zeros(np.shape(positions)),
+        np.zeros((len(x), 3)),
+    )
     for e, (j, i) in enumerate(edges):
-        weight, seen = 1 if edge_weights is None else edge_weights[e], [j] if layer.isotropic else [j, i]
-        power = 2 if isinstance(layer, EGNN) else 1
+        weight, seen = 1 if edge_weights is None else edge_weights[e], [j] if options.get("isotropic") else [j, i]
+        power = 2 if is_egnn else 1
         more = [] if coordinates is None else [[np.linalg.norm(coordinates[i] - coordinates[j]) ** power]]
         more += [] if edge_features is None else [edge_features[e]]
         message = silu(network(layer.message, silu, *ends[seen], *more))
-        if getattr(layer, "gated", False):
+        if options.get("gated", is_egnn):
             message = message * scipy.special.expit(dense(message, layer.gate_kernel, layer.gate_bias))
         sums[i] += weight * message
-        if getattr(layer, "update_coordinates", False):
+        if options.get("update_coordinates", is_egnn):
             pull = dense(silu(dense(message, layer.move_kernel, layer.move_bias)), layer.move_vector)
             moves[i] += weight * (coordinates[i] - coordinates[j]) * pull / (edges[:, 1] == i).sum()
-        if getattr(layer, "update_positions", False):
+        if is_lspe:
             position_sums[i] += weight * np.tanh(network(layer.position_message, np.tanh, *positions[seen], *more))
 
-    own = ends if getattr(layer, "positions_in_update", False) else x
-    y = (x if layer.skip_kernel is None else dense(x, layer.skip_kernel)) + network(layer.update, silu, own, sums)
-    if getattr(layer, "update_positions", False):
+    own = ends if options.get("positions_in_update") else x
+    y = (x if options["units"] == x.shape[1] else dense(x, layer.skip_kernel)) + network(layer.update, silu, own, sums)
+    if is_lspe:
         positions = positions + np.tanh(network(layer.position_update, np.tanh, positions, position_sums))
-    return [y, coordinates + moves] if isinstance(layer, EGNN) else [y, *[positions] * isinstance(layer, LSPE)]
+    return [y, coordinates + moves] if is_egnn else [y, *[positions] * is_lspe]
 
 
 def made(case):
@@ -88,7 +96,7 @@ def test_each_layer_follows_its_equations(case):
     layer, given = made(case)
     for graph in (EDGES, Graph.from_edges(EDGES, 7)):
         outputs = keras.tree.flatten(layer((X, graph), **given))
-        for actual, expected in zip(outputs, reference(layer, X, EDGES, **given), strict=True):
+        for actual, expected in zip(outputs, reference(case, layer, X, EDGES, **given), strict=True):
             assert_close(actual, expected)
 
 

@@ -205,7 +205,7 @@ def test_an_interrupt_that_a_backend_wrapped_is_still_an_interrupt():
     [
         (lambda model: model.evaluate((normal(4, 3), [])), "needs labels"),
         (lambda model: model.fit([(normal(4, 3), [])] * 2, [normal(4, 3)] * 2), "GraphBatches"),
-        (lambda model: model.compile(loss="mae", metrics={"out": "mse"}), "as a list"),
+        (lambda model: model.compile(loss="mae", metrics="mse"), "as a list"),
     ],
 )
 def test_a_misuse_names_its_cure(misuse, cure):

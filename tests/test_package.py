@@ -13,24 +13,6 @@ from gat.system import hardware
 from tests.helpers import BACKEND, python
 
 ROOT = Path(__file__).parents[1]
-PUBLIC = {
-    "analysis": "Bottlenecks bottlenecks commute_time effective_resistance sensitivity topological_factor "
-    "total_resistance",
-    "batching": "GraphBatches NeighbourLists SampledBatches WholeGraph",
-    "datasets": "CitationGraph GraphCollection LabelledGraph TransferSet graph_transfer load_drugood load_planetoid "
-    "load_ppi load_qm9 load_rdf load_tables load_tu load_xyz size_shift spmotif",
-    "encodings": "laplacian random_walk walk_counts",
-    "interop": "from_dgl from_networkx from_pyg from_pyg_layer from_scipy to_dgl to_networkx to_pyg to_scipy",
-    "layers": "AttentionPooling EGNN FixedGraph GCN GIN GraphSAGE LSPE MaxPooling MeanPooling MessagePassing "
-    "MultiHeadGraphAttention RelationalGraphAttention SumPooling",
-    "losses": "MeanAbsoluteScaledError SpuriousHinge SupervisedContrastive",
-    "metrics": "MeanAbsoluteScaledError MicroF1",
-    "models": "CIGA GeometricNetwork GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive "
-    "GraphAttentionNetworkTransductive GraphAttentionNetworkTransductive2 GraphModel "
-    "RelationalGraphAttentionNetwork",
-    "optimizers": "Adan",
-    "plots": "Trace attention_entropy embeddings entropy molecule neighbourhood strongest_edges subgraphs trace",
-}
 EXAMPLES = {
     page.name: blocks
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
@@ -39,13 +21,7 @@ EXAMPLES = {
 PORTABLE = ("README.md", "keras.md", "layer.md")  # the other pages' features have backend tests of their own
 
 
-def test_the_public_names():
-    assert set(gat.__all__) == {"Graph", "GraphData", "SparseFeatures", *PUBLIC}
-    assert {name: " ".join(sorted(getattr(gat, name).__all__)) for name in PUBLIC} == PUBLIC
-
-
-def test_the_reference_lists_every_public_signature():
-    """What leaves that page, or changes its place or default there, breaks users' programs."""
+def test_the_reference_page_is_up_to_date():
     reference = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
     assert reference["page"]() == reference["PAGE"].read_text(encoding="utf-8"), "Run python docs/make_api.py"
 

@@ -56,11 +56,10 @@ def test_the_scaled_error_of_pooled_rows_is_over_the_batch():
     assert model.evaluate(batches, verbose=0) == pytest.approx(errors.mean(), rel=1e-5)
 
 
-def test_the_wrong_level_is_named():
+def test_the_level_is_needed_only_for_labels():
     with pytest.raises(InputError, match='level="graph"'):
         GraphBatches(GRAPHS, [0, 1, 0, 1, 0])
-    with pytest.raises(InputError, match="row for each node"):
-        Pooled("SumPooling").predict(GraphBatches(GRAPHS, batch_size=5))
+    assert len(Pooled("SumPooling").predict(GraphBatches(GRAPHS, batch_size=5))) == 5  # the model's own rows tell
 
 
 def test_many_signals_equal_one_at_a_time(implementation, tmp_path):

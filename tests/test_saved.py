@@ -9,6 +9,7 @@ import pytest
 
 from gat import layers, models
 from gat.batching import NeighbourLists
+from gat.system.keras_hooks import all_layers
 from tests.helpers import assert_close
 from tests.saved.make import EDGES, HERE, MODELS, RUNS, X, write_data
 
@@ -33,7 +34,7 @@ def test_a_saved_model_predicts_the_same(name):
 
 
 def test_every_public_layer_and_model_has_a_fixture():
-    saved = {type(layer).__name__ for name in MODELS for layer in opened(name)._flatten_layers()}
+    saved = {type(layer).__name__ for name in MODELS for layer in all_layers(opened(name))}
     assert {*layers.__all__, *models.__all__} - saved == {"GraphModel"}
 
 

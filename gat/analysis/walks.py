@@ -8,6 +8,7 @@ import scipy.sparse
 from gat.analysis.resistance import COLUMNS, MAX_ALL_PAIRS
 from gat.errors import InputError, check_amount, check_count
 from gat.graph import Graph, check_edge_range, host_edges, to_host
+from gat.graph_data import GraphData
 from gat.linalg.adjacency import adjacency_matrix
 from gat.sparse import SparseFeatures
 
@@ -65,24 +66,27 @@ def sensitivity(model: Any, inputs: Any, pairs: Any, **kwargs: Any) -> np.ndarra
 
     Args:
         model: Any model or layer that maps `inputs` to a row per node. It runs without dropout.
-        inputs: `(x, graph, …)`, with dense x.
+        inputs: A `GraphData` or `(x, graph, …)`, with dense x.
         pairs: (P, 2): sender, receiver. The cost is a backward pass for each output of each distinct receiver.
         **kwargs: Further arguments of the model's call.
     """
     from gat.layers.inputs import as_tensors
     from gat.ops.gradients import pullback
 
+    if isinstance(inputs, GraphData):
+        inputs = model._prepared(inputs) if hasattr(model, "_prepared") else (inputs.features, inputs.graph)
     if not isinstance(inputs, tuple | list) or isinstance(inputs, Graph) or len(inputs) < 2:
         raise InputError("Give the model's inputs as `(x, graph)`.")
     if scipy.sparse.issparse(inputs[0]) or isinstance(inputs[0], SparseFeatures):
         raise InputError("Sensitivity takes dense features. Convert a SciPy matrix with `toarray()`.")
+    form = getattr(inputs, "_make", tuple)  # a `Batch` keeps its names
     x, pairs = to_host(inputs[0]).astype(np.float32), host_edges(pairs)
-    shape = tuple(model((x, *inputs[1:]), **kwargs).shape)  # which checks the inputs, and builds the model
+    shape = tuple(model(form((x, *inputs[1:])), **kwargs).shape)  # which checks the inputs, and builds the model
     if len(shape) != 2 or shape[0] != len(x):
         raise InputError(f"The model must give a row for each of the {len(x)} nodes; got shape {shape}.")
     check_edge_range(pairs, len(x), len(x))
     others, kwargs = as_tensors(([np.asarray(each) if isinstance(each, list) else each for each in inputs[1:]], kwargs))
-    backward = pullback(lambda x: model((x, *others), **kwargs), x)
+    backward = pullback(lambda x: model(form((x, *others)), **kwargs), x)
 
     sums = np.zeros((len(pairs), x.shape[1]))
     for receiver in np.unique(pairs[:, 1]):

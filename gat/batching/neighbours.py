@@ -21,7 +21,7 @@ ALL = -1  # as a fan-out
 
 class Sample(NamedTuple):
     nodes: np.ndarray  # the seeds come first
-    edges: np.ndarray  # (E, 2): places in `nodes`
+    edges: np.ndarray  # (E, 2): rows of `nodes`
     edge_numbers: np.ndarray  # (E,): rows of the whole graph's edges
 
 

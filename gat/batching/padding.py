@@ -1,25 +1,16 @@
 """Joining graphs into a batch, and padding it to a fixed shape."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
-from gat.errors import InputError
 from gat.graph import Graph, to_host
 
 Size = tuple[int, int]  # nodes, edges
 
 
-def edge_columns(edge_inputs: Sequence[int], num_inputs: int) -> set[int]:
-    """The places of the inputs that have a row per edge, once the graph is taken out from among them."""
-    if not set(edge_inputs) <= set(range(2, num_inputs)):
-        raise InputError(f"`edge_inputs` must be positions after the graph's, which is 1; got {list(edge_inputs)}.")
-    return {position - 1 for position in edge_inputs}
-
-
 def least_padding(sizes: np.ndarray, count: int) -> list[Size]:
-    """Up to `count` growing shapes that hold every size, with about the fewest padded nodes."""
+    """Up to `count` growing (nodes, edges) sizes to pad to that hold every size, with about the fewest padded nodes."""
     sizes = sizes[np.argsort(sizes[:, 0], kind="stable")]
     ceilings = np.maximum.accumulate(sizes, axis=0)
     last = len(sizes) - 1

@@ -1,5 +1,6 @@
 """One large graph as batches of seed nodes, each with a sample of its neighbourhood."""
 
+import copy
 import functools
 import os
 from collections.abc import Iterator, Sequence
@@ -10,10 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from gat.batching.epochs import Batches
+from gat.batching.inputs import Key
+from gat.batching.large import LargeInputs, rows_of
 from gat.batching.neighbours import ALL, Sample
 from gat.batching.padding import pad
-from gat.batching.pieces import LargeInputs, rows_of
-from gat.batching.whole import node_weights
+from gat.batching.targets import Targets
 from gat.errors import InputError, check_count
 from gat.graph import to_host
 from gat.layers.inputs import check_rows
@@ -26,23 +28,24 @@ class SampledBatches(Batches):
 
     A batch is a small graph: the seed nodes, then the nodes that were drawn upstream of them. Only the seeds
     have a sample weight, so any `GraphModel` trains on it, and `predict` returns a row for each seed. A thread
-    draws the next batch while one trains. Batches share one padded shape; the rare one that outgrows it takes
-    a larger shape, and is never cut short.
+    draws the next batch while one trains. Batches share one padded size; the rare one that outgrows it takes
+    a larger size, and is never cut short.
 
     With a fan-out of −1 for each layer, the seeds' outputs are exactly those on the whole graph. `GCN` divides
     by its senders' degrees, so for that it needs one hop more.
 
     Args:
-        inputs: `(x, graph)`, and any further arrays after those. x may be memory-mapped, or a SciPy matrix. The
-            graph is a `NeighbourLists`, or a `Graph` or edges from which those are made.
-        labels: A row per node.
+        inputs: A `GraphData`; or `(x, graph)`, and any further arrays after those. x may be memory-mapped, or a SciPy
+            matrix. The graph is a `NeighbourLists`, or a `Graph` or edges from which those are made.
+        labels: A row per node. By default those of the `GraphData`.
         sample_weight: (N,) weights, or a boolean mask. The nodes where it is not 0 are the seeds; by default, all.
         fanout: The most edges to draw into each node, for each hop from the seeds; −1 takes all. A node's
             self-loop is always kept, and does not count.
         batch_size: Seeds in a batch.
         shuffle: Draw another order and other neighbours for each epoch. Otherwise all epochs are alike.
-        edge_inputs: Which of the inputs have a row per edge: `[2]` for `(x, graph, relations)`.
+        edge_inputs: Which items of a tuple have a row per edge: `[2]` for `(x, graph, relations)`.
         seed: An epoch is a function of this and of the epoch's number.
+        mask, fields: As for `WholeGraph`. If no mask is named, `predict` takes every node as a seed.
 
     >>> star = [[leaf, 0] for leaf in range(1, 100)]
     >>> len(SampledBatches((np.ones((100, 4)), star), fanout=[10, 10], batch_size=64))
@@ -58,25 +61,58 @@ class SampledBatches(Batches):
         fanout: Sequence[int],
         batch_size: int = 512,
         shuffle: bool = False,
-        edge_inputs: Sequence[int] = (),
+        edge_inputs: Sequence[Key] = (),
         seed: int = 0,
+        mask: str | None = None,
+        fields: Sequence[str] | None = None,
     ) -> None:
         check_count("seed", seed, least=0)
         counts = list(fanout) if np.ndim(fanout) == 1 else []
         if not counts or not all(isinstance(each, Integral) and (each > 0 or each == ALL) for each in counts):
             raise InputError(f"`fanout` must list a count above 0, or -1, for each hop, as in [10, 10]; got {fanout}.")
-        self.fanout, self._inputs = tuple(map(int, counts)), LargeInputs(inputs, edge_inputs)
-        num_nodes = self._inputs.lists.num_nodes
-        self._labels = None if labels is None else to_host(labels)
-        if self._labels is not None:
-            check_rows("labels", self._labels, self._labels.ndim or 1, num_nodes, "node")
-        self._weights = node_weights(sample_weight, num_nodes)
-        self._seeds = np.flatnonzero(self._weights)
+        self.fanout, self._inputs = tuple(map(int, counts)), LargeInputs(inputs, fields, edge_inputs)
+        targets = Targets.read(inputs, labels, sample_weight, "node", self._inputs.sizes)
+        if any(each.level != "node" for each in targets.columns.values()):
+            raise InputError("Sampling starts from nodes, so it takes only labels of nodes.")
+        self._chosen = None  # the seeds of a graph without labels
+        if not targets.columns and sample_weight is not None:
+            check_rows("sample_weight", to_host(sample_weight), 1, self._inputs.sizes["node"], "node")
+            self._chosen = np.flatnonzero(to_host(sample_weight))
+        self._parts, self._epoch = 1, 0
+        super().__init__(targets, mask, batch_size, shuffle, seed)
+
+    def _use_mask(self, mask: str | None) -> None:
+        super()._use_mask(mask)
+        counted = [each.reshape(len(each), -1).any(axis=1) for each in self._weights.values()]
+        self._use_seeds(np.flatnonzero(np.any(counted, axis=0)) if counted else self._chosen)
+
+    def _use_seeds(self, seeds: np.ndarray | None) -> None:
+        self._seeds = np.arange(self._inputs.sizes["node"]) if seeds is None else seeds
         if not len(self._seeds):
-            raise InputError("There are no seed nodes: `sample_weight` must pick at least one.")
-        super().__init__(len(self._seeds), batch_size, shuffle, seed)
-        self._parts, self._usual = 1, self._usual_size()
+            raise InputError("There are no seed nodes: `sample_weight` or the mask must pick a node with a label.")
+        self._count = len(self._seeds)
+        self._usual = self._usual_size()
         self._ahead: dict[tuple[int, ...], Future] = {}
+        self.set_epoch(self._epoch)
+
+    def _for_prediction(self) -> Self:
+        """The seeds are all the nodes that the caller's weights and mask pick, whether or not they have a label."""
+        picks = [
+            each.reshape(len(each), -1).any(axis=1)
+            for column in self._targets.columns.values()
+            for each in (column.weights, None if self._mask_is_open else column.masks[self._mask or ""])
+            if each is not None
+        ]
+        unlabelled = copy.copy(self)
+        unlabelled._targets = Targets({})
+        unlabelled._use_seeds(np.flatnonzero(np.all(picks, axis=0)) if picks else self._chosen)
+        return unlabelled
+
+    def _is_padded(self) -> bool:
+        return True
+
+    def _whole_inputs(self) -> Any:
+        return self._inputs.whole()
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         index = range(len(self))[index]
@@ -94,8 +130,8 @@ class SampledBatches(Batches):
         for index, group in enumerate(self._grouped(np.arange(self._count))):
             yield self._batch(group, self._key(index))[1][0], np.array([len(group)])
 
-    def _padded(self, index: int, least: int = 0) -> tuple[int, tuple[Any, ...]]:
-        return self._batch(self._groups[index], self._key(index), least)
+    def _padded(self, index: int, least_size: int = 0) -> tuple[int, tuple[Any, ...]]:
+        return self._batch(self._groups[index], self._key(index), least_size)
 
     def _divided(self, parts: int) -> Self:
         divided = super()._divided(parts)
@@ -116,12 +152,17 @@ class SampledBatches(Batches):
         trials = [self._draw(groups[trial * len(groups) // TRIALS], trial) for trial in range(TRIALS)]
         return np.max([self._inputs.size(sample) for sample in trials], axis=0)
 
-    def _batch(self, group: np.ndarray, key: int, least: int = 0) -> tuple[int, tuple[Any, ...]]:
+    def _batch(self, group: np.ndarray, key: int, least_size: int = 0) -> tuple[int, tuple[Any, ...]]:
         sample, seeds = self._draw(group, key), self._seeds[group]
-        rung = max(least, self._inputs.rung(self._usual, sample))
-        shape = self._inputs.shape(self._usual, rung)
-        targets = () if self._labels is None else (self._labels, self._weights)
-        return rung, (self._inputs.cut(sample, shape), *(pad(rows_of(each, seeds), shape[0]) for each in targets))
+        number = max(least_size, self._inputs.size_number(self._usual, sample))
+        size = self._inputs.padded_size(self._usual, number)
+        labels = {name: each.labels for name, each in self._targets.columns.items()}
+        targets = [
+            self._targets.packed({name: pad(rows_of(array, seeds), size[0]) for name, array in each.items()})
+            for each in (labels, self._weights)
+            if labels
+        ]
+        return number, (self._inputs.cut(sample, size), *targets)
 
 
 @functools.cache

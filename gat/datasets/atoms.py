@@ -5,7 +5,7 @@ QM9 and a user's files pass through the same code, so a model sees the same kind
 
 import functools
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -84,7 +84,8 @@ def as_graphs(
         own = bonds[bond_starts[number] : bond_starts[number + 1]] - first
         graph = _complete(last - first) if connectivity == "full" else Graph.from_edges(own, last - first)
         rows = {name: array[first:last].astype(np.float32) for name, array in node_arrays.items()}
-        graphs.append(GraphData(graph, rows.pop("features"), node_data=rows, graph_data={"bonds": own}))
+        geometry: dict[str, Any] = {"coordinates": rows.get("coordinates"), "positions": rows.get("random_walk")}
+        graphs.append(GraphData(graph, rows.pop("features"), node_data=rows, graph_data={"bonds": own}, **geometry))
     return graphs
 
 

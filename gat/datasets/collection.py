@@ -1,5 +1,6 @@
 """Graphs with a label each, and splitting them by size."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,13 @@ class GraphCollection(NamedTuple):
     graphs: list[GraphData]
     labels: np.ndarray | None  # a class number for each graph; or, in a regression set, a row of floats
     classes: list[int]  # what the source calls each class
+
+    def to_data(self) -> list[GraphData]:
+        """The graphs, each with its label as `graph_labels`, which is how a model reads them."""
+        if self.labels is None:
+            return list(self.graphs)
+        pairs = zip(self.graphs, np.asarray(self.labels), strict=True)
+        return [dataclasses.replace(data, graph_labels=label) for data, label in pairs]
 
 
 def size_shift(collection: GraphCollection, seed: int = 0) -> dict[str, GraphCollection]:

@@ -25,9 +25,10 @@ def from_pyg(
     edge_weights: str | None = None,
     relations: str | None = None,
 ) -> GraphData:
-    """A `Data`, or a `HeteroData`, whose types of edge become relations. A graph's own label is `graph_data["y"]`.
+    """A `Data`, or a `HeteroData`, whose types of edge become relations.
 
-    Each argument names the attribute for that field, where it is not the usual one. Features may name several.
+    A graph's own `y` becomes `graph_labels`, and is also `graph_data["y"]`. Each argument names the attribute for
+    that field, where it is not the usual one. Features may name several.
     """
     check_kind(data, "torch_geometric", ("Data", "HeteroData"), "PyTorch Geometric's Data or HeteroData")
     chosen = {"features": features, "labels": labels, "edge_features": edge_features}
@@ -53,7 +54,10 @@ def from_pyg(
     names = {name: data[name] for name in NAMES if name in data}
     if "ptr" in data:  # a batch keeps a list for each of its graphs
         names = {name: [*itertools.chain(*each)] if name == "node_names" else each[0] for name, each in names.items()}
-    return gather(pairs, count, per_node, links, chosen, graph_data=_on_host(rest), **names)
+    rest = _on_host(rest)
+    if "y" in rest and len(own := np.atleast_1d(rest["y"])) == 1:
+        names["graph_labels"] = own[0]
+    return gather(pairs, count, per_node, links, chosen, graph_data=rest, **names)
 
 
 def to_pyg(data: GraphData | Graph) -> Any:
@@ -64,7 +68,8 @@ def to_pyg(data: GraphData | Graph) -> Any:
     links = {f"edge_{name}" if name in nodes else name: array for name, array in links.items()}
     fields = {name: array if is_numeric(array) else array.tolist() for name, array in (nodes | links).items()}
     fields = (
-        {str(name): value for name, value in data.graph_data.items()}
+        ({} if data.graph_labels is None else {"y": np.asarray(data.graph_labels)[None]})
+        | {str(name): value for name, value in data.graph_data.items()}
         | fields
         | {name: list(getattr(data, name)) for name in NAMES if getattr(data, name)}
     )

@@ -1,10 +1,12 @@
 """What the graph layers share: checking their inputs, making weights, and the Keras contract."""
 
+import inspect
 import math
 from typing import Any
 
 import keras
 
+from gat.batch import Batch, as_dict
 from gat.errors import InputError, check_choice, check_count
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
@@ -15,17 +17,94 @@ Shape = tuple[int | None, ...]
 Kinds = dict[str, tuple[Any, Any]]  # each kind of weight's initializer and regularizer
 
 
-class GraphLayer(keras.layers.Layer):
-    """A subclass lists its further arguments in `settings`, and keeps its inputs' `_widths` when it builds."""
+class PlainGraphLayer(keras.layers.Layer):
+    """A layer that takes `(x, graph)`, or a `Batch` and those of its fields that `call` has arguments for.
+
+    A subclass notes its inputs' widths when it builds.
+    """
+
+    _widths: dict[str, int]
+
+    def __init__(self, **kwargs: Any) -> None:
+        # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
+        super().__init__(**kwargs | {"autocast": False})
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        inputs, kwargs = self._checked_call(inputs, *args, **kwargs)
+        return super().__call__(inputs, **kwargs)
+
+    def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
+        inputs, kwargs = checks.as_tensors(self._checked_call(*args, **kwargs))
+        return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
+
+    def _checked_call(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
+        if args:
+            raise InputError("Pass the features and the graph as one pair, `layer((x, graph))`, and the rest by name.")
+        if isinstance(inputs, Batch):
+            takes = inspect.signature(self.call).parameters
+            inputs, kwargs = (
+                inputs[:2],
+                {name: each for name, each in as_dict(inputs).items() if name in takes} | kwargs,
+            )
+        if kwargs.get("receiver_features") is not None:
+            kwargs["receiver_features"] = checks.as_features("receiver_features", kwargs["receiver_features"])
+        x, graph = checks.standardize(inputs, kwargs.get("receiver_features"))
+        for name, rank, rows, row in (
+            ("edge_features", 2, checks.count_edges(graph), "edge"),
+            ("edge_weights", 1, checks.count_edges(graph), "edge"),
+            ("positions", 2, x.shape[0], "node"),
+            ("coordinates", 2, x.shape[0], "node"),
+        ):
+            if kwargs.get(name) is not None:
+                kwargs[name] = checks.as_array(kwargs[name])
+                checks.check_rows(name, kwargs[name], rank, rows, row)
+        self._check(x, graph, kwargs)
+        return (x, graph), kwargs
+
+    def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
+        """The checks that depend on the layer, which may convert the call's arguments in `given`."""
+        if isinstance(x, SparseFeatures):
+            raise InputError(
+                f"{type(self).__name__} takes dense features. Put an attention layer before it, or use `toarray()`."
+            )
+        if self.built:
+            self._check_widths(
+                {"x": x} | {name: given.get(name) for name in ("edge_features", "positions")}, self._widths
+            )
+
+    def _note_widths(self, **shapes: Any) -> None:
+        self._widths = {name: checks.width(shape) for name, shape in shapes.items() if shape is not None}
+
+    def _check_widths(self, given: dict[str, Any], built: dict[str, int]) -> None:
+        for name, array in given.items():
+            actual = None if array is None else array.shape[-1]
+            if actual != built.get(name):
+                was, now = (
+                    f"`{name}` of width {size}" if size is not None else f"no `{name}`"
+                    for size in (built.get(name), actual)
+                )
+                raise InputError(
+                    f"Layer {self.name!r} was built for {was}, but got {now}. Make a new layer for these inputs."
+                )
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        # Widths alone: a saved layer depends neither on a graph's size nor on how `Graph` stores it.
+        return {"widths": dict(self._widths)} if self.built else None
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        shapes = {f"{name}_shape": (None, width) for name, width in config["widths"].items()}
+        self.build((shapes.pop("x_shape"), (None, 2)), **shapes)
+
+
+class GraphLayer(PlainGraphLayer):
+    """One with units, an activation and weights of its own. A subclass lists its further arguments in `settings`."""
 
     settings: tuple[str, ...] = ()
-    _widths: dict[str, int]
 
     def __init__(
         self, units: int, activation: Any, use_bias: bool, implementation: str, kinds: Kinds, **kwargs: Any
     ) -> None:
-        # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
-        super().__init__(**kwargs | {"autocast": False})
+        super().__init__(**kwargs)
         check_count("units", units)
         check_choice("implementation", implementation, choice.IMPLEMENTATIONS)
         self.units = self.output_dim = int(units)
@@ -51,48 +130,6 @@ class GraphLayer(keras.layers.Layer):
         regularizer = getattr(self, f"{kind}_regularizer")
         return self.add_weight(shape, initializer, regularizer=regularizer, autocast=False, name=name)
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs, kwargs = self._checked_call(inputs, *args, **kwargs)
-        return super().__call__(inputs, **kwargs)
-
-    def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs, kwargs = checks.as_tensors(self._checked_call(*args, **kwargs))
-        return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
-
-    def _checked_call(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
-        if args:
-            raise InputError("Pass the features and the graph as one pair, `layer((x, graph))`, and the rest by name.")
-        if kwargs.get("receiver_features") is not None:
-            kwargs["receiver_features"] = checks.as_features("receiver_features", kwargs["receiver_features"])
-        x, graph = checks.standardize(inputs, kwargs.get("receiver_features"))
-        for name, rank, rows, row in (
-            ("edge_features", 2, checks.count_edges(graph), "edge"),
-            ("edge_weights", 1, checks.count_edges(graph), "edge"),
-            ("positions", 2, x.shape[0], "node"),
-            ("coordinates", 2, x.shape[0], "node"),
-        ):
-            if kwargs.get(name) is not None:
-                kwargs[name] = checks.as_array(kwargs[name])
-                checks.check_rows(name, kwargs[name], rank, rows, row)
-        self._check(x, graph, kwargs)
-        return (x, graph), kwargs
-
-    def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
-        """A subclass's own checks, which may convert the call's arguments in `given`."""
-        raise NotImplementedError
-
-    def _check_widths(self, given: dict[str, Any], built: dict[str, int]) -> None:
-        for name, array in given.items():
-            actual = None if array is None else array.shape[-1]
-            if actual != built.get(name):
-                was, now = (
-                    f"`{name}` of width {size}" if size is not None else f"no `{name}`"
-                    for size in (built.get(name), actual)
-                )
-                raise InputError(
-                    f"Layer {self.name!r} was built for {was}, but got {now}. Make a new layer for these inputs."
-                )
-
     def compute_output_shape(self, inputs_shape: Any, receiver_features_shape: Any = None) -> tuple[int | None, int]:
         x_shape = inputs_shape[0].width if isinstance(inputs_shape[0], SparseFeatures) else inputs_shape[0]
         return (receiver_features_shape or x_shape)[0], self.output_dim
@@ -116,14 +153,6 @@ class GraphLayer(keras.layers.Layer):
             config[f"{kind}_initializer"] = keras.initializers.serialize(getattr(self, f"{kind}_initializer"))
             config[f"{kind}_regularizer"] = keras.regularizers.serialize(getattr(self, f"{kind}_regularizer"))
         return config
-
-    def get_build_config(self) -> dict[str, Any] | None:
-        # Widths alone: a saved layer depends neither on a graph's size nor on how `Graph` stores it.
-        return {"widths": dict(self._widths)} if self.built else None
-
-    def build_from_config(self, config: dict[str, Any]) -> None:
-        shapes = {f"{name}_shape": (None, width) for name, width in config["widths"].items()}
-        self.build((shapes.pop("x_shape"), (None, 2)), **shapes)
 
 
 def _stacked(initializer: Any) -> Any:

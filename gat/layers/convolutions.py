@@ -8,15 +8,85 @@ from keras import ops
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
-from gat.layers.base import GraphLayer
+from gat.layers.base import GraphLayer, PlainGraphLayer, Shape
 from gat.ops import choice, dropout
 from gat.ops.activation import activate
-from gat.ops.edges import safe_ends
+from gat.ops.edges import poison, real_edges, safe_ends
 from gat.ops.projection import project
 from gat.ops.sums import summing_dtype, weighted_sum
 from gat.sparse import SparseFeatures
 
 STRIP = 64  # a wide row is summed in strips that fit the registers
+
+
+def _strip(width: int) -> int:
+    return width if width % STRIP else STRIP
+
+
+def _choose(layer: Any, width: int, graph: Graph | Tensor) -> str:
+    return choice.choose(layer.implementation, dtype=layer.compute_dtype, width=_strip(width), graph=graph, row=width)
+
+
+def _sum_in_strips(z: Tensor, weights: Tensor, graph: Graph | Tensor, fused: bool) -> Tensor:
+    count, width = ops.shape(z)[0], z.shape[1]
+    strips = ops.reshape(z, (count, width // _strip(width), _strip(width)))
+    return ops.reshape(weighted_sum(strips, weights, graph, fused), (count, width))
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class NeighbourSum(PlainGraphLayer):
+    """The sum inside a convolution, with no weights of its own, for building other convolutions:
+
+        y_i = Σ_j w_ij · activation(x_j + f_ij).
+
+    Call it as `layer((x, graph), edge_weights=w, edge_features=f)`; both are optional, and f is as wide as x. Without
+    f the sum is fused. With f it stores a message for each edge.
+
+    Args:
+        activation: Applied to each message.
+        implementation: See `MultiHeadGraphAttention`.
+
+    >>> keras.ops.convert_to_numpy(NeighbourSum()(([[1.0], [2.0], [4.0]], [[0, 2], [1, 2]]))).tolist()
+    [[0.0], [0.0], [3.0]]
+    """
+
+    def __init__(self, activation: Any = None, *, implementation: str = "auto", **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        check_choice("implementation", implementation, choice.IMPLEMENTATIONS)
+        self.activation, self.implementation = keras.activations.get(activation), implementation
+
+    def build(self, inputs_shape: Any, edge_features_shape: Shape | None = None) -> None:
+        self._note_widths(x=inputs_shape[0], edge_features=edge_features_shape)
+        if self._widths.get("edge_features", self._widths["x"]) != self._widths["x"]:
+            raise InputError("`edge_features` must be as wide as x. Put them through a `Dense` layer first.")
+
+    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
+        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        return _choose(self, self._widths["x"] if self.built else STRIP, graph)
+
+    def call(
+        self,
+        inputs: tuple[Tensor, Graph | Tensor],
+        edge_weights: Tensor | None = None,
+        edge_features: Tensor | None = None,
+    ) -> Tensor:
+        x, graph = checks.dense(inputs[0], self.compute_dtype), inputs[1]
+        graph, dtype = graph if isinstance(graph, Graph) else ops.cast(graph, "int32"), summing_dtype(x.dtype)
+        senders, receivers, valid = safe_ends(graph, *[ops.shape(x)[0]] * 2)
+        weights = ops.ones_like(senders, dtype) if edge_weights is None else ops.cast(edge_weights, dtype)
+        if edge_features is None:
+            return _sum_in_strips(self.activation(x), weights, graph, self.choose_implementation(graph) == "fused")
+        weights = ops.where(real_edges(graph), weights, 0.0) if isinstance(graph, Graph) else weights
+        messages = self.activation(ops.take(x, senders, axis=0) + checks.dense(edge_features, x.dtype))
+        sums = ops.segment_sum(ops.cast(messages, dtype) * weights[:, None], receivers, ops.shape(x)[0])
+        return ops.cast(poison(sums, valid), x.dtype)
+
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs[0].shape, self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        own = {"activation": keras.activations.serialize(self.activation)}
+        return super().get_config() | own | {"implementation": choice.for_saving(self.implementation)}
 
 
 class _Convolution(GraphLayer):
@@ -58,12 +128,7 @@ class _Convolution(GraphLayer):
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:
         """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
-        row = self.message_width
-        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self._strip, graph=graph, row=row)
-
-    @property
-    def _strip(self) -> int:
-        return self.message_width if self.message_width % STRIP else STRIP
+        return _choose(self, self.message_width, graph)
 
     def call(
         self, inputs: tuple[Tensor, Graph | Tensor], edge_weights: Tensor | None = None, training: bool | None = None
@@ -88,12 +153,7 @@ class _Convolution(GraphLayer):
 
     def _sum(self, z: Tensor, weights: Tensor, graph: Graph | Tensor) -> Tensor:
         """Σ weights[e] · z[j] over the edges e = j → i."""
-        count, width = ops.shape(z)[0], z.shape[1]
-        strip = min(width, self._strip)
-        sums = weighted_sum(
-            ops.reshape(z, (count, width // strip, strip)), weights, graph, self.choose_implementation(graph) == "fused"
-        )
-        return ops.reshape(sums, (count, width))
+        return _sum_in_strips(z, weights, graph, self.choose_implementation(graph) == "fused")
 
     def _degrees(self, x: Tensor, weights: Tensor, graph: Graph | Tensor) -> Tensor:
         """(N,): the weight that enters each node."""

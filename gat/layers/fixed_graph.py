@@ -9,6 +9,7 @@ from keras import ops
 from gat.errors import InputError
 from gat.graph import Graph, Tensor, to_host
 from gat.layers import inputs as checks
+from gat.system import keras_hooks
 
 
 @keras.saving.register_keras_serializable(package="gat")
@@ -63,10 +64,8 @@ class FixedGraph(keras.layers.Layer):
 
     def _symbolic_output(self, width: int) -> keras.KerasTensor:
         rows = {name: keras.KerasTensor((None, *a.shape[1:]), _dtype(a)) for name, a in self.edge_arguments.items()}
-        calls = len(self.layer._inbound_nodes)
-        y = self.layer((keras.KerasTensor((None, width)), keras.KerasTensor((None, 2), "int32")), **rows)
-        del self.layer._inbound_nodes[calls:]
-        return y
+        inputs = keras.KerasTensor((None, width)), keras.KerasTensor((None, 2), "int32")
+        return keras_hooks.call_unrecorded(self.layer, inputs, **rows)
 
     def _check(self, shape: Any) -> None:
         if len(shape) != 3 or shape[1] != self.num_nodes:

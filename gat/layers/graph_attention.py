@@ -10,7 +10,7 @@ from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers import recording
 from gat.layers.base import Shape
-from gat.layers.heads import AttentionLayer
+from gat.layers.multi_head import AttentionLayer
 from gat.ops import attention, choice, dropout
 from gat.ops.products import head_products
 from gat.ops.projection import project
@@ -131,13 +131,12 @@ class MultiHeadGraphAttention(AttentionLayer):
         positions_shape: Shape | None = None,
         receiver_features_shape: Any = None,
     ) -> None:
-        shapes = {
-            "x": inputs_shape[0],
-            "edge_features": edge_features_shape,
-            "positions": positions_shape,
-            "receiver_features": receiver_features_shape,
-        }
-        self._widths = {name: checks.width(shape) for name, shape in shapes.items() if shape is not None}
+        self._note_widths(
+            x=inputs_shape[0],
+            edge_features=edge_features_shape,
+            positions=positions_shape,
+            receiver_features=receiver_features_shape,
+        )
         features = self._widths["x"]
         receiver_features = self._widths.get("receiver_features", features)
         if self.share_weights and receiver_features != features:

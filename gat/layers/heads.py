@@ -1,52 +1,105 @@
-"""What the attention layers share: merging their heads, the skip connection and the bias."""
+"""From a row for each node to outputs for each edge or each graph. A node's own head is `keras.layers.Dense`."""
 
 from typing import Any
 
+import keras
 from keras import ops
 
-from gat.errors import InputError, check_choice, check_count
-from gat.graph import Tensor
+from gat.errors import check_choice, check_count
+from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
-from gat.layers.base import GraphLayer
-from gat.ops.activation import activate
-from gat.ops.projection import project
-from gat.sparse import SparseFeatures
+from gat.layers import pooling as poolings
+from gat.layers.base import PlainGraphLayer, Shape
+from gat.ops.edges import poison, safe_ends
+
+POOLINGS = {
+    "mean": poolings.MeanPooling,
+    "sum": poolings.SumPooling,
+    "max": poolings.MaxPooling,
+    "attention": poolings.AttentionPooling,
+}
 
 
-class AttentionLayer(GraphLayer):
-    settings: tuple[str, ...] = ("num_heads", "merge_type", "residual", "project_residual")
+class _Head(PlainGraphLayer):
+    """It ends in a hidden layer as wide as its input, and a linear map."""
 
-    def __init__(
-        self, num_heads: int, merge_type: str, residual: bool, project_residual: bool, *args: Any, **kwargs: Any
-    ) -> None:
-        super().__init__(*args, **kwargs)
-        check_count("num_heads", num_heads)
-        check_choice("merge_type", merge_type, ("concat", "avg"))
-        if project_residual and not residual:
-            raise InputError("`project_residual` needs `residual=True`.")
-        self.num_heads, self.merge_type = int(num_heads), merge_type
-        self.residual, self.project_residual = residual, project_residual
-        self.output_dim = self.units * (self.num_heads if merge_type == "concat" else 1)
+    def __init__(self, units: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        check_count("units", units)
+        self.units = units
 
-    def _build_output(self, features: int) -> None:
-        mapped = self.residual and (self.project_residual or features != self.output_dim)
-        self.residual_kernel = self._weight("residual_kernel", "kernel", (features, self.output_dim), mapped)
-        self.bias = self._weight("bias", "bias", (self.output_dim,), self.use_bias)
+    def _dense(self, features: int, units: int, use_bias: bool = True) -> keras.Layer:
+        layer = keras.layers.Dense(units, use_bias=use_bias, dtype=self.dtype_policy)
+        layer.build((None, features))
+        return layer
 
-    def _finish(self, messages: Tensor, x: Tensor, fused: bool) -> Tensor:
-        """Merges (N, H, U) messages, adds the skip connection and the bias, and activates."""
-        if self.merge_type == "concat":
-            y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
-        else:
-            y = ops.squeeze(sum(ops.split(messages, self.num_heads, axis=1)), 1) / self.num_heads  # `mean` is slower
-        if self.residual and isinstance(x, SparseFeatures):
-            kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
-            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
-        elif self.residual:
-            x = checks.dense(x, self.compute_dtype)
-            if self.residual_kernel is not None:
-                x = ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
-            y = y + x
-        if self.bias is not None:
-            y = y + ops.cast(self.bias, self.compute_dtype)
-        return activate(self.activation, y)
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"units": self.units}
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class EdgeHead(_Head):
+    """A row for each edge j → i, in the edges' order: Dense(GELU(A·x_j + B·x_i + C·(x_j ⊙ x_i) + D·f_ij + b)).
+
+    Call it as `head((x, graph))` or on a `Batch`. The term in f is there if `edge_features` are given.
+
+    Args:
+        units: The width of the output.
+
+    >>> tuple(EdgeHead(3)(([[1.0], [2.0]], [[0, 1]])).shape)
+    (1, 3)
+    """
+
+    def build(self, inputs_shape: Any, edge_features_shape: Shape | None = None) -> None:
+        self._note_widths(x=inputs_shape[0], edge_features=edge_features_shape)
+        width = self._widths["x"]
+        self.ends = self._dense(width, 2 * width, use_bias=False)
+        self.pairs = self._dense(width + self._widths.get("edge_features", 0), width)
+        self.readout = self._dense(width, self.units)
+
+    def call(self, inputs: tuple[Tensor, Graph | Tensor], edge_features: Tensor | None = None) -> Tensor:
+        x, graph = checks.dense(inputs[0], self.compute_dtype), inputs[1]
+        *ends, valid = safe_ends(
+            graph if isinstance(graph, Graph) else ops.cast(graph, "int32"), *[ops.shape(x)[0]] * 2
+        )
+        pairs = ops.take(x, ends[0], axis=0) * ops.take(x, ends[1], axis=0)
+        if edge_features is not None:
+            pairs = ops.concatenate([pairs, checks.dense(edge_features, self.compute_dtype)], axis=1)
+        own = (ops.take(half, end, axis=0) for half, end in zip(ops.split(self.ends(x), 2, axis=1), ends, strict=True))
+        return poison(self.readout(ops.gelu(self.pairs(pairs) + sum(own), approximate=True)), valid)
+
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((checks.count_edges(inputs[1]), self.units), self.compute_dtype)
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GraphHead(_Head):
+    """A row for each graph: Dense(GELU(Dense(the pooled nodes))). Call it as `head((x, graph))` or on a `Batch`.
+
+    Args:
+        units: The width of the output.
+        pooling: "mean", "sum", "max" or "attention".
+
+    >>> tuple(GraphHead(3)(([[1.0], [2.0]], [[0, 1]])).shape)
+    (1, 3)
+    """
+
+    def __init__(self, units: int, *, pooling: str = "mean", **kwargs: Any) -> None:
+        super().__init__(units, **kwargs)
+        check_choice("pooling", pooling, POOLINGS)
+        self.pooling, self.pool = pooling, POOLINGS[pooling](dtype=self.dtype_policy)
+
+    def build(self, inputs_shape: Any) -> None:
+        self._note_widths(x=inputs_shape[0])
+        self.pool.build(inputs_shape)
+        self.hidden = self._dense(self._widths["x"], self._widths["x"])
+        self.readout = self._dense(self._widths["x"], self.units)
+
+    def call(self, inputs: tuple[Tensor, Graph | Tensor]) -> Tensor:
+        return self.readout(ops.gelu(self.hidden(self.pool(inputs)), approximate=True))
+
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+        return keras.KerasTensor((checks.count_graphs(inputs[1]), self.units), self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return super().get_config() | {"pooling": self.pooling}

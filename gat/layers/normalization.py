@@ -5,9 +5,12 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.graph import Graph, Tensor
+from gat.layers import inputs as checks
+from gat.layers.base import PlainGraphLayer
 
 MOMENTUM, EPSILON = 0.9, 1e-5
+NORMALIZATIONS = ("layer", "batch", None)
 
 
 class WeightedNorm(keras.layers.Layer):
@@ -36,3 +39,42 @@ class WeightedNorm(keras.layers.Layer):
                 self.mean.assign(self.mean + rate * (ops.stop_gradient(mean) - self.mean))
                 self.variance.assign(self.variance + rate * (ops.stop_gradient(variance) - self.variance))
         return (x - mean) * (ops.rsqrt(variance + EPSILON) * self.scale) + self.shift
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GraphBatchNormalization(PlainGraphLayer):
+    """Batch normalisation whose mean and variance leave out a batch's padding, which Keras's own would count.
+
+    Call it as `norm((x, graph))` or on a `Batch`. The running statistics have a momentum of 0.9.
+
+    >>> y = GraphBatchNormalization()(([[9.0], [11.0]], [[0, 1]]), training=True)
+    >>> keras.ops.convert_to_numpy(y).round(3).tolist()
+    [[-1.0], [1.0]]
+    """
+
+    def build(self, inputs_shape: Any) -> None:
+        self._note_widths(x=inputs_shape[0])
+        self.norm = WeightedNorm()
+        self.norm.build((None, self._widths["x"]))
+
+    def call(self, inputs: tuple[Tensor, Graph | Tensor], training: bool | None = None) -> Tensor:
+        x, graph = checks.dense(inputs[0], "float32"), inputs[1]
+        count = ops.shape(x)[0]
+        real = ops.arange(count, dtype="int32") < (graph.member_starts[-1] if isinstance(graph, Graph) else count)
+        x = ops.where(real[:, None], x, 0.0)
+        return ops.cast(self.norm(x, ops.cast(real, "float32"), training=training), self.compute_dtype)
+
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+        return keras.KerasTensor(inputs[0].shape, self.compute_dtype)
+
+
+def new_normalization(kind: str | None, policy: keras.DTypePolicy) -> keras.Layer:
+    if kind == "batch":
+        return GraphBatchNormalization(dtype=policy)
+    return (
+        keras.layers.LayerNormalization(epsilon=EPSILON, dtype=policy) if kind else keras.layers.Identity(dtype=policy)
+    )
+
+
+def normalized(norm: keras.Layer, x: Tensor, graph: Graph | Tensor, training: bool | None) -> Tensor:
+    return norm((x, graph), training=training) if isinstance(norm, GraphBatchNormalization) else norm(x)

@@ -5,26 +5,19 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.errors import InputError
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
+from gat.layers.base import PlainGraphLayer
 from gat.ops.attention import segment_softmax
-from gat.ops.members import owners, pool
+from gat.ops.pooling import owners, pool
 from gat.ops.sums import summing_dtype
-from gat.sparse import SparseFeatures
 
 
-class _Pooling(keras.layers.Layer):
+class _Pooling(PlainGraphLayer):
     """Takes `(x, graph)`, and gives a row for each graph of a `GraphBatches` batch, or one row for a lone graph.
 
     Padded nodes count for nothing, and a graph without nodes gives zeros.
     """
-
-    def __call__(self, inputs: Any, **kwargs: Any) -> Tensor:
-        x, graph = checks.standardize(inputs)
-        if isinstance(x, SparseFeatures):
-            raise InputError("Pooling takes dense features. Put an attention layer before it, or use `toarray()`.")
-        return super().__call__((x, graph), **kwargs)
 
     def call(self, inputs: tuple[Tensor, Graph | Tensor]) -> Tensor:
         x, graph = inputs
@@ -40,10 +33,15 @@ class _Pooling(keras.layers.Layer):
         return keras.KerasTensor((checks.count_graphs(graph), x.shape[1]), self.compute_dtype)
 
     def build(self, inputs_shape: Any) -> None:
-        self._width = checks.width(inputs_shape[0])
+        self._note_widths(x=inputs_shape[0])
+
+    def _check_widths(self, given: dict[str, Any], built: dict[str, int]) -> None:
+        """One layer may pool rows of any width, unless it has weights."""
+        if self.weights:
+            super()._check_widths(given, built)
 
     def get_build_config(self) -> dict[str, Any] | None:
-        return {"width": self._width} if self.built else None
+        return {"width": self._widths["x"]} if self.built else None
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         self.build(((None, config["width"]), (None, 2)))
@@ -86,7 +84,7 @@ class AttentionPooling(_Pooling):
 
     def build(self, inputs_shape: Any) -> None:
         super().build(inputs_shape)
-        self.gate = self.add_weight((self._width, 1), "glorot_uniform", autocast=False, name="gate")
+        self.gate = self.add_weight((self._widths["x"], 1), "glorot_uniform", autocast=False, name="gate")
 
     def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
         shares = segment_softmax(ops.matmul(x, ops.cast(self.gate, x.dtype)), owner, count)

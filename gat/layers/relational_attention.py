@@ -10,7 +10,7 @@ from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers import recording
 from gat.layers.base import Shape
-from gat.layers.heads import AttentionLayer
+from gat.layers.multi_head import AttentionLayer
 from gat.ops import choice, dropout
 from gat.ops import relations as typed
 from gat.ops.edges import poison
@@ -149,8 +149,7 @@ class RelationalGraphAttention(AttentionLayer):
         self.seed_generator = keras.random.SeedGenerator(seed) if input_dropout or attention_dropout else None
 
     def build(self, inputs_shape: Any, edge_features_shape: Shape | None = None) -> None:
-        shapes = {"x": inputs_shape[0], "edge_features": edge_features_shape}
-        self._widths = {name: checks.width(shape) for name, shape in shapes.items() if shape is not None}
+        self._note_widths(x=inputs_shape[0], edge_features=edge_features_shape)
         features = self.embedding_dim if self.num_embeddings else self._widths["x"]
         relations, heads, units, blocks = self.num_relations, self.num_heads, self.units, self.num_blocks
         if blocks and (features % blocks or heads * units % blocks):

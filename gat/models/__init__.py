@@ -1,7 +1,8 @@
 """Keras models for graphs. Importing this module registers every class that a saved model can hold."""
 
 from gat import layers, losses, metrics, optimizers  # noqa: F401
-from gat.models import baselines, tabular  # noqa: F401
+from gat.models import baselines, functional, tabular  # noqa: F401
+from gat.models.backbone import GAT
 from gat.models.base import GraphModel
 from gat.models.ciga import CIGA
 from gat.models.diffusion import GraphAttentionNetworkDiffusion
@@ -12,6 +13,7 @@ from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAtte
 
 __all__ = [
     "CIGA",
+    "GAT",
     "GeometricNetwork",
     "GraphAttentionNetworkDiffusion",
     "GraphAttentionNetworkInductive",

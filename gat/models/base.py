@@ -1,140 +1,213 @@
 """What makes Keras's `fit`, `evaluate` and `predict` right for graphs."""
 
+import inspect
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
 from keras import ops
 
-from gat.batching import GraphBatches, SampledBatches, WholeGraph
-from gat.batching.epochs import Batches
-from gat.batching.pieces import LargeInputs, node_numbers
+from gat.batching import GraphBatches, SampledBatches
+from gat.batching.epochs import GraphDataset
+from gat.batching.inputs import Inputs, as_data
+from gat.batching.large import LargeInputs, node_numbers
 from gat.errors import InputError, check_count, interruptible
-from gat.graph import Graph, Tensor
+from gat.fitting import feed, prediction
+from gat.fitting import fit as fitting
+from gat.fitting.objective import Objective, like_outputs
+from gat.graph import Tensor
 from gat.layers import inputs as checks
-from gat.losses import MeanAbsoluteScaledError
-from gat.metrics import MeanAbsoluteScaledError as ScaledErrorMetric
-from gat.models import layerwise
-from gat.ops import choice, members
-from gat.sparse import SparseFeatures
+from gat.models import arguments, layerwise
+from gat.models.signature import Signature
+from gat.ops import choice
+from gat.system import keras_hooks
 
 
-class GraphModel(keras.Model):
-    """A base class for models that map `(x, graph, …)` to a row per node, or after pooling to a row per graph.
+class GraphModel(keras_hooks.Model):
+    """A Keras model for graphs. Derive from it, or make a Functional one with `GraphModel(inputs, outputs)`.
 
-    It differs from `keras.Model` in five ways.
+    It differs from `keras.Model` in these ways.
 
-    - Arrays given to `fit`, `evaluate` or `predict` are one graph, and are never sliced.
-    - A node with a sample weight of 0, masked or padding, has no effect on any loss or metric, and
-      its label may be anything.
-    - `predict` on `GraphBatches` returns a list, with an array for each graph, or at graph level one array.
-      On `SampledBatches` it returns a row for each seed.
+    - `fit`, `evaluate`, `predict` and a call take a `GraphData`, and `call` then gets a `Batch`. The first three also
+      take a list of them. Arrays in a tuple `(x, graph, …)` or in a dictionary are one graph, and are never sliced.
+    - A row with a sample weight of 0, masked or padding, has no effect on any loss or metric, and its label may be
+      anything. Other weights reach the loss and `weighted_metrics`.
     - Dropout acts in `fit` even if `call` does not declare `training`.
+    - The constructor's arguments are saved with the model, and so is which of its layers are frozen.
     - `export` takes the portable path, and leaves the numbers of nodes and edges open.
+
+    A subclass may set `input_fields` to the names of the arrays that it reads beside the features and the graph. They
+    may be standard fields of a `Batch`, or keys of a `GraphData`'s `node_data`, `edge_data` or `graph_data`. By default
+    its batches have every standard field that the data has.
     """
 
-    _further_rows = "nodes"  # or "edges": what the inputs after the graph have a row for
+    input_fields: Sequence[str] | None = None
+    _label_level: str | None = None  # "node", "edge" or "graph", where the model knows
+    _exact_hops: int | None = None  # how far upstream a node's output looks, if it looks at nothing else
 
-    def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs | {"autocast": False})  # each layer casts what it needs to
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls):
+            cls.__init__ = arguments.recording(cls, cls.__init__)  # type: ignore[method-assign]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        from gat.models.functional import FunctionalGraphModel, is_functional
+
+        return super().__new__(FunctionalGraphModel if cls is GraphModel and is_functional(args, kwargs) else cls)
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        from gat.models.functional import is_functional, make_functional
+
+        if is_functional(args, kwargs):
+            make_functional(type(self))
+        else:
+            kwargs["autocast"] = False  # each layer casts what it needs to
+        super().__init__(*args, **kwargs)
         self.node_loss = keras.metrics.Mean(name="loss")
-        self._rows: tuple[tuple[tuple[int, ...], str], ...] = ()  # each input's shape and dtype, less the graph
-        self._call_has_training_arg = True  # or `fit` would not tell the layers inside that it is training
+        self._signature: Signature | None = None
+        self._objective = Objective(None, None, None, None)
+        if is_functional(args, kwargs):
+            self._finish_functional()
+
+    # Calling
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs = self._checked(inputs, *args)
-        if not self._rows:
-            self._rows = tuple(_row(each) for each in (inputs[0], *inputs[2:]))
+        inputs = self._prepared(inputs, *args)
+        if self._signature is None:
+            self._signature = Signature.of(inputs)
         return super().__call__(inputs, **kwargs)
 
     def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs = checks.as_tensors(self._checked(*args))
+        inputs = checks.as_tensors(self._prepared(*args))
         return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
 
-    def _checked(self, inputs: Any, *more: Any) -> tuple[Any, ...]:
-        if more or isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list):
+    def build_for(self, data: Any) -> None:
+        """Makes the weights for data like this, and computes nothing. It takes whatever `fit` takes."""
+        data = as_data(data)
+        inputs = data[0][0] if isinstance(data, GraphDataset) else data[0] if feed.is_many_graphs(data) else data
+        keras_hooks.call_unrecorded(self, Signature.of(self._prepared(inputs)).symbolic())
+
+    def _prepared(self, inputs: Any, *more: Any) -> Any:
+        """As `call` takes them, and checked before compiled code hides their values."""
+        if more:
             raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
-        inputs = (*checks.standardize(inputs[:2]), *map(checks.as_array, inputs[2:]))
+        if feed.is_many_graphs(inputs):
+            raise InputError("A call takes one graph. For several, use `predict`.")
+        inputs = self._named(Inputs.read(inputs, self.input_fields).checked())
         self._check_inputs(inputs)
         return inputs
 
-    def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
-        """A model's own checks, made before compiled code hides the values."""
+    def _named(self, inputs: Inputs) -> Any:
+        return inputs.given_form() if self.input_fields is None else inputs.as_batch(self._field_order(inputs))
 
-    def _check_sampled(self, *datasets: Any) -> None:
-        for each in datasets:
-            if isinstance(each, SampledBatches):
-                self._check_inputs(each._inputs.whole())
+    def _field_order(self, inputs: Inputs) -> Sequence[str]:
+        """A tuple's further items are the fields that the model was built with, or else its `input_fields`."""
+        built = self._signature and self._signature.further_fields
+        return built if built and list(inputs.further) == [*range(2, 2 + len(built))] else self.input_fields or ()
 
-    def _check_widths(self, inputs: tuple[Any, ...]) -> None:
-        given, built = [each.shape[1] for each in (inputs[0], *inputs[2:])], [shape[0] for shape, _ in self._rows]
-        if self.built and given != built:
-            raise InputError(f"The model was built for inputs of widths {built}, but got {given}. Make a new one.")
+    def _check_inputs(self, inputs: Any) -> None:
+        """A model's own checks."""
+
+    def _check_large(self, inputs: Any) -> None:
+        self._check_inputs(self._named(Inputs.read(inputs)))
+
+    # Training and scoring
 
     def compile(self, *args: Any, metrics: Any = None, weighted_metrics: Any = None, **kwargs: Any) -> None:
         if len(args) > 3:
             raise InputError("Give `metrics` and the later arguments of `compile` by name.")
-        if any(isinstance(given, str | dict) for given in (metrics, weighted_metrics)):
-            raise InputError('Give `metrics` as a list, such as ["accuracy"].')
-        # Keras hides sample weights from plain metrics, which would then score masked nodes.
-        both = [_as_metric(metric) for metric in (*(metrics or ()), *(weighted_metrics or ()))]
-        super().compile(*args, weighted_metrics=both or None, **kwargs)
+        loss = args[1] if args[1:] else kwargs.get("loss")
+        self._objective = Objective(loss, metrics, weighted_metrics, getattr(self, "output_names", None))
+        super().compile(*args, weighted_metrics=self._objective.metrics, **kwargs)
         self._jit_compile_asked = kwargs.get("jit_compile", "auto")
 
-    def get_compile_config(self) -> dict[str, Any]:
-        # Keras would save what "auto" means on this backend. JAX's True costs minutes of compiling
-        # on PyTorch, and the fused kernels on TensorFlow.
-        config = super().get_compile_config()
-        return config and config | {"jit_compile": self._jit_compile_asked}
+    @interruptible()
+    def fit(
+        self, x: Any = None, y: Any = None, *args: Any, mask: str | None = None, distribute: bool = False, **kwargs: Any
+    ) -> Any:
+        """`keras.Model.fit`. On a `GraphData` it learns from the "train" mask, and validates on "validation".
 
-    def compile_from_config(self, config: dict[str, Any]) -> None:
-        # Keras skips this for a model with its own `compile`, and the optimizer's state would be lost.
-        self.compile(**keras.saving.deserialize_keras_object(config))
-        if self.built and self.optimizer is not None:
-            self.optimizer.build(self.trainable_variables)
+        Without masks it learns from every label. `sample_weight` and `class_weight` weigh the labels within the mask.
+        A list of graphs is shuffled into batches of `batch_size`, by default 32.
+
+        Args:
+            mask: The name of another mask to learn from.
+            distribute: Share each of the `GraphBatches` or `SampledBatches` among all of JAX's devices. The model must
+                have no batch statistics and no `train_step` of its own.
+        """
+        given = inspect.signature(keras.Model.fit).bind(self, x, y, *args, **kwargs)
+        given.apply_defaults()
+        options = dict(list(given.arguments.items())[1:])
+        return fitting.fit(self, super().fit, options, mask, distribute)
 
     @interruptible()
-    def fit(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if _is_one_graph(x):
-            for name in ("validation_split", "class_weight"):
-                if kwargs.get(name):
-                    raise InputError(f"`{name}` does not apply to a graph. Pick and weigh nodes with `sample_weight`.")
-            if y is None:
-                raise InputError("`fit` needs labels: `model.fit((x, graph), labels, sample_weight=mask)`.")
-            x, y = WholeGraph(self._checked(x), y, kwargs.pop("sample_weight", None)), None
-        if _is_one_graph(kwargs.get("validation_data")):
-            kwargs["validation_data"] = WholeGraph(*kwargs["validation_data"])
-        self._check_sampled(x, kwargs.get("validation_data"))
-        if isinstance(x, Batches):
-            # They shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
-            announce = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: x.set_epoch(epoch))
-            kwargs |= {"shuffle": False, "callbacks": [announce, *(kwargs.get("callbacks") or ())]}
-        return super().fit(x, y, *args, **kwargs)
+    def evaluate(self, x: Any = None, y: Any = None, *args: Any, mask: str | None = None, **kwargs: Any) -> Any:
+        """`keras.Model.evaluate`. On a `GraphData` it scores the "test" mask, or without one every label.
 
-    @interruptible()
-    def evaluate(self, x: Any = None, y: Any = None, *args: Any, **kwargs: Any) -> Any:
-        if _is_one_graph(x):
-            if y is None:
-                raise InputError("`evaluate` needs labels: `model.evaluate((x, graph), labels, sample_weight=mask)`.")
-            x, y = WholeGraph(self._checked(x), y, kwargs.pop("sample_weight", None)), None
-        self._check_sampled(x)
+        Args:
+            mask: The name of another mask to score, such as "validation".
+        """
+        if feed.is_graphs(x):
+            kwargs |= dict(zip(("batch_size", "verbose", "sample_weight", "steps", "callbacks", "return_dict"), args))  # noqa: B905
+            options = {"mask": mask, "batch_size": kwargs.pop("batch_size", None)}
+            dataset = feed.dataset_of(self, x, y, kwargs.pop("sample_weight", None), **options)
+            x, y, args = fitting.checked_feed(self, feed.for_use(self, dataset, "test")), None, ()
         return super().evaluate(x, y, *args, **kwargs)
 
     @interruptible()
-    def predict(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(x, SampledBatches):
-            return np.concatenate([self.predict_on_batch(inputs)[:count].copy() for inputs, (count,) in x.in_order()])
-        if isinstance(x, GraphBatches):
-            parts = []
-            for inputs, counts in x.in_order():
-                outputs = self.predict_on_batch(inputs)
-                if len(outputs) != (inputs[0].shape[0] if x.level == "node" else x.batch_size):
-                    raise InputError(f"The model does not give a row for each {x.level}. Set the batches' `level`.")
-                parts += np.split(outputs, np.cumsum(counts))[:-1]
-            return parts if x.level == "node" else np.concatenate(parts)
-        return super().predict(WholeGraph(self._checked(x)) if _is_one_graph(x) else x, *args, **kwargs)
+    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
+        """`keras.Model.predict`, with the rows in the data's order.
+
+        Many graphs give a list with an array for each, or one array where the model gives a row for each graph.
+        `SampledBatches` give a row for each seed.
+        """
+        if not feed.is_graphs(x):
+            return super().predict(x, batch_size, *args, **kwargs)
+        dataset = feed.dataset_of(self, x, batch_size=batch_size, labelled=False)
+        if isinstance(dataset, GraphBatches):
+            return prediction.by_graph(self, dataset)
+        if isinstance(dataset, SampledBatches):
+            return prediction.by_seed(self, dataset)
+        return super().predict(feed.Feed(self, dataset), None, *args, **kwargs)
+
+    def train_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().train_on_batch(*fitting.one_batch(self, x, y, sample_weight, "train"), *args, **kwargs)
+
+    def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return super().test_on_batch(*fitting.one_batch(self, x, y, sample_weight, "test"), *args, **kwargs)
+
+    def predict_on_batch(self, x: Any) -> Any:
+        return super().predict_on_batch(self._prepared(x))
+
+    def compute_loss(
+        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
+    ) -> Tensor:
+        return self._loss_with(0.0, x, y, y_pred, sample_weight, training)
+
+    def _loss_with(self, penalty: Tensor, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Tensor:
+        outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
+        weights = like_outputs([each and each.loss_weights() for each in outputs], y_pred)
+        loss = super().compute_loss(x, *self._objective.shown(outputs, y_pred), weights, training) + penalty
+        for key, own_loss, mean in keras_hooks.output_losses(self):  # Keras has just counted every row
+            own = like_outputs(outputs, y_pred)[key]
+            value, rows = own_loss(own.labels, own.predictions, weights[key]), ops.shape(own.predictions)[0]
+            mean.update_state(ops.stop_gradient(value), sample_weight=own.count - ops.cast(rows, "float32"))
+        counts = [each.count for each in outputs if each]
+        self.node_loss.update_state(ops.stop_gradient(loss), sample_weight=sum(counts) if counts else 1.0)
+        return loss
+
+    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
+        outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
+        return super().compute_metrics(x, *self._objective.shown(outputs, y_pred), like_outputs(outputs, y_pred))
+
+    @property
+    def metrics(self) -> list[keras.Metric]:
+        # Keras's own running loss weighs each batch by its rows, padding included.
+        return [self.node_loss, *(metric for metric in super().metrics if metric.name != "loss")]
+
+    # Large graphs
 
     def stages(self) -> Sequence[layerwise.Stage]:
         """For `predict_by_layer`: the model without dropout, as functions that each look one hop.
@@ -156,27 +229,29 @@ class GraphModel(keras.Model):
         edge_inputs: Sequence[int] | None = None,
         scratch: str | Path | None = None,
     ) -> np.ndarray:
-        """What `predict` gives, on a graph that is too large for it. It holds a piece, and two layers' rows.
+        """What `predict` gives, on a graph that is too large for it. It holds two layers' rows, and some edges.
 
         Args:
             inputs: As for `SampledBatches`.
             nodes: A boolean mask or the numbers of the nodes to return rows for; by default, all.
-            max_edges: About how many edges a piece has.
-            edge_inputs: Which of the inputs have a row per edge. Our own models know.
+            max_edges: About how many edges to hold at once.
+            edge_inputs: Which items of a tuple have a row per edge. Our own models know.
             scratch: A folder, to keep the layers' rows in temporary files there and not in memory.
         """
         check_count("max_edges", max_edges)
         if not self.built:
             raise InputError("The model has no weights yet. Train it, or load a trained one.")
-        if edge_inputs is None:
-            edge_inputs = range(2, len(self._rows) + 1) if self._further_rows == "edges" else ()
-        large = LargeInputs(inputs, edge_inputs)
-        self._check_inputs(large.whole())
+        if edge_inputs is None and isinstance(inputs, tuple | list) and not hasattr(inputs, "to_data"):
+            inputs = self._named(Inputs.read(inputs))
+        large = LargeInputs(inputs, self.input_fields, edge_inputs or ())
+        self._check_large(large.whole())
         count = large.lists.num_nodes
         nodes = np.arange(count) if nodes is None else node_numbers("nodes", nodes, count)
         if not len(nodes):
             raise InputError("There are no nodes to predict: `nodes` must pick at least one.")
         return layerwise.predict(self, large, nodes, max_edges, scratch)
+
+    # Saving
 
     def export(
         self,
@@ -187,102 +262,47 @@ class GraphModel(keras.Model):
         **kwargs: Any,
     ) -> None:
         """`keras.Model.export`, for inputs `(x, edges, …)` of any size unless `input_signature` says otherwise."""
-        if input_signature is None and self._rows:
-            x, *others = (
-                keras.InputSpec(dtype, (None, *shape), name=f"input_{number + 1}" if number else "x")
-                for number, (shape, dtype) in enumerate(self._rows)
-            )
-            input_signature = [(x, keras.InputSpec("int32", (None, 2), name="edges"), *others)]
-            if keras.backend.backend() == "jax" and format == "tf_saved_model":
-                sizes = [("(nodes, ...)", "(edges, ...)", *[f"({self._further_rows}, ...)"] * len(others))]
-                kwargs["jax2tf_kwargs"] = {"polymorphic_shapes": sizes} | kwargs.get("jax2tf_kwargs", {})
         with choice.only_portable():
+            if input_signature is None and self._signature:
+                input_signature = [self._signature.for_export()]
+                if keras.backend.backend() == "jax" and format == "tf_saved_model":
+                    sizes = {"polymorphic_shapes": [self._signature.open_sizes(self)]}
+                    kwargs["jax2tf_kwargs"] = sizes | kwargs.get("jax2tf_kwargs", {})
             super().export(filepath, format, verbose, input_signature, **kwargs)
 
-    @property
-    def _default_save_signature(self) -> None:
-        return None  # on TensorFlow, Keras would trace one of its own, with edges of floats
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        return config if "input_layers" in config else arguments.config_of(self, config, GraphModel.get_config)
 
-    def train_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().train_on_batch(self._checked(x), *args, **kwargs)
-
-    def test_on_batch(self, x: Any, *args: Any, **kwargs: Any) -> Any:
-        return super().test_on_batch(self._checked(x), *args, **kwargs)
-
-    def predict_on_batch(self, x: Any) -> Any:
-        return super().predict_on_batch(self._checked(x))
-
-    def compute_loss(
-        self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
-    ) -> Tensor:
-        return self._loss_with(0.0, x, y, y_pred, sample_weight, training)
-
-    def _loss_with(self, penalty: Tensor, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Tensor:
-        if isinstance(y_pred, tuple | list | dict):
-            raise InputError("A `GraphModel` trains on one output, with a row per node. Concatenate the outputs.")
-        if hasattr(y, "shape") and None not in (y.shape[0], y_pred.shape[0]) and y.shape[0] != y_pred.shape[0]:
-            raise InputError(
-                f"The model gives {y_pred.shape[0]} rows for {y.shape[0]} labels. A label for each graph needs a "
-                'pooling layer, and `GraphBatches(..., level="graph")`.'
-            )
-        rows = counted = ops.cast(ops.shape(y_pred)[0], "float32")
-        if sample_weight is not None:
-            y, sample_weight = _clear_masked(y, sample_weight), ops.cast(sample_weight, "float32")
-            counted = ops.sum(ops.cast(sample_weight != 0, "float32"))
-            if getattr(keras.tree.flatten(self.loss)[0], "reduction", "mean") in ("mean", "sum_over_batch_size"):
-                sample_weight = sample_weight * (rows / ops.maximum(counted, 1.0))  # Keras divides by all rows
-        with members.scoring(x and x[1]):
-            loss = super().compute_loss(x, y, y_pred, sample_weight, training) + penalty
-        self.node_loss.update_state(ops.stop_gradient(loss), sample_weight=counted)
-        return loss
-
-    def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
-        with members.scoring(x and x[1]):
-            y = y if sample_weight is None else _clear_masked(y, sample_weight)
-            return super().compute_metrics(x, y, y_pred, sample_weight)
-
-    @property
-    def metrics(self) -> list[keras.Metric]:
-        # Keras's own running loss weighs each batch by its rows, padding included.
-        return [self.node_loss, *(metric for metric in super().metrics if metric.name != "loss")]
-
-    def _get_metrics_result_or_logs(self, logs: Any) -> Any:
-        # The last step has just returned every metric's result. Keras would compute them again
-        # outside compiled code, which costs a tenth of an epoch on a small graph.
-        return logs
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> Self:
+        if cls.get_config is GraphModel.get_config and "input_layers" not in config:
+            config = arguments.revived(config, custom_objects)
+        return super().from_config(config, custom_objects)
 
     def get_build_config(self) -> dict[str, Any] | None:
-        # A saved model depends neither on a graph's size nor on how `Graph` stores it.
-        if self.built and self._rows:
-            return {"rows": [{"shape": list(shape), "dtype": dtype} for shape, dtype in self._rows]}
-        return super().get_build_config()
+        if not (self.built and self._signature):
+            return super().get_build_config()
+        frozen = [number for number, layer in enumerate(keras_hooks.all_layers(self)) if not layer.trainable]
+        return self._signature.get_config() | ({"frozen": frozen} if frozen else {})
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         if "rows" not in config:
             return super().build_from_config(config)
-        x, *others = (keras.KerasTensor((None, *row["shape"]), row["dtype"]) for row in config["rows"])
-        calls = len(self._inbound_nodes)
-        self((x, keras.KerasTensor((None, 2), "int32"), *others))
-        del self._inbound_nodes[calls:]  # a Functional model around this one finds its own calls by number
+        keras_hooks.call_unrecorded(self, Signature.from_config(config).symbolic())
+        for number, layer in enumerate(keras_hooks.all_layers(self) if "frozen" in config else ()):
+            layer.trainable = number not in config["frozen"]
 
+    def get_compile_config(self) -> dict[str, Any]:
+        # Keras would save what "auto" means on this backend. JAX's True costs minutes of compiling
+        # on PyTorch, and the fused kernels on TensorFlow.
+        if not (config := super().get_compile_config()):
+            return config
+        given = keras.saving.serialize_keras_object(self._objective.given)
+        return config | given | {"jit_compile": self._jit_compile_asked}
 
-def _row(array: Any) -> tuple[tuple[int, ...], str]:
-    dtype = "float32" if isinstance(array, SparseFeatures) else keras.backend.standardize_dtype(array.dtype)
-    return tuple(array.shape[1:]), "float32" if "float" in dtype else dtype
-
-
-def _as_metric(metric: Any) -> Any:
-    """Keras would wrap this loss in a mean that knows neither graphs nor masks."""
-    return ScaledErrorMetric(metric.name) if isinstance(metric, MeanAbsoluteScaledError) else metric
-
-
-def _is_one_graph(data: Any) -> bool:
-    if isinstance(data, list) and data and all(isinstance(each, tuple) for each in data):
-        raise InputError("This looks like a list of graphs. Wrap it in `gat.batching.GraphBatches`.")
-    return isinstance(data, tuple | list)
-
-
-def _clear_masked(labels: Tensor, sample_weight: Tensor) -> Tensor:
-    """Zeros for the labels of masked nodes, since NaN or −1 would spoil a loss even at weight 0."""
-    counted = ops.reshape(ops.cast(sample_weight, "bool"), (-1,) + (1,) * (len(labels.shape) - 1))
-    return ops.where(counted, labels, ops.zeros_like(labels))
+    def compile_from_config(self, config: dict[str, Any]) -> None:
+        # Keras skips this for a model with its own `compile`, and the optimizer's state would be lost.
+        self.compile(**keras.saving.deserialize_keras_object(config))
+        if self.built and self.optimizer is not None:
+            self.optimizer.build(self.trainable_variables)

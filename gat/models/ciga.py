@@ -8,8 +8,10 @@ import numpy as np
 from keras import ops
 
 from gat.batching import GraphBatches
+from gat.batching.inputs import as_data
 from gat.batching.padding import split_by_edges
 from gat.errors import InputError, check_amount, check_choice, check_positive, interruptible
+from gat.fitting.feed import dataset_of, is_many_graphs
 from gat.graph import Tensor, to_host
 from gat.layers.inputs import as_tensors
 from gat.layers.perceptron import Perceptron
@@ -35,8 +37,8 @@ class CIGA(GraphClassifier):
 
         contrastive_weight · SupervisedContrastive + hinge_weight · SpuriousHinge
 
-    to the compiled loss. The model takes `(x, graph)` or `(x, graph, edge_features)`, from `GraphBatches` with
-    `level="graph"`, and gives each graph's logits. Labels are class numbers.
+    to the compiled loss. The model reads each graph's features, and its `edge_features` if it has them, and gives
+    its logits. As a tuple that is `(x, graph)` or `(x, graph, edge_features)`. Labels are class numbers.
 
     All edges between two nodes count as one, with their mean score. A graph without edges is read whole.
 
@@ -98,9 +100,6 @@ class CIGA(GraphClassifier):
         self.temperature, self.classifier_input, self.detach_spurious = temperature, classifier_input, detach_spurious
         self.contrastive_representation = contrastive_representation
         self.spurious_representation = spurious_representation
-        names = "ratio", "version", "contrastive_weight", "hinge_weight", "temperature", "classifier_input"
-        for name in (*names, "contrastive_representation", "spurious_representation", "detach_spurious"):
-            self._config[name] = getattr(self, name)
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
         width = features if self.classifier_input == "raw" else self.units
@@ -131,12 +130,8 @@ class CIGA(GraphClassifier):
     def _contrasted(self, pooled: Tensor, h: Tensor, invariant: Part) -> Tensor:
         if self.contrastive_representation == "weighted":
             degrees = invariant.at_both_ends(invariant.edges)
-            h = (
-                h
-                * ops.where(degrees > 0, invariant.at_both_ends(invariant.weights) / ops.maximum(degrees, 1), 1)[
-                    :, None
-                ]
-            )
+            means = invariant.at_both_ends(invariant.weights) / ops.maximum(degrees, 1)
+            h = h * ops.where(degrees > 0, means, 1)[:, None]
         return pooled if self.contrastive_representation == "rep" else invariant.pool("sum", h)
 
     def _spurious_logits(self, x: Tensor, spurious: Part) -> Tensor:
@@ -159,9 +154,11 @@ class CIGA(GraphClassifier):
 
     @interruptible()
     def subgraph(self, inputs: Any) -> Any:
-        """The `chosen` edges and all edges' `scores`: for one graph, or as a list for the graphs of `GraphBatches`."""
+        """The `chosen` edges and all edges' `scores`: for one graph, or as a list for many."""
+        if is_many_graphs(inputs := as_data(inputs)):
+            inputs = dataset_of(self, inputs, labelled=False)
         if not isinstance(inputs, GraphBatches):
-            inputs = as_tensors(self._checked(inputs))
+            inputs = as_tensors(self._prepared(inputs))
             if not self.built:
                 self(inputs)
             return _subgraph(to_host(_Selection(self)(inputs)))
@@ -172,12 +169,12 @@ class CIGA(GraphClassifier):
         return [
             _subgraph(rows)
             for batch, counts in batches
-            for rows in split_by_edges(selection.predict_on_batch(self._checked(batch)), batch[1])[: len(counts)]
+            for rows in split_by_edges(selection.predict_on_batch(self._prepared(batch)), batch[1])[: len(counts)]
         ]
 
 
 class _Selection(keras.Model):
-    """Lets Keras compile the choice of edges."""
+    """Wraps the choice of edges in a model, so that Keras compiles it."""
 
     def __init__(self, model: CIGA) -> None:
         super().__init__(name="selection", autocast=False)

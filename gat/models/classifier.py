@@ -1,34 +1,32 @@
 """The one training path of CIGA and its baselines."""
 
-import threading
 from typing import Any
 
 import keras
 from keras import ops
 
+from gat.batch import Batch, as_dict
+from gat.batching.inputs import Inputs
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Tensor
 from gat.layers import inputs as checks
-from gat.layers.encoder import BACKBONES, Encoder
 from gat.layers.perceptron import Perceptron
-from gat.models.base import GraphModel
+from gat.models.encoder import BACKBONES, Encoder
+from gat.models.network import Network, Widths
 from gat.ops import choice
 from gat.ops.subgraphs import Part
-from gat.sparse import SparseFeatures
 
 Outputs = dict[str, Any]  # "logits", and whatever the penalty needs
 
-# Keras hands the loss only a model's output, so a training pass leaves the rest here.
-_last_pass = threading.local()
 
-
-class GraphClassifier(GraphModel):
-    """Maps `(x, graph)` or `(x, graph, edge_features)` to a row of logits for each graph.
+class GraphClassifier(Network):
+    """Maps a batch, with or without edge features, to a row of logits for each graph.
 
     A method defines `make_layers`, `classify` and `penalty`. The penalty joins the compiled loss in training only.
     """
 
-    _further_rows = "edges"
+    input_fields = ("edge_features",)
+    _label_level, _takes_sparse = "graph", False
 
     def __init__(
         self,
@@ -52,8 +50,6 @@ class GraphClassifier(GraphModel):
         check_choice("implementation", implementation, choice.IMPLEMENTATIONS)
         self.output_dim, self.units, self.pooling, self.implementation = output_dim, units, pooling, implementation
         self._shape = {"backbone": backbone, "units": units, "num_layers": num_layers, "dropout_rate": dropout_rate}
-        self._config = self._shape | {"output_dim": output_dim, "pooling": pooling}
-        self._config["implementation"] = choice.for_saving(implementation)
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
         raise NotImplementedError
@@ -72,40 +68,46 @@ class GraphClassifier(GraphModel):
     def new_head(self) -> Perceptron:
         return Perceptron(self.units, 2 * self.units, self.output_dim, dtype=self.dtype_policy)
 
-    def build(self, input_shape: Any) -> None:
-        widths = [checks.width(shape) for shape in (input_shape[0], *input_shape[2:])]
-        self._rows = tuple(((width,), "float32") for width in widths)
-        self.make_layers(widths[0], widths[1] if widths[1:] else None)
-
-    def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
-        if len(inputs) > 3 or isinstance(inputs[0], SparseFeatures):
-            raise InputError("This model takes `(x, graph)` or `(x, graph, edge_features)`, with dense features.")
-        if inputs[2:]:
-            checks.check_rows("edge_features", inputs[2], 2, checks.count_edges(inputs[1]), "edge")
-        self._check_widths(inputs)
+    def make_weights(self, widths: Widths) -> None:
+        self.make_layers(widths["features"], widths.get("edge_features"))
 
     def outputs_for(self, inputs: Any, training: bool | None = None) -> Outputs:
-        x, graph, *edge_features = inputs
-        whole = Part.whole(graph, ops.shape(x)[0], *(checks.dense(each, "float32") for each in edge_features))
-        return self.classify(checks.dense(x, "float32"), whole, bool(training))
+        batch = self.as_batch(inputs)
+        edge_features = None if batch.edge_features is None else checks.dense(batch.edge_features, "float32")
+        whole = Part.whole(batch.graph, ops.shape(batch.features)[0], edge_features)
+        return self.classify(checks.dense(batch.features, "float32"), whole, bool(training))
+
+    def train_step(self, *state_and_data: Any) -> Any:
+        """Keras shows a loss only the logits, and the penalty needs more. So the labels go to `call` in the batch."""
+        *state, data = state_and_data
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
+        labelled = Batch(**as_dict(self.as_batch(x)), labels=y, label_weights=weights)
+        return super().train_step(*state, (labelled, y, weights))
+
+    def _named(self, inputs: Inputs) -> Any:
+        labels = {name: inputs.arrays[name] for name in ("labels", "label_weights") if name in inputs.arrays}
+        return Batch(**as_dict(super()._named(inputs)), **labels) if labels else super()._named(inputs)
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
         outputs = self.outputs_for(inputs, training)
-        if training:
-            vars(_last_pass)[self.name] = outputs
+        if training and hasattr(inputs, "labels"):
+            penalty = self._penalty(outputs, inputs.labels, getattr(inputs, "label_weights", None))
+            self.add_loss(ops.convert_to_tensor(penalty, "float32"))
         return outputs["logits"]
 
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Tensor:
-        penalty = 0.0
-        if training:
-            outputs = vars(_last_pass).pop(self.name, {})
-            outputs = outputs if outputs.get("logits") is y_pred else self.outputs_for(x, True)
-            weights = ops.ones_like(y_pred[:, 0]) if sample_weight is None else ops.cast(sample_weight, "float32")
-            labels, groups = self.split_labels(y)
-            penalty = self.penalty(outputs, labels, weights, groups)
+        # A user's own training loop has called the model without the labels, so the penalty takes a pass of its own.
+        is_owed = training and not hasattr(x, "labels")
+        penalty = self._penalty(self.outputs_for(self._prepared(x), True), y, sample_weight) if is_owed else 0.0
         return self._loss_with(penalty, x, self.split_labels(y)[0], y_pred, sample_weight, training)
+
+    def _penalty(self, outputs: Outputs, y: Tensor, sample_weight: Tensor | None) -> Tensor:
+        labels, groups = self.split_labels(y)
+        weights = ops.cast(labels >= 0, "float32")
+        weights = weights if sample_weight is None else weights * ops.cast(sample_weight, "float32")
+        return self.penalty(outputs, ops.where(weights > 0, labels, 0), weights, groups)
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
         return super().compute_metrics(x, self.split_labels(y)[0], y_pred, sample_weight)
@@ -114,12 +116,6 @@ class GraphClassifier(GraphModel):
         if tuple(y.shape[1:]) not in ((), (1,)):
             raise InputError(f"Give each graph's class as one number, from 0; got labels of shape {tuple(y.shape)}.")
         return ops.cast(ops.reshape(y, (-1,)), "int32"), None
-
-    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
-        return keras.KerasTensor((checks.count_graphs(inputs[1]), self.output_dim), "float32")
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self._config
 
 
 def check_ratio(ratio: float) -> None:

@@ -8,10 +8,10 @@ from keras import ops
 from gat.errors import InputError, check_amount, check_count, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import MultiHeadGraphAttention
-from gat.layers.inputs import dense, width
-from gat.models.base import GraphModel
+from gat.layers.inputs import dense
+from gat.models.network import Network, Widths
 from gat.ops import dropout
-from gat.ops.choice import choose, for_saving
+from gat.ops.choice import choose
 from gat.ops.edges import degree_ratios
 from gat.ops.projection import project
 from gat.ops.sums import weighted_sum
@@ -21,7 +21,7 @@ SCORING_UNITS = 8  # in each head of the layer that scores the edges
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class GraphAttentionNetworkDiffusion(GraphModel):
+class GraphAttentionNetworkDiffusion(Network):
     """Scores the edges once, then spreads each node's embedding along them for several hops.
 
     With z = W·x, and A the attention that one layer gives the edges from z, averaged over its heads:
@@ -91,8 +91,7 @@ class GraphAttentionNetworkDiffusion(GraphModel):
                 check(name, value)
         if not temperature > 0:
             raise InputError(f"`temperature` must be more than 0; got {temperature!r}.")
-        self._config: dict[str, Any] = {**counts, **rates, **amounts, "temperature": temperature}
-        self._config |= {"num_heads": num_heads, "attention": attention, "implementation": for_saving(implementation)}
+        self.output_dim = output_dim
 
         self.units, self.hops, self.hop_decay, self.rates = units, hops, hop_decay, tuple(rates.values())
         self.consistency, self.temperature, self.balance = consistency, temperature, balance
@@ -114,11 +113,8 @@ class GraphAttentionNetworkDiffusion(GraphModel):
             output_dim, kernel_regularizer=self.penalty, bias_regularizer=self.penalty, dtype=self.dtype_policy
         )
 
-    def build(self, input_shape: Any) -> None:
-        if len(input_shape) != 2:
-            raise InputError("This model takes `(x, graph)`. For positions, use `GraphAttentionNetworkInductive`.")
-        features = width(input_shape[0])
-        self._rows = (((features,), "float32"),)
+    def make_weights(self, widths: Widths) -> None:
+        features = widths["features"]
         self.kernel = self.add_weight((features, self.units), "glorot_uniform", regularizer=self.penalty, name="kernel")
         self.bias = self.add_weight((self.units,), "zeros", regularizer=self.penalty, name="bias")
         self.steps = self.add_weight((), "zeros", "float32", trainable=False, autocast=False, name="steps")
@@ -166,9 +162,3 @@ class GraphAttentionNetworkDiffusion(GraphModel):
         class_sizes = ops.sum(share * ops.softmax(teacher), axis=0)
         targets = ops.softmax((teacher - self.balance * ops.log(class_sizes + 1e-9)) / self.temperature)
         return ops.sum(share * ops.square(ops.softmax(logits) - targets))
-
-    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
-        return keras.KerasTensor((inputs[0].shape[0], self.readout.units), self.variable_dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self._config

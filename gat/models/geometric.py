@@ -10,16 +10,16 @@ from gat.graph import Tensor
 from gat.layers import EGNN, LSPE, MessagePassing, SumPooling
 from gat.layers import inputs as checks
 from gat.layers.perceptron import Perceptron
-from gat.models.base import GraphModel
-from gat.sparse import SparseFeatures
+from gat.models.network import Network, Widths
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class GeometricNetwork(GraphModel):
+class GeometricNetwork(Network):
     """The twelve variants of the ToGePi study, and EGNN: an embedding, message passing, and a row for each graph.
 
-    It takes `(x, graph, coordinates, positions)`, less the coordinates if `geometry` is None and the positions if
-    `encoding` is. Two dense layers act on each node, and two more on the sum over each graph.
+    It reads a graph's features, its `coordinates` unless `geometry` is None, and its `positions` unless `encoding` is.
+    A tuple has them in the order `(x, graph, coordinates, positions)`.
+    Two dense layers act on each node, and two more on the sum over each graph.
 
     Args:
         output_dim: The number of targets.
@@ -36,6 +36,8 @@ class GeometricNetwork(GraphModel):
     >>> model.count_params()
     742913
     """
+
+    _label_level, _takes_sparse = "graph", False
 
     def __init__(
         self,
@@ -64,8 +66,7 @@ class GeometricNetwork(GraphModel):
             raise InputError('`positions_in_update` needs `encoding="lspe"`.')
         self.output_dim, self.units, self.geometry, self.encoding = output_dim, units, geometry, encoding
         self.target_mean, self.target_scale = float(target_mean), float(target_scale)
-        self._further = ("coordinates",) * bool(geometry) + ("positions",) * bool(encoding)
-        self._config = {"num_layers": num_layers, "isotropic": isotropic, "positions_in_update": positions_in_update}
+        self.input_fields = self._required = ("coordinates",) * bool(geometry) + ("positions",) * bool(encoding)
 
         def new_layer(last: bool) -> MessagePassing:  # the last one's positions and coordinates would reach no output
             start = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")  # as in `Perceptron`
@@ -80,18 +81,9 @@ class GeometricNetwork(GraphModel):
 
         self.steps = [new_layer(number == num_layers - 1) for number in range(num_layers)]
 
-    def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
-        if len(inputs) != 2 + len(self._further) or isinstance(inputs[0], SparseFeatures):
-            raise InputError(f"This model takes `({', '.join(('x', 'graph', *self._further))})`, with dense x.")
-        for name, array in zip(self._further, inputs[2:], strict=True):
-            checks.check_rows(name, array, 2, inputs[0].shape[0], "node")
-        self._check_widths(inputs)
-
-    def build(self, input_shape: Any) -> None:
-        widths = dict(zip(("x", *self._further), map(checks.width, (input_shape[0], *input_shape[2:])), strict=True))
-        self._rows = tuple(((width,), "float32") for width in widths.values())
+    def make_weights(self, widths: Widths) -> None:
         units, policy = self.units, self.dtype_policy
-        self.embedding = Perceptron(widths["x"] + widths.get("positions", 0), units, dtype=policy)
+        self.embedding = Perceptron(widths["features"] + widths.get("positions", 0), units, dtype=policy)
         shapes = {"coordinates_shape": (None, widths["coordinates"])} if self.geometry else {}
         if self.encoding == "lspe":
             self.position_embedding = Perceptron(widths["positions"], units, dtype=policy)
@@ -104,8 +96,9 @@ class GeometricNetwork(GraphModel):
         self.graph_readout = Perceptron(units, units, self.output_dim, activation="silu", dtype="float32")
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        x, graph = checks.dense(inputs[0], "float32"), inputs[1]
-        given = {name: checks.dense(each, "float32") for name, each in zip(self._further, inputs[2:], strict=True)}
+        batch = self.as_batch(inputs)
+        x, graph = checks.dense(batch.features, "float32"), batch.graph
+        given = {name: checks.dense(getattr(batch, name), "float32") for name in self.input_fields}
         positions = given.pop("positions", None)
         h = self.embedding(x if positions is None else ops.concatenate([x, positions], axis=1))
         if self.encoding == "lspe":
@@ -117,10 +110,3 @@ class GeometricNetwork(GraphModel):
             if stream:
                 h, given[stream] = h
         return self.target_mean + self.target_scale * self.graph_readout(self.pooling((self.node_readout(h), graph)))
-
-    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
-        return keras.KerasTensor((checks.count_graphs(inputs[1]), self.output_dim), "float32")
-
-    def get_config(self) -> dict[str, Any]:
-        names = "output_dim", "units", "geometry", "encoding", "target_mean", "target_scale"
-        return super().get_config() | self._config | {name: getattr(self, name) for name in names}

@@ -1,4 +1,4 @@
-"""Exact outputs on a large graph: each layer is finished, a piece at a time, before the next begins."""
+"""Exact outputs on a large graph: each layer is finished, a group of nodes at a time, before the next begins."""
 
 import copy
 import tempfile
@@ -9,11 +9,12 @@ from typing import Any
 import keras
 import numpy as np
 
+from gat.batching.large import LargeInputs
 from gat.batching.neighbours import ALL, NeighbourLists
-from gat.batching.pieces import LargeInputs
 from gat.errors import InputError
 from gat.graph import Tensor
 from gat.layers import GCN
+from gat.system import keras_hooks
 
 Stage = Callable[[tuple[Any, ...]], Tensor]
 
@@ -22,9 +23,9 @@ def predict(
     model: Any, inputs: LargeInputs, nodes: np.ndarray, max_edges: int, scratch: str | Path | None
 ) -> np.ndarray:
     stages: Sequence[Stage] = model.stages()
-    if any(isinstance(layer, GCN) and layer.normalize for layer in model._flatten_layers()):
+    if any(isinstance(layer, GCN) and layer.normalize for layer in keras_hooks.all_layers(model)):
         raise InputError(
-            "A piece of the graph hides its senders' degrees from `GCN`. Give it `normalize=False` and the "
+            "A part of the graph hides its senders' degrees from `GCN`. Give it `normalize=False` and the "
             "normalised `edge_weights`, or predict on `SampledBatches` with one more hop than it has layers."
         )
     lineage = type(model).__mro__
@@ -39,19 +40,19 @@ def predict(
     inputs = copy.copy(inputs)
     for stage, receivers in zip(stages, wanted, strict=True):
         runner, outputs = _Runner(model, stage), None
-        for piece in _pieces(inputs.lists, receivers, max_edges):
-            sample = inputs.lists._sample(piece, [ALL])
-            rows = runner.predict_on_batch(inputs.cut(sample, inputs.shape_near(max_edges, sample)))
+        for group in _groups(inputs.lists, receivers, max_edges):
+            sample = inputs.lists._sample(group, [ALL])
+            rows = runner.predict_on_batch(inputs.cut(sample, inputs.padded_size_near(max_edges, sample)))
             if outputs is None:
                 outputs = _blank((inputs.lists.num_nodes, *rows.shape[1:]), rows.dtype, scratch)
-            outputs[piece] = rows[: len(piece)]
+            outputs[group] = rows[: len(group)]
         inputs.x = outputs
     every = len(nodes) == inputs.lists.num_nodes and np.array_equal(nodes, wanted[-1])
     return inputs.x if every else inputs.x[nodes]
 
 
 class _Runner(keras.Model):
-    """Lends a stage Keras's compiled `predict_on_batch`. It holds the model so that the weights are its own."""
+    """Wraps one stage in a model, so that Keras compiles it. It holds the whole model, to own the weights."""
 
     def __init__(self, model: keras.Model, stage: Stage) -> None:
         super().__init__(name="stage", autocast=False, dtype=model.dtype_policy)
@@ -61,7 +62,7 @@ class _Runner(keras.Model):
         return keras.ops.cast(self.stage(inputs), self.variable_dtype)
 
 
-def _pieces(lists: NeighbourLists, receivers: np.ndarray, max_edges: int) -> list[np.ndarray]:
+def _groups(lists: NeighbourLists, receivers: np.ndarray, max_edges: int) -> list[np.ndarray]:
     """Runs of receivers with about `max_edges` edges. A node's edges are never split."""
     costs = np.maximum(lists._degrees(receivers), 1)
     return np.split(receivers, np.flatnonzero(np.diff((np.cumsum(costs) - costs) // max_edges)) + 1)
@@ -71,8 +72,8 @@ def _upstream(lists: NeighbourLists, receivers: np.ndarray, max_edges: int) -> n
     if len(receivers) == lists.num_nodes:
         return receivers
     reached = np.zeros(lists.num_nodes, bool)
-    for piece in _pieces(lists, receivers, max_edges):
-        reached[lists._sample(piece, [ALL]).nodes] = True
+    for group in _groups(lists, receivers, max_edges):
+        reached[lists._sample(group, [ALL]).nodes] = True
     return np.flatnonzero(reached)
 
 

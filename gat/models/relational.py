@@ -1,24 +1,21 @@
 """A stack of relational attention layers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 
-from gat.errors import InputError, check_amount, check_count
-from gat.graph import Tensor
+from gat.errors import check_amount, check_count
 from gat.layers import RelationalGraphAttention
-from gat.layers.inputs import as_indices, width
-from gat.models.base import GraphModel
-from gat.models.layerwise import Stage
-from gat.ops.choice import for_saving
+from gat.layers.inputs import as_indices
+from gat.models.network import AttentionStack
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class RelationalGraphAttentionNetwork(GraphModel):
+class RelationalGraphAttentionNetwork(AttentionStack):
     """Hidden layers with ReLU and concatenated heads, then one head that gives the logits (Busbridge et al., 2019).
 
-    It takes `(x, graph, relations)`. Give the graph self-loops as a relation of their own, as
+    It takes a `GraphData` with `relations`, or `(x, graph, relations)`.
+    Give the graph self-loops as a relation of their own, as
     `GraphData.with_self_loops` does, or no node sees its own features.
 
     Args:
@@ -41,7 +38,7 @@ class RelationalGraphAttentionNetwork(GraphModel):
     (3, 4)
     """
 
-    _further_rows = "edges"
+    input_fields = _required = ("relations",)
 
     def __init__(
         self,
@@ -72,10 +69,8 @@ class RelationalGraphAttentionNetwork(GraphModel):
         common: dict[str, Any] = {"num_relations": num_relations, "logits": logits, "softmax": softmax}
         common |= {"cardinality": cardinality, "key_units": key_units, "num_bases": num_bases}
         common |= {"embedding_dim": embedding_dim, "attention_dropout": attention_dropout}
-        self._config = common | {"output_dim": output_dim, "units_per_head": units_per_head, "num_heads": num_heads}
-        self._config |= {"num_layers": num_layers, "num_embeddings": num_embeddings, "num_blocks": num_blocks}
-        self._config |= {"dropout_rate": dropout_rate, "weight_decay": weight_decay}
-        self._config["implementation"] = for_saving(implementation)
+        self.output_dim, self.num_relations, self.num_embeddings = output_dim, num_relations, num_embeddings
+        self._features_dtype = "int32" if num_embeddings else "float32"
 
         penalty = keras.regularizers.L2(weight_decay / 2) if weight_decay else None
         common |= {"kernel_regularizer": penalty, "attention_regularizer": penalty, "input_dropout": dropout_rate}
@@ -92,31 +87,8 @@ class RelationalGraphAttentionNetwork(GraphModel):
             for depth, own in enumerate(stack)
         ]
 
-    def _check_inputs(self, inputs: tuple[Any, ...]) -> None:
-        if len(inputs) != 3:
-            raise InputError("This model takes `(x, graph, relations)`.")
-        as_indices("relations", inputs[2], "num_relations", self._config["num_relations"])
-        if self._config["num_embeddings"]:
-            as_indices("x", inputs[0], "num_embeddings", self._config["num_embeddings"])
-
-    def build(self, input_shape: Any) -> None:
-        features = 1 if self._config["num_embeddings"] else width(input_shape[0])
-        self._rows = (((features,), "int32" if self._config["num_embeddings"] else "float32"), ((), "int32"))
-        for layer in self.attention_layers:
-            layer.build(((None, features), (None, 2)))
-            features = layer.output_dim
-
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        x, graph, relations = inputs
-        for layer in self.attention_layers:
-            x = layer((x, graph), relations=relations, training=training)
-        return keras.ops.cast(x, self.variable_dtype)
-
-    def stages(self) -> Sequence[Stage]:
-        return [lambda inputs, layer=layer: layer(inputs[:2], relations=inputs[2]) for layer in self.attention_layers]
-
-    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
-        return keras.KerasTensor((inputs[0].shape[0], self._config["output_dim"]), self.variable_dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self._config
+    def _check_inputs(self, inputs: Any) -> None:
+        super()._check_inputs(inputs)
+        as_indices("relations", inputs.relations, "num_relations", self.num_relations)
+        if self.num_embeddings:
+            as_indices("x", inputs.features, "num_embeddings", self.num_embeddings)

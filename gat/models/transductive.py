@@ -1,25 +1,20 @@
 """The GAT paper's network: a plain stack of attention layers."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 
-from gat.errors import InputError, check_amount, check_count
-from gat.graph import Tensor
+from gat.errors import check_amount, check_count
 from gat.layers import MultiHeadGraphAttention
-from gat.layers.inputs import width
-from gat.models.base import GraphModel
-from gat.models.layerwise import Stage
-from gat.ops.choice import for_saving
+from gat.models.network import AttentionStack
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class GraphAttentionNetworkTransductive(GraphModel):
+class GraphAttentionNetworkTransductive(AttentionStack):
     """The network of Veličković et al. (2018), with their settings for Cora and CiteSeer.
 
     Hidden layers concatenate their heads, and the last layer averages its heads into logits. The
-    model holds no graph: `model((x, graph))` gives (N, output_dim) for any. Give the graph
+    model holds no graph: `model(data)` gives (N, output_dim) for any. Give the graph
     self-loops, or no node sees its own features.
 
     Args:
@@ -64,23 +59,7 @@ class GraphAttentionNetworkTransductive(GraphModel):
         check_count("output_dim", output_dim)
         check_count("num_layers", num_layers)
         check_amount("weight_decay", weight_decay)
-        activation = keras.activations.get(activation)
-        self._config = {
-            "output_dim": output_dim,
-            "units_per_head": units_per_head,
-            "num_heads": num_heads,
-            "num_layers": num_layers,
-            "output_heads": output_heads,
-            "attention": attention,
-            "share_weights": share_weights,
-            "activation": keras.activations.serialize(activation),
-            "residual": residual,
-            "dropout_rate": dropout_rate,
-            "dropout_per_head": dropout_per_head,
-            "weight_decay": weight_decay,
-            "implementation": for_saving(implementation),
-        }
-
+        self.output_dim = output_dim
         penalty = keras.regularizers.L2(weight_decay / 2) if weight_decay else None
         common: dict[str, Any] = {
             "attention": attention,
@@ -103,34 +82,10 @@ class GraphAttentionNetworkTransductive(GraphModel):
         ]
         self.attention_layers = [*hidden, MultiHeadGraphAttention(output_dim, output_heads, "avg", **common)]
 
-    def build(self, input_shape: Any) -> None:
-        if len(input_shape) != 2:
-            raise InputError("This model takes `(x, graph)`. For positions, use `GraphAttentionNetworkInductive`.")
-        features = width(input_shape[0])
-        self._rows = (((features,), "float32"),)
-        for layer in self.attention_layers:
-            layer.build(((None, features), (None, 2)))
-            features = layer.output_dim
-
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        x, graph = inputs
-        for layer in self.attention_layers:
-            x = layer((x, graph), training=training)
-        return keras.ops.cast(x, self.variable_dtype)
-
-    def stages(self) -> Sequence[Stage]:
-        return list(self.attention_layers)
-
-    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
-        return keras.KerasTensor((inputs[0].shape[0], self._config["output_dim"]), self.variable_dtype)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self._config
-
 
 @keras.saving.register_keras_serializable(package="gat")
 class GraphAttentionNetworkTransductive2(GraphAttentionNetworkTransductive):
     """The same network with the paper's settings for PubMed: 8 output heads and a stronger penalty."""
 
-    def __init__(self, output_dim: int, *, output_heads: int = 8, weight_decay: float = 1e-3, **kwargs: Any) -> None:
-        super().__init__(output_dim, output_heads=output_heads, weight_decay=weight_decay, **kwargs)
+    def __init__(self, output_dim: int, *, output_heads: int = 8, weight_decay: float = 1e-3, **options: Any) -> None:
+        super().__init__(output_dim, output_heads=output_heads, weight_decay=weight_decay, **options)

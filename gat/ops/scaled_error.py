@@ -4,13 +4,15 @@ from keras import ops
 
 from gat.errors import InputError
 from gat.graph import Tensor
-from gat.ops.members import membership
 
 LEAST_SCALE = 1e-7
 
 
 def scaled_errors(y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, dtype: str) -> tuple[Tensor, Tensor]:
-    """(graphs,) errors, and (graphs,) flags: 1 for a graph with any node that counts, else 0."""
+    """(graphs,) errors, and (graphs,) flags: 1 for a graph with any node that counts, else 0.
+
+    The weights are (N,) for one graph, or (N, graphs) with a column for each.
+    """
     y_true, y_pred = (ops.convert_to_tensor(y) for y in (y_true, y_pred))
     y_true, y_pred = (ops.cast(y if len(y.shape) == 2 else ops.expand_dims(y, -1), dtype) for y in (y_true, y_pred))
     if len(y_pred.shape) != 2 or tuple(y_true.shape[1:]) != tuple(y_pred.shape[1:]):
@@ -18,9 +20,8 @@ def scaled_errors(y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, 
             "Targets and predictions must both have shape (nodes,) or (nodes, columns), with equal columns."
         )
 
-    member = weights = membership(ops.shape(y_true)[0], dtype)  # (graphs, N)
-    if sample_weight is not None:
-        weights = member * ops.reshape(ops.cast(ops.convert_to_tensor(sample_weight), dtype), (1, -1))
+    weights = ops.ones_like(y_true[:, 0]) if sample_weight is None else ops.convert_to_tensor(sample_weight)
+    weights = ops.cast(ops.transpose(weights) if len(weights.shape) == 2 else ops.reshape(weights, (1, -1)), dtype)
     counted = ops.any(weights != 0, axis=0)[:, None]
     y_true, y_pred = ops.where(counted, y_true, 0.0), ops.where(counted, y_pred, 0.0)
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 from keras import ops
 
 from gat.graph import Graph, Tensor
 from gat.ops.edges import poison, real_edges, safe_ends
-from gat.ops.members import owners, pool
-from gat.ops.sums import weighted_sum
+from gat.ops.pooling import owners, pool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,15 +62,14 @@ class Part:
         """(N,), whatever the weights."""
         return ops.segment_sum(self.edges, self.senders, self.num_nodes)
 
-    def gather(self, z: Tensor, scales: Tensor | None, edge_terms: Tensor | None, fused: bool) -> Tensor:
-        """(N, F): Σ weight · scale_j · relu(z_j + edge_term) over the edges j → i."""
-        if edge_terms is None:
-            messages = ops.relu(z) if scales is None else ops.relu(z) * scales
-            return weighted_sum(messages[:, None], self.weights, self.graph, fused)[:, 0]
-        weights = self.weights[:, None]
-        weights = weights if scales is None else weights * ops.take(scales, self.senders, axis=0)
-        messages = ops.relu(ops.take(z, self.senders, axis=0) + edge_terms) * weights
-        return ops.segment_sum(messages, self.receivers, self.num_nodes)
+    def gather(self, total: Callable[..., Tensor], z: Tensor, scales: Tensor | None, edge_terms: Tensor) -> Tensor:
+        """(N, F): Σ weight · scale_j · relu(z_j + edge_term) over the edges j → i. `total` is a rectifying sum."""
+        weights = self.weights
+        if scales is not None and edge_terms is None:
+            z = z * scales  # they are positive, so they pass through the ReLU
+        elif scales is not None:
+            weights = weights * ops.take(scales[:, 0], self.senders)
+        return total((z, self.graph), edge_weights=weights, edge_features=edge_terms)
 
 
 def top_edges(whole: Part, scores: Tensor, ratio: float) -> tuple[Tensor, Tensor]:
@@ -99,8 +98,8 @@ def top_fraction(scores: Tensor, owner: Tensor, num_graphs: Tensor, ratio: float
     counts = ops.segment_sum(ops.ones_like(owner), owner, num_graphs + 1)
     quotas = ops.ceil(ops.cast(counts, "float32") * (ratio * (1 - 3e-7)))  # or float32 would make 0.3 · 10 over 3
     ends = ops.cast(ops.cumsum(counts), "int32") - counts + ops.cast(quotas, "int32")
-    places = _unsorted(ops.arange(ops.shape(scores)[0], dtype="int32"), order)
-    return ops.cast(ops.logical_and(places < ops.take(ends, owner), owner < num_graphs), "float32")
+    ranks = _unsorted(ops.arange(ops.shape(scores)[0], dtype="int32"), order)
+    return ops.cast(ops.logical_and(ranks < ops.take(ends, owner), owner < num_graphs), "float32")
 
 
 def _order(major: Tensor, minor: Tensor) -> Tensor:

@@ -15,7 +15,7 @@ from gat.datasets.locations import weights_folder
 from gat.errors import InputError, check_amount, import_extra
 from gat.system.files import write_json
 from gat.tasks import citation, citation_best
-from gat.training import folder, loop
+from gat.training import folder
 from gat.training.options import flag
 from gat.training.report import say
 from gat.training.stopping import DivergedError, EarlyStopping
@@ -151,7 +151,9 @@ def validation_accuracy(dataset: str, settings: citation_best.Settings, seed: in
     experiment.compile(model)
     log = EarlyStopping(experiment.watch, settings.epochs)
     try:
-        loop.fit(model, experiment.train, experiment.validation, range(settings.epochs), [log])
+        model.fit(
+            experiment.train, validation_data=experiment.validation, epochs=settings.epochs, callbacks=[log], verbose=0
+        )
     except DivergedError:
         return 0.0
     return statistics.fmean(epoch["val_accuracy"] for epoch in log.history[-settings.epochs // 4 :])

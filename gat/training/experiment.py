@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from gat.batching.epochs import Batches
 from gat.errors import InputError
 from gat.kernels import bridges
-from gat.system import hardware
+from gat.system import hardware, keras_hooks
 from gat.system.files import write_json
-from gat.training import checkpoint, figures, folder, loop, processes, report
+from gat.training import checkpoint, figures, folder, processes, report
 from gat.training.options import Options
 from gat.training.progress import ProgressBar, TensorBoardLog
 from gat.training.report import Run, Scores, say
@@ -84,8 +84,15 @@ class Trainer:
                 train.seed = seed
             callbacks = [stopping, saver, progress, place and options.tensorboard and TensorBoardLog(place)]
             with progress.bar:
-                epochs = range(done, options.epochs)
-                loop.fit(model, train, experiment.validation, epochs, [each for each in callbacks if each], distributed)
+                model.fit(
+                    train,
+                    validation_data=experiment.validation,
+                    initial_epoch=done,
+                    epochs=options.epochs,
+                    callbacks=[each for each in callbacks if each],
+                    verbose=0,
+                    distribute=distributed,
+                )
         if saver:
             saver.finish(model)
         model.set_weights(stopping.best_weights)
@@ -189,7 +196,7 @@ def check_outputs(text: Path | None, *images: Path | None) -> None:
 def describe_setup(model: keras.Model) -> dict[str, str]:
     backend, device = keras.backend.backend(), bridges.active().device()
     device = "gpu" if device == "cuda" else device
-    layers = [layer for layer in model._flatten_layers() if hasattr(layer, "choose_implementation")]
+    layers = [layer for layer in keras_hooks.all_layers(model) if hasattr(layer, "choose_implementation")]
     implementation = " and ".join(sorted({layer.choose_implementation() for layer in layers}))
     return {"backend": backend, "device": device, "implementation": implementation}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from gat import Graph, batching, cli, layers, losses, metrics, models, optimizers
+from gat import Batch, Graph, batching, cli, layers, losses, metrics, models, optimizers
 from tests import archives
 from tests.helpers import normal, random_edges, randomize
 
@@ -39,6 +39,12 @@ def fixed_graph():
     return keras.Sequential([keras.Input((9, 4)), layer])
 
 
+def functional():
+    x, edges = inputs = keras.Input((4,)), keras.Input((2,), dtype="int32")
+    h = layers.NeighbourSum("relu")((layers.ResidualBlock(4, 2, normalization="batch")(inputs), edges))
+    return models.GraphModel(inputs, layers.EdgeHead(2)((h + x, edges)))
+
+
 # For each file, how it was made and its inputs.
 MODELS = {
     "transductive": (lambda: models.GraphAttentionNetworkTransductive(3, **HEADS), (X, EDGES)),
@@ -48,6 +54,11 @@ MODELS = {
     "relational": (lambda: models.RelationalGraphAttentionNetwork(3, 2, **HEADS), (X, EDGES, RELATIONS)),
     "ciga": (lambda: models.CIGA(3, units=4, num_layers=1, ratio=0.5), (X, EDGES)),
     "geometric": (lambda: models.GeometricNetwork(units=4, num_layers=2, encoding="lspe"), (X, EDGES, POSITIONS, X)),
+    "gat": (
+        lambda: models.GAT(3, 4, 1, 2, head="graph"),
+        Batch(X, EDGES, edge_features=normal(25, 2), graph_features=X[:1]),
+    ),
+    "functional": (functional, (X, EDGES)),
     "layers": (every_layer, (X, EDGES, POSITIONS, RELATIONS)),
     "fixed-graph": (fixed_graph, X[None]),
 }

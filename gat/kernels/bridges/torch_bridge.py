@@ -4,7 +4,6 @@ from typing import Any
 
 import keras
 import torch
-from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from torch._C import _functorch
 from torch.autograd import forward_ad
 
@@ -12,6 +11,7 @@ from gat.graph import Tensor
 from gat.kernels.bridges import has_kernels
 from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors
+from gat.system.keras_hooks import in_symbolic_scope
 
 
 @torch.compiler.disable

@@ -41,7 +41,7 @@ class Coarse(Part):
     def out_degrees(self) -> Tensor:
         return self.clusters.collect(self.links.spread(self.clusters.spread(self.nodes[:, None])))[:, 0]
 
-    def gather(self, z: Tensor, scales: Tensor | None, edge_terms: Tensor | None, fused: bool) -> Tensor:
+    def gather(self, total: Any, z: Tensor, scales: Tensor | None, edge_terms: Tensor) -> Tensor:
         messages = ops.relu(z) * self.nodes[:, None] * (1.0 if scales is None else scales)
         return self.clusters.collect(self.links.collect(self.clusters.spread(messages)))
 
@@ -55,7 +55,7 @@ class ASAP(GraphClassifier):
         check_ratio(ratio)
         if options.get("backbone") == "gat":
             raise InputError("ASAP's pooled graph has no list of edges to attend over. Use the backbone gcn or gin.")
-        self.ratio = self._config["ratio"] = ratio
+        self.ratio = ratio
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
         self.featurizer = self.new_encoder(features, edge_width)

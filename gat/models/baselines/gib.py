@@ -28,7 +28,7 @@ class GIB(GraphClassifier):
     def __init__(self, output_dim: int, *, penalty_weight: float = 0.3, **options: Any) -> None:
         super().__init__(output_dim, **options)
         check_amount("penalty_weight", penalty_weight)
-        self.penalty_weight = self._config["penalty_weight"] = penalty_weight
+        self.penalty_weight = penalty_weight
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
         self.encoder, self.head = self.new_encoder(features, edge_width), self.new_head()

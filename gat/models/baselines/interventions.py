@@ -22,7 +22,6 @@ class DIR(CIGA):
         check_count("steps_per_epoch", steps_per_epoch)
         check_amount("penalty_weight", penalty_weight)
         self.steps_per_epoch, self.penalty_weight = steps_per_epoch, penalty_weight
-        self._config |= {"steps_per_epoch": steps_per_epoch, "penalty_weight": penalty_weight}
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
         super().make_layers(features, edge_width)

@@ -26,7 +26,6 @@ class Penalised(GraphClassifier):
         check_choice("method", method, ("erm", "irm", "vrex", "ib-irm", "cnc"))
         check_amount("penalty_weight", penalty_weight)
         self.method, self.penalty_weight = method, penalty_weight
-        self._config |= {"method": method, "penalty_weight": penalty_weight}
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
         self.encoder = self.new_encoder(features, edge_width)

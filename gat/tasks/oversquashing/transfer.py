@@ -13,11 +13,11 @@ from keras import ops
 
 from gat.batching.whole import on_device
 from gat.datasets.transfer import TOPOLOGIES, graph_transfer, least_distance
+from gat.fitting import loop
 from gat.graph import Graph, Tensor
 from gat.layers.normalization import WeightedNorm
 from gat.models import GraphModel
 from gat.tasks.oversquashing.common import WITH_LOOPS, Model, new_layer
-from gat.training import loop
 
 CLASSES, TRAINING_GRAPHS, BATCH_SIZE = 5, 5000, 128
 LEARNING_RATE, LEAST_RATE, PATIENCE, WEIGHT_DECAY = 1e-3, 1e-5, 10, 5e-4

@@ -13,7 +13,6 @@ from gat.batching import SampledBatches, WholeGraph
 from gat.models.tabular import TableNetwork
 from gat.tables.targets import SHARES, Target
 from gat.tasks.own_graph import objective
-from gat.training import loop
 from gat.training.options import Sampling
 from gat.training.progress import ProgressBar
 from gat.training.stopping import EarlyStopping
@@ -105,7 +104,14 @@ def fit(
 
     stopping, progress = EarlyStopping(WATCHED, settings.patience), ProgressBar(title, settings.epochs, WATCHED)
     with progress.bar:
-        loop.fit(model, train, validation, range(settings.epochs), [stopping, progress], settings.distributed)
+        model.fit(
+            train,
+            validation_data=validation,
+            epochs=settings.epochs,
+            callbacks=[stopping, progress],
+            verbose=0,
+            distribute=settings.distributed,
+        )
     best = new_model()  # the loss is ours alone, and would keep a compiled model from opening
     best.set_weights(stopping.best_weights)
     outputs = best.predict_by_layer(inputs) if settings.fanout else best.predict_on_batch(train.batch[0])

@@ -6,7 +6,7 @@ hands each device one of them.
 """
 
 import functools
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -15,35 +15,38 @@ import keras
 import numpy as np
 from jax.sharding import NamedSharding, PartitionSpec
 
-from gat.batching.epochs import Batches
-from gat.training import processes
+from gat.fitting import collectives, loop
+from gat.fitting.feed import Feed
+from gat.system import keras_hooks
 
 AXIS = "batch"
 EVERYWHERE, BY_DEVICE = PartitionSpec(), PartitionSpec(AXIS)
 
 
-def epochs(
-    model: keras.Model, train: Batches, validation: Batches, numbers: range, state: list[Any]
-) -> Generator[tuple[dict[str, Any], list[Any]], None, None]:
-    """Each epoch's scores, and the state after it on this process's first device."""
-    train_step, test_step = _steps(model)
-    train.set_epoch(numbers.start)
-    first_batches = [(len(each), each._padded(0)) for each in (train, validation)]
-    processes.check_same_data(jax.tree.leaves(first_batches))
-    train = train._divided(jax.device_count())
-    zeros = [np.zeros(each.shape, each.dtype) for each in model.metrics_variables]
-    state = _placed(state, EVERYWHERE)
-    for epoch in numbers:
-        train.set_epoch(epoch)
-        metrics = _placed(zeros, EVERYWHERE)
-        for batch in _shares(train):
-            # Waiting keeps this step's exchange apart from the next one's, and the queue of batches short.
-            logs, state, metrics = jax.block_until_ready(train_step(state, metrics, batch))
-        metrics = _placed(zeros, EVERYWHERE)
-        for batch in _shares(validation):
-            scores, metrics = jax.block_until_ready(test_step(state, metrics, batch))
-        logs = logs | {f"val_{name}": value for name, value in scores.items()}
-        yield jax.tree.map(lambda array: np.array(array.addressable_data(0)), (logs, state))
+class ParallelSteps(loop.Steps):
+    """A training batch is divided among the devices. In validation each device takes a whole batch."""
+
+    def __init__(self, model: keras.Model) -> None:
+        # Waiting keeps one step's exchange apart from the next one's, and the queue of batches short.
+        self.train, self.test = (_awaited(step) for step in _steps(model))
+
+    def batches(self, feed: Feed, training: bool) -> Iterator[Any]:
+        if feed.divided is None:
+            first = len(feed), feed.dataset._padded(0)
+            collectives.check_same_data(jax.tree.leaves(first))
+            feed.divided = feed.dataset._divided(jax.device_count() if training else 1)
+        feed.divided.set_epoch(feed.dataset._epoch)
+        return _shares(feed.divided, feed.adapted)
+
+    def placed(self, values: Any) -> Any:
+        return _placed(values, EVERYWHERE)
+
+    def fetched(self, values: Any) -> Any:
+        return jax.tree.map(lambda array: np.array(array.addressable_data(0)), values)
+
+
+def _awaited(step: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *given: jax.block_until_ready(step(*given))
 
 
 @functools.cache
@@ -57,14 +60,16 @@ def _placed(arrays: Any, layout: PartitionSpec) -> Any:
     return jax.tree.map(lambda array: place(np.asarray(array)), arrays)
 
 
-def _shares(batches: Batches) -> Iterator[Any]:
-    """Consecutive batches, one for each device, in the shape that the largest needs. A thread prepares the next."""
+def _shares(batches: Any, adapted: Callable[[Any], Any]) -> Iterator[Any]:
+    """Consecutive batches, one for each device, padded as much as the largest needs. A thread prepares the next."""
     devices = list(_mesh().devices.flat)
     ranks = [rank for rank, device in enumerate(devices) if device.process_index == jax.process_index()]
 
-    def part(index: int, least: int = 0) -> tuple[int, Any]:
-        rung, (inputs, labels, weights) = batches._padded(min(index, len(batches) - 1), least)
-        return rung, (inputs, labels, weights * (index < len(batches)))  # a device left over repeats, to no effect
+    def part(index: int, least_size: int = 0) -> tuple[int, Any]:
+        size, batch = batches._padded(min(index, len(batches) - 1), least_size)
+        inputs, labels, weights = adapted(batch)
+        is_real = index < len(batches)  # a device that is left over repeats the last batch, to no effect
+        return size, (inputs, labels, jax.tree.map(lambda each: each * is_real, weights))
 
     def own_parts(first: int) -> list[tuple[int, Any]]:
         return [part(first + rank) for rank in ranks]
@@ -75,15 +80,14 @@ def _shares(batches: Batches) -> Iterator[Any]:
             parts = following.result()
             if first + len(devices) < len(batches):
                 following = ahead.submit(own_parts, first + len(devices))
-            agreed = processes.largest(max(rung for rung, _ in parts))
+            agreed = collectives.largest(max(size for size, _ in parts))
             alike = [
-                batch if rung == agreed else part(first + rank, agreed)[1]
-                for rank, (rung, batch) in zip(ranks, parts, strict=True)
+                batch if size == agreed else part(first + rank, agreed)[1]
+                for rank, (size, batch) in zip(ranks, parts, strict=True)
             ]
             yield _placed(jax.tree.map(lambda *arrays: np.stack(arrays), *alike), BY_DEVICE)
 
 
-@functools.lru_cache(maxsize=1)  # the seeds of a task share one model
 def _steps(model: keras.Model) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """For models with no batch statistics, whose metrics are sums, and whose loss has no penalty if it is a sum."""
     summed = getattr(model.loss, "reduction", None) == "sum"
@@ -96,11 +100,11 @@ def _steps(model: keras.Model) -> tuple[Callable[..., Any], Callable[..., Any]]:
         _, (loss, y_pred, others, metrics) = model.compute_loss_and_updates(
             trainable, state[1], zeros, x, y, weights, training, state[2]
         )
-        _, metrics = model._update_metrics_variables(metrics, loss, x, y, y_pred, weights)
-        counted = (weights != 0).sum()
+        metrics = keras_hooks.updated_metrics(model, metrics, loss, x, y, y_pred, weights)
+        counted = metrics[1]  # the running loss comes first: its numerator, then its count of rows
         total = jax.numpy.maximum(jax.lax.psum(counted, AXIS), 1)
         term = loss if summed else loss * counted / total
-        return term, (others, [term * total, *metrics[1:]])  # the first is the running loss's numerator
+        return term, (others, [term * total, *metrics[1:]])
 
     def accumulate(metrics: Any, terms: Any) -> tuple[dict[str, Any], Any]:
         metrics = jax.tree.map(jax.numpy.add, metrics, jax.lax.psum(terms, AXIS))

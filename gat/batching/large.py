@@ -7,23 +7,25 @@ import keras
 import numpy as np
 import scipy.sparse
 
+from gat.batching.inputs import Inputs, Key, title
 from gat.batching.neighbours import NeighbourLists, Sample
-from gat.batching.padding import edge_columns, pad, padded_union
+from gat.batching.padding import pad, padded_union
 from gat.errors import InputError
 from gat.graph import Graph, to_host
 from gat.layers.inputs import as_array, check_rows
 from gat.sparse import SparseFeatures
 
+# The smallest padded size is MARGIN times the usual sample's, and each next one GROWTH times the last.
 MARGIN, GROWTH = 1.1, 1.5
 
 
 class LargeInputs:
-    """`(x, graph, …)` on the host. Nothing is copied but the rows that a sample takes."""
+    """A model's inputs on the host. Nothing is copied but the rows that a sample takes."""
 
-    def __init__(self, inputs: Any, edge_inputs: Sequence[int]) -> None:
-        if isinstance(inputs, Graph | SparseFeatures) or not isinstance(inputs, tuple | list) or len(inputs) < 2:
-            raise InputError("Pass the node features and the graph as one pair: `(x, graph)` or `(x, edges)`.")
-        x, graph, *further = inputs
+    def __init__(self, source: Any, fields: Sequence[str] | None = None, edge_inputs: Sequence[Key] = ()) -> None:
+        inputs = Inputs.read(source, fields, edge_inputs)
+        inputs.check_complete()
+        x, graph = inputs.arrays["features"], inputs.arrays["graph"]
         if isinstance(x, SparseFeatures):
             raise InputError("Give sparse features as the SciPy matrix itself, whose rows can be picked.")
         self.x = scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else to_host(as_array(x))
@@ -36,16 +38,16 @@ class LargeInputs:
         self.lists = graph if isinstance(graph, NeighbourLists) else NeighbourLists.from_edges(graph, self.x.shape[0])
         check_rows("x", self.x, self.x.ndim, self.lists.num_nodes, "node")
 
-        by_edge = edge_columns(edge_inputs, len(inputs))
-        self.further = [(to_host(as_array(each)), number in by_edge) for number, each in enumerate(further, 1)]
-        for number, (array, of_edges) in enumerate(self.further, 2):
-            if not of_edges and array.shape[:1] == (self.lists.num_edges,) != (self.lists.num_nodes,):
-                raise InputError(f"`inputs[{number}]` has a row per edge. Say so with `edge_inputs=[{number}]`.")
-            rows = (self.lists.num_edges, "edge") if of_edges else (self.lists.num_nodes, "node")
-            check_rows(f"inputs[{number}]", array, array.ndim, *rows)
+        self._inputs = inputs.changed({key: to_host(as_array(each)) for key, each in inputs.further.items()})
+        self.sizes = {"node": self.lists.num_nodes, "edge": self.lists.num_edges, "graph": 1}
+        for key, array in self._inputs.further.items():
+            level = inputs.levels[key]
+            if level == "node" and array.shape[:1] == (self.lists.num_edges,) != (self.lists.num_nodes,):
+                raise InputError(f"`{title(key)}` has a row per edge. Say so with `edge_inputs=[{key!r}]`.")
+            check_rows(title(key), array, array.ndim, self.sizes[level], level)
 
-    def whole(self) -> tuple[Any, ...]:
-        return self.x, self.lists, *(array for array, _ in self.further)
+    def whole(self) -> Any:
+        return self._inputs.changed({"features": self.x, "graph": self.lists}).given_form()
 
     def size(self, sample: Sample) -> np.ndarray:
         """Its nodes, its edges, and the values that sparse features store for it."""
@@ -53,35 +55,38 @@ class LargeInputs:
         stored = 0 if starts is None else (starts[sample.nodes + 1] - starts[sample.nodes]).sum()
         return np.array([len(sample.nodes), len(sample.edges), stored])
 
-    def shape(self, usual: np.ndarray, rung: int | np.ndarray) -> np.ndarray:
-        """A ladder of sizes. Rung 0 holds a little more than the usual, and none more than the whole graph."""
+    def padded_size(self, usual: np.ndarray, number: int | np.ndarray) -> np.ndarray:
+        """Size 0 holds a little more than the `usual` sample, and no size holds more than the whole graph."""
         whole = [self.lists.num_nodes, self.lists.num_edges, getattr(self.x, "nnz", 0)]
-        return np.maximum(np.minimum(np.ceil(np.maximum(usual, 1) * MARGIN * GROWTH**rung), whole), 1).astype(int)
+        return np.maximum(np.minimum(np.ceil(np.maximum(usual, 1) * MARGIN * GROWTH**number), whole), 1).astype(int)
 
-    def rung(self, usual: np.ndarray, sample: Sample) -> int:
-        size, rung = self.size(sample), 0
-        while (size > self.shape(usual, rung)).any():
-            rung += 1
-        return rung
+    def size_number(self, usual: np.ndarray, sample: Sample) -> int:
+        """Of the smallest padded size that fits this sample."""
+        size, number = self.size(sample), 0
+        while (size > self.padded_size(usual, number)).any():
+            number += 1
+        return number
 
-    def shape_near(self, anchor: int, sample: Sample) -> np.ndarray:
-        """For samples that may be quite unlike: each size climbs or descends the ladder on its own."""
+    def padded_size_near(self, usual: int, sample: Sample) -> np.ndarray:
+        """For samples that may be quite unlike: nodes, edges and stored values are each rounded up on their own."""
         size = np.maximum(self.size(sample), 1)
-        rungs = np.ceil(np.log(size / (anchor * MARGIN)) / np.log(GROWTH))
-        return np.maximum(self.shape(np.full(3, anchor), rungs), size)
+        numbers = np.ceil(np.log(size / (usual * MARGIN)) / np.log(GROWTH))
+        return np.maximum(self.padded_size(np.full(3, usual), numbers), size)
 
-    def cut(self, sample: Sample, shape: np.ndarray) -> tuple[Any, ...]:
+    def cut(self, sample: Sample, size: np.ndarray) -> Any:
         """A model's inputs. Padding has no edges, and repeats the first row, which spares a second copy."""
         graph = Graph.from_edges(sample.edges, len(sample.nodes))
-        graph = padded_union([graph], np.array([[graph.num_nodes, graph.num_edges]]), (shape[0], shape[1]), 1)
-        nodes = pad(sample.nodes, shape[0], sample.nodes[0])
+        graph = padded_union([graph], np.array([[graph.num_nodes, graph.num_edges]]), (size[0], size[1]), 1)
+        nodes = pad(sample.nodes, size[0], sample.nodes[0])
         sparse = scipy.sparse.issparse(self.x)
-        x = _sparse_rows(self.x[sample.nodes], shape[0], shape[2]) if sparse else rows_of(self.x, nodes)
-        further = (
-            pad(rows_of(array, sample.edge_numbers), shape[1]) if of_edges else rows_of(array, nodes)
-            for array, of_edges in self.further
-        )
-        return (x, graph, *further)
+        x = _sparse_rows(self.x[sample.nodes], size[0], size[2]) if sparse else rows_of(self.x, nodes)
+        arrays: dict[Key, Any] = {"features": x, "graph": graph}
+        for key, array in self._inputs.further.items():
+            if self._inputs.levels[key] == "edge":
+                arrays[key] = pad(rows_of(array, sample.edge_numbers), size[1])
+            else:
+                arrays[key] = rows_of(array, nodes if self._inputs.levels[key] == "node" else np.arange(1))
+        return self._inputs.changed(arrays).given_form()
 
 
 def rows_of(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -96,6 +101,8 @@ def node_numbers(name: str, nodes: Any, num_nodes: int) -> np.ndarray:
     if nodes.dtype == bool:
         check_rows(name, nodes, 1, num_nodes, "node")
         return np.flatnonzero(nodes)
+    if nodes.dtype.kind in "iu" and nodes.shape == (num_nodes,) and num_nodes > 2 and nodes.max() <= 1:
+        raise InputError(f"`{name}` holds only 0 and 1, for every node. If it is a mask, pass `{name}.astype(bool)`.")
     whole = nodes.ndim == 1 and (nodes.dtype.kind in "iu" or not len(nodes))
     if not whole or not ((nodes >= 0) & (nodes < num_nodes)).all():
         raise InputError(f"`{name}` must be a boolean mask, or a list of nodes' numbers from 0 to {num_nodes - 1}.")

@@ -5,36 +5,35 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.graph import Tensor
+from gat.layers.convolutions import NeighbourSum
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.normalization import WeightedNorm
 from gat.layers.perceptron import Perceptron
-from gat.ops import choice, dropout
+from gat.ops import dropout
 from gat.ops.subgraphs import Part
 
 
-class _Convolution(keras.layers.Layer):
-    """Unlike `gat.layers.GCN` and `GIN`, these rectify each message, with its edge's features e, as OGB's do."""
+class _Step(keras.layers.Layer):
+    """Dense layers around a `NeighbourSum` of rectified messages, with each edge's features e inside, as in OGB."""
 
     def __init__(self, units: int, edge_width: int | None, implementation: str, **kwargs: Any) -> None:
         super().__init__(**kwargs | {"autocast": False})
-        self.units, self.implementation = units, implementation
+        self.units = units
         self.edge_map = Perceptron(edge_width, units, dtype=self.dtype_policy) if edge_width else None
+        self.sum = NeighbourSum("relu", implementation=implementation, dtype="float32")
+        self.sum.build(((None, units), (None, 2)), (None, units) if edge_width else None)
         self.make_weights()
         self.built = True
 
     def make_weights(self) -> None:
         raise NotImplementedError
 
-    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
-        return choice.choose(self.implementation, dtype="float32", width=self.units, graph=graph, row=self.units)
-
     def gather(self, z: Tensor, part: Part, scales: Tensor | None = None) -> Tensor:
-        terms = None if self.edge_map is None else self.edge_map(part.edge_features)
-        return part.gather(z, scales, terms, self.choose_implementation(part.graph) == "fused")
+        return part.gather(self.sum, z, scales, None if self.edge_map is None else self.edge_map(part.edge_features))
 
 
-class GCNStep(_Convolution):
+class GCNStep(_Step):
     """y_i = Σ_j w_ij relu(z_j + e_ij) / √(d_i d_j) + relu(z_i + u) / d_i, for z = W·x + b and d = out-degree + 1."""
 
     def make_weights(self) -> None:
@@ -47,7 +46,7 @@ class GCNStep(_Convolution):
         return scales * (self.gather(z, part, scales) + scales * ops.relu(z + self.root))
 
 
-class GINStep(_Convolution):
+class GINStep(_Step):
     """y_i = MLP((1 + ε) x_i + Σ_j w_ij relu(x_j + e_ij)), with batch normalisation inside."""
 
     def make_weights(self) -> None:

@@ -1,0 +1,166 @@
+"""The labels of a model's outputs, and the weights that say which of them count."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gat.batch import LEVELS
+from gat.batching.inputs import as_data, in_floatx
+from gat.errors import InputError, check_choice
+from gat.graph import to_host
+from gat.graph_data import GraphData
+
+Output = str | int | None  # an output's name or index; None for the only one
+Level = str | Mapping[str, str] | None  # what the labels have a row for: all of them, or each output's
+
+LABEL_FIELDS = {"node": "labels", "graph": "graph_labels", "edge": "edge_labels"}  # the first present is the default
+
+
+class Column(NamedTuple):
+    """One output's labels."""
+
+    level: str
+    labels: np.ndarray
+    weights: np.ndarray | None  # for each row, or for each label
+    masks: Mapping[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Targets:
+    columns: dict[Output, Column]  # empty where there are no labels
+
+    @classmethod
+    def read(cls, source: Any, labels: Any, weights: Any, level: Level, sizes: Mapping[str, Any]) -> "Targets":
+        """`labels` take the place of those in a `GraphData`. `sizes` are the numbers of nodes and edges, and of
+        graphs where their labels come with a row for each.
+        """
+        data = source if isinstance(source := as_data(source), GraphData) else None
+        if labels is None:
+            found = _labels_of(data, level) if data else {}
+        else:
+            parts = _by_output(labels, sizes["node"])
+            found = {key: (_of_output(level, key) or "node", each) for key, each in parts.items()}
+        if isinstance(weights, Mapping) and found and not weights.keys() <= found.keys():
+            raise InputError(f"`sample_weight` has the keys {list(weights)}, but the labels have {list(found)}.")
+
+        columns = {}
+        for key, (own_level, array) in found.items():
+            check_choice("level", own_level, LEVELS)
+            own_weights = _by_output(weights, sizes["node"]) if isinstance(key, int) else weights
+            own_weights = own_weights.get(key, own_weights.get(None)) if isinstance(own_weights, Mapping) else weights
+            masks = {"node": data.masks, "edge": data.edge_masks}.get(own_level, {}) if data else {}
+            # Nothing says what the labels of one of several outputs have a row for, unless `level` does.
+            rows = None if key is not None and labels is not None and not level else sizes.get(own_level)
+            if own_level == "graph" and (rows is None or (rows == 1 and (labels is None or np.ndim(array) == 0))):
+                array, own_weights = to_host(array)[None], None if own_weights is None else to_host(own_weights)[None]
+            columns[key] = _column(own_level, array, own_weights, masks, rows)
+        return cls(columns)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Targets"]) -> "Targets":
+        """Those of several graphs, end to end."""
+        for number, part in enumerate(parts):
+            if part._layout() != parts[0]._layout():
+                raise InputError(f"Graph {number} has other labels or masks than graph 0. All graphs must agree.")
+        return cls({key: _joined([part.columns[key] for part in parts]) for key in parts[0].columns})
+
+    def _layout(self) -> list[Any]:
+        return [(key, each.level, each.labels.shape[1:], sorted(each.masks)) for key, each in self.columns.items()]
+
+    def has_mask(self, name: str | None = None) -> bool:
+        """Whether there is a mask of this name, or any mask."""
+        return any(name in each.masks if name else each.masks for each in self.columns.values())
+
+    def weights(self, mask: str | None) -> dict[Output, np.ndarray]:
+        """For each output: the caller's weights, but 0 outside the mask and where a label is NaN."""
+        if mask is not None and self.columns and not self.has_mask(mask):
+            names = sorted({name for each in self.columns.values() for name in each.masks})
+            raise InputError(f"The data has no mask named {mask!r}, only {names}. Name one of those with `mask=`.")
+        return {key: _weights(column, mask) for key, column in self.columns.items()}
+
+    def packed(self, arrays: dict[Output, Any]) -> Any:
+        """An array for each output, as Keras takes them."""
+        if None in arrays:
+            return arrays[None]
+        return tuple(arrays.values()) if 0 in arrays else arrays
+
+
+def _labels_of(data: GraphData, level: Level) -> dict[Output, tuple[str, Any]]:
+    present = {each: labels for each, name in LABEL_FIELDS.items() if (labels := getattr(data, name)) is not None}
+    named = {each: labels for each, labels in present.items() if isinstance(labels, Mapping)}
+    if named:
+        return {name: (each, array) for each, labels in named.items() for name, array in labels.items()}
+    if present and isinstance(level, str) and level not in present:
+        check_choice("level", level, LEVELS)
+        raise InputError(
+            f"A label for each {level} is needed, but the data has only `{LABEL_FIELDS[next(iter(present))]}`. "
+            f"Give it `{LABEL_FIELDS[level]}`, or make the model give a row for each {next(iter(present))}, "
+            f'as `GAT(..., head="{next(iter(present))}")` does.'
+        )
+    chosen = level if isinstance(level, str) else next(iter(present), "")
+    return {None: (chosen, present[chosen])} if present else {}
+
+
+def _by_output(given: Any, num_nodes: int | None) -> dict[Output, Any]:
+    if isinstance(given, Mapping):
+        return dict(given)
+    several = isinstance(given, list | tuple) and len(given) not in (0, num_nodes)
+    return dict(enumerate(given)) if several and all(getattr(each, "shape", ()) for each in given) else {None: given}
+
+
+def _of_output(level: Level, key: Output) -> str | None:
+    return level.get(key) if isinstance(level, Mapping) else level  # type: ignore[arg-type]
+
+
+def _column(level: str, labels: Any, weights: Any, masks: Mapping[str, np.ndarray], rows: int | None) -> Column:
+    labels, weights = to_host(labels), None if weights is None else to_host(weights).astype(np.float32)
+    if labels.ndim == 0:
+        raise InputError('Its label is one number. For a label for each graph, pass `level="graph"`.')
+    if rows is not None and len(labels) != rows:
+        raise InputError(f"`labels` must have shape ({rows}, …), a row per {level}; got {labels.shape}.")
+    if labels.dtype.kind not in "biuf":
+        raise InputError("The labels must be numbers. Number classes from 0, with `np.unique(…, return_inverse=True)`.")
+    for name, array in {"sample_weight": weights, **{f"masks[{name!r}]": each for name, each in masks.items()}}.items():
+        if array is not None and array.shape not in (labels.shape[:1], labels.shape):
+            raise InputError(
+                f"`{name}` must have shape {labels.shape[:1]}, a row per {level}, or the labels' own shape; got "
+                f"{array.shape}." + " If its columns are several splits, keep one." * (array.ndim == 2)
+            )
+    return Column(level, in_floatx(labels), weights, masks)
+
+
+def _joined(columns: list[Column]) -> Column:
+    def joined(arrays: list[Any]) -> np.ndarray:
+        arrays = [np.ones(len(own.labels), bool) if a is None else a for a, own in zip(arrays, columns, strict=True)]
+        if len({array.ndim for array in arrays}) > 1:
+            arrays = [_like(array, own.labels) for array, own in zip(arrays, columns, strict=True)]
+        return np.concatenate(arrays)
+
+    weights = [each.weights for each in columns]
+    return Column(
+        columns[0].level,
+        in_floatx(np.concatenate([each.labels for each in columns])),
+        None if all(each is None for each in weights) else joined(weights),
+        {name: joined([each.masks[name] for each in columns]) for name in columns[0].masks},
+    )
+
+
+def _weights(column: Column, mask: str | None) -> np.ndarray:
+    labels = column.labels
+    factors = [each for each in (column.weights, column.masks.get(mask or "")) if each is not None]
+    if labels.dtype.kind == "f" and (missing := np.isnan(labels)).any():
+        factors.append(~missing)
+    weights = np.ones(len(labels), np.float32)
+    for factor in factors:
+        weights = weights * factor if factor.ndim == weights.ndim else _like(weights, labels) * _like(factor, labels)
+    by_row = weights.reshape(len(weights), math.prod(weights.shape[1:]))
+    if (by_row == by_row[:, :1]).all():
+        weights = by_row[:, 0]  # a weight for each row suits every loss, and one for each label only some
+    return weights.astype(np.float32)
+
+
+def _like(array: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return np.broadcast_to(array.reshape(array.shape + (1,) * (labels.ndim - array.ndim)), labels.shape)

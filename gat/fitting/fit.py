@@ -1,0 +1,104 @@
+"""`GraphModel.fit`: its arguments as datasets, and the choice of a loop to run them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+
+from gat.batching.epochs import Batches, GraphDataset
+from gat.batching.inputs import as_data
+from gat.errors import InputError
+from gat.fitting import feed, loop, safeguards
+from gat.fitting.feed import Feed
+from gat.graph_data import GraphData
+from gat.system import keras_hooks
+
+
+def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask: str | None, distribute: bool) -> Any:
+    """`options` are the arguments of `keras_fit`, by name."""
+    if not model.compiled:
+        raise InputError("Call `compile` before `fit`.")
+    train, validation, size = None, options["validation_data"], options["batch_size"]
+    if feed.is_graphs(options["x"]):
+        if options["validation_split"]:
+            raise InputError("`validation_split` does not apply to a graph. Use masks, or `validation_data`.")
+        data = [options.pop(name) for name in ("x", "y", "sample_weight")]
+        dataset = feed.dataset_of(model, *data, mask=mask, batch_size=size, shuffle=options["shuffle"])
+        dataset = feed.for_use(model, dataset, "train", required=True)
+        train = checked_feed(model, dataset, options.pop("class_weight"))
+        validation = feed.own_validation(dataset) if validation is None else validation
+        if dataset._is_padded():
+            safeguards.warn_of_batch_statistics(model)
+    if feed.is_graphs(validation):
+        data = list(validation) if _has_labels_beside(validation) else [validation]
+        dataset = feed.dataset_of(model, *data, batch_size=options["validation_batch_size"] or size)
+        validation = checked_feed(model, feed.for_use(model, dataset, "validation"))
+    options["validation_data"] = validation
+    if train is None:
+        return keras_fit(**options)
+
+    whole_epochs = options["steps_per_epoch"] is None and options["validation_steps"] is None
+    if whole_epochs and isinstance(validation, Feed | None) and (distribute or loop.can_run(model)):
+        keras_hooks.build_for_training(model, train[0])
+        every = options["validation_freq"]
+        loop.Fit(model, _steps(model, train, validation, distribute), train, validation).run(
+            range(options["initial_epoch"], options["epochs"]),
+            lambda epoch: epoch + 1 in every if isinstance(every, list) else (epoch + 1) % every == 0,
+            options["callbacks"],
+            options["verbose"],
+        )
+        return getattr(model, "history", None)
+    if distribute:
+        raise InputError("`distribute` takes whole epochs of `GraphBatches` or `SampledBatches`.")
+    # The batches shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
+    announce = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: train.set_epoch(epoch))
+    if isinstance(callbacks := options["callbacks"], keras.callbacks.CallbackList):
+        callbacks.append(announce)
+    else:
+        callbacks = [announce, *keras.tree.flatten(callbacks or [])]
+    return keras_fit(train, **options | {"callbacks": callbacks, "shuffle": False, "batch_size": None})
+
+
+def checked_feed(model: Any, dataset: GraphDataset, class_weight: Any = None) -> Feed:
+    batches = Feed(model, dataset, class_weight)
+    if dataset._hides_rows():
+        _check_objective(model, lambda: batches[0])
+    return batches
+
+
+def one_batch(model: Any, x: Any, y: Any, sample_weight: Any, mask: str) -> tuple[Any, Any, Any]:
+    """For a single step."""
+    if isinstance(as_data(x), GraphData):
+        dataset = feed.dataset_of(model, x, y, sample_weight)
+        return checked_feed(model, feed.for_use(model, dataset, mask, required=mask == "train"))[0]  # type: ignore[return-value]
+    batch = model._prepared(x), y, sample_weight
+    if sample_weight is not None and y is not None and feed.has_zeros(sample_weight):
+        _check_objective(model, lambda: batch)
+    return batch
+
+
+def _check_objective(model: Any, first_batch: Callable[[], tuple[Any, ...]]) -> None:
+    if model.compiled and not model._objective.is_checked:
+        safeguards.check_objective(model, first_batch)
+        model._objective.is_checked = True
+
+
+def _has_labels_beside(data: Any) -> bool:
+    """As in `(inputs, labels)` and `(inputs, labels, weights)`."""
+    return isinstance(data, tuple | list) and not hasattr(data, "to_data") and not feed.is_many_graphs(data)
+
+
+def _steps(model: Any, train: Feed, validation: Feed | None, distribute: bool) -> loop.Steps:
+    """They are kept until the next `compile`, so that a second `fit` compiles nothing."""
+    kind = loop.Steps
+    if distribute:
+        if keras.backend.backend() != "jax":
+            raise InputError("Training on several devices needs the JAX backend.")
+        if not all(isinstance(each.dataset, Batches) for each in (train, validation) if each):
+            raise InputError("One graph is one batch, on one device. To share it out, use `SampledBatches`.")
+        from gat.fitting.parallel import ParallelSteps
+
+        kind = ParallelSteps
+    if kind not in model._objective.steps:
+        model._objective.steps[kind] = kind(model)
+    return model._objective.steps[kind]

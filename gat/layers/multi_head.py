@@ -1,0 +1,52 @@
+"""What the attention layers share: merging their heads, the skip connection and the bias."""
+
+from typing import Any
+
+from keras import ops
+
+from gat.errors import InputError, check_choice, check_count
+from gat.graph import Tensor
+from gat.layers import inputs as checks
+from gat.layers.base import GraphLayer
+from gat.ops.activation import activate
+from gat.ops.projection import project
+from gat.sparse import SparseFeatures
+
+
+class AttentionLayer(GraphLayer):
+    settings: tuple[str, ...] = ("num_heads", "merge_type", "residual", "project_residual")
+
+    def __init__(
+        self, num_heads: int, merge_type: str, residual: bool, project_residual: bool, *args: Any, **kwargs: Any
+    ) -> None:
+        super().__init__(*args, **kwargs)
+        check_count("num_heads", num_heads)
+        check_choice("merge_type", merge_type, ("concat", "avg"))
+        if project_residual and not residual:
+            raise InputError("`project_residual` needs `residual=True`.")
+        self.num_heads, self.merge_type = int(num_heads), merge_type
+        self.residual, self.project_residual = residual, project_residual
+        self.output_dim = self.units * (self.num_heads if merge_type == "concat" else 1)
+
+    def _build_output(self, features: int) -> None:
+        mapped = self.residual and (self.project_residual or features != self.output_dim)
+        self.residual_kernel = self._weight("residual_kernel", "kernel", (features, self.output_dim), mapped)
+        self.bias = self._weight("bias", "bias", (self.output_dim,), self.use_bias)
+
+    def _finish(self, messages: Tensor, x: Tensor, fused: bool) -> Tensor:
+        """Merges (N, H, U) messages, adds the skip connection and the bias, and activates."""
+        if self.merge_type == "concat":
+            y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
+        else:
+            y = ops.squeeze(sum(ops.split(messages, self.num_heads, axis=1)), 1) / self.num_heads  # `mean` is slower
+        if self.residual and isinstance(x, SparseFeatures):
+            kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
+            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
+        elif self.residual:
+            x = checks.dense(x, self.compute_dtype)
+            if self.residual_kernel is not None:
+                x = ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
+            y = y + x
+        if self.bias is not None:
+            y = y + ops.cast(self.bias, self.compute_dtype)
+        return activate(self.activation, y)

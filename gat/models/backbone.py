@@ -1,0 +1,183 @@
+"""The general network: an embedding, residual blocks of attention, and a head."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from gat.batch import LEVELS, Batch
+from gat.errors import InputError, check_choice, check_count, check_rate
+from gat.graph import Tensor
+from gat.layers import EdgeHead, GraphHead, ResidualBlock
+from gat.layers.inputs import count_nodes, dense
+from gat.layers.normalization import new_normalization, normalized
+from gat.models.layerwise import Stage
+from gat.models.network import Network, Widths
+from gat.ops import choice, dropout
+from gat.ops.pooling import owners
+from gat.ops.projection import project
+from gat.sparse import SparseFeatures
+
+
+@keras.saving.register_keras_serializable(package="gat")
+class GAT(Network):
+    """A deep graph attention network: a linear map to `units`, a stack of `ResidualBlock`s, and a head.
+
+    It reads a graph's features, and its `edge_features`, `edge_weights`, `positions` and `graph_features` if it has
+    them. It does not read `relations`. The skip connections give each node its own features, so the graph needs no
+    self-loops unless `residual` is off.
+
+    Args:
+        output_dim: The width of the output, such as the number of classes. None leaves the head out, and gives each
+            node's embedding.
+        units: The width of a node's embedding, which the heads of attention share equally.
+        num_layers: The number of blocks.
+        num_heads: Heads of attention in a block.
+        head: What the output has a row for: "node", "edge" or "graph".
+        pooling: For a graph's head: "mean", "sum", "max" or "attention".
+        use_edge_features: Put the data's edge features, if it has any, into the attention scores.
+        input_dropout: On the features.
+        output_activation: Applied to the outputs, in full precision. None gives logits.
+        attention, share_weights, normalization, residual, feed_forward, expansion, activation, dropout_rate,
+            attention_dropout, implementation: See `ResidualBlock`.
+
+    >>> import numpy as np
+    >>> from gat import Graph, GraphData
+    >>> data = GraphData(Graph.from_edges([[0, 1], [1, 2]], 3), np.eye(3))
+    >>> [tuple(GAT(5, units=8, num_layers=1, head=head)(data).shape) for head in ("node", "edge", "graph")]
+    [(3, 5), (2, 5), (1, 5)]
+    """
+
+    input_fields: Sequence[str] = ("edge_features", "edge_weights", "positions", "graph_features")
+    _block_type = ResidualBlock
+
+    def __init__(
+        self,
+        output_dim: int | None = None,
+        units: int = 64,
+        num_layers: int = 3,
+        num_heads: int = 4,
+        *,
+        head: str = "node",
+        pooling: str = "mean",
+        attention: str = "gatv2",
+        share_weights: bool = False,
+        normalization: str | None = "layer",
+        residual: bool = True,
+        feed_forward: str | None = "mlp",
+        expansion: int = 2,
+        activation: Any = "gelu",
+        use_edge_features: bool = True,
+        input_dropout: float = 0.0,
+        dropout_rate: float = 0.2,
+        attention_dropout: float = 0.0,
+        output_activation: Any = None,
+        implementation: str = "auto",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_count("num_layers", num_layers)
+        check_choice("head", head, LEVELS)
+        check_rate("input_dropout", input_dropout)
+        if output_dim is not None:
+            check_count("output_dim", output_dim)
+        elif head != "node":
+            raise InputError(f'`head="{head}"` needs an `output_dim`.')
+        if pooling != "mean" and head != "graph":
+            raise InputError('`pooling` needs `head="graph"`.')
+        if not use_edge_features:
+            self.input_fields = tuple(name for name in self.input_fields if name != "edge_features")
+        self.units, self.output_dim, self._label_level = units, output_dim or units, head
+        self.normalization, self.input_dropout = normalization, input_dropout
+        self.output_activation = keras.activations.get(output_activation)
+
+        # Saved files find the weights by these names and in this order.
+        policy = self.dtype_policy
+        self.blocks = [
+            self._block_type(
+                units,
+                num_heads,
+                attention=attention,
+                share_weights=share_weights,
+                normalization=normalization,
+                residual=residual,
+                feed_forward=feed_forward,
+                expansion=expansion,
+                activation=activation,
+                dropout_rate=dropout_rate,
+                attention_dropout=attention_dropout,
+                implementation=implementation,
+                dtype=policy,
+            )
+            for _ in range(num_layers)
+        ]
+        self.embedding = keras.layers.Dense(units, dtype=policy)
+        self.final_norm = new_normalization(normalization, policy)
+        if output_dim is None:
+            self.readout = keras.layers.Identity(dtype=policy)
+        elif head == "node":
+            self.readout = keras.layers.Dense(output_dim, dtype=policy)
+        elif head == "edge":
+            self.readout = EdgeHead(output_dim, dtype=policy)
+        else:
+            self.readout = GraphHead(output_dim, pooling=pooling, dtype=policy)
+        self.seed_generator = keras.random.SeedGenerator() if input_dropout else None
+
+    def make_weights(self, widths: Widths) -> None:
+        hidden = (None, self.units)
+        shapes = {f"{name}_shape": (None, widths[name]) for name in ("edge_features", "positions") if name in widths}
+        self.embedding.build((None, widths["features"]))
+        for block in self.blocks:
+            block.build((hidden, (None, 2)), **shapes)
+        self.final_norm.build((hidden, (None, 2)) if self.normalization == "batch" else hidden)
+        if self._label_level == "node":
+            self.readout.build(hidden)
+        else:
+            of_edges = shapes.get("edge_features_shape") if self._label_level == "edge" else None
+            self.readout.build((hidden, (None, 2)), *[of_edges] * bool(of_edges))
+        if "graph_features" in widths:
+            self.graph_embedding = keras.layers.Dense(self.units, use_bias=False, dtype=self.dtype_policy)
+            self.graph_embedding.build((None, widths["graph_features"]))
+
+    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
+        batch = self.as_batch(inputs)
+        for block in self.blocks:
+            batch = batch._replace(features=self._stage(block, batch, training))
+        return batch.features
+
+    def stages(self) -> Sequence[Stage]:
+        if self._label_level != "node":
+            raise InputError("Only a model with a row for each node can go layer by layer.")
+        return [functools.partial(self._stage, block) for block in self.blocks]
+
+    @property
+    def _exact_hops(self) -> int | None:  # type: ignore[override]
+        return len(self.blocks) if self._is_as_written and self.normalization != "batch" else None
+
+    def _stage(self, block: ResidualBlock, inputs: Any, training: bool | None = None) -> Tensor:
+        """A block, with the embedding before the first one, and the head after the last."""
+        batch = self.as_batch(inputs)
+        if block is self.blocks[0]:
+            batch = batch._replace(features=self._embed(batch, training))
+        x = block(batch, training=training)
+        if block is not self.blocks[-1]:
+            return x
+        x = normalized(self.final_norm, x, batch.graph, training)
+        y = self.readout(x if self._label_level == "node" else batch._replace(features=x))
+        return self.output_activation(ops.cast(y, self.variable_dtype))
+
+    def _embed(self, batch: Batch, training: bool | None) -> Tensor:
+        x = batch.features if isinstance(batch.features, SparseFeatures) else dense(batch.features, self.compute_dtype)
+        x = dropout.on_features(x, *dropout.draw(self.seed_generator, (self.input_dropout,), training))
+        if isinstance(x, SparseFeatures):
+            fused = self.blocks[0].attention.choose_implementation(x.pattern) == "fused"
+            kernel, bias = (ops.cast(each, self.compute_dtype) for each in (self.embedding.kernel, self.embedding.bias))
+            x = project(x, kernel, 1, None, False, fused and self.units <= choice.MAX_FUSED_WIDTH)[:, 0] + bias
+        else:
+            x = self.embedding(x)
+        if batch.graph_features is not None:
+            by_graph = ops.pad(self.graph_embedding(batch.graph_features), [[0, 1], [0, 0]])  # padding's row is last
+            x = x + ops.take(by_graph, owners(batch.graph, count_nodes(x))[0], axis=0)
+        return ops.cast(x, self.variable_dtype)  # the identity path keeps full precision

@@ -1,0 +1,103 @@
+"""All that we use of Keras's private side. `tests/test_keras_hooks.py` names any part that a new Keras has changed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+from keras.src.backend.common.symbolic_scope import in_symbolic_scope
+from keras.src.models.functional import Functional
+
+from gat.graph import Tensor
+
+__all__ = ["Functional", "in_symbolic_scope"]
+
+
+class Model(keras.Model):
+    """Three of Keras's defaults that do not suit graphs."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._call_has_training_arg = True  # or `fit` would not tell the layers inside that it is training
+
+    def _get_metrics_result_or_logs(self, logs: Any) -> Any:
+        # The last step has just returned every metric's result. Keras would compute them again
+        # outside compiled code, which costs a tenth of an epoch on a small graph.
+        return logs
+
+    @property
+    def _default_save_signature(self) -> None:
+        return None  # on TensorFlow, Keras would trace one of its own, with edges of floats
+
+
+class Optimizer(keras.optimizers.Optimizer):
+    """For an optimizer whose `update_step` decays the weights itself."""
+
+    def index_of(self, variable: keras.Variable) -> int:
+        return self._get_variable_index(variable)
+
+    def decays(self, variable: keras.Variable) -> bool:
+        return bool(self.weight_decay) and self._use_weight_decay(variable)
+
+    def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
+        """Nothing, or the weights would decay twice."""
+
+
+def all_layers(layer: keras.Layer) -> list[keras.Layer]:
+    """A layer and those inside it, at any depth, each before its own parts."""
+    return layer._flatten_layers()
+
+
+def call_unrecorded(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+    """A symbolic call that leaves no trace: a saved Functional model finds its own calls of a layer by number."""
+    calls = len(layer._inbound_nodes)
+    outputs = layer(*args, **kwargs)
+    del layer._inbound_nodes[calls:]
+    return outputs
+
+
+def build_for_training(model: keras.Model, batch: Any) -> None:
+    """Makes the variables of a compiled model, of its metrics and of its optimizer."""
+    model._symbolic_build(data_batch=batch)
+
+
+def restored_epoch(model: keras.Model) -> int | None:
+    """Where `keras.callbacks.BackupAndRestore` wants training to go on."""
+    return model._initial_epoch
+
+
+def updated_metrics(model: keras.Model, values: list[Tensor], loss: Tensor, *batch_and_outputs: Any) -> list[Tensor]:
+    """On JAX: the values of the metrics' variables after `x, y, y_pred, sample_weight`."""
+    return model._update_metrics_variables(values, loss, *batch_and_outputs)[1]
+
+
+def output_losses(model: keras.Model) -> list[tuple[Any, keras.Loss, keras.Metric]]:
+    """For a model with several outputs: each one's key, its loss, and the running mean of that loss."""
+    compiled = model._compile_loss
+    pairs = zip(compiled._flat_losses, compiled.metrics, strict=True) if compiled and compiled.metrics else ()
+    return [(each.path[0], each.loss, mean) for each, mean in pairs if each.path]
+
+
+def direction(metric: keras.Metric) -> str | None:
+    """ "up" or "down", which callbacks in mode "auto" go by."""
+    return getattr(metric, "_direction", None)
+
+
+def set_direction(metric: keras.Metric, value: str | None) -> None:
+    if value:
+        metric._direction = value
+
+
+def wrapped_function(loss_or_metric: Any) -> Any:
+    """The function inside one of Keras's wrappers, or else the thing itself."""
+    return getattr(loss_or_metric, "fn", None) or getattr(loss_or_metric, "_fn", loss_or_metric)
+
+
+def flat_inputs(model: Functional, inputs: Any) -> list[Tensor]:
+    """A Functional model's inputs, checked and converted, in the order of `model.inputs`."""
+    return model._standardize_inputs(inputs)
+
+
+def run_layers(model: Functional, inputs: list[Any], call: Callable[..., Any]) -> Any:
+    """A Functional model's outputs, with `call(operation, *args, **kwargs)` in place of each of its calls."""
+    outputs = model._run_through_graph(inputs, call_fn=call)
+    return outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs
