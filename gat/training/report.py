@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from gat.kernels import bridges
+from gat.system import keras_hooks
 from gat.system.files import write_json
 from gat.training.scores import Scores, by_name, mean_and_deviation, summarise
 from gat.training.settings import to_json
@@ -67,7 +68,7 @@ def device() -> str:
 
 
 def implementation(model: keras.Model) -> str:
-    layers = [layer for layer in model._flatten_layers() if hasattr(layer, "choose_implementation")]
+    layers = [layer for layer in keras_hooks.all_layers(model) if hasattr(layer, "choose_implementation")]
     return " and ".join(sorted({layer.choose_implementation() for layer in layers}))
 
 

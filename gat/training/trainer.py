@@ -10,7 +10,8 @@ import keras
 from matplotlib.figure import Figure
 
 from gat.batching.epochs import Batches
-from gat.training import loop, processes, report
+from gat.fitting.collectives import from_first
+from gat.training import report
 from gat.training.checkpoint import Checkpoint, state_of
 from gat.training.options import Saving, Training
 from gat.training.progress import ProgressBar, TensorBoardLog
@@ -84,8 +85,15 @@ class Trainer(ReusedModel):
             progress = ProgressBar(label or f"seed {seed}", self.training.epochs, experiment.watch)
             callbacks = [stopping, checkpoint, progress, out and self.saving.tensorboard and TensorBoardLog(out)]
             with progress.bar:
-                epochs = range(len(stopping.history), self.training.epochs)
-                loop.fit(model, train, experiment.validation, epochs, list(filter(None, callbacks)), self.distributed)
+                model.fit(
+                    train,
+                    validation_data=experiment.validation,
+                    initial_epoch=len(stopping.history),
+                    epochs=self.training.epochs,
+                    callbacks=[each for each in callbacks if each],
+                    verbose=0,
+                    distribute=self.distributed,
+                )
         failure = checkpoint and checkpoint.finish(model)
 
         model.set_weights(stopping.best_weights)
@@ -98,7 +106,7 @@ class Trainer(ReusedModel):
     def _follow_first_process(self, stopping: EarlyStopping) -> None:
         """Takes on the state of the first process, which alone reads the checkpoint."""
         state = state_of(self.model)
-        history, arrays = processes.from_first(stopping.history, _values(state) + stopping.best_weights)
+        history, arrays = from_first(stopping.history, _values(state) + stopping.best_weights)
         for variable, value in zip(state, arrays, strict=False):
             variable.assign(value)
         for scores in history[len(stopping.history) :]:
