@@ -23,13 +23,13 @@ from gat.ops import attention as maths
 from gat.ops.products import head_products
 from gat.tasks import ciga, citation, citation_paper, ppi, qm9
 from gat.training.settings import changed
+from gat.training.trainer import Experiment, ReusedModel
 
 
 def citation_epoch(device: str, dataset: str, prune: bool) -> Run:
     """As the script trains."""
     experiment = citation.prepare(dataset, changed(citation_paper.RECIPES[dataset], prune=prune))
-    model = experiment.new_model()
-    experiment.compile(model)
+    model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, validation_data=experiment.validation, epochs=count, verbose=0)
 
 
@@ -99,16 +99,14 @@ def full_graph_step(device: str, nodes: int, ordered: bool, hub_edges: int) -> R
 
 def spmotif_epoch(device: str, implementation: str) -> Run:
     experiment = ciga.prepare("ciga", changed(ciga.Settings(), method="erm", implementation=implementation).resolved())
-    model = experiment.new_model()
-    experiment.compile(model)
+    model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
 
 def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:
     changes = {"variant": variant, "connectivity": connectivity, "split": "shuffled", "train_size": molecules}
     experiment = qm9.prepare("qm9", changed(qm9.RECIPES["paper"], **changes))
-    model = experiment.new_model()
-    experiment.compile(model)
+    model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
 
@@ -170,6 +168,10 @@ def layer_step(device: str, kind: str, implementation: str, nodes: int, degree: 
     layer.build(((None, 64), (None, 2)))
     x = np.random.default_rng(0).standard_normal((nodes, 64), np.float32)
     return _layer_passes(layer, graph, x)
+
+
+def _compiled(experiment: Experiment) -> keras.Model:
+    return ReusedModel(experiment.new_model, experiment.compile, experiment.train).model
 
 
 def _layer_passes(layer: keras.Layer, graph: Graph, x: np.ndarray) -> Run:

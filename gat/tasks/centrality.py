@@ -80,22 +80,15 @@ def prepare(task: str, settings: Settings) -> Experiment:
         for name, each in load_networks(settings).items()
     }
     scored = [name for name in sets if name not in ("train", "validation")]
-    inputs = {name: [each.inputs(settings.structural) for each in examples] for name, examples in sets.items()}
+    graphs = {name: [each.as_data(settings.structural) for each in examples] for name, examples in sets.items()}
 
     def batches(name: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
-        targets = [(each.true * each.scale)[:, None] for each in sets[name]]
-        return GraphBatches(inputs[name], targets, batch_size, shuffle, max_shapes=padded_sizes(on_cpu=2))
+        return GraphBatches(graphs[name], batch_size=batch_size, shuffle=shuffle, max_shapes=padded_sizes(on_cpu=2))
 
     def new_model() -> keras.Model:
-        model = settings.blocks.model(
-            1,
-            settings.size,
-            output_activation="exponential",  # the targets are positive, with a long tail
-            implementation=settings.training.implementation,
-        )
-        x, graph, positions = inputs["train"][0]
-        model.build((x.shape, graph.edges.shape, positions.shape))
-        return model
+        # The targets are positive, with a long tail.
+        options = {"output_activation": "exponential", "implementation": settings.training.implementation}
+        return settings.blocks.model(1, settings.size, **options)
 
     def compile_model(model: keras.Model) -> None:
         optimizer = settings.optimization.new_optimizer(settings.training.epochs * len(train))
@@ -113,7 +106,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         return centrality_data.predicted_against_true(f"{task.capitalize()} on unseen graphs", parts)
 
     train = batches("train", settings.optimization.batch_size, shuffle=True)
-    unseen = GraphBatches([each for name in scored for each in inputs[name]], max_shapes=1)
+    unseen = GraphBatches([each for name in scored for each in graphs[name]], max_shapes=1)
     baselines = {name: centrality_data.degree_baseline(sets["train"], sets[name]) for name in scored}
     return Experiment(
         title=f"{task.capitalize()} on {'PPI' if settings.graphs == 'ppi' else 'generated'} graphs",

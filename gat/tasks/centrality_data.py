@@ -16,6 +16,7 @@ from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
 from gat.datasets.networks import Network
 from gat.graph import Graph
+from gat.graph_data import GraphData
 from gat.tasks.scores import KENDALL_TAU, MASE
 from gat.training.scores import Scores
 
@@ -28,10 +29,11 @@ class Example(NamedTuple):
     true: np.ndarray  # (N,): the centrality
     scale: float  # the model predicts `true * scale`, which is near 1 on graphs of any size
 
-    def inputs(self, structural: bool) -> tuple[np.ndarray, Graph, np.ndarray]:
+    def as_data(self, structural: bool) -> GraphData:
         # An eigenvector's sign is arbitrary. Neither |p| nor the p_i · p_j in the scores depends on it.
         features = np.hstack([np.abs(self.positions), *([_structure(self.network)] if structural else [])])
-        return features.astype(np.float32), Graph.from_edges(*self.network, self_loops=True), self.positions
+        graph, labels = Graph.from_edges(*self.network, self_loops=True), (self.true * self.scale)[:, None]
+        return GraphData(graph, features.astype(np.float32), labels, positions=self.positions)
 
 
 def examples(measure: str, networks: list[Network], eigenvectors: int) -> list[Example]:

@@ -1,13 +1,13 @@
 """Cora, CiteSeer and PubMed on the public split. Each recipe has a module, and this is what they share."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import scipy.sparse.linalg
 
 from gat.batching import SampledBatches, WholeGraph
-from gat.batching.receptive_field import receptive_field
 from gat.datasets import load_planetoid, through_dgl
-from gat.graph import Graph
 from gat.tasks import citation_best, citation_paper
 from gat.tasks.flags import Sampling
 from gat.tasks.scores import ACCURACY, CROSS_ENTROPY
@@ -31,27 +31,17 @@ def run(command: CommandLine) -> None:
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
-    data = (through_dgl.load_planetoid if settings.source == "dgl" else load_planetoid)(task, settings.data)
+    data = (through_dgl.load_planetoid if settings.source == "dgl" else load_planetoid)(task, settings.data).to_data()
     lengths = scipy.sparse.linalg.norm(data.features, settings.feature_norm, axis=1)
     features = (scipy.sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ data.features).tocsr()
-    graph = Graph.from_edges(data.edges, len(data.labels), self_loops=True)
-
+    data = dataclasses.replace(data, features=features).with_self_loops()
     sampling = getattr(settings, "sampling", Sampling())
-    fanout = sampling.fanout
 
-    def batch(mask: np.ndarray, shuffle: bool = False) -> WholeGraph | SampledBatches:
-        if fanout:
-            size = sampling.seeds_per_step
-            return SampledBatches((features, graph), data.labels, mask, fanout=fanout, batch_size=size, shuffle=shuffle)
-        if settings.reach is None:
-            return WholeGraph((features, graph), data.labels, mask)
-        nodes, edges = receptive_field(graph.edges, mask, settings.reach)
-        return WholeGraph((features[nodes], Graph.from_edges(edges, len(nodes))), data.labels[nodes], mask[nodes])
-
-    def new_model() -> keras.Model:
-        model = settings.model(int(data.labels.max()) + 1)
-        model.build((features.shape, graph.edges.shape))
-        return model
+    def batches(mask: str) -> WholeGraph | SampledBatches:
+        if not sampling.fanout:
+            return WholeGraph(data, mask=mask, hops=settings.hops_to_keep)
+        size, shuffle = sampling.seeds_per_step, mask == "train"
+        return SampledBatches(data, mask=mask, fanout=sampling.fanout, batch_size=size, shuffle=shuffle)
 
     def compile_model(model: keras.Model) -> None:
         # The paper's stopping rule watches the loss without its penalty.
@@ -60,19 +50,18 @@ def prepare(task: str, settings: Settings) -> Experiment:
         model.compile(settings.optimizer(), settings.loss(), metrics=[accuracy, cross_entropy])
 
     def accuracy(model: keras.Model) -> float:
-        if not fanout:
-            return model.evaluate(test, verbose=0, return_dict=True)["accuracy"]
-        logits = model.predict_by_layer((features, graph), data.test)
-        return float((logits.argmax(axis=1) == data.labels[data.test]).mean())
+        if not sampling.fanout:
+            return model.evaluate(batches("test"), verbose=0, return_dict=True)["accuracy"]
+        test = data.masks["test"]
+        return float((model.predict_by_layer(data, test).argmax(axis=1) == data.labels[test]).mean())
 
-    test = None if fanout else batch(data.test)
     rivals = PUBLISHED_ACCURACY if settings.recipe == "best" else ["the GAT paper"]
     return Experiment(
         title=TITLES[task],
-        new_model=new_model,
+        new_model=lambda: settings.model(int(data.labels.max()) + 1),
         compile=compile_model,
-        train=batch(data.train, shuffle=True),
-        validation=batch(data.validation),
+        train=batches("train"),
+        validation=batches("validation"),
         watch=WATCHED[settings.stop_on],
         score=lambda model: {"test": {ACCURACY: accuracy(model)}},
         references={"test": {name: {ACCURACY: PUBLISHED_ACCURACY[name][task]} for name in rivals}},

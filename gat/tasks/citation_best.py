@@ -21,7 +21,7 @@ from gat.training.settings import (
 @group
 class Settings:
     feature_norm: ClassVar[int] = 2
-    reach: ClassVar[None] = None  # every node is in the consistency loss
+    hops_to_keep: ClassVar[None] = None  # every node is in the consistency loss
 
     recipe: Literal["paper", "best"] = "best"
     """The settings to start from. `paper` is another model, whose flags `--recipe paper --help` lists."""

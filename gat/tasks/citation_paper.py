@@ -44,7 +44,7 @@ class Settings:
         self.sampling.check_against(self.size, self.devices)
 
     @property
-    def reach(self) -> int | None:
+    def hops_to_keep(self) -> int | None:
         """How many hops around the labelled nodes to keep; None for the whole graph."""
         return self.size.layers if self.prune else None
 

@@ -6,10 +6,10 @@ import keras
 import numpy as np
 from matplotlib.figure import Figure
 
+from gat import plots
 from gat.batching import GraphBatches
 from gat.datasets import dictionaries
 from gat.errors import InputError
-from gat.graph import to_host
 from gat.models import GraphAttentionNetworkInductive
 from gat.tasks.flags import Attention, DataPath
 from gat.tasks.scores import ACCURACY
@@ -59,15 +59,12 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def batches(part: np.ndarray, shuffle: bool = False) -> GraphBatches:
         starts = range(0, len(part), settings.batch_size)
-        x, edges, labels = zip(
-            *(dictionaries.joined(part[at : at + settings.batch_size]) for at in starts), strict=True
-        )
-        queries = [each >= 0 for each in labels]
-        return GraphBatches(list(zip(x, edges, strict=True)), labels, 1, shuffle, sample_weights=queries, max_shapes=1)
+        graphs = [dictionaries.joined(part[at : at + settings.batch_size]).to_data() for at in starts]
+        return GraphBatches(graphs, shuffle=shuffle, max_shapes=1)
 
     def new_model() -> keras.Model:
         # An embedding, one attention layer and a linear output. With no skip, a query knows only what it attends to.
-        model = GraphAttentionNetworkInductive(
+        return GraphAttentionNetworkInductive(
             keys,
             units_per_head=settings.units,
             num_heads=settings.heads,
@@ -80,8 +77,6 @@ def prepare(task: str, settings: Settings) -> Experiment:
             residual=False,
             implementation=settings.training.implementation,
         )
-        model.build(((None, 2 * keys), (None, 2)))
-        return model
 
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -93,9 +88,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         return {name: {ACCURACY: result["accuracy"]} for name, result in results.items()}
 
     def figure(model: keras.Model) -> Figure:
-        x, edges, _ = dictionaries.joined(values[:1])
-        _, alpha = model.blocks[0].attention((model.embedding(x), edges), return_attention_scores=True)
-        alpha = to_host(keras.ops.cast(alpha, "float32"))
+        (alpha,) = plots.trace(model, dictionaries.joined(values[:1]).to_data()).attention
         return attention_table(f"{title}: a test dictionary", alpha.mean(axis=1).reshape(keys, keys))
 
     title = f"Dictionary lookup with {'GATv2' if settings.attention == 'gatv2' else 'GAT'}"

@@ -1,15 +1,14 @@
 """Entity classification on AIFB, MUTAG or another RDF graph, with relational attention."""
 
+import dataclasses
 from typing import Literal
 
 import keras
 import numpy as np
 
 from gat.batching import WholeGraph
-from gat.batching.receptive_field import upstream
 from gat.datasets import rdf
 from gat.errors import InputError
-from gat.graph import Graph
 from gat.models import RelationalGraphAttentionNetwork
 from gat.tasks.flags import DataPath, Size
 from gat.tasks.scores import ACCURACY
@@ -89,15 +88,11 @@ def prepare(task: str, settings: Settings) -> Experiment:
     data = rdf.load_rdf(path, entity_column=settings.entity_column, label_column=settings.label_column)
     own = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= settings.min_degree
     own &= (data.labels < 0) | (settings.min_degree == 0)
-    ids, data = np.cumsum(own, dtype=np.int32) * own, data.with_self_loops()
-
-    def batch(mask: np.ndarray) -> WholeGraph:
-        nodes, edges = upstream(data.graph.edges, mask, settings.size.layers)
-        graph = Graph.from_edges((np.cumsum(nodes) - 1)[data.graph.edges[edges]], int(nodes.sum()))
-        return WholeGraph((ids[nodes], graph, data.relations[edges]), data.labels[nodes], mask[nodes])
+    ids, masks = np.cumsum(own, dtype=np.int32) * own, split(data.labels, data.masks, settings.fold)
+    data = dataclasses.replace(data, features=ids, masks=masks).with_self_loops()
 
     def new_model() -> keras.Model:
-        model = RelationalGraphAttentionNetwork(
+        return RelationalGraphAttentionNetwork(
             len(data.graph_data["classes"]),
             int(data.relations.max()) + 1,
             **settings.size.as_arguments(),
@@ -114,8 +109,6 @@ def prepare(task: str, settings: Settings) -> Experiment:
             weight_decay=settings.weight_decay,
             implementation=settings.training.implementation,
         )
-        model.build(((None, 1), (None, 2), (None,)))
-        return model
 
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -128,7 +121,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
             for name, each in sets.items()
         }
 
-    sets = {name: batch(mask) for name, mask in split(data.labels, data.masks, settings.fold).items()}
+    sets = {name: WholeGraph(data, mask=name, hops=settings.size.layers) for name in masks}
     return Experiment(
         title=path.resolve().name if task == "rdf" else task.upper(),
         data=str(path),

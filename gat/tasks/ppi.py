@@ -1,5 +1,6 @@
 """PPI: 121 functions for each protein, learned on 20 tissues' graphs and scored on two unseen ones."""
 
+import dataclasses
 from typing import Literal
 
 import keras
@@ -8,7 +9,6 @@ import numpy as np
 from gat.batching import GraphBatches
 from gat.datasets import ppi, through_dgl
 from gat.errors import InputError
-from gat.graph import Graph
 from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
 from gat.tasks.blocks import Blocks, Optimization, padded_sizes
@@ -92,17 +92,11 @@ def untrained(settings: Settings, output_dim: int) -> keras.Model:
 def prepare(task: str, settings: Settings) -> Experiment:
     path = ppi.locate(settings.data)
     splits = (through_dgl if settings.source == "dgl" else ppi).load_ppi(path)
-    num_features, num_labels = splits["train"][0].features.shape[1], splits["train"][0].labels.shape[1]
 
     def batches(split: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
-        inputs = [(x, Graph.from_edges(edges, len(x), self_loops=True)) for x, edges, _ in splits[split]]
-        labels = [each.labels.astype(np.float32) for each in splits[split]]
-        return GraphBatches(inputs, labels, batch_size, shuffle, max_shapes=padded_sizes(on_cpu=4))
-
-    def new_model() -> keras.Model:
-        model = untrained(settings, num_labels)
-        model.build(((None, num_features), (None, 2)))
-        return model
+        graphs = [each.to_data().with_self_loops() for each in splits[split]]
+        graphs = [dataclasses.replace(each, labels=each.labels.astype(np.float32)) for each in graphs]
+        return GraphBatches(graphs, batch_size=batch_size, shuffle=shuffle, max_shapes=padded_sizes(on_cpu=4))
 
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.BinaryCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)
@@ -113,7 +107,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
     return Experiment(
         title=f"PPI with rebuilt labels ({path.name})" if "rebuilt" in path.name else f"PPI ({path.name})",
         data=str(path),
-        new_model=new_model,
+        new_model=lambda: untrained(settings, splits["train"][0].labels.shape[1]),
         compile=compile_model,
         train=train,
         validation=batches("validation", 2),

@@ -25,10 +25,10 @@ class Experiment:
     """All that a task decides."""
 
     title: str
-    new_model: Callable[[], keras.Model]  # built, not compiled
+    new_model: Callable[[], keras.Model]  # neither built nor compiled
     compile: Callable[[keras.Model], None]
     train: keras.utils.PyDataset
-    validation: keras.utils.PyDataset
+    validation: keras.utils.PyDataset | None = None  # by default `train` under its "validation" mask
     watch: Sequence[Score]  # on the validation data, these stop training and pick the weights
     score: Callable[[keras.Model], dict[str, Scores]]  # by set, "test" among them
     references: References = dataclasses.field(default_factory=dict)
@@ -42,8 +42,10 @@ class Experiment:
 class ReusedModel:
     """One compiled model that serves every seed, so that its steps compile once."""
 
-    def __init__(self, new_model: Callable[[], keras.Model], compile: Callable[[keras.Model], None]) -> None:
-        self.new_model, self.model = new_model, new_model()
+    def __init__(self, new_model: Callable[[], keras.Model], compile: Callable[[keras.Model], None], data: Any) -> None:
+        """The model is built for `data`, which is whatever its `fit` takes."""
+        self._new_model, self._data = new_model, data
+        self.model = self._built()
         compile(self.model)
         self.model.optimizer.build(self.model.trainable_variables)
         self._fresh_optimizer = _values(self.model.optimizer.variables)
@@ -53,17 +55,22 @@ class ReusedModel:
         # Initializers and dropout draw their seeds from here. Keras's `set_random_seed` would also
         # import TensorFlow, where that is installed, which takes longer than a short run.
         random.seed(seed)
-        twin = self.new_model()
+        twin = self._built()
         for variable, value in zip(state_of(self.model), _values(twin.variables) + self._fresh_optimizer, strict=True):
             variable.assign(value)
         return twin
+
+    def _built(self) -> keras.Model:
+        model = self._new_model()
+        model.build_for(self._data)
+        return model
 
 
 class Trainer(ReusedModel):
     def __init__(
         self, experiment: Experiment, training: Training, saving: Saving | None = None, distributed: bool = False
     ) -> None:
-        super().__init__(experiment.new_model, experiment.compile)
+        super().__init__(experiment.new_model, experiment.compile, experiment.train)
         self.experiment, self.training, self.distributed = experiment, training, distributed
         self.saving = saving or Saving()
 

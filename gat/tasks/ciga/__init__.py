@@ -39,11 +39,6 @@ def prepare(task: str, settings: Any) -> Experiment:
     sets = {name: data.batches(parts[name], SCORING_BATCH) for name in ("validation", "test")}
     has_motifs = "motif" in parts["test"].graphs[0].edge_data and settings.method in ("cigav1", "cigav2", "dir")
 
-    def new_model() -> keras.Model:
-        model = untrained(settings, len(parts["train"].classes), len(train))
-        model.build([getattr(each, "shape", None) for each in data.inputs(parts["train"].graphs[0])])
-        return model
-
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
         optimizer = keras.optimizers.Adam(hyper.learning_rate, epsilon=1e-8)
@@ -63,11 +58,12 @@ def prepare(task: str, settings: Any) -> Experiment:
             groups = logits.argmax(axis=1) != labels if settings.method == "cnc" else environments(labels, logits)
         else:
             groups = np.random.default_rng(seed).permutation(len(labels)) % 2
-        return train._relabelled(np.stack([labels, groups], axis=1).astype(np.int32))
+        both = np.stack([labels, groups], axis=1).astype(np.int32)
+        return data.batches(parts["train"]._replace(labels=both), hyper.batch_size, shuffle=True)
 
     def figure(model: keras.Model) -> Figure:
         examples = data.one_of_each(parts["test"])
-        chosen = model.subgraph(GraphBatches([data.inputs(each) for each in examples.values()], None, 9, level="graph"))
+        chosen = model.subgraph(list(examples.values()))
         panels = {
             name: (each.graph, own.chosen, each.edge_data["motif"])
             for (name, each), own in zip(examples.items(), chosen, strict=True)
@@ -80,7 +76,7 @@ def prepare(task: str, settings: Any) -> Experiment:
     return Experiment(
         title=f"{benchmark.title}, {settings.method}",
         data=benchmark.source,
-        new_model=new_model,
+        new_model=lambda: untrained(settings, len(parts["train"].classes), len(train)),
         compile=compile_model,
         train=train,
         train_for=grouped if settings.method in ("irm", "vrex", "ib-irm", "eiil", "cnc") else None,

@@ -70,15 +70,9 @@ def _with_node_features(data: GraphData) -> GraphData:
     return dataclasses.replace(data, features=data.node_data.get("attributes", np.ones((data.graph.num_nodes, 1))))
 
 
-def inputs(data: GraphData) -> tuple[Any, ...]:
-    return data.features, data.graph, *([] if data.edge_features is None else [data.edge_features])
-
-
-def batches(part: Any, batch_size: int, shuffle: bool = False) -> GraphBatches:
-    graphs = [inputs(each) for each in part.graphs]
-    further = range(2, len(graphs[0]))
+def batches(part: GraphCollection, batch_size: int, shuffle: bool = False) -> GraphBatches:
     sizes = 2 if shuffle else 1  # each costs a compilation, which takes as long as several epochs
-    return GraphBatches(graphs, part.labels, batch_size, shuffle, level="graph", edge_inputs=further, max_shapes=sizes)
+    return GraphBatches(part.to_data(), batch_size=batch_size, shuffle=shuffle, max_shapes=sizes)
 
 
 def one_of_each(part: Any) -> dict[str, GraphData]:

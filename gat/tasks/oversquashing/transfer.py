@@ -10,6 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from gat.batch import Batch
 from gat.batching.whole import on_device
 from gat.datasets.transfer import TOPOLOGIES, graph_transfer, least_distance
 from gat.fitting import loop
@@ -25,7 +26,9 @@ PENALTY = keras.regularizers.L2(WEIGHT_DECAY / 2)
 
 
 class TransferNetwork(GraphModel):
-    """Takes `(x, graph, counts)` for the five graphs, with a count for each node, and gives the sources' logits."""
+    """Takes the five graphs, with how often each node was drawn as `counts`, and gives the sources' logits."""
+
+    input_fields = ("counts",)
 
     def __init__(self, model: Model, width: int, depth: int) -> None:
         super().__init__()
@@ -41,27 +44,23 @@ class TransferNetwork(GraphModel):
             if norm:
                 norm.build((None, features))
 
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        x, graph, counts = inputs
+    def call(self, batch: Any, training: bool | None = None) -> Tensor:
+        x = batch.features
         for step, norm in zip(self.steps, self.norms, strict=False):
-            x = ops.relu(norm(step((x, graph)), counts, training=training))
-        return self.steps[-1]((x, graph))[:CLASSES]
+            x = ops.relu(norm(step((x, batch.graph)), batch.counts, training=training))
+        return self.steps[-1]((x, batch.graph))[:CLASSES]
 
 
 class Fitter(ReusedModel):
     """One compiled network, which serves every topology and seed at its size."""
 
     def __init__(self, model: Model, width: int, distance: int) -> None:
-        def new_network() -> TransferNetwork:
-            network = TransferNetwork(model, width, distance)
-            network.build()
-            return network
+        def compile_network(network: keras.Model) -> None:
+            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+            network.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8), loss)
 
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        super().__init__(
-            new_network, lambda each: each.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8), loss)
-        )
         self.batches = _batches(distance, model in WITH_LOOPS)
+        super().__init__(lambda: TransferNetwork(model, width, distance), compile_network, self.batches["ring"][0])
         self.train = loop.train_steps(self.model, self.batches["ring"], _drawn)
 
     def fit(self, topology: str, seed: int, epochs: int) -> tuple[float, int]:
@@ -99,11 +98,11 @@ def _batches(distance: int, self_loops: bool) -> dict[str, Any]:
             -1, 2
         )
         real = (np.arange(len(x)) < each.features[..., 0].size).astype(np.float32)
-        batches[name] = on_device(((x, edges, real), np.arange(CLASSES), np.ones(CLASSES, np.float32)))
+        batches[name] = on_device((Batch(x, edges, counts=real), np.arange(CLASSES), np.ones(CLASSES, np.float32)))
     return batches
 
 
 def _drawn(batch: Any, counts: Tensor) -> Any:
-    (x, edges, real), labels, _ = batch
-    by_node = ops.take(counts, ops.arange(x.shape[0], dtype="int32") % CLASSES) * real
-    return (x, edges, by_node), labels, counts
+    inputs, labels, _ = batch
+    by_node = ops.take(counts, ops.arange(inputs.features.shape[0], dtype="int32") % CLASSES) * inputs.counts
+    return inputs._replace(counts=by_node), labels, counts

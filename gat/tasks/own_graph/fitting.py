@@ -1,5 +1,6 @@
 """One seed of `gat train`: a random split, and the networks that are compared on it."""
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -8,13 +9,15 @@ import keras
 import numpy as np
 
 from gat.batching import SampledBatches, WholeGraph
+from gat.graph import Graph
+from gat.graph_data import GraphData
 from gat.models.tabular import TableNetwork
 from gat.tables import targets
 from gat.tables.dataset import Columns
 from gat.tables.joining import Joined
 from gat.tasks.own_graph import objective
 from gat.tasks.own_graph.objective import LABEL_LOSS
-from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, looped
+from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL
 from gat.training import report
 from gat.training.options import Training
 from gat.training.report import Run, say
@@ -47,7 +50,7 @@ def trial(
     settings: Any, joined: Joined, columns: Columns, features: dict[str, Any], seed: int, out: Path | None
 ) -> Trial:
     """`features` are those of each model to try, by its file name."""
-    labels = columns.labels
+    labels, goals = columns.labels, objective.as_goals(columns.labels, columns.targets)
     masks = targets.split(labels, columns.targets, seed)
     counts = {name: int(mask.sum()) for name, mask in masks.items()}
     if seed == settings.run.seed:
@@ -55,10 +58,10 @@ def trial(
         say(f"Split at random: {parts}; {len(labels) - sum(counts.values()):,} without a label.")
 
     def fitted(title: str, x: Any, edges: Any) -> Fitted:
-        names = joined.relation_names if len(edges) else None
-        inputs = x, *looped(edges, joined.relations if names else None, names, len(labels))
-        own = out and out / title.replace(" ", "-")
-        return fit(title, settings, inputs, len(names) + 1 if names else None, columns, masks, seed, own)
+        data = GraphData(Graph.from_edges(edges, len(labels)), x, goals, masks=masks)
+        if joined.relation_names and len(edges):
+            data = dataclasses.replace(data, relations=joined.relations, relation_names=joined.relation_names)
+        return fit(title, settings, data.with_self_loops(), columns, seed, out and out / title.replace(" ", "-"))
 
     best = fitted("with the graph", features[MODEL], joined.edges)
     models, rivals = {MODEL: best}, {}
@@ -73,30 +76,19 @@ def trial(
     return Trial(models, best, rivals | {BLIND: blind, GUESS: guess}, counts)
 
 
-def fit(
-    title: str,
-    settings: Any,
-    inputs: tuple[Any, ...],
-    num_relations: int | None,
-    columns: Columns,
-    masks: dict[str, np.ndarray],
-    seed: int,
-    out: Path | None,
-) -> Fitted:
+def fit(title: str, settings: Any, data: GraphData, columns: Columns, seed: int, out: Path | None) -> Fitted:
     fitting, sampling = settings.fitting, settings.sampling
 
     def new_model() -> keras.Model:
-        model = TableNetwork(
+        return TableNetwork(
             sum(target.width for target in columns.targets),
             **settings.size.as_arguments(),
             input_dropout=fitting.input_dropout,
             dropout_rate=fitting.dropout,
             weight_decay=fitting.weight_decay,
-            num_relations=num_relations,
+            num_relations=len(data.relation_names) if data.relation_names else None,
             implementation=fitting.implementation,
         )
-        model.build((inputs[0].shape, (None, 2)))
-        return model
 
     def compile_model(model: keras.Model) -> None:
         loss = objective.loss(columns.targets)
@@ -105,31 +97,20 @@ def fit(
 
     @functools.cache
     def predict(model: keras.Model) -> objective.Prediction:
-        outputs = model.predict_by_layer(inputs) if sampling.fanout else model.predict_on_batch(train.batch[0])
+        outputs = model.predict_by_layer(data) if sampling.fanout else model.predict_on_batch(data)
         return objective.decode(outputs, columns.targets)
 
     def score(model: keras.Model) -> dict[str, Scores]:
-        tested = predict(model).values[masks["test"]], columns.labels[masks["test"]], columns.targets
+        tested = predict(model).values[data.masks["test"]], columns.labels[data.masks["test"]], columns.targets
         return {"test": objective.scores(*tested), **objective.scores_apart(*tested)}
 
-    goals = objective.as_goals(columns.labels, columns.targets)
-    if sampling.fanout:
-        options = {"fanout": sampling.fanout, "batch_size": sampling.seeds_per_step, "seed": seed}
-        options["edge_inputs"] = range(2, len(inputs))
-        train = SampledBatches(inputs, goals, masks["train"], shuffle=True, **options)
-        validation = SampledBatches(inputs, goals, masks["validation"], **options)
-    else:
-        train = WholeGraph(inputs, goals, masks["train"])
-        validation = WholeGraph(train.batch[0], train.batch[1], masks["validation"])
-
+    train = (
+        SampledBatches(data, fanout=sampling.fanout, batch_size=sampling.seeds_per_step, shuffle=True, seed=seed)
+        if sampling.fanout
+        else WholeGraph(data)
+    )
     experiment = Experiment(
-        title=title,
-        new_model=new_model,
-        compile=compile_model,
-        train=train,
-        validation=validation,
-        watch=[LABEL_LOSS],
-        score=score,
+        title=title, new_model=new_model, compile=compile_model, train=train, watch=[LABEL_LOSS], score=score
     )
     training = Training(epochs=fitting.epochs, patience=fitting.patience)
     trainer = Trainer(experiment, training, settings.saving, settings.devices.distributed)

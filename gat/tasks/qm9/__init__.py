@@ -41,16 +41,13 @@ def prepare(task: str, settings: Settings) -> Experiment:
     budget = settings.budget
     options = graph_options(settings) | {"train_size": budget.train_size, "path": settings.data}
     parts: Any = _load(budget.target, budget.split, **options)
-    train = batches(parts["train"].graphs, parts["train"].labels, settings, budget.batch_size, shuffle=True)
-    sets = {
-        name: batches(parts[name].graphs, parts[name].labels, settings, SCORING_BATCH)
-        for name in ("validation", "test")
-    }
+    train = batches(parts["train"].to_data(), budget.batch_size, shuffle=True)
+    sets = {name: batches(parts[name].to_data(), SCORING_BATCH) for name in ("validation", "test")}
     mean = float(parts["train"].labels.mean(dtype=float))
     scale = float(np.abs(parts["train"].labels - mean).mean()) or 1.0
 
     def new_model() -> keras.Model:
-        model = GeometricNetwork(
+        return GeometricNetwork(
             units=budget.units,
             num_layers=settings.layers,
             isotropic=settings.messages == "isotropic",
@@ -59,8 +56,6 @@ def prepare(task: str, settings: Settings) -> Experiment:
             target_scale=scale,
             **VARIANTS[settings.variant],
         )
-        model.build([getattr(each, "shape", None) for each in inputs(parts["train"].graphs[0], settings)])
-        return model
 
     def compile_model(model: keras.Model) -> None:
         rate = CosineByEpoch(budget.learning_rate, settings.training.epochs, len(train))
@@ -96,14 +91,5 @@ def graph_options(settings: Settings) -> dict[str, Any]:
     return {"connectivity": settings.connectivity, "walk_steps": steps}
 
 
-def inputs(data: GraphData, settings: Settings) -> tuple[Any, ...]:
-    names = {"geometry": "coordinates", "encoding": "random_walk"}
-    return (
-        data.features,
-        data.graph,
-        *(data.node_data[names[kind]] for kind in names if VARIANTS[settings.variant][kind]),
-    )
-
-
-def batches(graphs: list[GraphData], labels: Any, settings: Settings, size: int, shuffle: bool = False) -> GraphBatches:
-    return GraphBatches([inputs(each, settings) for each in graphs], labels, size, shuffle, level="graph", max_shapes=2)
+def batches(graphs: list[GraphData], size: int, shuffle: bool = False) -> GraphBatches:
+    return GraphBatches(graphs, batch_size=size, shuffle=shuffle, max_shapes=2)

@@ -33,7 +33,7 @@ def predict(task: str, settings: Any) -> None:
         len(molecules),
         max(1, BATCH_ATOMS // max(each.graph.num_edges // 8 + each.graph.num_nodes for each in molecules)),
     )
-    values = model.predict(batches(molecules, None, settings, size))[:, 0]
+    values = model.predict(batches(molecules, size))[:, 0]
 
     columns = {
         "molecule": [str(number) for number in range(1, len(molecules) + 1)],
