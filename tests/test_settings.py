@@ -11,19 +11,7 @@ from gat import cli
 from gat.errors import InputError
 from gat.system import hardware
 from gat.training.command_line import CommandLine
-from gat.training.settings import (
-    Count,
-    Mark,
-    Range,
-    Rate,
-    Several,
-    Unsaved,
-    changed,
-    check,
-    from_json,
-    group,
-    to_json,
-)
+from gat.training.settings import Count, Mark, Range, Rate, Several, Unsaved, changed, check, from_json, group, to_json
 
 
 @group

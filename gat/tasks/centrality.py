@@ -17,11 +17,7 @@ from gat.tasks.scores import MASE
 from gat.training.command_line import CommandLine
 from gat.training.experiment import conduct
 from gat.training.options import Runs, Saving, Training
-from gat.training.settings import (
-    Count,
-    changed,
-    group,
-)
+from gat.training.settings import Count, changed, group
 from gat.training.trainer import Experiment
 
 

@@ -10,12 +10,7 @@ from gat.models import GraphAttentionNetworkDiffusion
 from gat.tasks.flags import Attention, DataPath, Source
 from gat.training import schedules
 from gat.training.options import Runs, Saving, Training
-from gat.training.settings import (
-    Amount,
-    Count,
-    Rate,
-    group,
-)
+from gat.training.settings import Amount, Count, Rate, group
 
 
 @group

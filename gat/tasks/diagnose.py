@@ -20,12 +20,7 @@ from gat.training import figures
 from gat.training.command_line import CommandLine
 from gat.training.outputs import check_outputs
 from gat.training.report import printable, say
-from gat.training.settings import (
-    Amount,
-    Range,
-    Whole,
-    group,
-)
+from gat.training.settings import Amount, Range, Whole, group
 
 
 @group

@@ -14,9 +14,7 @@ from gat.training.command_line import CommandLine
 from gat.training.options import Backend
 from gat.training.outputs import check_outputs
 from gat.training.report import say
-from gat.training.settings import (
-    group,
-)
+from gat.training.settings import group
 
 
 @group

@@ -17,11 +17,7 @@ from gat.tasks.scores import MICRO_F1
 from gat.training.command_line import CommandLine
 from gat.training.experiment import conduct
 from gat.training.options import Devices, Runs, Saving, Training
-from gat.training.settings import (
-    Rate,
-    changed,
-    group,
-)
+from gat.training.settings import Rate, changed, group
 from gat.training.trainer import Experiment
 
 PAPER_OUTPUT_HEADS = 6

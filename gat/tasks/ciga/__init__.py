@@ -17,10 +17,7 @@ from gat.tasks.ciga.settings import USERS, Settings
 from gat.training.command_line import CommandLine
 from gat.training.experiment import conduct
 from gat.training.scores import Scores
-from gat.training.settings import (
-    changed,
-    values,
-)
+from gat.training.settings import changed, values
 from gat.training.trainer import Experiment, Trainer
 
 SCORING_BATCH = 128

@@ -6,17 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from gat.errors import InputError
 from gat.tasks.flags import DataPath
 from gat.training.options import Runs, Saving, Training
-from gat.training.settings import (
-    Amount,
-    Count,
-    Range,
-    Rate,
-    Whole,
-    changed,
-    flag,
-    group,
-    values,
-)
+from gat.training.settings import Amount, Count, Range, Rate, Whole, changed, flag, group, values
 
 Method = Literal["cigav2", "cigav1", "erm", "irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "asap", "gib"]
 Bias = Annotated[float, Range(at_least=0, at_most=1)]

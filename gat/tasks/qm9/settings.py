@@ -5,13 +5,7 @@ from typing import Any, Literal
 
 from gat.tasks.flags import DataPath
 from gat.training.options import Devices, Runs, Saving, Training
-from gat.training.settings import (
-    Amount,
-    Count,
-    Unsaved,
-    changed,
-    group,
-)
+from gat.training.settings import Amount, Count, Unsaved, changed, group
 
 Variant = Literal["plain", "geom", "pe", "pe-geom", "lspe", "lspe-geom", "egnn"]
 Target = Literal["alpha", "mu", "homo", "lumo", "gap", "r2", "zpve", "u0", "u", "h", "g", "cv", "a", "b", "c"]
