@@ -21,7 +21,7 @@ OTHER_FOLDER = "Name another folder with --out."
 
 
 def latest(task: str) -> Path:
-    """The last of `weights/ppi`, `weights/ppi-2`, …"""
+    """The last of `weights/TASK`, `weights/TASK-2`, …"""
     return _numbered(task, max(_numbers(task), default=1))
 
 
