@@ -2,7 +2,7 @@
 
 import copy
 import random
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
@@ -12,6 +12,7 @@ from gat.batch import Batch
 from gat.batching import GraphBatches, WholeGraph
 from gat.batching.epochs import Batches, GraphDataset
 from gat.batching.inputs import Inputs, as_data
+from gat.batching.targets import Targets
 from gat.errors import InputError
 from gat.graph import Graph, to_host
 from gat.graph_data import GraphData
@@ -39,6 +40,9 @@ class Feed(keras.utils.PyDataset):
     @property
     def is_one_graph(self) -> bool:
         return self._only_batch is not None
+
+    def inputs(self) -> Iterator[Any]:
+        return (self[index][0] for index in range(len(self)))
 
     def set_epoch(self, epoch: int) -> None:
         if isinstance(self.dataset, Batches):
@@ -109,6 +113,7 @@ def for_use(model: Any, dataset: GraphDataset, mask: str, required: bool = False
             f"The model gives a row for each {model._label_level}, but the labels have one for each {level}. Make "
             f'one such as `GAT(..., head="{level}")`, or batch the right labels with `level="{model._label_level}"`.'
         )
+    dataset = _without_negative_flags(model, dataset)
     if dataset._mask_is_open:
         has_it = dataset._targets.has_mask(mask) or (required and dataset._targets.has_mask())
         dataset = dataset._with_mask(mask if has_it else None)
@@ -152,6 +157,21 @@ def class_weighted(labels: Any, weights: Any, class_weight: Mapping[Any, Any]) -
     for number, weight in class_weight.items():
         factors[classes == int(number)] = weight
     return weights * factors
+
+
+def _without_negative_flags(model: Any, dataset: GraphDataset) -> GraphDataset:
+    """Among several yes-or-no columns, −1 is one missing label, so the labels need a weight each."""
+    columns = dataset._targets.columns
+    unknown = {
+        key: column._replace(labels=np.where(column.labels < 0, np.nan, column.labels).astype(np.float32))
+        for key, column in columns.items()
+        if model._objective.is_binary(key) and column.labels.ndim == 2 and (column.labels < 0).any()
+    }
+    if unknown:
+        dataset = copy.copy(dataset)
+        dataset._targets = Targets(columns | unknown)
+        dataset._use_mask(dataset._mask)
+    return dataset
 
 
 def _fixed(dataset: GraphDataset, mask: str) -> GraphDataset:

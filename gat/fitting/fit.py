@@ -32,10 +32,23 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
     if feed.is_graphs(validation):
         data = list(validation) if _has_labels_beside(validation) else [validation]
         dataset = feed.dataset_of(model, *data, batch_size=options["validation_batch_size"] or size)
-        validation = checked_feed(model, feed.for_use(model, dataset, "validation"))
+        validation = checked_feed(model, feed.for_use(model, dataset, "validation", required=True))
     options["validation_data"] = validation
     if train is None:
         return keras_fit(**options)
+
+    def explain(epoch: int, logs: Any) -> None:
+        if epoch == options["initial_epoch"]:
+            safeguards.explain_nan(
+                model, logs, *(each.inputs() for each in (train, validation) if isinstance(each, Feed))
+            )
+
+    # The batches shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
+    ours = keras.callbacks.LambdaCallback(lambda epoch, _: train.set_epoch(epoch), explain)
+    if isinstance(options["callbacks"], keras.callbacks.CallbackList):
+        options["callbacks"].append(ours)
+    else:
+        options["callbacks"] = [ours, *keras.tree.flatten(options["callbacks"] or [])]
 
     whole_epochs = options["steps_per_epoch"] is None and options["validation_steps"] is None
     if whole_epochs and isinstance(validation, Feed | None) and (distribute or loop.can_run(model)):
@@ -50,13 +63,7 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
         return getattr(model, "history", None)
     if distribute:
         raise InputError("`distribute` takes whole epochs of `GraphBatches` or `SampledBatches`.")
-    # The batches shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
-    announce = keras.callbacks.LambdaCallback(on_epoch_begin=lambda epoch, _: train.set_epoch(epoch))
-    if isinstance(callbacks := options["callbacks"], keras.callbacks.CallbackList):
-        callbacks.append(announce)
-    else:
-        callbacks = [announce, *keras.tree.flatten(callbacks or [])]
-    return keras_fit(train, **options | {"callbacks": callbacks, "shuffle": False, "batch_size": None})
+    return keras_fit(train, **options | {"shuffle": False, "batch_size": None})
 
 
 def checked_feed(model: Any, dataset: GraphDataset, class_weight: Any = None) -> Feed:

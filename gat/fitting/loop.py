@@ -92,7 +92,6 @@ class Fit:
         callbacks.on_train_end(logs)
 
     def _epoch(self, epoch: int, validates: bool, is_last: bool) -> Logs:
-        self.train.set_epoch(epoch)
         self.callbacks.on_epoch_begin(epoch)
         undisturbed = not self._take_changes()
         logs = self._train()

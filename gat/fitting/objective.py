@@ -18,12 +18,9 @@ from gat.metrics import MeanAbsoluteScaledError as ScaledErrorMetric
 from gat.ops.pooling import weights_by_graph
 from gat.system import keras_hooks
 
-# Keras's losses and metrics of class numbers, for which a negative label can only mean that there is none.
-OF_CLASSES = (
-    keras.losses.sparse_categorical_crossentropy,
-    keras.losses.binary_crossentropy,
-    keras.losses.binary_focal_crossentropy,
-)
+# Keras's losses of class numbers, for which a negative label can only mean that there is none.
+BINARY = keras.losses.binary_crossentropy, keras.losses.binary_focal_crossentropy
+OF_CLASSES = keras.losses.sparse_categorical_crossentropy, *BINARY
 OF_EXCLUSIVE_CLASSES = keras.losses.categorical_crossentropy, keras.losses.categorical_focal_crossentropy
 
 
@@ -87,6 +84,14 @@ class Objective:
         graph = next((each for each in _items(x) if isinstance(each, Graph)), None)
         columns = (self.each(given, y_pred) for given in (y, y_pred, sample_weight, self.loss))
         return [None if each[0] is None else self._output(graph, *each) for each in zip(*columns, strict=True)]
+
+    def is_binary(self, output: str | int | None) -> bool:
+        loss = self.loss
+        if isinstance(loss, Mapping):
+            loss = loss.get(output)
+        elif isinstance(loss, list | tuple):
+            loss = loss[output if isinstance(output, int) else 0]
+        return _function(loss) in BINARY
 
     def shown(self, outputs: list[Output | None], y_pred: Any) -> tuple[Any, Any]:
         """Their labels and their predictions, each in the structure of the model's outputs."""
@@ -225,13 +230,22 @@ def _as_metric(given: Any) -> keras.Metric:
     if isinstance(metric := keras.metrics.get(given), keras.Metric):
         return metric
     name = getattr(metric, "name", None) or getattr(metric, "__name__", None) or type(metric).__name__.lower()
-    if isinstance(metric, keras.Loss):  # called whole, it would give one number for all rows
-        metric = type(metric).from_config(metric.get_config() | {"reduction": None}) if _reduces(metric) else metric
-    return keras.metrics.MeanMetricWrapper(metric, name.strip("<>"))
+    if isinstance(metric, keras.Loss) and metric.__module__.startswith("keras.") and metric.reduction != "sum":
+        metric = type(metric).from_config(metric.get_config() | {"reduction": None})  # or it would give one number
+    wrapper = keras.metrics.MeanMetricWrapper(_ByRow(metric), name.strip("<>"))
+    keras_hooks.set_direction(wrapper, keras_hooks.direction(keras.metrics.MeanMetricWrapper(metric)))
+    return wrapper
 
 
-def _reduces(loss: keras.Loss) -> bool:
-    return type(loss).__module__.startswith("keras.") and loss.reduction in ("mean", "sum_over_batch_size")
+@dataclasses.dataclass(frozen=True)
+class _ByRow:
+    """A metric's function, whose one number for a batch stands for each row."""
+
+    fn: Any
+
+    def __call__(self, labels: Tensor, predictions: Tensor) -> Tensor:
+        values = self.fn(labels, predictions)
+        return values if len(values.shape) else ops.broadcast_to(values, ops.shape(predictions)[:1])
 
 
 def _accuracy(labels: Tensor, predictions: Tensor) -> Tensor:

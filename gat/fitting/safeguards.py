@@ -1,8 +1,9 @@
 """Noticing, before a model trains, a loss, metric or layer that would let hidden rows through."""
 
 import dataclasses
+import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -11,6 +12,7 @@ from keras import ops
 
 from gat.errors import InputError
 from gat.fitting.objective import MaskedMetric, Objective, Output
+from gat.layers import RelationalGraphAttention
 from gat.system import keras_hooks
 
 MIXING_ROWS = ("dice", "tversky", "circle")  # the functions of Keras that reduce over the rows themselves
@@ -62,17 +64,29 @@ def warn_of_batch_statistics(model: keras.Model) -> None:
             )
 
 
+def explain_nan(model: Any, results: Any, *inputs: Iterable[Any]) -> None:
+    """Compiled code cannot raise, and gives NaN for a relation or a node's number that is out of range.
+
+    Our own models check those first. For others, an eager call on each batch lets the layer name the fault.
+    """
+    if type(model).__module__.startswith("gat.") and not isinstance(model, keras_hooks.Functional):
+        return
+    if any(np.isnan(each).any() for each in keras.tree.flatten(results)) and any(
+        isinstance(layer, RelationalGraphAttention) for layer in keras_hooks.all_layers(model)
+    ):
+        for each in itertools.chain(*inputs):
+            model(each)
+
+
 def _is_trusted(given: Any) -> bool:
     """Ours, or one of Keras's that keeps the rows apart."""
     if given is None or isinstance(given, str):
         return str(given).lower() not in MIXING_ROWS
-    inner = keras_hooks.wrapped_function(given)
-    if getattr(inner, "__name__", "") in MIXING_ROWS or (
-        getattr(inner, "reduction", None) == "sum" and inner is not given
-    ):
+    if getattr(given, "__name__", "") in MIXING_ROWS or not getattr(given, "__module__", "").startswith(("keras.", "gat.")):
         return False
-    modules = (getattr(each, "__module__", None) or "" for each in (given, inner))
-    return all(module.startswith(("keras.", "gat.")) for module in modules) and (inner is given or _is_trusted(inner))
+    inner = keras_hooks.wrapped_function(given)
+    is_summed_metric = isinstance(inner, keras.Loss) and inner is not given and inner.reduction == "sum"
+    return inner is given or (_is_trusted(inner) and not is_summed_metric)
 
 
 def _versions(output: Output, other_predictions: Any) -> list[Output]:

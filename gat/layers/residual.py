@@ -16,7 +16,7 @@ from gat.ops import dropout
 
 @keras.saving.register_keras_serializable(package="gat")
 class ResidualBlock(PlainGraphLayer):
-    """Attention and a feed-forward part, each normalised first, beside a true identity path:
+    """Attention and an optional feed-forward part, each normalised first, beside a true identity path:
 
         x ← x + attention(norm(x))
         x ← x + feed_forward(norm(x))
@@ -50,7 +50,7 @@ class ResidualBlock(PlainGraphLayer):
         share_weights: bool = False,
         normalization: str | None = "layer",
         residual: bool = True,
-        feed_forward: str | None = "mlp",
+        feed_forward: str | None = None,
         expansion: int = 2,
         activation: Any = "gelu",
         dropout_rate: float = 0.0,

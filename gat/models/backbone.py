@@ -20,6 +20,8 @@ from gat.ops.pooling import owners
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
+MANY_FEATURES, DROPOUT_ON_MANY = 256, 0.7
+
 
 @keras.saving.register_keras_serializable(package="gat")
 class GAT(Network):
@@ -38,7 +40,8 @@ class GAT(Network):
         head: What the output has a row for: "node", "edge" or "graph".
         pooling: For a graph's head: "mean", "sum", "max" or "attention".
         use_edge_features: Put the data's edge features, if it has any, into the attention scores.
-        input_dropout: On the features.
+        input_dropout: On the features. Many weak ones, as in a bag of words, overfit fast, and a few strong ones cannot
+            be spared. So by default it is 0.7 for 256 features or more, and else 0.
         output_activation: Applied to the outputs, in full precision. None gives logits.
         attention, share_weights, normalization, residual, feed_forward, expansion, activation, dropout_rate,
             attention_dropout, implementation: See `ResidualBlock`.
@@ -66,12 +69,12 @@ class GAT(Network):
         share_weights: bool = False,
         normalization: str | None = "layer",
         residual: bool = True,
-        feed_forward: str | None = "mlp",
+        feed_forward: str | None = None,
         expansion: int = 2,
         activation: Any = "gelu",
         use_edge_features: bool = True,
-        input_dropout: float = 0.0,
-        dropout_rate: float = 0.2,
+        input_dropout: float | None = None,
+        dropout_rate: float = 0.3,
         attention_dropout: float = 0.0,
         output_activation: Any = None,
         implementation: str = "auto",
@@ -80,7 +83,7 @@ class GAT(Network):
         super().__init__(**kwargs)
         check_count("num_layers", num_layers)
         check_choice("head", head, LEVELS)
-        check_rate("input_dropout", input_dropout)
+        check_rate("input_dropout", input_dropout or 0)
         if output_dim is not None:
             check_count("output_dim", output_dim)
         elif head != "node":
@@ -123,9 +126,11 @@ class GAT(Network):
             self.readout = EdgeHead(output_dim, dtype=policy)
         else:
             self.readout = GraphHead(output_dim, pooling=pooling, dtype=policy)
-        self.seed_generator = keras.random.SeedGenerator() if input_dropout else None
+        self.seed_generator = keras.random.SeedGenerator() if input_dropout != 0 else None
 
     def make_weights(self, widths: Widths) -> None:
+        if self.input_dropout is None:
+            self.input_dropout = DROPOUT_ON_MANY if widths["features"] >= MANY_FEATURES else 0.0
         hidden = (None, self.units)
         shapes = {f"{name}_shape": (None, widths[name]) for name in ("edge_features", "positions") if name in widths}
         self.embedding.build((None, widths["features"]))
@@ -170,7 +175,7 @@ class GAT(Network):
 
     def _embed(self, batch: Batch, training: bool | None) -> Tensor:
         x = batch.features if isinstance(batch.features, SparseFeatures) else dense(batch.features, self.compute_dtype)
-        x = dropout.on_features(x, *dropout.draw(self.seed_generator, (self.input_dropout,), training))
+        x = dropout.on_features(x, *dropout.draw(self.seed_generator, (self.input_dropout or 0.0,), training))
         if isinstance(x, SparseFeatures):
             fused = self.blocks[0].attention.choose_implementation(x.pattern) == "fused"
             kernel, bias = (ops.cast(each, self.compute_dtype) for each in (self.embedding.kernel, self.embedding.bias))

@@ -14,7 +14,7 @@ from gat.batching.epochs import GraphDataset
 from gat.batching.inputs import Inputs, as_data
 from gat.batching.large import LargeInputs, node_numbers
 from gat.errors import InputError, check_count, interruptible
-from gat.fitting import feed, prediction
+from gat.fitting import feed, prediction, safeguards
 from gat.fitting import fit as fitting
 from gat.fitting.objective import Objective, like_outputs
 from gat.graph import Tensor
@@ -149,12 +149,14 @@ class GraphModel(keras_hooks.Model):
         Args:
             mask: The name of another mask to score, such as "validation".
         """
-        if feed.is_graphs(x):
-            kwargs |= dict(zip(("batch_size", "verbose", "sample_weight", "steps", "callbacks", "return_dict"), args))  # noqa: B905
-            options = {"mask": mask, "batch_size": kwargs.pop("batch_size", None)}
-            dataset = feed.dataset_of(self, x, y, kwargs.pop("sample_weight", None), **options)
-            x, y, args = fitting.checked_feed(self, feed.for_use(self, dataset, "test")), None, ()
-        return super().evaluate(x, y, *args, **kwargs)
+        if not feed.is_graphs(x):
+            return super().evaluate(x, y, *args, **kwargs)
+        kwargs |= dict(zip(("batch_size", "verbose", "sample_weight", "steps", "callbacks", "return_dict"), args))  # noqa: B905
+        options = {"mask": mask, "batch_size": kwargs.pop("batch_size", None)}
+        dataset = feed.dataset_of(self, x, y, kwargs.pop("sample_weight", None), **options)
+        batches = fitting.checked_feed(self, feed.for_use(self, dataset, "test"))
+        safeguards.explain_nan(self, scores := super().evaluate(batches, **kwargs), batches.inputs())
+        return scores
 
     @interruptible()
     def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
@@ -170,7 +172,9 @@ class GraphModel(keras_hooks.Model):
             return prediction.by_graph(self, dataset)
         if isinstance(dataset, SampledBatches):
             return prediction.by_seed(self, dataset)
-        return super().predict(feed.Feed(self, dataset), None, *args, **kwargs)
+        batches = feed.Feed(self, dataset)
+        safeguards.explain_nan(self, outputs := super().predict(batches, None, *args, **kwargs), batches.inputs())
+        return outputs
 
     def train_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any) -> Any:
         return super().train_on_batch(*fitting.one_batch(self, x, y, sample_weight, "train"), *args, **kwargs)
@@ -179,7 +183,9 @@ class GraphModel(keras_hooks.Model):
         return super().test_on_batch(*fitting.one_batch(self, x, y, sample_weight, "test"), *args, **kwargs)
 
     def predict_on_batch(self, x: Any) -> Any:
-        return super().predict_on_batch(self._prepared(x))
+        x = self._prepared(x)
+        safeguards.explain_nan(self, outputs := super().predict_on_batch(x), [x])
+        return outputs
 
     def compute_loss(
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True

@@ -88,6 +88,7 @@ class GraphAttentionNetworkInductive(GAT):
             feed_forward="boom" if use_dense else None,
             expansion=expansion,
             activation=activation,
+            input_dropout=0.0,
             dropout_rate=dropout_rate,
             attention_dropout=attention_dropout,
             output_activation=output_activation,

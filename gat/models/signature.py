@@ -60,8 +60,11 @@ class Signature:
 
     def for_export(self) -> Any:
         names = self.rows if self.form is dict else ["x", "edges", *(f"input_{i}" for i in range(2, len(self.rows)))]
-        pairs = zip(names, self.rows.values(), strict=True)
-        return self._plain([keras.InputSpec(row.dtype, (None, *row.shape), name=name) for name, row in pairs])
+        specs = [
+            keras.InputSpec(row.dtype, (1 if FIELD_LEVELS.get(key) == "graph" else None, *row.shape), name=name)
+            for name, (key, row) in zip(names, self.rows.items(), strict=True)
+        ]
+        return self._plain(specs)
 
     def open_sizes(self, model: keras.Model) -> Any:
         """For JAX's exporter: which inputs have as many rows as each other. Where no name says, the model is tried."""

@@ -55,7 +55,7 @@ MODELS = {
     "ciga": (lambda: models.CIGA(3, units=4, num_layers=1, ratio=0.5), (X, EDGES)),
     "geometric": (lambda: models.GeometricNetwork(units=4, num_layers=2, encoding="lspe"), (X, EDGES, POSITIONS, X)),
     "gat": (
-        lambda: models.GAT(3, 4, 1, 2, head="graph"),
+        lambda: models.GAT(3, 4, 1, 2, head="graph", feed_forward="mlp"),
         Batch(X, EDGES, edge_features=normal(25, 2), graph_features=X[:1]),
     ),
     "functional": (functional, (X, EDGES)),
