@@ -52,7 +52,11 @@ def test_what_mixes_the_rows_is_refused_only_where_some_are_hidden(options):
     uneven = GraphBatches([whole, GraphData(Graph.from_edges([], 2), column(1, 1), column(0, 1))], max_shapes=1)
     model = echo(**options)
     assert np.isfinite(model.evaluate(whole, verbose=0)).all()
-    uses = [lambda: model.fit(DATA), lambda: model.fit(whole, validation_data=WholeGraph(DATA, mask="test")), lambda: model.evaluate(uneven)]
+    uses = [
+        lambda: model.fit(DATA),
+        lambda: model.fit(whole, validation_data=WholeGraph(DATA, mask="test")),
+        lambda: model.evaluate(uneven),
+    ]
     for use in [*uses, lambda: model.train_on_batch((DATA.features, RING), DATA.labels, MASK)]:
         with pytest.raises(ValueError, match=r"masked nodes and padding.* each row"):
             use()

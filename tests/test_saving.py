@@ -96,7 +96,8 @@ SERVE = """
 import sys, numpy as np, tensorflow as tf
 for folder in sys.argv[1:]:
     *inputs, expected = np.load(folder + ".npz").values()
-    np.testing.assert_allclose(tf.saved_model.load(folder).serve(tuple(inputs)), expected, atol=1e-4)
+    served = tf.saved_model.load(folder)
+    np.testing.assert_allclose(served.serve(tuple(inputs)), expected, atol=1e-4)
 assert "gat" not in sys.modules
 """
 

@@ -76,6 +76,7 @@ class Objective:
         self.given = {"metrics": metrics, "weighted_metrics": weighted_metrics}
         self.metrics = _both(_masked(metrics, weighted=False), _masked(weighted_metrics, weighted=True))
         self._gives_rows: dict[int, bool] = {}
+        self.running_losses: dict[str, keras.Metric] = {}  # of each output, where there are several
         self.is_checked = False  # by `safeguards`
         self.steps: dict[type, Any] = {}  # the loop's compiled steps, which hold this objective
 
@@ -84,6 +85,11 @@ class Objective:
         graph = next((each for each in _items(x) if isinstance(each, Graph)), None)
         columns = (self.each(given, y_pred) for given in (y, y_pred, sample_weight, self.loss))
         return [None if each[0] is None else self._output(graph, *each) for each in zip(*columns, strict=True)]
+
+    def running_loss(self, name: str) -> keras.Metric:
+        if name not in self.running_losses:
+            self.running_losses[name] = keras.metrics.Mean(name)
+        return self.running_losses[name]
 
     def is_binary(self, output: str | int | None) -> bool:
         loss = self.loss

@@ -82,7 +82,9 @@ def _is_trusted(given: Any) -> bool:
     """Ours, or one of Keras's that keeps the rows apart."""
     if given is None or isinstance(given, str):
         return str(given).lower() not in MIXING_ROWS
-    if getattr(given, "__name__", "") in MIXING_ROWS or not getattr(given, "__module__", "").startswith(("keras.", "gat.")):
+    if getattr(given, "__name__", "") in MIXING_ROWS or not getattr(given, "__module__", "").startswith(
+        ("keras.", "gat.")
+    ):
         return False
     inner = keras_hooks.wrapped_function(given)
     is_summed_metric = isinstance(inner, keras.Loss) and inner is not given and inner.reduction == "sum"

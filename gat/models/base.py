@@ -11,13 +11,14 @@ from keras import ops
 
 from gat.batching import GraphBatches, SampledBatches
 from gat.batching.epochs import GraphDataset
-from gat.batching.inputs import Inputs, as_data
+from gat.batching.inputs import Inputs, as_data, in_floatx
 from gat.batching.large import LargeInputs, node_numbers
 from gat.errors import InputError, check_count, interruptible
 from gat.fitting import feed, prediction, safeguards
 from gat.fitting import fit as fitting
 from gat.fitting.objective import Objective, like_outputs
 from gat.graph import Tensor
+from gat.graph_data import GraphData
 from gat.layers import inputs as checks
 from gat.models import arguments, layerwise
 from gat.models.signature import Signature
@@ -93,9 +94,12 @@ class GraphModel(keras_hooks.Model):
         """As `call` takes them, and checked before compiled code hides their values."""
         if more:
             raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
-        if feed.is_many_graphs(inputs):
+        if feed.is_many_graphs(inputs := as_data(inputs)):
             raise InputError("A call takes one graph. For several, use `predict`.")
-        inputs = self._named(Inputs.read(inputs, self.input_fields).checked())
+        is_data, inputs = isinstance(inputs, GraphData), Inputs.read(inputs, self.input_fields)
+        if is_data and self.variable_dtype != "float64":
+            inputs = inputs.changed({key: in_floatx(array) for key, array in inputs.arrays.items()})
+        inputs = self._named(inputs.checked())
         self._check_inputs(inputs)
         return inputs
 
@@ -196,10 +200,10 @@ class GraphModel(keras_hooks.Model):
         outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
         weights = like_outputs([each and each.loss_weights() for each in outputs], y_pred)
         loss = super().compute_loss(x, *self._objective.shown(outputs, y_pred), weights, training) + penalty
-        for key, own_loss, mean in keras_hooks.output_losses(self):  # Keras has just counted every row
+        for key, own_loss, name in keras_hooks.output_losses(self):
             own = like_outputs(outputs, y_pred)[key]
-            value, rows = own_loss(own.labels, own.predictions, weights[key]), ops.shape(own.predictions)[0]
-            mean.update_state(ops.stop_gradient(value), sample_weight=own.count - ops.cast(rows, "float32"))
+            value = ops.stop_gradient(own_loss(own.labels, own.predictions, weights[key]))
+            self._objective.running_loss(name).update_state(value, sample_weight=own.count)
         counts = [each.count for each in outputs if each]
         self.node_loss.update_state(ops.stop_gradient(loss), sample_weight=sum(counts) if counts else 1.0)
         return loss
@@ -210,8 +214,9 @@ class GraphModel(keras_hooks.Model):
 
     @property
     def metrics(self) -> list[keras.Metric]:
-        # Keras's own running loss weighs each batch by its rows, padding included.
-        return [self.node_loss, *(metric for metric in super().metrics if metric.name != "loss")]
+        # Keras's own running losses weigh each batch by its rows, padding included.
+        ours = {"loss": self.node_loss} | self._objective.running_losses
+        return [self.node_loss, *(ours.get(each.name, each) for each in super().metrics if each.name != "loss")]
 
     # Large graphs
 

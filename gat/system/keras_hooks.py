@@ -70,11 +70,11 @@ def updated_metrics(model: keras.Model, values: list[Tensor], loss: Tensor, *bat
     return model._update_metrics_variables(values, loss, *batch_and_outputs)[1]
 
 
-def output_losses(model: keras.Model) -> list[tuple[Any, keras.Loss, keras.Metric]]:
-    """For a model with several outputs: each one's key, its loss, and the running mean of that loss."""
+def output_losses(model: keras.Model) -> list[tuple[Any, keras.Loss, str]]:
+    """For a model with several outputs: each one's key, its loss, and that loss's name in the logs."""
     compiled = model._compile_loss
     pairs = zip(compiled._flat_losses, compiled.metrics, strict=True) if compiled and compiled.metrics else ()
-    return [(each.path[0], each.loss, mean) for each, mean in pairs if each.path]
+    return [(each.path[0], each.loss, mean.name) for each, mean in pairs if each.path]
 
 
 def direction(metric: keras.Metric) -> str | None:
