@@ -139,6 +139,26 @@ def test_keras_own_batch_normalisation_is_warned_of_only_with_padding():
         model.fit([DATA, DATA], epochs=0, verbose=0)
 
 
+@pytest.mark.parametrize(
+    ("between", "warns"),
+    [
+        (lambda x, edges: x - ops.mean(x, axis=0), True),
+        (lambda x, edges: keras.layers.Dense(1, activity_regularizer="l2")(x), True),
+        (lambda x, edges: x + ops.max(ops.take(x, edges[-1:, 0], axis=0)), True),
+        (lambda x, edges: keras.layers.Dropout(0.5)(layers.GraphBatchNormalization()((x, edges))), False),
+    ],
+    ids=["a mean over rows", "a penalty on activity", "the edges", "none"],
+)
+def test_any_part_of_a_model_that_sees_the_padding_is_warned_of(between, warns):
+    inputs = keras.Input((1,)), keras.Input((2,), dtype="int32")
+    model = GraphModel(inputs, between(*inputs))
+    model.compile("sgd", "mae")
+    small = GraphData(Graph.from_edges([], 2), column(9, 11), column(0, 0))
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        model.fit(GraphBatches([small, dataclasses.replace(DATA, masks={})], max_shapes=1), epochs=0, verbose=0)
+    assert any("padding changes" in str(each.message) for each in heard) == warns
+
+
 def test_a_plain_keras_model_is_told_that_its_metrics_ignore_the_mask():
     inputs = keras.Input((1,)), keras.Input((2,), dtype="int32")
     outputs, batch = layers.GCN(1)(inputs), WholeGraph((DATA.features, RING.edges), DATA.labels, MASK)

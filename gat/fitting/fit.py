@@ -28,7 +28,7 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
         train = checked_feed(model, dataset, options.pop("class_weight"))
         validation = feed.own_validation(dataset) if validation is None else validation
         if dataset._is_padded():
-            safeguards.warn_of_batch_statistics(model)
+            safeguards.warn_if_padding_counts(model, train)
     if feed.is_graphs(validation):
         data = list(validation) if _has_labels_beside(validation) else [validation]
         dataset = feed.dataset_of(model, *data, batch_size=options["validation_batch_size"] or size)

@@ -77,7 +77,7 @@ class Objective:
         self.metrics = _both(_masked(metrics, weighted=False), _masked(weighted_metrics, weighted=True))
         self._gives_rows: dict[int, bool] = {}
         self.running_losses: dict[str, keras.Metric] = {}  # of each output, where there are several
-        self.is_checked = False  # by `safeguards`
+        self.is_checked = self.padding_is_checked = False  # by `safeguards`
         self.steps: dict[type, Any] = {}  # the loop's compiled steps, which hold this objective
 
     def outputs(self, x: Any, y: Any, y_pred: Any, sample_weight: Any) -> list[Output | None]:
