@@ -151,6 +151,19 @@ def test_a_list_of_graphs_learns_the_labels_of_graphs_or_of_edges():
         assert losses[-1] < losses[0] / 5
 
 
+def test_a_model_with_a_loss_of_its_own_trains_without_labels():
+    class Shrinking(Echo):
+        def call(self, batch):
+            self.add_loss(ops.square(self.idle - 1))
+            return batch[0]
+
+    model = Shrinking()
+    model.compile(keras.optimizers.SGD(0.5))
+    assert fitted(model, GraphBatches([(each.features, each.graph) for each in GRAPHS[:2]], max_shapes=1)) == {
+        "loss": 0.5
+    }
+
+
 def test_a_subclass_reads_fields_by_name():
     class Scaled(Echo):
         input_fields = ("scale", "offset")

@@ -93,6 +93,13 @@ def test_a_class_of_minus_one_is_no_label(loss, width):
     assert scores == pytest.approx([-np.log(0.8 * 0.8 * 0.2) / 3, 2 / 3], rel=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(6, 6), (6, 6, 2)])
+def test_the_mask_is_of_rows_even_where_a_loss_gives_as_many_columns(shape):
+    labels = np.broadcast_to(np.arange(6.0), shape[::-1]).T
+    model = echo(lambda y, p: ops.abs(y - p), lambda batch: ops.zeros(shape))
+    assert model.evaluate((DATA.features, RING), labels, sample_weight=MASK, verbose=0) == 0.5
+
+
 def test_minus_one_is_no_label_in_one_column_of_several_and_is_a_number_to_regress():
     data = GraphData(RING, np.full((6, 2), 0.8), np.array([[1, -1]] * 5 + [[-1, 0]]))
     scores = echo("binary_crossentropy", metrics=["binary_accuracy"]).evaluate([data], verbose=0)

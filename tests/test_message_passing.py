@@ -43,9 +43,9 @@ def silu(x):
     return x * scipy.special.expit(x)
 
 
-def reference(case, layer, x, edges, coordinates=None, positions=None, edge_features=None, edge_weights=None):
-    """It takes only the weights from the layer. The options are those that the case asked for."""
-    kind, options, _ = CASES[case]
+def reference(asked, layer, x, edges, coordinates=None, positions=None, edge_features=None, edge_weights=None):
+    """It takes only the weights from the layer. Its class and options are those that were `asked` for."""
+    kind, options = asked[:2]
     is_egnn, is_lspe = kind is EGNN, kind is LSPE
 
     def dense(x, kernel, bias=None):
@@ -72,12 +72,12 @@ def reference(case, layer, x, edges, coordinates=None, positions=None, edge_feat
         if options.get("update_coordinates", is_egnn):
             pull = dense(silu(dense(message, layer.move_kernel, layer.move_bias)), layer.move_vector)
             moves[i] += weight * (coordinates[i] - coordinates[j]) * pull / (edges[:, 1] == i).sum()
-        if is_lspe:
+        if options.get("update_positions", is_lspe):
             position_sums[i] += weight * np.tanh(network(layer.position_message, np.tanh, *positions[seen], *more))
 
     own = ends if options.get("positions_in_update") else x
     y = (x if options["units"] == x.shape[1] else dense(x, layer.skip_kernel)) + network(layer.update, silu, own, sums)
-    if is_lspe:
+    if options.get("update_positions", is_lspe):
         positions = positions + np.tanh(network(layer.position_update, np.tanh, positions, position_sums))
     return [y, coordinates + moves] if is_egnn else [y, *[positions] * is_lspe]
 
@@ -96,7 +96,7 @@ def test_each_layer_follows_its_equations(case):
     layer, given = made(case)
     for graph in (EDGES, Graph.from_edges(EDGES, 7)):
         outputs = keras.tree.flatten(layer((X, graph), **given))
-        for actual, expected in zip(outputs, reference(case, layer, X, EDGES, **given), strict=True):
+        for actual, expected in zip(outputs, reference(CASES[case], layer, X, EDGES, **given), strict=True):
             assert_close(actual, expected)
 
 
@@ -131,7 +131,7 @@ def test_coincident_atoms_and_padding_give_finite_gradients(case):
 
     points = POINTS[[0, 0, 0, 1, 2, 2, 2]]
     (y,), gradients = value_and_gradients(function, {"coordinates": points})
-    assert_close(y[:4], reference(layer, X, random_edges(4, 6), points, **given)[0][:4])
+    assert_close(y[:4], reference(CASES[case], layer, X, random_edges(4, 6), points, **given)[0][:4])
     assert np.isfinite(gradients["coordinates"]).all() and gradients["coordinates"][:4].any()
     assert case == "egnn" or not gradients["coordinates"][4:].any()
 
@@ -189,9 +189,12 @@ def test_each_variant_is_its_stack_of_layers(variant, isotropic):
     h = perceptron(model.embedding, np.hstack([X, POSITIONS]) if options["encoding"] else X)
     given = {"coordinates": POINTS} if options["geometry"] else {}
     given |= {"positions": perceptron(model.position_embedding, POSITIONS)} if "lspe" in variant else {}
-    for step in model.steps:
-        assert step.isotropic == isotropic
-        h, *stream = reference(step, h, EDGES, **given)
+    kind = EGNN if variant == "egnn" else LSPE if "lspe" in variant else MessagePassing
+    for is_last, step in enumerate(model.steps):
+        moves = {
+            "update_positions" if kind is LSPE else "update_coordinates": kind is not MessagePassing and not is_last
+        }
+        h, *stream = reference((kind, {"units": 4, "isotropic": isotropic} | moves), step, h, EDGES, **given)
         given |= dict(zip(list(given)[-1:], stream, strict=False))
     assert_close(model(inputs)[0], 7 + 3 * perceptron(model.graph_readout, perceptron(model.node_readout, h).sum(0)))
 

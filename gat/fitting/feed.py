@@ -104,9 +104,7 @@ def is_many_graphs(x: Any) -> bool:
 def for_use(model: Any, dataset: GraphDataset, mask: str, required: bool = False) -> GraphDataset:
     """With this mask, unless the caller named another. Without such a mask every label counts, if that is allowed."""
     if not dataset._targets.columns:
-        raise InputError(
-            "This needs labels. Give the `GraphData` its `labels`, or pass them beside a tuple: `(x, graph), labels`."
-        )
+        return dataset  # for a model whose losses are all its own
     level = next(iter(dataset._targets.columns.values())).level
     if model._label_level not in (None, level) and type(model).__module__.startswith("gat."):
         raise InputError(

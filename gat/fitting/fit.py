@@ -68,7 +68,9 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
 
 def checked_feed(model: Any, dataset: GraphDataset, class_weight: Any = None) -> Feed:
     batches = Feed(model, dataset, class_weight)
-    if dataset._hides_rows():
+    labels = [each.labels for each in dataset._targets.columns.values()]
+    has_negative_classes = model._objective.takes_classes and any((each < 0).any() for each in labels)
+    if labels and (dataset._hides_rows() or has_negative_classes):
         _check_objective(model, lambda: batches[0])
     return batches
 

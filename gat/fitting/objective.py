@@ -58,7 +58,12 @@ class Output:
         weights = self.weights
         if getattr(self.loss, "reduction", "mean") in ("mean", "sum_over_batch_size"):
             weights = weights * (ops.cast(ops.size(weights), "float32") / ops.maximum(self.count, 1.0))
-        return self.by_graph(weights) if isinstance(self.loss, MeanAbsoluteScaledError) else weights
+        if isinstance(self.loss, MeanAbsoluteScaledError):
+            return self.by_graph(weights)
+        if isinstance(self.loss, keras.Loss) and type(self.loss).__call__ is not keras.Loss.__call__:
+            return weights
+        # Or a loss with a value for each column would take the rows' weights for the columns'.
+        return weights[(..., *[None] * (len(self.predictions.shape) - len(weights.shape)))]
 
     def by_graph(self, weights: Tensor) -> Tensor:
         if len(weights.shape) > 1:
@@ -90,6 +95,10 @@ class Objective:
         if name not in self.running_losses:
             self.running_losses[name] = keras.metrics.Mean(name)
         return self.running_losses[name]
+
+    @property
+    def takes_classes(self) -> bool:
+        return any(_function(each) in OF_CLASSES for each in keras.tree.flatten(self.loss))
 
     def is_binary(self, output: str | int | None) -> bool:
         loss = self.loss
@@ -136,7 +145,7 @@ class Objective:
             if _function(loss) in OF_EXCLUSIVE_CLASSES:
                 raise InputError("A row's classes share one loss, so they take one weight. Mask whole rows.")
             labels, predictions = labels[..., None], predictions[..., None]  # or the loss would average the columns
-        if tuple(labels.shape[len(weights.shape) :]) in ((), (1,)) and self._takes_classes(loss, labels, predictions):
+        if tuple(labels.shape[len(weights.shape) :]) in ((), (1,)) and self._hides_negatives(loss, labels, predictions):
             classes = ops.cast(labels if len(labels.shape) == len(weights.shape) else labels[..., 0], "float32")
             weights = ops.where(classes < 0, 0.0, weights)
             is_sparse = isinstance(loss, keras.losses.SparseCategoricalCrossentropy)
@@ -144,7 +153,7 @@ class Objective:
                 weights = ops.where(classes == ignored, 0.0, weights)
         return Output(labels, predictions, weights, loss, graph)
 
-    def _takes_classes(self, loss: Any, labels: Tensor, predictions: Tensor) -> bool:
+    def _hides_negatives(self, loss: Any, labels: Tensor, predictions: Tensor) -> bool:
         if _function(loss) in OF_CLASSES:
             return True
         whole = "int" in keras.backend.standardize_dtype(labels.dtype)

@@ -70,7 +70,7 @@ def warn_if_padding_counts(model: Any, feed: Any) -> None:
                 stacklevel=2,
             )
     for index in sorted({*range(min(len(feed), BATCHES_TRIED)), len(feed) - 1}):
-        x, y, weights = feed[index]
+        x, y, weights = keras.utils.unpack_x_y_sample_weight(feed[index])
         if (other := _with_other_padding(x)) is not None:
             first, second = (_counted_results(model, inputs, y, weights) for inputs in (x, other))
             if not all(

@@ -197,6 +197,8 @@ class GraphModel(keras_hooks.Model):
         return self._loss_with(0.0, x, y, y_pred, sample_weight, training)
 
     def _loss_with(self, penalty: Tensor, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Tensor:
+        if y is None and self._objective.loss is not None:
+            raise InputError("The loss needs labels. Give the `GraphData` its `labels`, or pass them after the inputs.")
         outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
         weights = like_outputs([each and each.loss_weights() for each in outputs], y_pred)
         loss = super().compute_loss(x, *self._objective.shown(outputs, y_pred), weights, training) + penalty
@@ -209,6 +211,8 @@ class GraphModel(keras_hooks.Model):
         return loss
 
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
+        if not self._objective.metrics:
+            return self.get_metrics_result()
         outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
         return super().compute_metrics(x, *self._objective.shown(outputs, y_pred), like_outputs(outputs, y_pred))
 
