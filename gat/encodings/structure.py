@@ -1,7 +1,7 @@
 """Features that come from the graph itself. Saved models depend on these exact values.
 
-Shapes describe a node's surroundings, and mean the same in any graph. Places tell the parts of one graph
-apart: each id has a random signature, and a node's place is the blend of the signatures around it.
+Structural features, such as degrees and triangle counts, mean the same in any graph. Positional features tell
+the parts of one graph apart, and mean nothing in another.
 """
 
 import hashlib
@@ -20,7 +20,7 @@ TRIANGLE_ROWS = 1 << 15
 
 
 def shapes(edges: np.ndarray, num_nodes: int, directed: bool) -> np.ndarray:
-    """Logs of each node's degree, its neighbours' degrees and theirs, and its triangles."""
+    """Structural features: logs of each node's degree, its neighbours' and theirs; its triangles and clustering."""
     ways = [edges, edges[:, ::-1]] if directed else [edges]
     growth = [np.diff(walk_counts(Graph.from_edges(way, num_nodes), WALK_STEPS), prepend=0) for way in ways]
     adjacency = _adjacency(edges, num_nodes)
@@ -30,7 +30,10 @@ def shapes(edges: np.ndarray, num_nodes: int, directed: bool) -> np.ndarray:
 
 
 def places(edges: np.ndarray, ids: Sequence[str]) -> np.ndarray:
-    """(N, PLACE_WIDTH) rows of about unit variance. They move little when a graph gains a few nodes or edges."""
+    """Positional features: each id is hashed to a random vector, and the vectors are averaged along the edges.
+
+    The rows have about unit variance, and move little when a graph gains a few nodes or edges.
+    """
     digests = b"".join(hashlib.blake2b(each.encode(), digest_size=PLACE_WIDTH // 8).digest() for each in ids)
     blend = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(len(ids), -1).astype(np.float32) - 0.5
     adjacency = _adjacency(edges, len(ids)) + scipy.sparse.eye_array(len(ids), dtype=np.float32)

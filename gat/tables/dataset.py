@@ -12,9 +12,10 @@ from gat.graph import Graph
 from gat.graph_data import GraphData
 from gat.tables import features as encoding
 from gat.tables import targets as labelling
-from gat.tables.joining import Joined, Reading, join
+from gat.tables.joining import Joined, join
 from gat.tables.meaning import Interpreter
 from gat.tables.numbers import is_number
+from gat.tables.reading import Reading
 from gat.tables.table import Column, Table, quoted
 
 Names = Sequence[str | int] | str | int
@@ -40,19 +41,19 @@ def interpret(
         return Columns([], np.zeros((len(joined.ids), 0), np.float32), [], np.zeros((len(joined.ids), 0)), [])
     labelled, ignored = _named(nodes.table, label, "--label"), _named(nodes.table, ignore, "--ignore")
     chosen = _named(nodes.table, features or (), "--features")
+    others = set(joined.node_columns)
     for column in (*labelled, *chosen):
-        if column not in joined.node_columns:
+        if column not in others:
             raise InputError(f"Column {quoted(column.name)} holds the ids. If another does, name it with --id-column.")
         if column in labelled and column in chosen:
             raise InputError(f"Column {quoted(column.name)} is the label, so it cannot be among the --features.")
 
     read = [labelling.read(nodes, column, label_kind) for column in labelled]
     candidates = joined.node_columns if features is None else chosen
-    used, left_out = encoding.choose(
-        nodes, [c for c in candidates if c not in labelled + ignored], features is not None
-    )
+    unused = {*labelled, *ignored}
+    used, left_out = encoding.choose(nodes, [c for c in candidates if c not in unused], features is not None)
     labels = np.array([values for _, values, _ in read]).reshape(len(read), len(joined.ids)).T
-    notes = [note for _, _, notes in read for note in notes] + encoding.describe(used) + left_out
+    notes = [note for _, _, notes in read for note in notes] + encoding.describe(used) + left_out + nodes.notes()
     return Columns(used, encoding.encode(nodes, used)[0], [target for target, _, _ in read], labels, notes)
 
 
@@ -60,7 +61,7 @@ def _named(table: Table, names: Sequence[str], purpose: str) -> list[Column]:
     parts = [part for name in names for part in ([name] if table.has(name) else name.split(","))]
     columns = [table.column(part, purpose) for part in parts]
     for part, column in zip(parts, columns, strict=True):
-        if table.separator and not table.has(part) and (is_number(column.name) or column.among([column.name]).any()):
+        if table.separator and not table.has(part) and (is_number(column.name) or column.has(column.name)):
             raise InputError(
                 f"The first row of {table.path} looks like data, with {quoted(column.name)}. Add --no-header."
             )
@@ -118,6 +119,9 @@ def load_tables(
         labels = np.nan_to_num(labels, nan=-1).astype(np.int32)
     links = Interpreter(joined.edge_table, reading.missing, decimal)
     rows = joined.edge_rows() if joined.edge_columns and len(joined.edges) else np.zeros(0, int)
+    node_data = _arrays(joined.nodes, joined.node_columns) if joined.nodes else {}
+    edge_data = {name: values[rows] for name, values in _arrays(links, joined.edge_columns).items()}
+    notes = [*joined.summary(), *columns.notes, *(joined.nodes.notes() if joined.nodes else ()), *links.notes()]
     return GraphData(
         Graph.from_edges(joined.edges, len(joined.ids)),
         columns.x if columns.features else None,
@@ -125,12 +129,12 @@ def load_tables(
         relations=joined.relations,
         relation_names=joined.relation_names,
         node_names=joined.ids.to_pylist(),
-        node_data={column.name: _array(joined.nodes, column) for column in joined.node_columns if joined.nodes},
-        edge_data={column.name: _array(links, column)[rows] for column in joined.edge_columns},
+        node_data=node_data,
+        edge_data=edge_data,
         graph_data={
             "feature_names": [name for feature in columns.features for name in feature.names],
             "classes": {target.column: target.classes for target in columns.targets if target.classes},
-            "notes": joined.summary() + columns.notes,
+            "notes": list(dict.fromkeys(notes)),
         },
     )
 
@@ -139,10 +143,15 @@ def _texts(names: Names) -> tuple[str, ...]:
     return tuple(map(str, [names] if isinstance(names, str | int) else names))
 
 
+def _arrays(interpreter: Interpreter, columns: list[Column]) -> dict[str, np.ndarray]:
+    interpreter.examine(columns)
+    return {column.name: _array(interpreter, column) for column in columns}
+
+
 def _array(interpreter: Interpreter, column: Column) -> np.ndarray:
     """Floats where every cell is one beyond doubt, and else the text."""
     try:
-        values = interpreter.numbers(column, "") if interpreter.is_numeric(column) else None
+        values = interpreter.numbers(column)[0] if interpreter.is_numeric(column) else None
     except InputError:
         values = None
     exact = values is not None and not ((np.abs(values) >= 2**53) & (np.abs(values) < 1e20)).any()  # long ids

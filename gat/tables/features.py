@@ -1,6 +1,7 @@
 """Node columns as features: which to use, and their encoding, which a run folder keeps."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,24 +12,30 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from gat.errors import InputError
-from gat.tables.meaning import Interpreter
+from gat.tables import dates
+from gat.tables.meaning import Interpreter, Values
 from gat.tables.rows import TEXT
 from gat.tables.table import Column, listed, quoted
 
 MAX_CATEGORIES = 1000  # the commonest of a column; the others share zeros
 MAX_SPARSE_DENSITY = 0.1
 MAX_DEVIATIONS = 20
+FAR_DEVIATIONS, FAR_SMALLER = 5, 30  # a later table's column is reported past these
+MAX_WARNINGS = 10
+EMPTY = "is empty in every row, so the model has to do without it."
 
 
 @dataclasses.dataclass(frozen=True)
 class Feature:
-    """A column of numbers, as (value − centre) / scale, or of categories, one-hot."""
+    """A column of numbers or dates, as (value − centre) / scale, or of categories, one-hot."""
 
     column: str
     categories: list[str] | None = None
     centre: float = 0.0
     scale: float = 1.0
     marks_blanks: bool = False  # with a second feature, 1 where the cell is empty
+    decimal: str | None = None  # the mark that the numbers had
+    dates: str | None = None  # the order of day, month and year, if the numbers are seconds since 1970
 
     @property
     def names(self) -> list[str]:
@@ -41,6 +48,7 @@ def choose(nodes: Interpreter, columns: Sequence[Column], named: bool) -> tuple[
     """The features, and notes on the columns left out. Those that the user `named` are used whatever they hold."""
     features: list[Feature] = []
     left_out: dict[str, list[str]] = {}
+    nodes.examine(columns)
     for column in columns:
         outcome = _plan(nodes, column, named) if column.name else "without a name"
         if isinstance(outcome, Feature):
@@ -52,75 +60,137 @@ def choose(nodes: Interpreter, columns: Sequence[Column], named: bool) -> tuple[
 
 
 def describe(features: Sequence[Feature]) -> list[str]:
-    kinds: dict[str, list[str]] = {"Numeric": [], "Categorical": []}
+    kinds: dict[str, list[str]] = {"Numeric": [], "Time": [], "Categorical": []}
     for feature in features:
-        kinds["Numeric" if feature.categories is None else "Categorical"].append(feature.column)
+        kind = "Time" if feature.dates else "Numeric" if feature.categories is None else "Categorical"
+        kinds[kind].append(feature.column)
     return [f"{kind} features: {listed(names)}." for kind, names in kinds.items() if names]
 
 
 def _plan(nodes: Interpreter, column: Column, named: bool) -> Feature | str:
     """The column's encoding, or why it has none."""
-    blank = nodes.blank(column)
-    if not named and (blank.all() or len(column.values) == 1):
+    blank = nodes.values(column).blank
+    if not named and (blank.all() or len(blank) == 1):
         return "empty or constant"
-    if nodes.is_numeric(column) and (named or not _numbers_things(column, blank)):
-        values = nodes.numbers(column, ", or leave the column out with --ignore")[column.codes]
-        present = values[np.isfinite(values)]
-        if np.abs(present).max() > 1e150:
-            raise InputError(f"Column {quoted(column.name)} has numbers past 1e150. Rescale it, or --ignore it.")
-        if (present == 0).mean() > 0.5 and present.any():  # counts of words, say: zeros stay zeros, and sparse
-            centre, scale = 0.0, np.sqrt(np.square(present[present != 0]).mean())
-        else:
-            centre, scale = present.mean(), present.std() or 1.0
-        return Feature(column.name, None, float(centre), float(scale), len(present) < len(values))
+    if nodes.is_numeric(column) and (named or not _are_ids(column, nodes.values(column))):
+        values, mark = nodes.numbers(column, ", or leave the column out with --ignore")
+        return _scaled(column, values, decimal=mark)
+    if len(orders := nodes.dates(column) or {}) == 1:
+        [(order, seconds)] = orders.items()
+        return _scaled(column, seconds, dates=order)
 
     counts = column.counts[~blank]
     if not named and 2 * len(counts) > counts.sum() and len(counts) > 2:
+        if nodes.dates(column) is not None:
+            return "dates that read two ways or none, unlike 2024-01-31"
         spaced = pc.match_substring(column.values, " ").true_count > len(counts) / 4
         return "free text" if spaced else "identifiers"
     texts = column.values.filter(~blank).to_pylist()
-    ranked = sorted(zip(-counts, texts, strict=True))[:MAX_CATEGORIES]
+    ranked = sorted(zip((-counts).tolist(), texts, strict=True))[:MAX_CATEGORIES]
     return Feature(column.name, sorted(text for count, text in ranked if named or count < -1) + [""] * int(blank.any()))
 
 
-def _numbers_things(column: Column, blank: np.ndarray) -> bool:
+def _scaled(column: Column, values: np.ndarray, decimal: str | None = None, dates: str | None = None) -> Feature:
+    values = values[column.codes]
+    present = values[values == values]
+    if np.abs(present).max() > 1e150:
+        raise InputError(f"Column {quoted(column.name)} has numbers past 1e150. Rescale it, or --ignore it.")
+    if 0 < 2 * np.count_nonzero(present) < len(present):  # counts of words, say: zeros stay zeros, and sparse
+        centre, scale = 0.0, _size(present[present != 0])
+    else:
+        centre = present.sum() / len(present)
+        scale = _size(present - centre) or 1.0
+    return Feature(column.name, None, float(centre), scale, len(present) < len(values), decimal, dates)
+
+
+def _size(values: np.ndarray) -> float:
+    """The root mean square."""
+    return math.sqrt(np.square(values).sum() / len(values))
+
+
+def _are_ids(column: Column, values: Values) -> bool:
     """Whether whole numbers are names and not amounts: called ids, or all different and either serial or very long."""
-    values = np.fmax(*column.readings.values())[~blank]
-    values = values[np.isfinite(values)]
-    if (values % 1).any() or len(values) <= 2:
+    numbers = np.fmax(values.point, values.comma)[values.number]
+    if len(numbers) <= 2 or (np.floor(numbers) < numbers).any():
         return False
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
     if (words and words[-1] in ("id", "uid", "key", "code", "zip", "phone")) or words[:1] == ["id"]:
         return True
-    distinct = column.counts[~blank].max() == 1
-    serial = np.ptp(values) == len(values) - 1 and values.min() in (0, 1)
-    return bool(distinct and (serial or np.median(values) >= 1e11))
+    if column.counts[~values.blank].max() > 1:
+        return False
+    serial = np.ptp(numbers) == len(numbers) - 1 and numbers.min() in (0, 1)
+    return bool(serial or 1e15 <= numbers.min() > numbers.max() / 100)  # more digits than anyone measures
 
 
-def encode(nodes: Interpreter, features: Sequence[Feature]) -> tuple[Any, list[str]]:
-    """An (N, F) float32 matrix, sparse if it is mostly zeros, and notes on categories that it does not know."""
-    rows, slots, entries, notes, width = [], [], [], [], 0
-    for feature in features:
-        column = nodes.table.column(feature.column, "a feature of the model")
-        if feature.categories is None:
-            values = nodes.numbers(column, "")[column.codes]
-            scaled = np.clip((values - feature.centre) / feature.scale, -MAX_DEVIATIONS, MAX_DEVIATIONS)
-            slot, entry = np.isnan(values).astype(np.int32), np.nan_to_num(scaled, nan=float(feature.marks_blanks))
-        else:
-            texts = pc.if_else(nodes.blank(column), pa.scalar("", TEXT), column.values)
-            slot = pc.index_in(texts, pa.array(feature.categories, TEXT)).fill_null(-1).to_numpy()
-            if (slot[column.codes] < 0).mean() > 0.5:
-                place, text = nodes.table.first(column, slot < 0)
-                notes.append(f"Most of column {quoted(column.name)} is new to the model, such as {text} ({place}).")
-            slot = slot[column.codes]
-            entry = (slot >= 0).astype(np.float32)
-        stored = np.flatnonzero(entry)
-        rows.append(stored.astype(np.int32))
-        slots.append(slot[stored] + width)
-        entries.append(entry[stored].astype(np.float32))
-        width += len(feature.names)
+def encode(nodes: Interpreter, features: Sequence[Feature], check: bool = False) -> tuple[Any, list[str]]:
+    """An (N, F) float32 matrix, sparse if mostly zeros. With `check`, also warnings on unusual columns."""
     if not features:
         return np.zeros((len(nodes.table), 0), np.float32), []
+    columns = [nodes.table.column(feature.column, "a feature of the model") for feature in features]
+    nodes.examine(columns)
+    rows, slots, entries, warnings, width = [], [], [], [], 0
+    for feature, column in zip(features, columns, strict=True):
+        if feature.categories is None:
+            values = _amounts(nodes, column, feature)[column.codes]
+            slot = np.isnan(values)
+            entry = np.minimum(np.maximum((values - feature.centre) / feature.scale, -MAX_DEVIATIONS), MAX_DEVIATIONS)
+            entry[slot] = feature.marks_blanks
+            warning = check and _unlike_numbers(values[~slot], feature)
+        else:
+            texts = pc.if_else(nodes.values(column).blank, pa.scalar("", TEXT), column.values)
+            slot = pc.index_in(texts, pa.array(feature.categories, TEXT)).fill_null(-1).to_numpy()
+            warning = check and _unlike_categories(nodes, column, slot < 0)
+            slot = slot[column.codes]
+            entry = slot >= 0
+        if warning:
+            warnings.append(f"Warning: column {quoted(column.name)} {warning}")
+        stored = entry.nonzero()[0]
+        rows.append(stored.astype(np.int32))
+        slots.append(slot[stored] + np.int32(width))
+        entries.append(entry[stored].astype(np.float32))
+        width += len(feature.names)
     positions = np.concatenate(rows), np.concatenate(slots)
-    matrix = scipy.sparse.csr_array((np.concatenate(entries), positions), (len(nodes.table), width))
-    return matrix if matrix.nnz < MAX_SPARSE_DENSITY * np.prod(matrix.shape) else matrix.toarray(), notes
+    matrix = scipy.sparse.coo_array((np.concatenate(entries), positions), (len(nodes.table), width))
+    if len(warnings) > MAX_WARNINGS:
+        warnings[MAX_WARNINGS:] = [f"Warning: {len(warnings) - MAX_WARNINGS:,} more columns are empty or unusual."]
+    return matrix.tocsr() if matrix.nnz < MAX_SPARSE_DENSITY * np.prod(matrix.shape) else matrix.toarray(), warnings
+
+
+def _amounts(nodes: Interpreter, column: Column, feature: Feature) -> np.ndarray:
+    """Each distinct value as a number, read as in training wherever it reads two ways."""
+    if not feature.dates:
+        return nodes.numbers(column, usual=feature.decimal)[0]
+    orders, absent = nodes.dates(column) or {}, nodes.values(column).absent
+    if len(orders) == 1:
+        return next(iter(orders.values()))
+    seconds = np.where(absent, np.nan, dates.parse(column.values, feature.dates))
+    if (wrong := np.isnan(seconds) & ~absent).any():
+        place, text = nodes.table.first(column, wrong)
+        raise InputError(f"{place}: {text} is not a date as {quoted(column.name)} had them. Write it as 2024-01-31.")
+    return seconds
+
+
+def _unlike_numbers(present: np.ndarray, feature: Feature) -> str:
+    if not len(present):
+        return EMPTY
+    amounts = np.clip(present[present != 0], -1e150, 1e150)  # a sparse column is scaled by its other values
+    if len(amounts) and (
+        _size(amounts - feature.centre) > FAR_DEVIATIONS * feature.scale
+        or (len(amounts) >= 20 and FAR_SMALLER * _size(amounts) < math.hypot(feature.centre, feature.scale))
+    ):
+        if feature.dates:
+            return f"has dates far from the training's, which lay around {np.datetime64(int(feature.centre), 's')}."
+        return (
+            f"runs from {present.min():.4g} to {present.max():.4g}, far from the {feature.centre:.4g} ± "
+            f"{feature.scale:.4g} of the training. Check its unit and its decimal mark."
+        )
+    return ""
+
+
+def _unlike_categories(nodes: Interpreter, column: Column, new: np.ndarray) -> str:
+    if nodes.values(column).blank.all():
+        return EMPTY
+    if new[column.codes].mean() > 0.5:
+        place, text = nodes.table.first(column, new)
+        return f"is mostly new to the model, such as {text} ({place})."
+    return ""

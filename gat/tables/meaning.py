@@ -1,82 +1,144 @@
-"""What a column's cells mean: which are blank, and whether the rest are numbers."""
+"""What a column's cells mean: which are blank, and whether the rest are numbers or dates."""
 
 import dataclasses
 import functools
+import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gat.errors import InputError
-from gat.tables import numbers
-from gat.tables.rows import TEXT, flags
-from gat.tables.table import Column, Table, quoted
+from gat.tables import dates, numbers
+from gat.tables.rows import TEXT, flags, matches
+from gat.tables.table import Column, Table, listed, quoted
 
 BLANKS = ("", "\\N")
 # These are blank only among numbers. Among words, NA may be North America.
-NOT_NUMBERS = ("na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", "-", "–", "—", ".")
+NOT_NUMBERS = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "–", "—", ".")
+_BYTE = "(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])"
+IP_ADDRESS = rf"^{_BYTE}(?:\.{_BYTE}){{3}}$"
+
+
+class Values(NamedTuple):
+    """What is known of each distinct value in a column."""
+
+    blank: np.ndarray
+    absent: np.ndarray  # blank, or one of NOT_NUMBERS
+    point: np.ndarray  # as a number with a decimal point, or NaN
+    comma: np.ndarray  # likewise with a decimal comma
+    number: np.ndarray  # whether it is either
+    fraction: np.ndarray  # whether either is not whole
+    padded: np.ndarray  # whether it has leading zeros, as 007 does
 
 
 @dataclasses.dataclass
 class Interpreter:
+    """Every array that it returns has an entry for each distinct value of the column."""
+
     table: Table
     missing: Sequence[str] = ()
     decimal: str | None = None
+    _values: dict[Column, Values] = dataclasses.field(default_factory=dict)
+    _guesses: dict[str, dict[str, None]] = dataclasses.field(default_factory=dict)  # the columns, by decimal mark
 
-    def blank(self, column: Column) -> np.ndarray:
-        """For each distinct value, like all that this class returns."""
-        blank = column.among([*BLANKS, *self.missing])
-        for number in filter(np.isfinite, numbers.parse(pa.array(self.missing, TEXT), ".")):
-            blank = blank | (column.readings["."] == number) | (column.readings[","] == number)  # −1.0 is −1
-        return blank
+    def examine(self, columns: Sequence[Column]) -> None:
+        """Many columns at once, since each call to Arrow costs as much as a thousand cells."""
+        if not (columns := [column for column in columns if column not in self._values]):
+            return
+        texts = pa.concat_arrays([column.values for column in columns])
+        point, comma = numbers.readings(texts).values()
+        blank = flags(pc.is_in(texts, pa.array([*BLANKS, *self.missing], TEXT)))
+        for number in numbers.readings(pa.array(self.missing, TEXT))["."]:
+            blank = blank | (point == number) | (comma == number)  # −1.0 is −1
+        absent = blank | flags(pc.is_in(pc.utf8_lower(texts), pa.array(NOT_NUMBERS, TEXT)))
+        fraction = (np.floor(point) < point) | (np.floor(comma) < comma)
+        point[absent] = comma[absent] = np.nan
+        padded = flags(pc.and_(pc.starts_with(texts, "0"), pc.ascii_is_decimal(texts))) & flags(
+            pc.not_equal(texts, "0")
+        )
+        every, start = (blank, absent, point, comma, ~np.isnan(np.fmax(point, comma)), fraction, padded), 0
+        for column in columns:
+            part = slice(start, start := start + len(column.values))
+            self._values[column] = Values(*(each[part] for each in every))
 
-    def placeholders(self, column: Column) -> np.ndarray:
-        return flags(pc.is_in(pc.utf8_lower(column.values), pa.array(NOT_NUMBERS, TEXT))) & ~self.blank(column)
+    def values(self, column: Column) -> Values:
+        if column not in self._values:
+            self.examine([column])
+        return self._values[column]
 
-    def numbers(self, column: Column, cure: str) -> np.ndarray:
-        """With NaN for blanks. Any other cell that is not a number is an error."""
-        absent = self.blank(column) | self.placeholders(column)
-        point, comma = (np.where(absent, np.nan, column.readings[mark]) for mark in ".,")
-        found = {".": np.isfinite(point).sum(), ",": np.isfinite(comma).sum()}
-        mark = "." if column.typed else self.decimal or max(found, key=found.__getitem__)
-        differ = np.isfinite(point + comma) & (point != comma)
-        if not (self.decimal or column.typed) and found["."] == found[","] and differ.any():
-            mark = self._settle(column, differ)
-        values = point if mark == "." else comma
-        if (wrong := np.isnan(values) & ~absent).any():
+    def is_numeric(self, column: Column) -> bool:
+        """Also where a few cells are not numbers, since those are more likely slips than categories."""
+        values = self.values(column)
+        count, fractions = np.count_nonzero(values.number), values.fraction.any()
+        if not count:
+            return False
+        if not fractions and (padded := np.count_nonzero(values.padded & values.number)):
+            one_length = np.ptp(pc.utf8_length(column.values).to_numpy()[values.number]) == 0
+            if one_length or padded > count / 10:
+                return False  # codes, such as 007
+        dotted = not fractions and self.decimal != "," and np.isnan(values.point).all()
+        if dotted and (matches(column.values, IP_ADDRESS) | ~values.number).all():
+            return False
+        if count + np.count_nonzero(values.absent) == len(values.absent):
+            return True
+        others = column.counts[~values.absent & ~values.number]
+        share = 1 - others.sum() / column.counts[~values.absent].sum()
+        if fractions or count > 5:
+            return bool(share > (0.5 if fractions else 0.75))
+        return bool(share > 0.9 and count > 2 and others.max() == 1)  # not 1, 2, 3 and "4+"
+
+    def numbers(self, column: Column, cure: str = "", usual: str | None = None) -> tuple[np.ndarray, str | None]:
+        """The numbers, with NaN for blanks, and their decimal mark if they show one. A stray word is an error.
+
+        `usual` is the mark that the column had in training. It settles any doubt.
+        """
+        values = self.values(column)
+        points, commas = (np.count_nonzero(each == each) for each in (values.point, values.comma))
+        if column.typed:
+            mark = None
+        elif self.decimal or points != commas:
+            mark = self.decimal or ("." if points > commas else ",")
+        elif (differ := np.abs(values.point - values.comma) > 0).any():
+            mark = usual or self._settle(column, differ)
+        else:
+            mark = None
+        found = values.comma if mark == "," else values.point
+        if (wrong := np.isnan(found) & ~values.absent).any():
             place, text = self.table.first(column, wrong)
             raise InputError(
                 f"{place}: {text} is not a number{f' with the decimal mark {mark!r}' * bool(self.decimal)}, but column "
                 f"{quoted(column.name)} holds numbers. Correct it, or count it as empty with --missing{cure}."
             )
-        return values
+        return found, mark
 
-    def is_numeric(self, column: Column) -> bool:
-        """Also where a few cells are not numbers, since those are more likely slips than categories."""
-        present = ~(self.blank(column) | self.placeholders(column))
-        numeric = present & (np.isfinite(column.readings["."]) | np.isfinite(column.readings[","]))
-        if not numeric.any():
-            return False
-        fractions = (np.nan_to_num(column.readings["."]) % 1).any() or (np.nan_to_num(column.readings[","]) % 1).any()
-        padded = numeric & flags(pc.match_substring_regex(column.values, "^0[0-9]+$"))
-        one_length = np.ptp(pc.utf8_length(column.values).to_numpy()[numeric]) == 0
-        if not fractions and padded.any() and (one_length or padded.sum() > numeric.sum() / 10):
-            return False  # codes, such as 007
-        others = column.counts[present & ~numeric]
-        share = 1 - others.sum() / column.counts[present].sum()
-        if fractions or numeric.sum() > 5:
-            return share > (0.5 if fractions else 0.75)
-        return not len(others) or (share > 0.9 and numeric.sum() > 2 and others.max() == 1)  # not 1, 2, 3 and "4+"
+    def dates(self, column: Column) -> dict[str, np.ndarray] | None:
+        """The seconds under each order of day, month and year that suits every cell. None unless it starts as dates."""
+        absent = self.values(column).absent
+        if absent.all() or not re.match(dates.START, column.values[absent.argmin()].as_py()):
+            return None
+        readings = {order: np.where(absent, np.nan, dates.parse(column.values, order)) for order in dates.ORDERS}
+        return {order: seconds for order, seconds in readings.items() if (np.isnan(seconds) == absent).all()}
+
+    def notes(self) -> list[str]:
+        """On the decimal marks that have been guessed so far."""
+        return [
+            f"In {listed(list(names))} of {self.table.path}, the {mark!r} of a number such as 1{mark}250 is read as a "
+            f"decimal mark. If it groups thousands, add `--decimal {'.,'.replace(mark, '')}`."
+            for mark, names in self._guesses.items()
+        ]
 
     def _settle(self, column: Column, differ: np.ndarray) -> str:
         """The decimal mark, where a column such as 1,250 and 3,000 reads both ways."""
-        written = "," if flags(pc.match_substring(column.values, ","))[differ].any() else "."
+        written = "," if matches(column.values, ",")[differ].any() else "."
         if written == "." and self.table.separator == ",":
             return "."
-        if len(self._marks_in_use) == 1:
-            return next(iter(self._marks_in_use))
-        if not self._marks_in_use and written == ("," if self.table.separator == ";" else "."):
+        if len(self.marks_in_use) == 1:
+            return next(iter(self.marks_in_use))
+        if not self.marks_in_use and written == ("," if self.table.separator == ";" else "."):
+            self._guesses.setdefault(written, {})[column.name] = None
             return written
         place, text = self.table.first(column, differ)
         raise InputError(
@@ -85,10 +147,13 @@ class Interpreter:
         )
 
     @functools.cached_property
-    def _marks_in_use(self) -> set[str]:
-        marks = set()
-        for column in self.table.columns:
-            point, comma = (np.isfinite(column.readings[mark]) for mark in ".,")
-            if not column.typed and self.is_numeric(column):
-                marks |= {mark for mark, alone in ((".", point & ~comma), (",", comma & ~point)) if alone.any()}
-        return marks
+    def marks_in_use(self) -> set[str]:
+        """The decimal marks of the table's numbers that read only one way."""
+        self.examine(self.table.columns)
+        return {
+            mark
+            for column, values in self._values.items()
+            if not column.typed and self.is_numeric(column)
+            for mark, other in ((".", values.comma), (",", values.point))
+            if (values.number & np.isnan(other)).any()
+        }

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gat.tables.rows import flags
+from gat.tables.rows import flags, matches
 
 _SPACES = " \u00a0\u202f"
 
@@ -26,12 +26,23 @@ def is_number(text: str) -> bool:
     return any(re.match(pattern, text) for pattern in PATTERNS.values())
 
 
-def parse(texts: pa.Array, mark: str) -> np.ndarray:
-    """float64, with NaN for what is not a finite number under that decimal mark."""
-    valid = flags(pc.match_substring_regex(texts, PATTERNS[mark]))
-    texts = texts.filter(valid)
-    bare, ornament = texts, f"[^-0-9eE{mark}]"
-    if pc.any(pc.match_substring_regex(texts, ornament)).as_py():
+def readings(texts: pa.Array) -> dict[str, np.ndarray]:
+    """The texts as float64 under each decimal mark, with NaN for what is not a finite number."""
+    # Most numbers are plain, and need no pattern. 1.250 is not among them, since its point may group thousands.
+    plain = matches(texts, r"^-?(?:[0-9]{1,99}(?:\.(?:[0-9]{1,2}|[0-9]{4,}))?|0\.[0-9]{3})$")
+    simple, others = texts.filter(plain), texts.filter(~plain)
+    found = {mark: np.empty(len(texts)) for mark in ".,"}
+    found["."][plain] = values = simple.cast(pa.float64()).to_numpy()
+    found[","][plain] = np.where(pc.find_substring(simple, ".").to_numpy() < 0, values, np.nan)
+    for mark, values in found.items():
+        values[~plain] = _parse(others, mark)
+    return found
+
+
+def _parse(texts: pa.Array, mark: str) -> np.ndarray:
+    valid = matches(texts, PATTERNS[mark])
+    bare = texts = texts.filter(valid)
+    if matches(texts, ornament := f"[^-0-9eE{mark}]").any():
         bare = pc.replace_substring_regex(pc.replace_substring_regex(texts, "[−(]", "-"), ornament, "")
     values = np.full(len(valid), np.nan)
     values[valid] = pc.replace_substring(bare, mark, ".").cast(pa.float64()).to_numpy()

@@ -1,70 +1,93 @@
-"""A text file as rows of cells, without its blank lines and comments."""
+"""A text file as rows of cells, without its blank lines and comments. Arrow's CSV reader does the splitting."""
 
 import collections
-import csv
 import gzip
 import io
 import itertools
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from gat.errors import InputError
 
-MAX_BYTES = 2**31  # of a file, and of the text in a compressed one
-MAX_CELL = 2**24
+MAX_BYTES, MAX_ROW_BYTES, MAX_COLUMNS = 2**31, 2**24, 200_000
 SEPARATORS = "\t;,|"  # in order of preference; the last resort is any run of white space
-SAMPLE_LINES, CHUNK_ROWS = 200, 512  # small chunks are gone before the garbage collector looks at them
+SAMPLE_LINES = 200
 TEXT = pa.large_string()
+QUOTED = '("(?:[^"]|"")*")'
 
 
 class Rows(NamedTuple):
-    cells: pa.Array  # of all rows in turn, with no white space around them
-    starts: np.ndarray  # each row's first cell
+    """Cell j of row i is `cells[starts[i] + j * steps[i]]`. Rows may differ in width, as a title does."""
+
+    cells: pa.Array  # with no white space around them
+    starts: np.ndarray
+    steps: np.ndarray
     widths: np.ndarray
-    lines: np.ndarray  # each row's line in the file, from 1
+    filled: np.ndarray  # the width up to the last cell that is not empty
+    lines: np.ndarray  # in the file, from 1
     separator: str
+    heading: tuple[str, ...] = ()  # the cells of a comment just above the first row
     notes: tuple[str, ...] = ()
 
     def row(self, index: int) -> list[str]:
-        return self.cells.slice(self.starts[index], self.widths[index]).to_pylist()
+        return self.cells.take(self.starts[index] + self.steps[index] * np.arange(self.widths[index])).to_pylist()
 
-    def select(self, chosen: np.ndarray | slice) -> "Rows":
-        return self._replace(starts=self.starts[chosen], widths=self.widths[chosen], lines=self.lines[chosen])
+    def columns(self, count: int) -> list[pa.Array]:
+        if len(self.starts) and (np.diff(self.starts) == 1).all() and np.ptp(self.steps) == 0:  # no copy is needed
+            return [self.cells.slice(self.starts[0] + j * self.steps[0], len(self.starts)) for j in range(count)]
+        return [self.cells.take(self.starts + j * self.steps) for j in range(count)]
+
+    def select(self, chosen: Any) -> "Rows":
+        if isinstance(chosen, np.ndarray) and chosen.dtype == bool and chosen.all():
+            return self
+        return Rows(self.cells, *(each[chosen] for each in self[1:6]), *self[6:])  # type: ignore[arg-type]
+
+    def noting(self, note: str) -> "Rows":
+        return self._replace(notes=(*self.notes, note))
 
 
 def read_rows(path: Path) -> Rows:
-    text = _read_text(path)
-    separator = _separator(text, path)
-    cells, widths, lines = _split_plain(text, separator)
-    if '"' in text and pc.all(pc.match_substring_regex(cells, '^(?:[^"]*| *"[^"]*" *)$')).as_py():
-        cells = pc.ascii_trim(cells, '" ')
-    elif '"' in text:
-        cells, widths, lines = _split_quoted(text, separator, path)
-    starts = np.cumsum(widths) - widths
-    rows = Rows(pc.utf8_trim_whitespace(cells), starts, widths, lines, separator)
-
-    filled = np.concatenate([[0], np.cumsum(flags(pc.not_equal(rows.cells, "")), dtype=np.int32)])
-    rows = rows.select(filled[starts + widths] > filled[starts])
-    return _without_comments(rows, path) if "#" in text and len(rows.starts) else rows
+    text = _read(path)
+    try:
+        separator, width = _layout(text, path)
+        rows = _split(_tidy(text, separator), separator, width, path)
+    except pa.ArrowInvalid:
+        raise InputError(
+            f"{path} has a row of over {MAX_ROW_BYTES >> 20} MiB, the limit. Look for a quote that is not closed."
+        ) from None
+    rows = rows.select(rows.filled > 0)
+    if len(rows.lines) and (b"#" in text or b"%" in text):
+        rows = _without_comments(rows, text, path)
+    if not len(rows.lines):
+        raise InputError(f"{path} is empty.")
+    return rows
 
 
 def flags(booleans: pa.Array) -> np.ndarray:
     return booleans.to_numpy(zero_copy_only=False)
 
 
-def _read_text(path: Path) -> str:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+def matches(texts: pa.Array, pattern: str) -> np.ndarray:
+    return flags(pc.match_substring_regex(texts, pattern))
+
+
+def _read(path: Path) -> bytes:
+    """UTF-8 with composed accents, plain line ends and no byte-order marks."""
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as stream:
-            pieces = list(itertools.islice(iter(lambda: stream.read(MAX_BYTES >> 7), ""), 129))
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+            text = stream.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the limit. Keep fewer rows or columns.")
+        if not text.isascii():
+            text = unicodedata.normalize("NFC", text.decode()).encode().replace(b"\n\xef\xbb\xbf", b"\n")
     except UnicodeDecodeError:
         raise InputError(
             f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'; the name of a gzip or Parquet file must end "
@@ -72,119 +95,153 @@ def _read_text(path: Path) -> str:
         ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"{path} is cut short or is not a gzip file. Copy or compress it again.") from None
-    if sum(map(len, pieces)) > MAX_BYTES:
-        raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the limit for a table. Keep fewer columns.")
-    if any("\0" in piece for piece in pieces):
+    if b"\0" in text:
         raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    return unicodedata.normalize("NFC", "".join(pieces))
+    while text.startswith(b"\xef\xbb\xbf"):
+        text = text[3:]
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 
-def _separator(text: str, path: Path) -> str:
-    """The one under which most of the first lines have the same number of cells, two or more."""
-    lines = (match[0].strip(" ") for match in re.finditer(r"[^\n]+", text))
-    sample = list(itertools.islice((line for line in lines if line.strip() and line[0] != "#"), SAMPLE_LINES))
+def _parse(text: bytes, separator: str, width: int) -> tuple[pa.Array, list[Any]]:
+    """The cells of the rows that have this width, column by column, and Arrow's record of each other row."""
+    names, others = [str(position) for position in range(width)], []
 
-    def agreement(separator: str) -> float:
-        source = map(_spaced, sample) if separator == " " else sample
-        widths = [len(row) for row in _reader(source, separator, strict=False)]
-        return max(collections.Counter(width for width in widths if width > 1).values(), default=0) / len(widths)
+    def set_aside(row: Any) -> str:
+        others.append(row)
+        return "skip"
 
-    if not sample:
-        return ","
-    try:
-        shares = {separator: agreement(separator) for separator in SEPARATORS + " "}
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table: {error}.") from None
-    best = max(SEPARATORS, key=shares.__getitem__)
-    named_delimited = {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
-    if shares[" "] > shares[best] and (shares[" "] == 1 or (shares[best] < 0.5 and not named_delimited)):
-        return " "
-    if shares[" "] == 1 and not named_delimited and all(_starts_with_two_ids(line, best) for line in sample):
-        return " "
-    return best if shares[best] >= 0.3 else ","
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(text or b"\n"),
+        pyarrow.csv.ReadOptions(column_names=names, block_size=MAX_ROW_BYTES, use_threads=False),  # so rows are counted
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
+        ),
+        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, TEXT)),
+    )
+    return pa.chunked_array(
+        [chunk for column in table.columns for chunk in column.chunks], TEXT
+    ).combine_chunks(), others
 
 
-def _starts_with_two_ids(line: str, separator: str) -> bool:
-    """Whether a separator only occurs within the cells of a space-separated line, as in `1 2 0,5` or `a|1 b|2`."""
-    word = r"\d+" if separator == "\t" else r"\w+(?:\|\w+)+" if separator == "|" else f'[^\\s"{separator}]+'
-    return bool(re.match(rf"{word} +{word}(\s|$)", line))
+def _layout(text: bytes, path: Path) -> tuple[str, int]:
+    """The separator under which most of the first lines have one width, of two cells or more, and that width."""
+    lines = (line.strip(b" \n") for line in io.BytesIO(text))
+    sample = list(itertools.islice((line for line in lines if not re.match(rb"\s*$|#|%[%\s]", line)), SAMPLE_LINES))
+    shares, widths = {}, {}
+    for separator in SEPARATORS + " ":
+        single, others = _parse(_tidy(b"\n".join(sample), separator), separator, 1)
+        counts = collections.Counter(row.actual_columns for row in others)
+        widths[separator], count = (counts.most_common(1) or [(1, 0)])[0]
+        shares[separator] = count / (len(single) + len(others))
+
+    best, spaced = max(SEPARATORS, key=shares.__getitem__), shares[" "]
+    if shares[best] and all(re.match(rb"[^ ]+[%b] " % best.encode(), line) for line in sample):  # as in `a, b`
+        spaced = 0
+    may_be_list = not {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
+    # The separator may only occur within the cells of a list, as in `1 2 0,5` or `a|1 b|2`.
+    word = r"\d+" if best == "\t" else r"\w+(?:\|\w+)+" if best == "|" else f'[^\\s"{best}]+'
+    within = spaced == 1 and all(re.match(rf"{word} +{word}(\s|$)", line.decode()) for line in sample)
+    if spaced == 1 > shares[best] or (may_be_list and (within or shares[best] < min(spaced, 0.5))):
+        return " ", widths[" "]
+    return (best, widths[best]) if shares[best] >= 0.3 else (",", 1)
 
 
-def _spaced(line: str) -> str:
-    """A line of a space-separated list, less its comment and with spaces for tabs."""
-    return re.sub(r'("[^"]*")|(?:^|\s)#(?:\s.*|$)|\t', lambda match: match[1] or " ", line).strip()
-
-
-def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
-    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _split_plain(text: str, separator: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """Several times faster than `csv`, and right unless some quotes do more than wrap a cell."""
-    lines = pc.split_pattern(pa.array([text], TEXT), "\n").flatten()
+def _tidy(text: bytes, separator: str) -> bytes:
+    """Without what Arrow has no option to skip: padding, and comments in which a quote would open a cell."""
+    if comments := re.match(rb"(?:\s*+#+ .*)++", text):
+        text = b"\n" * comments[0].count(b"\n") + text[comments.end() :]
     if separator == " ":
-        lines = pc.replace_substring_regex(lines, r"\s#(\s.*|$)", "") if "#" in text else lines
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
+        text = text.replace(b"\t", b" ")
+        pattern = f"(?:^ *|( ) *){QUOTED}|^ *[#%]+(?: .*)?$| +#(?: .*)?$|^ +| +$|( ) +"
+    elif b'"' in text and b" " in text and b' "' in text:
+        pattern = f"(^|[{separator}]) *{QUOTED}()"
     else:
-        rows = pc.split_pattern(lines, separator)
-    return rows.flatten(), pc.list_value_length(rows).to_numpy(), np.arange(1, len(rows) + 1, dtype=np.int32)
+        return text
+    return pc.replace_substring_regex(pa.scalar(text, pa.large_binary()), f"(?m){pattern}", r"\1\2\3").as_py()
 
 
-def _split_quoted(text: str, separator: str, path: Path) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    text = re.sub(r"\A(\s*#+ .*)+", lambda match: "\n" * match[0].count("\n"), text)  # their quotes open nothing
-    lines: Iterable[str] = (line.decode() for line in io.BytesIO(text.encode()))
-    reader = _reader(map(_spaced, lines) if separator == " " else lines, separator, strict=False)
-    ends = [0]
+def _split(text: bytes, separator: str, width: int, path: Path) -> Rows:
+    """Arrow reads rows of one width, so those of each other width are a table of their own."""
+    quoted = b'"' in text
+    text += b"\n\n" * quoted  # an unclosed quote then always runs past its line
+    cells, others = _parse(text, separator, width if width <= MAX_COLUMNS else 1)
+    groups = collections.defaultdict(list)
+    for row in others:
+        groups[row.actual_columns].append(row)
+    if max(width, sum(groups)) > MAX_COLUMNS:
+        raise InputError(f"{path} has over {MAX_COLUMNS:,} columns, the limit, or its rows have many different widths.")
 
-    def rows() -> Iterator[list[str]]:
-        for row in reader:
-            ends.append(reader.line_num)
-            yield row
+    count = len(cells) // width + len(others)
+    parts = [(cells, np.delete(np.arange(count, dtype=np.int32), [row.number - 1 for row in others]), width)]
+    for size, group in groups.items():
+        cells = _parse("\n".join(row.text for row in group).encode() + b"\n", separator, size)[0]
+        parts.append((cells, np.array([row.number - 1 for row in group]), size))
 
-    chunks, widths, source = [pa.array([], TEXT)], list[int](), rows()
-    try:
-        while chunk := list(itertools.islice(source, CHUNK_ROWS)):
-            widths += map(len, chunk)
-            chunks.append(pa.array(list(itertools.chain.from_iterable(chunk)), TEXT))
-        if len(widths) < reader.line_num or text.count('"') % 2:  # some cell may have swallowed the rows after it
-            tidy = re.sub(rf'" +(?=[{separator}\n]|$)', '"', text) if separator != " " else text
-            lines = io.StringIO(tidy)
-            reader, found, ends = (
-                _reader(map(_spaced, lines) if separator == " " else lines, separator, True),
-                ends,
-                [0],
-            )
-            collections.deque(rows(), 0)
-            ends = found
-    except csv.Error:
+    fields, start = np.empty((5, count), np.int32), 0
+    multiline = quoted and text.count(b"\n") > count
+    trimmed = [pc.utf8_trim_whitespace(cells) for cells, _, _ in parts]
+    for (cells, numbers, size), bare in zip(parts, trimmed, strict=True):
+        filled = flags(pc.not_equal(bare, "")).reshape(size, -1) * np.arange(1, size + 1, dtype=np.int32)[:, None]
+        breaks = pc.count_substring(cells, "\n").to_numpy().reshape(size, -1).sum(axis=0) if multiline else 0
+        starts = np.arange(start, start + len(numbers), dtype=np.int32)
+        for field, values in zip(fields, (starts, len(numbers), size, filled.max(axis=0), breaks + 1), strict=True):
+            field[numbers if others else slice(None)] = values
+        start += len(cells)
+    spans = fields[4]
+    lines = np.cumsum(spans, dtype=np.int32) - spans + 1
+    rows = Rows(pa.concat_arrays(trimmed) if others else trimmed[0], *fields[:4], lines, separator)  # type: ignore[call-arg]
+    return _check_quotes(rows, text.split(b"\n"), spans, width, path) if multiline else rows
+
+
+def _check_quotes(rows: Rows, lines: list[bytes], spans: np.ndarray, width: int, path: Path) -> Rows:
+    """A stray quote swallows the rows after it, up to the next quote, and Arrow takes them for one cell."""
+    separator, long = rows.separator.encode(), np.flatnonzero(spans > 1)
+    cell = rb'(?:"(?:[^"]++|"")*+" *|(?!")[^%b\n]*+)' % separator
+    well_formed = re.compile(rb"%b(?:[%b]%b)*" % (cell, separator, cell))
+    records = {
+        line: lines[line - 1 : line - 1 + span] for line, span in zip(rows.lines[long], spans[long], strict=True)
+    }
+    stray = [line for line, parts in records.items() if not well_formed.fullmatch(b"\n".join(parts))]
+    row_like = [
+        line for line, parts in records.items() if {p.count(separator) + 1 for p in parts if p} == {width} != {1}
+    ]
+    if separator == b"\t" or (len(row_like) == len(long) and width > 2 and spans.max() > 2):
+        stray += row_like
+    if stray:
         raise InputError(
-            f"{path}, line {ends[-1] + 1}: a quote opens and is not closed. Close it, and double any quote in a cell."
-        ) from None
-    return pa.concat_arrays(chunks), np.array(widths, np.int32), np.array(ends[:-1], np.int32) + 1
+            f"{path}, line {min(stray)}: a quote opens and is not closed on its line. Close it, and double any quote "
+            "in a cell."
+        )
+    if row_like:
+        return rows.noting(f"{path}, line {row_like[0]}: a quoted cell runs on over lines that look like rows.")
+    return rows
 
 
-def _without_comments(rows: Rows, path: Path) -> Rows:
-    """Ids are any text, so between commas or tabs a line such as `#rust,#python` is a row."""
-    first = rows.cells.take(rows.starts)
-    marked = flags(pc.starts_with(first, "#"))
-    if marked.all() and rows.separator == " ":
-        return rows.select(~marked)
-    width = np.bincount(rows.widths[~marked] if not marked.all() else rows.widths).argmax()
-    row_like = marked & (rows.widths == width)
-    full = row_like.copy()
-    row_like[row_like] = ~flags(pc.match_substring_regex(first.filter(row_like), r"^#+( |$)"))
+def _without_comments(rows: Rows, text: bytes, path: Path) -> Rows:
+    """Ids are any text, so between commas or tabs a full row such as `#rust,#python` is no comment."""
+    first = rows.columns(1)[0]
+    hashed = flags(pc.starts_with(first, "#"))
+    marked = hashed | flags(pc.starts_with(first, "%"))
+    full = rows.widths == np.bincount(rows.widths if marked.all() else rows.widths[~marked]).argmax()
+    comment = marked & ~full
     if rows.separator != " ":
-        doubtful = rows.lines[full & ~row_like & np.maximum.accumulate(~marked)]
-        notes = tuple(
-            f"Skipped as comments in {path}: {len(doubtful):,} lines, from line {line}." for line in doubtful[:1]
-        )
-        return rows.select(~marked | row_like)._replace(notes=notes)
+        comment[hashed] |= matches(first.filter(hashed), "^#+( |$)")
+        if len(doubtful := rows.lines[comment & full & np.maximum.accumulate(~marked)]):
+            rows = rows.noting(f"Skipped as comments in {path}: {len(doubtful):,} lines, from line {doubtful[0]}.")
+    else:
+        comment |= hashed | (np.minimum.accumulate(marked) & bool(re.match(rb"%[%\s]", text)))
+        pairs = rows.select(~marked & (rows.widths > 1)) if (hashed & full).any() else rows.select(slice(0))
+        if pc.starts_with(pairs.columns(2)[1], "#").true_count:
+            raise InputError(
+                f"{path}, line {rows.lines[hashed & full][0]}: some ids start with #, which also starts a comment "
+                "in a space-separated list. Separate the columns with commas or tabs."
+            )
+    if text.startswith(b"%%MatrixMarket"):  # its first row is the matrix's size
+        comment[(~marked).argmax()] = True
+    rows = rows.select(~comment)
 
-    hashed = flags(pc.starts_with(rows.cells, "#"))
-    if row_like.any() and width > 1 and hashed[rows.starts[~marked & (rows.widths > 1)] + 1].any():
-        raise InputError(
-            f"{path}, line {rows.lines[row_like.argmax()]}: some ids start with #, which also starts a comment "
-            "in a space-separated list. Separate the columns with commas or tabs."
-        )
-    return rows.select(~marked)
+    above = [*itertools.islice(io.BytesIO(text), rows.lines[0] - 1 if len(rows.lines) else 0)]
+    if heading := above and re.match(rb" *[#%]+ *([^#%\n].*)", above[-1]):
+        cells = _parse(_tidy(heading[1], rows.separator), rows.separator, rows.widths[0])[0]
+        return rows._replace(heading=tuple(pc.utf8_trim_whitespace(cells).to_pylist()))
+    return rows

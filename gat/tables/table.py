@@ -4,7 +4,6 @@ import dataclasses
 import difflib
 import functools
 import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,47 +12,46 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gat.errors import InputError
-from gat.tables import numbers
-from gat.tables.headers import first_row, plain_name
+from gat.tables import headers, parquet
+from gat.tables.headers import plain_name
 from gat.tables.rows import MAX_BYTES, TEXT, Rows, flags, read_rows
 
-MAX_PARQUET_CELLS = 500_000_000
 
-
+@dataclasses.dataclass(eq=False)
 class Column:
-    """Cells as codes into their distinct values, so that text is examined once for each value."""
+    """Cells, and codes into their distinct values, so that text is examined once for each value."""
 
-    def __init__(self, name: str, cells: pa.Array, typed: bool = False) -> None:
-        self.name, self._cells = name, cells
-        self.typed = typed  # the file stored numbers, so no decimal mark is in doubt
+    name: str
+    cells: pa.Array
+    typed: bool = False  # the file stored numbers, so no decimal mark is in doubt
 
-    def encode(self) -> pa.DictionaryArray:
-        if not isinstance(self._cells, pa.DictionaryArray):
-            self._cells = self._cells.dictionary_encode()
-        return self._cells
+    @functools.cached_property
+    def _encoded(self) -> tuple[pa.Array, np.ndarray]:
+        return encode(self.cells)
 
     @property
     def values(self) -> pa.Array:
-        return self.encode().dictionary
+        return self._encoded[0]
 
     @property
     def codes(self) -> np.ndarray:
-        return self.encode().indices.to_numpy()
+        return self._encoded[1]
 
     @functools.cached_property
     def counts(self) -> np.ndarray:
         return np.bincount(self.codes, minlength=len(self.values))
 
-    @functools.cached_property
-    def readings(self) -> dict[str, np.ndarray]:
-        """Each value as a number or NaN, with a decimal point and with a decimal comma."""
-        return {mark: numbers.parse(self.values, mark) for mark in ".,"}
-
-    def among(self, texts: Sequence[str]) -> np.ndarray:
-        return flags(pc.is_in(self.values, pa.array(texts, TEXT)))
+    def has(self, *texts: str) -> bool:
+        return pc.is_in(self.cells, pa.array(texts, TEXT)).true_count > 0
 
     def text(self) -> np.ndarray:
         return self.values.to_numpy(zero_copy_only=False)[self.codes]
+
+
+def encode(cells: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The distinct values in their order of appearance, and each cell's position among them."""
+    encoded = cells.dictionary_encode()
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 @dataclasses.dataclass
@@ -105,102 +103,75 @@ class Table:
         return self.place(row), quoted(column.values[column.codes[row]].as_py())
 
 
-def open_table(path: Path) -> Rows | Table:
-    """A Parquet file's table, or a text file's rows, among which the header is still to be found."""
-    if not path.exists() or path.is_dir():
+def open_table(path: Path, header: bool, wanted: Sequence[str]) -> Rows | Table:
+    """A Parquet table, or a text file's rows from its header or first record on, checked to be equally wide.
+
+    `wanted` are names that the header should have, which help to tell it from a title.
+    """
+    if not path.exists():
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB, the limit for a table. Keep fewer rows or columns.")
-    if path.suffix.lower() in (".parquet", ".pq"):
+    if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path)
     rows = read_rows(path)
-    if not len(rows.starts):
-        raise InputError(f"{path} is empty.")
-    return rows
-
-
-def read_table(path: Path, header: bool = True, wanted: Sequence[str] = ()) -> Table:
-    """`wanted` are names that the header should have, which help to tell it from a title."""
-    source = open_table(path)
-    if isinstance(source, Table):
-        return source
-    rows, notes = skip_titles(source, path, header, wanted)
-    return tabulate(rows, path, header, notes)
-
-
-def skip_titles(rows: Rows, path: Path, header: bool, wanted: Sequence[str]) -> tuple[Rows, list[str]]:
-    """The rows from the header or the first record on, checked to be equally wide, and a note of any above."""
-    top = first_row(rows, header, wanted)
-    titles = [" ".join(rows.row(index)).strip() for index in range(top)]
-    notes = [f"Skipped the title in {path}: {listed(titles)}."] * bool(top) + list(rows.notes)
-    rows = rows.select(slice(top, None))
+    if top := headers.first_row(rows, header, wanted):
+        titles = [" ".join(rows.row(index)).strip() for index in range(top)]
+        rows = rows.select(slice(top, None))._replace(heading=())
+        rows = rows.noting(f"Skipped the title in {path}: {listed(titles)}.")
 
     width = rows.widths[0]
-    spare = np.flatnonzero(rows.widths > width)  # empty cells past the end of a row mean nothing
-    for index in [*np.flatnonzero(rows.widths < width)[:1], *_overfull(rows, spare, width)]:
+    for index in np.flatnonzero((rows.widths < width) | (rows.filled > width))[:1]:  # spare empty cells mean nothing
         cure = "Put quotes around a cell that holds the separator" if rows.widths[index] > width else "Fill the row"
         raise InputError(
             f"{path}, line {rows.lines[index]} has {rows.widths[index]} cells, but line {rows.lines[0]} has {width}. "
             f"{cure}, or correct line {rows.lines[0]}."
         )
-    return rows, notes
+    return rows
 
 
-def _overfull(rows: Rows, long: np.ndarray, width: int) -> np.ndarray:
-    if not len(long):
-        return long
-    filled = np.concatenate([[0], np.cumsum(flags(pc.not_equal(rows.cells, "")), dtype=np.int32)])
-    return long[filled[(rows.starts + rows.widths)[long]] > filled[rows.starts[long] + width]][:1]
+def read_table(path: Path, header: bool = True, wanted: Sequence[str] = ()) -> Table:
+    rows = open_table(path, header, wanted)
+    if isinstance(rows, Table):
+        return rows
+
+    def is_header(row: Sequence[str]) -> bool:
+        return headers.has_names(row, wanted) if wanted else any(map(headers.names_ids, row[:1]))
+
+    first = rows.row(0)
+    commented = rows.heading and is_header(rows.heading) and not is_header(first)
+    if commented and not wanted and len(rows.lines) > 1:
+        commented = not headers.words_above_numbers(first, rows.row(1))
+    return tabulate(rows, path, header, commented=bool(commented))
 
 
-def tabulate(rows: Rows, path: Path, header: bool, notes: list[str]) -> Table:
-    names = rows.row(0) if header else [str(position) for position in range(rows.widths[0])]
-    rows = rows.select(slice(int(header), None))
-    columns = [Column(name, rows.cells.take(rows.starts + position)) for position, name in enumerate(names)]
-    columns = [column for column in columns if column.name or not column.among([""]).all()]
-    return Table(path, columns, rows.lines, rows.separator, header, notes)
+def tabulate(rows: Rows, path: Path, header: bool, commented: bool = False) -> Table:
+    """With a `header`, the names are the first row, or the comment above it if they are `commented`."""
+    names = [str(position) for position in range(rows.widths[0])]
+    if header:
+        names, rows = (list(rows.heading), rows) if commented else (rows.row(0), rows.select(slice(1, None)))
+        # Files that were put end to end repeat their header.
+        again = np.flatnonzero(flags(pc.equal(rows.columns(1)[0], names[0])))
+        for name, cells in zip(names, rows.select(again).columns(len(names)), strict=True) if len(again) else ():
+            again = np.where(flags(pc.equal(cells, name)), again, -1)
+        if len(again := again[again >= 0]):
+            rows = rows.noting(
+                f"Skipped {len(again):,} repeats of the header in {path}, from line {rows.lines[again[0]]}."
+            )
+            rows = rows.select(np.delete(np.arange(len(rows.lines)), again))
+    columns = [Column(name, cells) for name, cells in zip(names, rows.columns(len(names)), strict=True)]
+    columns = [column for column in columns if column.name or pc.not_equal(column.cells, "").true_count]
+    return Table(path, columns, rows.lines, rows.separator, header, list(rows.notes))
 
 
 def _read_parquet(path: Path) -> Table:
-    import pyarrow.parquet
-
-    try:
-        file = pyarrow.parquet.ParquetFile(path)
-        if file.metadata.num_rows * file.metadata.num_columns > MAX_PARQUET_CELLS:
-            raise InputError(f"{path} has over {MAX_PARQUET_CELLS:,} cells, the limit. Keep fewer rows or columns.")
-        stored = file.read()
-    except (pa.ArrowException, OSError):
-        raise InputError(f"{path} is damaged or is not a Parquet file. Write it again.") from None
-
     columns, notes = [], []
-    for name, cells in _as_pandas_shows(stored):
+    for name, cells in parquet.read_columns(path):
         try:
-            typed = not (pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
-            cells = pc.if_else(pc.is_nan(cells), None, cells) if pa.types.is_floating(cells.type) else cells
-            text = pc.utf8_trim_whitespace(cells.cast(TEXT).combine_chunks().fill_null(""))
-            text = text if pc.all(pc.string_is_ascii(text)).as_py() else _normalised(text)
-            columns.append(Column(name.strip(), text, typed))
+            columns.append(Column(name.strip(), parquet.as_text(cells), cells.type not in (pa.string(), TEXT)))
         except pa.ArrowException:
             notes.append(f"Left out {quoted(name)} in {path}, whose cells are not text or numbers but {cells.type}.")
-    return Table(path, columns, np.arange(1, len(stored) + 1), None, True, notes)
-
-
-def _normalised(text: pa.Array) -> pa.Array:
-    return pa.array([unicodedata.normalize("NFC", each) for each in text.to_pylist()], TEXT)
-
-
-def _as_pandas_shows(stored: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
-    """A named index comes first, though it is stored last or only described. Mere row numbers are no column."""
-    columns = list(zip(stored.column_names, stored.columns, strict=True))
-    leading = []
-    for index in (stored.schema.pandas_metadata or {}).get("index_columns", []):
-        if isinstance(index, dict) and index.get("name"):
-            numbers = index["start"] + index["step"] * np.arange(len(stored))
-            leading.append((str(index["name"]), pa.chunked_array([numbers])))
-        elif index in stored.column_names and not index.startswith("__index_level_"):
-            leading.append((index, stored[index]))
-    rest = [(name, cells) for name, cells in columns if name not in dict(leading)]
-    return leading + [c for c in rest if not (c[0].startswith("__index_level_") and pa.types.is_integer(c[1].type))]
+    return Table(path, columns, np.arange(len(columns[0].cells) if columns else 0) + 1, None, True, notes)
 
 
 def quoted(text: str) -> str:

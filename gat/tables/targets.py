@@ -1,6 +1,8 @@
 """Label columns as classes or numbers, and the split of the labelled nodes."""
 
+import collections
 import dataclasses
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -37,16 +39,16 @@ class Target:
 
 def read(nodes: Interpreter, column: Column, kind: str) -> tuple[Target, np.ndarray, list[str]]:
     """The target, each node's class number or value with NaN for none, and notes. `kind` is --label-kind."""
-    name, blank = quoted(column.name), nodes.blank(column)
-    if blank.all():
+    name, known = quoted(column.name), nodes.values(column)
+    if (blank := known.blank).all():
         raise InputError(f"Column {name} of {nodes.table.path} is empty, so there is nothing to learn from.")
     texts = np.array(column.values.to_pylist(), object)
     numeric = nodes.is_numeric(column)
     if numeric and kind == "classes":
-        whole = np.fmax(*column.readings.values()) % 1 == 0  # 3.1 and 3.10 are two classes
-        numeric = (whole | blank | nodes.placeholders(column)).all()
+        whole = np.fmax(known.point, known.comma) % 1 == 0  # 3.1 and 3.10 are two classes
+        numeric = bool((whole | known.absent).all())
     if kind == "numbers" or numeric:
-        values = nodes.numbers(column, ", or give --label-kind classes")
+        values = nodes.numbers(column, ", or give --label-kind classes")[0]
         labels, blank = values[column.codes], np.isnan(values)
         present = labels[np.isfinite(labels)]
         if kind == "numbers" or (kind == "auto" and not _numbers_classes(present)):
@@ -88,20 +90,23 @@ def _check_classes(
             f"Column {name} has only the class {quoted(classes[0])}. An empty cell is a node to predict, "
             "so label some nodes of another class."
         )
+    several = _several_labels(classes)
     lonely = [classes[index] for index in np.flatnonzero(sizes == 1)]
     if len(classes) > MAX_CLASSES or 2 * len(lonely) > sizes.sum():
+        cure = several or [f"Choose a label with at most {MAX_CLASSES:,} classes that nodes share."]
         raise InputError(
             f"Column {name} has {len(classes):,} classes on {sizes.sum():,} nodes, {len(lonely):,} with one example. "
-            f"Choose a label with at most {MAX_CLASSES:,} classes that nodes share."
+            + cure[0]
         )
     ranked = np.argsort(-sizes, kind="stable")
     shown = ", ".join(f"{quoted(classes[index])} {sizes[index]:,}" for index in ranked[:8]) + ", …" * (len(sizes) > 8)
-    notes = [f"Label {name}: {len(classes)} classes on {sizes.sum():,} nodes ({shown})."]
+    notes = [f"Label {name}: {len(classes)} classes on {sizes.sum():,} nodes ({shown}).", *several]
     if numeric and len(classes) > 2:
         notes.append("Its numbers are read as classes. If they are amounts, give --label-kind numbers.")
     if lonely:
         notes.append(f"A class with one example is trained on but cannot be scored: {listed(lonely)}.")
-    unlabelled = [*column.values.filter(nodes.placeholders(column)).to_pylist(), "-1"]
+    known = nodes.values(column)
+    unlabelled = [*column.values.filter(known.absent & ~known.blank).to_pylist(), "-1"]
     notes += [
         f"{quoted(text)} is read as a class. If it means no label, add --missing={text}."
         for text in unlabelled
@@ -114,6 +119,18 @@ def _check_classes(
     return notes
 
 
+def _several_labels(classes: list[str]) -> list[str]:
+    """A hint, if classes such as `Comedy|Drama` are lists of shared parts."""
+    lists = {text: re.split(r"\s*[|;,]\s*", text) for text in classes}
+    uses = collections.Counter(part for parts in lists.values() for part in parts)
+    shared = [text for text, parts in lists.items() if len(parts) > 1 and all(uses[part] > 1 for part in parts)]
+    return [
+        f"{quoted(text)} is read as one class. If it lists several labels, give each a yes-or-no column, and name them "
+        "all with --label."
+        for text in shared[:1]
+    ]
+
+
 def split(labels: np.ndarray, targets: Sequence[Target], seed: int) -> dict[str, np.ndarray]:
     """Random masks over the nodes with any label. The first target's classes are spread evenly, training first."""
     labelled = np.flatnonzero(np.isfinite(labels).any(axis=1))
@@ -122,10 +139,10 @@ def split(labels: np.ndarray, targets: Sequence[Target], seed: int) -> dict[str,
     random = np.random.default_rng(seed)
     labelled = random.permutation(labelled)
     groups = np.nan_to_num(labels[labelled, 0], nan=-1) if targets[0].classes else np.zeros(len(labelled))
-    places = np.zeros(len(labelled))
+    ranks = np.zeros(len(labelled))
     for group in np.unique(groups):
-        members = np.flatnonzero(groups == group)
-        places[members[1:]] = (np.arange(1, len(members)) + random.random()) / len(members)
+        nodes = np.flatnonzero(groups == group)
+        ranks[nodes[1:]] = (np.arange(1, len(nodes)) + random.random()) / len(nodes)
     ends = np.round(np.cumsum(list(SHARES.values())) * len(labelled)).astype(int)
-    parts = np.split(labelled[np.argsort(places, kind="stable")], ends[:-1])
+    parts = np.split(labelled[np.argsort(ranks, kind="stable")], ends[:-1])
     return {name: np.isin(np.arange(len(labels)), part) for name, part in zip(SHARES, parts, strict=True)}

@@ -56,7 +56,10 @@ def apply(flags: Flags, predictor: Predictor) -> Applied:
     ids = joined.ids.to_pylist()
     if not ids:
         raise InputError(f"{flags.edges} has no edges under its header.")
-    x, notes = features.encode(joined.nodes, predictor.features) if joined.nodes else (np.zeros((len(ids), 0), "f"), [])
+    x, notes = np.zeros((len(ids), 0), np.float32), list[str]()
+    if joined.nodes:
+        x, warnings = features.encode(joined.nodes, predictor.features, check=True)
+        notes = joined.nodes.notes() + warnings
 
     name = predictor.choose_model(joined.edges, ids)
     if predictor.structure:

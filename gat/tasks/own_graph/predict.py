@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from gat.system.files import check_not_an_input, write_text
-from gat.tables.writing import as_csv
+from gat.tables.writing import apostrophe_notes, as_csv
 from gat.tasks.own_graph import applying, objective
 from gat.training.experiment import check_outputs
 from gat.training.folder import MANIFEST
@@ -19,6 +19,8 @@ MAX_EDGES_AT_ONCE = 5_000_000
 class Flags(applying.Flags):
     out: Path | None = None
     """Write the CSV to this file, instead of printing it."""
+    exact_text: bool = False
+    """Write ids and classes such as @ada as they are, without the apostrophe that keeps them text in a spreadsheet."""
 
 
 def run(parse: Callable[..., Any]) -> None:
@@ -28,7 +30,10 @@ def run(parse: Callable[..., Any]) -> None:
     model, inputs, ids = applying.apply(flags, predictor)
     predict = model.predict_by_layer if inputs[1].num_edges > MAX_EDGES_AT_ONCE else model.predict_on_batch
     prediction = objective.decode(predict(inputs), predictor.targets)
-    text = as_csv(objective.as_columns(ids, prediction, predictor.targets))
+    columns = objective.as_columns(ids, prediction, predictor.targets)
+    text = as_csv(columns, flags.exact_text)
+    for note in [] if flags.exact_text else apostrophe_notes(columns):
+        print(note, file=sys.stderr)
     if flags.out:
         write_text(flags.out, text)
     else:

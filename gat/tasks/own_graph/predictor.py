@@ -29,11 +29,11 @@ SAME_GRAPH = 0.5  # the share of the training graph's edges that another must ha
 
 @dataclasses.dataclass(frozen=True)
 class Structure:
-    """How the features of `structure.shapes` are standardised, and the graph that any places belong to."""
+    """How the degree and triangle features are standardised, and the graph that any positional ones belong to."""
 
     centre: list[float]
     scale: list[float]
-    edge_sample: list[int] | None = None  # None unless there is a model that takes places
+    edge_sample: list[int] | None = None  # None unless there is a model that takes positional features
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +48,10 @@ class Predictor:
     relations: list[str] | None = None  # self-loops have the number after the last
 
     def as_dict(self) -> dict[str, Any]:
-        return dataclasses.asdict(self)
+        saved = dataclasses.asdict(self)
+        # These are kept apart, since release 0.1 opens the folder only if a feature has no field that it lacks.
+        saved["notation"] = [{key: each.pop(key) for key in ("decimal", "dates")} for each in saved["features"]]
+        return saved
 
     @classmethod
     def open(cls, place: Path) -> "Predictor":
@@ -60,17 +63,18 @@ class Predictor:
             readings = [
                 Reading(**saved[key] | {"missing": tuple(saved[key]["missing"])}) for key in ("reading", "as_read")
             ]
+            notation = saved.get("notation", [{}] * len(saved["features"]))
             return cls(
                 readings[0],
                 readings[1],
                 saved["directed"],
-                [Feature(**each) for each in saved["features"]],
+                [Feature(**each, **more) for each, more in zip(saved["features"], notation, strict=True)],
                 [Target(**each) for each in saved["targets"]],
                 saved["structure"] and Structure(**saved["structure"]),
                 saved["test"],
                 saved.get("relations"),
             )
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, ValueError):
             raise InputError(f"{manifest} is damaged. Restore it, or train again.") from None
 
     def choose_model(self, edges: np.ndarray, ids: Sequence[str]) -> str:
