@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 from gat.datasets import load_tables
 from gat.encodings import structure
 from gat.errors import InputError
-from gat.tables import rows, table, targets
+from gat.tables import splitting, table, targets
 from gat.tables.writing import as_csv
 
 EDGES = "from,to\n007,NA\nNA,7\n7,x\nx,#tag\n#tag,007\n"
@@ -152,7 +152,7 @@ def test_a_fault_is_named(load, edges, nodes, options, message):
 
 
 def test_the_limits(load, monkeypatch):
-    monkeypatch.setattr(rows, "MAX_BYTES", 1024)
+    monkeypatch.setattr(splitting, "MAX_BYTES", 1024)
     with pytest.raises(InputError, match="unpacks to over"):
         load(gzip.compress(b"a,b\n" * 1000), None, ".gz")
     monkeypatch.setattr(table, "MAX_BYTES", 10)

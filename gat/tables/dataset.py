@@ -16,7 +16,8 @@ from gat.tables.joining import Joined, join
 from gat.tables.meaning import Interpreter
 from gat.tables.numbers import is_number
 from gat.tables.reading import Reading
-from gat.tables.table import Column, Table, quoted
+from gat.tables.table import Column, Table
+from gat.tables.texts import quoted
 
 Names = Sequence[str | int] | str | int
 

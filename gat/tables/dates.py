@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gat.tables.rows import matches
+from gat.tables.texts import matches
 
 ORDERS = {"year first": "%Y-%m-%d", "day first": "%d-%m-%Y", "month first": "%m-%d-%Y"}
 CLOCKS = ("", "%H:%M", "%H:%M:%S", "%H:%M%z", "%H:%M:%S%z", "%I:%M%p", "%I:%M:%S%p")

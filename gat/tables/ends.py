@@ -11,8 +11,8 @@ from gat.errors import InputError
 from gat.tables import dates, headers
 from gat.tables.numbers import is_number
 from gat.tables.reading import Reading
-from gat.tables.rows import TEXT
-from gat.tables.table import Column, Table, listed, open_table, quoted, tabulate
+from gat.tables.table import Column, Table, open_table, tabulate
+from gat.tables.texts import TEXT, listed, quoted
 
 SAMPLE_ROWS = 1000
 
@@ -24,19 +24,19 @@ def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     rows = open_table(path, header, named)
     if isinstance(rows, Table):
         return rows
-    row, below = rows.row(0), rows.row(min(1, len(rows.lines) - 1))
+    row = rows.row(0)
     if not header or len(row) < 2 or headers.has_names(row, named) or headers.named_ends(row) not in ([], [0, 1]):
-        return tabulate(rows, path, header)
+        return tabulate(rows, header)
     commented = headers.named_ends(rows.heading) if not headers.named_ends(row) else []
     if headers.has_names(rows.heading, named) or commented not in ([], [0, 1]):
-        return tabulate(rows, path, header, commented=True)
+        return tabulate(rows, header, commented=True)
 
-    table = tabulate(rows, path, header)
+    table = tabulate(rows, header)
     ends = _chosen(table, reading, [])
     first = [end.name for end in ends]
     if all(map(headers.names_ids, first)):
         return table
-    above_numbers = headers.words_above_numbers(row[:2], below)
+    above_numbers = headers.words_above_numbers(rows)
     if ids is not None:
         is_edge = pc.is_in(ids, pa.array(first, TEXT)).true_count > 0
     else:
@@ -47,7 +47,8 @@ def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     if is_edge or all(map(is_number, first)):
         if row == [str(position) for position in range(len(row))] and rows.separator == "," and not commented:
             raise InputError(f"{doubt} Add --no-edge-header if it is an edge, or else rename the columns.")
-        return tabulate(rows.noting(f"{path} has no header: its first row is read as an edge."), path, False)
+        rows.notes.append(f"{path} has no header: its first row is read as an edge.")
+        return tabulate(rows, header=False)
     if ids is None and len(table) and not above_numbers and not headers.named_ends(row):
         if rows.separator == " ":
             raise InputError(

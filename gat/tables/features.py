@@ -14,8 +14,8 @@ import scipy.sparse
 from gat.errors import InputError
 from gat.tables import dates
 from gat.tables.meaning import Interpreter, Values
-from gat.tables.rows import TEXT
-from gat.tables.table import Column, listed, quoted
+from gat.tables.table import Column
+from gat.tables.texts import TEXT, listed, quoted
 
 MAX_CATEGORIES = 1000  # the commonest of a column; the others share zeros
 MAX_SPARSE_DENSITY = 0.1
@@ -92,7 +92,7 @@ def _plan(nodes: Interpreter, column: Column, named: bool) -> Feature | str:
 
 def _scaled(column: Column, values: np.ndarray, decimal: str | None = None, dates: str | None = None) -> Feature:
     values = values[column.codes]
-    present = values[values == values]
+    present = values[np.isfinite(values)]
     if np.abs(present).max() > 1e150:
         raise InputError(f"Column {quoted(column.name)} has numbers past 1e150. Rescale it, or --ignore it.")
     if 0 < 2 * np.count_nonzero(present) < len(present):  # counts of words, say: zeros stay zeros, and sparse

@@ -1,9 +1,9 @@
 """Finding a table's header under any title, and what its names say of the columns."""
 
+import functools
 import re
 from collections.abc import Sequence
-
-import numpy as np
+from typing import Any
 
 from gat.tables.numbers import is_number
 from gat.tables.rows import Rows
@@ -23,6 +23,7 @@ _ENDS = {  # the words for an edge's start, and for its end
 }
 
 
+@functools.lru_cache(2**16)
 def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
 
@@ -51,37 +52,50 @@ def has_names(row: Sequence[str], wanted: Sequence[str]) -> bool:
     return bool(names) and names <= {*map(plain_name, row)}
 
 
-def words_above_numbers(names: Sequence[str], row: Sequence[str]) -> bool:
-    return any(is_number(cell) and not is_number(name) for name, cell in zip(names, row, strict=False))
+def words_above_numbers(rows: Rows) -> bool:
+    """Whether the first row has a word where the next has a number."""
+    pairs = zip(rows.row(0), rows.row(min(1, len(rows.lines) - 1)), strict=True)
+    return any(is_number(cell) and name and not is_number(name) for name, cell in pairs)
 
 
 def first_row(rows: Rows, header: bool, wanted: Sequence[str]) -> int:
     """The header, or else the first record. `wanted` are names that the header should have."""
-    head = [rows.row(index)[:100] for index in range(min(len(rows.lines), MAX_TITLE_ROWS))]
-    votes = np.bincount(rows.widths[:1000])
-    width = len(votes) - 1 - int(votes[::-1].argmax())  # the commonest, or the widest of those
-    fitting = np.flatnonzero(rows.widths[: len(head)] == width).tolist() or [0]
-
-    for index in sorted(range(len(head)), key=lambda index: index not in fitting) if header and wanted else ():
-        if rows.widths[index] >= min(2, width) and has_names(rows.row(index), wanted):
+    count = min(len(rows.lines), MAX_TITLE_ROWS)
+    if not header:
+        return 0
+    for index in range(count if wanted else 0):
+        if has_names(rows.row(index), wanted):
             return index
 
-    top = fitting[0]
-    if header:  # a spreadsheet pads a title with empty cells
-        least = min(2, max(sum(map(bool, row)) for row in head))
-        top = next((i for i in fitting if all(head[i][1:]) or sum(map(bool, head[i])) >= least), top)
-        top += _is_title(head[top:], set_apart=rows.lines[top : top + 2][-1] > rows.lines[top] + 1)
-
-    # A short or long row just above a record is a broken row or header, and no title.
-    broken = top and sum(map(bool, head[top - 1])) > 1 and rows.widths[top - 1] != width
-    return top - bool(broken and any(map(is_number, head[top])) and rows.lines[top] == rows.lines[top - 1] + 1)
+    head = list(zip(*(column[:count].to_pylist() for column in rows.cells.columns[:100]), strict=True))
+    least = min(2, max(sum(map(bool, row)) for row in head))  # a spreadsheet pads a title with empty cells
+    top = next((index for index, row in enumerate(head) if all(row[1:]) or sum(map(bool, row)) >= least), 0)
+    return top + _is_title(head[top:], set_apart=rows.lines[top : top + 2][-1] > rows.lines[top] + 1)
 
 
-def _is_title(rows: list[list[str]], set_apart: bool) -> bool:
+def is_broken(row: Any, line: int, rows: Rows, top: int, wanted: Sequence[str]) -> bool:
+    """Whether a short or long row above the table is a faulty header or record, and so no title."""
+    cells, below = [cell.strip('" ') for cell in row.text.split(rows.separator)], rows.row(top)
+    if has_names(cells, wanted) and not has_names(below, wanted):
+        return len(cells) > 1
+    return line + 1 == rows.lines[top] and sum(map(bool, cells)) > 1 and any(map(is_number, below))
+
+
+def is_commented(rows: Rows, wanted: Sequence[str]) -> bool:
+    """Whether the names are in the comment above the rows, as `np.savetxt` writes them."""
+    if not rows.heading:
+        return False
+    first = rows.row(0)
+    if wanted:
+        return has_names(rows.heading, wanted) and not has_names(first, wanted)
+    return names_ids(rows.heading[0]) and not (names_ids(first[0]) or words_above_numbers(rows))
+
+
+def _is_title(rows: list[tuple[str, ...]], set_apart: bool) -> bool:
     """Whether the first row, though as wide as the table, stands above a likelier header."""
     if len(rows) < 3 or not all(cell and not is_number(cell) for cell in rows[1]):
         return False
     if names_ids(rows[1][0]) and not any(map(names_ids, [*rows[0], rows[2][0]])):
         return True
-    numbers_below = (all(is_number("".join(row[j : j + 1])) for row in rows[2:]) for j in range(len(rows[1])))
+    numbers_below = (all(is_number(row[j]) for row in rows[2:]) for j in range(len(rows[1])))
     return bool(set_apart) and any(numbers_below)

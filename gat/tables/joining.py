@@ -17,8 +17,8 @@ from gat.tables.meaning import Interpreter
 from gat.tables.numbers import is_number
 from gat.tables.reading import Reading
 from gat.tables.repeats import first_listings, without_repeats
-from gat.tables.rows import flags
-from gat.tables.table import Column, Table, encode, listed, quoted, read_table
+from gat.tables.table import Column, Table, encode, read_table
+from gat.tables.texts import flags, listed, quoted
 
 MAX_RELATIONS = 2000
 

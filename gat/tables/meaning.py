@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from gat.errors import InputError
 from gat.tables import dates, numbers
-from gat.tables.rows import TEXT, flags, matches
-from gat.tables.table import Column, Table, listed, quoted
+from gat.tables.table import Column, Table
+from gat.tables.texts import TEXT, flags, listed, matches, quoted
 
 BLANKS = ("", "\\N")
 # These are blank only among numbers. Among words, NA may be North America.
@@ -42,6 +42,7 @@ class Interpreter:
     missing: Sequence[str] = ()
     decimal: str | None = None
     _values: dict[Column, Values] = dataclasses.field(default_factory=dict)
+    _numbers: dict[tuple[Column, str | None], tuple[np.ndarray, str | None]] = dataclasses.field(default_factory=dict)
     _guesses: dict[str, dict[str, None]] = dataclasses.field(default_factory=dict)  # the columns, by decimal mark
 
     def examine(self, columns: Sequence[Column]) -> None:
@@ -95,8 +96,10 @@ class Interpreter:
 
         `usual` is the mark that the column had in training. It settles any doubt.
         """
+        if (column, usual) in self._numbers:
+            return self._numbers[column, usual]
         values = self.values(column)
-        points, commas = (np.count_nonzero(each == each) for each in (values.point, values.comma))
+        points, commas = (np.count_nonzero(np.isfinite(each)) for each in (values.point, values.comma))
         if column.typed:
             mark = None
         elif self.decimal or points != commas:
@@ -112,6 +115,7 @@ class Interpreter:
                 f"{place}: {text} is not a number{f' with the decimal mark {mark!r}' * bool(self.decimal)}, but column "
                 f"{quoted(column.name)} holds numbers. Correct it, or count it as empty with --missing{cure}."
             )
+        self._numbers[column, usual] = self._numbers[column, mark] = found, mark
         return found, mark
 
     def dates(self, column: Column) -> dict[str, np.ndarray] | None:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gat.tables.rows import flags, matches
+from gat.tables.texts import flags, matches
 
 _SPACES = " \u00a0\u202f"
 

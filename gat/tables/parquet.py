@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gat.errors import InputError
-from gat.tables.rows import TEXT
+from gat.tables.texts import TEXT
 
 MAX_CELLS = 500_000_000
 

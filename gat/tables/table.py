@@ -14,7 +14,9 @@ import pyarrow.compute as pc
 from gat.errors import InputError
 from gat.tables import headers, parquet
 from gat.tables.headers import plain_name
-from gat.tables.rows import MAX_BYTES, TEXT, Rows, flags, read_rows
+from gat.tables.rows import Rows, read_rows
+from gat.tables.splitting import MAX_BYTES
+from gat.tables.texts import TEXT, listed, quoted
 
 
 @dataclasses.dataclass(eq=False)
@@ -115,53 +117,44 @@ def open_table(path: Path, header: bool, wanted: Sequence[str]) -> Rows | Table:
     if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path)
     rows = read_rows(path)
-    if top := headers.first_row(rows, header, wanted):
-        titles = [" ".join(rows.row(index)).strip() for index in range(top)]
-        rows = rows.select(slice(top, None))._replace(heading=())
-        rows = rows.noting(f"Skipped the title in {path}: {listed(titles)}.")
-
-    width = rows.widths[0]
-    for index in np.flatnonzero((rows.widths < width) | (rows.filled > width))[:1]:  # spare empty cells mean nothing
-        cure = "Put quotes around a cell that holds the separator" if rows.widths[index] > width else "Fill the row"
-        raise InputError(
-            f"{path}, line {rows.lines[index]} has {rows.widths[index]} cells, but line {rows.lines[0]} has {width}. "
-            f"{cure}, or correct line {rows.lines[0]}."
-        )
+    top = headers.first_row(rows, header, wanted)
+    first, width = rows.lines[top], rows.cells.num_columns
+    for line, row in rows.others.items():
+        if line > first or headers.is_broken(row, line, rows, top, wanted):
+            (upper, usual), (lower, count) = sorted([(first, width), (line, row.actual_columns)])
+            cure = "Put quotes around a cell that holds the separator" if count > usual else "Fill the row"
+            raise InputError(
+                f"{path}, line {lower} has {count} cells, but line {upper} has {usual}. {cure}, or correct line {upper}."
+            )
+    titles = [row.text for row in rows.others.values()] + [" ".join(rows.row(index)).strip() for index in range(top)]
+    if titles:
+        rows.notes.insert(0, f"Skipped the title in {path}: {listed(titles)}.")
+    if top:
+        rows.drop(np.arange(top))
+        rows.heading = ()
     return rows
 
 
 def read_table(path: Path, header: bool = True, wanted: Sequence[str] = ()) -> Table:
     rows = open_table(path, header, wanted)
-    if isinstance(rows, Table):
-        return rows
-
-    def is_header(row: Sequence[str]) -> bool:
-        return headers.has_names(row, wanted) if wanted else any(map(headers.names_ids, row[:1]))
-
-    first = rows.row(0)
-    commented = rows.heading and is_header(rows.heading) and not is_header(first)
-    if commented and not wanted and len(rows.lines) > 1:
-        commented = not headers.words_above_numbers(first, rows.row(1))
-    return tabulate(rows, path, header, commented=bool(commented))
+    return rows if isinstance(rows, Table) else tabulate(rows, header, headers.is_commented(rows, wanted))
 
 
-def tabulate(rows: Rows, path: Path, header: bool, commented: bool = False) -> Table:
+def tabulate(rows: Rows, header: bool, commented: bool = False) -> Table:
     """With a `header`, the names are the first row, or the comment above it if they are `commented`."""
-    names = [str(position) for position in range(rows.widths[0])]
+    names, rows = rows.cells.column_names, dataclasses.replace(rows, notes=list(rows.notes))
     if header:
-        names, rows = (list(rows.heading), rows) if commented else (rows.row(0), rows.select(slice(1, None)))
-        # Files that were put end to end repeat their header.
-        again = np.flatnonzero(flags(pc.equal(rows.columns(1)[0], names[0])))
-        for name, cells in zip(names, rows.select(again).columns(len(names)), strict=True) if len(again) else ():
-            again = np.where(flags(pc.equal(cells, name)), again, -1)
-        if len(again := again[again >= 0]):
-            rows = rows.noting(
-                f"Skipped {len(again):,} repeats of the header in {path}, from line {rows.lines[again[0]]}."
+        names = rows.heading if commented else rows.row(0)
+        rows.drop(np.arange(0 if commented else 1))
+        if len(again := rows.equal_to(names)):  # files that were put end to end
+            rows.notes.append(
+                f"Skipped the header of {rows.path} where it is repeated, from line {rows.lines[again[0]]}."
             )
-            rows = rows.select(np.delete(np.arange(len(rows.lines)), again))
-    columns = [Column(name, cells) for name, cells in zip(names, rows.columns(len(names)), strict=True)]
+            rows.drop(again)
+    arrays = (cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in rows.cells.columns)
+    columns = [Column(name, cells) for name, cells in zip(names, arrays, strict=True)]
     columns = [column for column in columns if column.name or pc.not_equal(column.cells, "").true_count]
-    return Table(path, columns, rows.lines, rows.separator, header, list(rows.notes))
+    return Table(rows.path, columns, rows.lines, rows.separator, header, rows.notes)
 
 
 def _read_parquet(path: Path) -> Table:
@@ -172,11 +165,3 @@ def _read_parquet(path: Path) -> Table:
         except pa.ArrowException:
             notes.append(f"Left out {quoted(name)} in {path}, whose cells are not text or numbers but {cells.type}.")
     return Table(path, columns, np.arange(len(columns[0].cells) if columns else 0) + 1, None, True, notes)
-
-
-def quoted(text: str) -> str:
-    return repr(text if len(text) <= 60 else text[:57] + "...")
-
-
-def listed(texts: Sequence[str], most: int = 8) -> str:
-    return ", ".join(map(quoted, texts[:most])) + (f" and {len(texts) - most:,} more" if len(texts) > most else "")

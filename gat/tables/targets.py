@@ -10,7 +10,8 @@ import numpy as np
 
 from gat.errors import InputError
 from gat.tables.meaning import Interpreter
-from gat.tables.table import Column, listed, quoted
+from gat.tables.table import Column
+from gat.tables.texts import listed, quoted
 
 MAX_CLASSES = 1000
 MAX_NUMBERED_CLASSES = 20  # whole numbers with more values than this are amounts, unless they count from 0 or 1
