@@ -25,31 +25,32 @@ def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     if isinstance(rows, Table):
         return rows
     row = rows.row(0)
-    if not header or len(row) < 2 or headers.has_names(row, named) or headers.named_ends(row) not in ([], [0, 1]):
+    if not header or len(row) < 2 or headers.has_names(row, named):
         return tabulate(rows, header)
-    commented = headers.named_ends(rows.heading) if not headers.named_ends(row) else []
-    if headers.has_names(rows.heading, named) or commented not in ([], [0, 1]):
+    in_row, in_comment = headers.named_ends(row), headers.named_ends(rows.heading)
+    if headers.has_names(rows.heading, named) or (in_comment not in ([], [0, 1]) and not in_row):
         return tabulate(rows, header, commented=True)
 
     table = tabulate(rows, header)
-    ends = _chosen(table, reading, [])
+    ends = _chosen(table, reading, [table.column(row[position], "the ends") for position in in_row])
     first = [end.name for end in ends]
-    if all(map(headers.names_ids, first)):
+    usual_names = bool(in_row) or all(map(headers.names_ids, first))
+    if usual_names and not re.search(r"\d$|^.$", first[0]):  # node1 and u are as likely to be ids
         return table
-    above_numbers = headers.words_above_numbers(rows)
+    plainly_names = usual_names or headers.words_above_numbers(rows)
     if ids is not None:
         is_edge = pc.is_in(ids, pa.array(first, TEXT)).true_count > 0
     else:
         repeated = len(table) < len(rows.lines) - 1
-        is_edge = ((repeated or bool(commented)) and not above_numbers) or any(end.has(*first) for end in ends)
+        is_edge = any(end.has(*first) for end in ends) or (bool(repeated or in_comment) and not plainly_names)
 
     doubt = f"{path} starts with {listed(row)}, which could be an edge or the names of its columns."
     if is_edge or all(map(is_number, first)):
-        if row == [str(position) for position in range(len(row))] and rows.separator == "," and not commented:
+        if row == rows.cells.column_names and rows.separator == "," and not in_comment:  # as pandas numbers columns
             raise InputError(f"{doubt} Add --no-edge-header if it is an edge, or else rename the columns.")
         rows.notes.append(f"{path} has no header: its first row is read as an edge.")
         return tabulate(rows, header=False)
-    if ids is None and len(table) and not above_numbers and not headers.named_ends(row):
+    if ids is None and len(table) and not plainly_names:
         if rows.separator == " ":
             raise InputError(
                 f"{doubt} Add --no-edge-header if it is an edge, or else give those names as --sender-column and "

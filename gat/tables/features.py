@@ -56,6 +56,8 @@ def choose(nodes: Interpreter, columns: Sequence[Column], named: bool) -> tuple[
             features.append(outcome)
         else:
             left_out.setdefault(outcome, []).append(column.name)
+    if len(marks := [*{feature.decimal for feature in features} - {None}]) == 1:  # whole numbers show no mark
+        features = [each if each.decimal else dataclasses.replace(each, decimal=marks[0]) for each in features]
     return features, [f"Left out as {reason}: {listed(names)}." for reason, names in left_out.items()]
 
 
@@ -122,8 +124,8 @@ def _are_ids(column: Column, values: Values) -> bool:
     return bool(serial or 1e15 <= numbers.min() > numbers.max() / 100)  # more digits than anyone measures
 
 
-def encode(nodes: Interpreter, features: Sequence[Feature], check: bool = False) -> tuple[Any, list[str]]:
-    """An (N, F) float32 matrix, sparse if mostly zeros. With `check`, also warnings on unusual columns."""
+def encode(nodes: Interpreter, features: Sequence[Feature], later: bool = False) -> tuple[Any, list[str]]:
+    """An (N, F) float32 matrix, sparse if mostly zeros. A `later` table also gets warnings."""
     if not features:
         return np.zeros((len(nodes.table), 0), np.float32), []
     columns = [nodes.table.column(feature.column, "a feature of the model") for feature in features]
@@ -131,15 +133,15 @@ def encode(nodes: Interpreter, features: Sequence[Feature], check: bool = False)
     rows, slots, entries, warnings, width = [], [], [], [], 0
     for feature, column in zip(features, columns, strict=True):
         if feature.categories is None:
-            values = _amounts(nodes, column, feature)[column.codes]
+            values = _amounts(nodes, column, feature, later)[column.codes]
             slot = np.isnan(values)
             entry = np.minimum(np.maximum((values - feature.centre) / feature.scale, -MAX_DEVIATIONS), MAX_DEVIATIONS)
             entry[slot] = feature.marks_blanks
-            warning = check and _unlike_numbers(values[~slot], feature)
+            warning = later and _unlike_numbers(values[~slot], feature)
         else:
             texts = pc.if_else(nodes.values(column).blank, pa.scalar("", TEXT), column.values)
             slot = pc.index_in(texts, pa.array(feature.categories, TEXT)).fill_null(-1).to_numpy()
-            warning = check and _unlike_categories(nodes, column, slot < 0)
+            warning = later and _unlike_categories(nodes, column, slot < 0)
             slot = slot[column.codes]
             entry = slot >= 0
         if warning:
@@ -156,10 +158,10 @@ def encode(nodes: Interpreter, features: Sequence[Feature], check: bool = False)
     return matrix.tocsr() if matrix.nnz < MAX_SPARSE_DENSITY * np.prod(matrix.shape) else matrix.toarray(), warnings
 
 
-def _amounts(nodes: Interpreter, column: Column, feature: Feature) -> np.ndarray:
+def _amounts(nodes: Interpreter, column: Column, feature: Feature, later: bool) -> np.ndarray:
     """Each distinct value as a number, read as in training wherever it reads two ways."""
     if not feature.dates:
-        return nodes.numbers(column, usual=feature.decimal)[0]
+        return nodes.numbers(column, usual=feature.decimal if later else None)[0]
     orders, absent = nodes.dates(column) or {}, nodes.values(column).absent
     if len(orders) == 1:
         return next(iter(orders.values()))

@@ -1,6 +1,7 @@
 """An edge table and a node table, joined by their ids."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -82,8 +83,9 @@ def join(
     if pairs.min(initial=0) < 0:
         known = (pairs >= 0).all(axis=1)
         notes.append(_unknown_ends(table, ends, pairs, node_table, key, reading.drop_unknown and known.any()))
-    elif key and not headers.names_ids(key.name) and len(other := [e for e in ends if e.name != key.name]) == 1:
-        notes += [_two_kinds(other[0])] * (table.has_header and other[0].name.lower().endswith("id"))
+    elif key and all(re.search(r"\w(Id|_id|ID)$", end.name) for end in ends):  # as in userId and movieId
+        other = [end for end in ends if end.name != key.name]
+        notes += [_two_kinds(other[0])] if len(other) == 1 and not headers.names_ids(key.name) else []
 
     kinds = relations = relation_names = None
     typing = [table.column(reading.relation, "--relation")] if reading.relation else []
@@ -125,16 +127,11 @@ def _id_columns(table: Table, reading: Reading, usual: Reading | None, named: bo
     if name := _as_usual(reading, usual, table, "id_column").id_column:
         return [table.column(name, "the ids")]
     first = table.columns[0]
-    if table.separator and table.has_header and not named:
+    if table.separator and table.has_header and not named and not headers.names_ids(first.name):
         if is_number(first.name):
             raise InputError(f"{table.path} starts with {quoted(first.name)}, which looks like an id. Add --no-header.")
-        names = [column.name for column in table.columns[:100]]
-        if not headers.names_ids(first.name) and any(
-            is_number(n) or c.has(n) for n, c in zip(names, table.columns, strict=False)
-        ):
-            table.notes.append(
-                f"{listed(names)} are taken as the names in {table.path}. If they are a node, add --no-header."
-            )
+        if any(is_number(column.name) or column.has(column.name) for column in table.columns[:100]):
+            table.notes.append(f"The first row of {table.path} is taken as names. If it is a node, add --no-header.")
     called = [column for column in table.columns if headers.plain_name(column.name) in headers.ID_NAMES][:1]
     if called in ([], [first]) or first.cells.equals(called[0].cells):
         return [first]

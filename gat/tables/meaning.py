@@ -100,14 +100,12 @@ class Interpreter:
             return self._numbers[column, usual]
         values = self.values(column)
         points, commas = (np.count_nonzero(np.isfinite(each)) for each in (values.point, values.comma))
-        if column.typed:
-            mark = None
-        elif self.decimal or points != commas:
-            mark = self.decimal or ("." if points > commas else ",")
-        elif (differ := np.abs(values.point - values.comma) > 0).any():
-            mark = usual or self._settle(column, differ)
-        else:
-            mark = None
+        differ = np.abs(values.point - values.comma) > 0
+        mark = None if column.typed else self.decimal
+        if not (column.typed or mark) and (points != commas or differ.any()):
+            mark = "." if points > commas else "," if commas > points else usual or self._settle(column, differ)
+            if usual and differ.any() and (mark != usual or self._marks_in_use - {mark}):
+                self._guesses.setdefault(mark, {})[column.name] = None
         found = values.comma if mark == "," else values.point
         if (wrong := np.isnan(found) & ~values.absent).any():
             place, text = self.table.first(column, wrong)
@@ -115,7 +113,7 @@ class Interpreter:
                 f"{place}: {text} is not a number{f' with the decimal mark {mark!r}' * bool(self.decimal)}, but column "
                 f"{quoted(column.name)} holds numbers. Correct it, or count it as empty with --missing{cure}."
             )
-        self._numbers[column, usual] = self._numbers[column, mark] = found, mark
+        self._numbers[column, usual] = found, mark
         return found, mark
 
     def dates(self, column: Column) -> dict[str, np.ndarray] | None:
@@ -139,9 +137,9 @@ class Interpreter:
         written = "," if matches(column.values, ",")[differ].any() else "."
         if written == "." and self.table.separator == ",":
             return "."
-        if len(self.marks_in_use) == 1:
-            return next(iter(self.marks_in_use))
-        if not self.marks_in_use and written == ("," if self.table.separator == ";" else "."):
+        if len(self._marks_in_use) == 1:
+            return next(iter(self._marks_in_use))
+        if not self._marks_in_use and written == ("," if self.table.separator == ";" else "."):
             self._guesses.setdefault(written, {})[column.name] = None
             return written
         place, text = self.table.first(column, differ)
@@ -151,7 +149,7 @@ class Interpreter:
         )
 
     @functools.cached_property
-    def marks_in_use(self) -> set[str]:
+    def _marks_in_use(self) -> set[str]:
         """The decimal marks of the table's numbers that read only one way."""
         self.examine(self.table.columns)
         return {

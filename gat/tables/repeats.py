@@ -6,7 +6,7 @@ import numpy as np
 def without_repeats(pairs: np.ndarray, directed: bool) -> np.ndarray:
     codes = _codes(pairs, directed)
     codes.sort()
-    return codes[_firsts(codes)].astype("<i8", copy=False).view("<i4").reshape(-1, 2)
+    return codes[_firsts(codes)].view("<i4").reshape(-1, 2)
 
 
 def first_listings(pairs: np.ndarray, directed: bool, kinds: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -25,14 +25,15 @@ def first_listings(pairs: np.ndarray, directed: bool, kinds: np.ndarray | None =
         order = np.lexsort([kinds, codes])
         firsts = _firsts(codes[order]) | _firsts(kinds[order])
     chosen = np.minimum.reduceat(order, np.flatnonzero(firsts))
-    return codes[chosen].astype("<i8", copy=False).view("<i4").reshape(-1, 2), chosen % len(pairs)
+    return codes[chosen].view("<i4").reshape(-1, 2), chosen % len(pairs)
 
 
 def _codes(pairs: np.ndarray, directed: bool) -> np.ndarray:
     """A number for each edge that the pairs stand for, which sorts by receiver and then sender."""
-    senders, receivers = pairs.T.astype(np.int64)
-    codes = receivers << 32 | senders
-    return codes if directed else np.concatenate([codes, senders << 32 | receivers])
+    both = np.empty((1 if directed else 2, len(pairs), 2), "<i4")
+    both[0] = pairs
+    both[1:, :, 0], both[1:, :, 1] = pairs[:, 1], pairs[:, 0]
+    return both.view("<i8").ravel()
 
 
 def _firsts(codes: np.ndarray) -> np.ndarray:

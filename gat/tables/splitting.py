@@ -101,9 +101,8 @@ def layout(text: bytes, path: Path) -> tuple[str, int]:
 
 def _sample(text: bytes, comment: bytes) -> list[bytes]:
     lines = (match[0].strip(b" ") for match in re.finditer(rb".+", text))
-    sample = list(
-        itertools.islice((line for line in lines if line.strip() and not re.match(comment, line)), SAMPLE_LINES)
-    )
+    lines = (line for line in lines if line.strip() and not re.match(comment, line))
+    sample = list(itertools.islice(lines, SAMPLE_LINES))
     return sample[: max(20, SAMPLE_BYTES // max(map(len, sample), default=1))]
 
 

@@ -124,7 +124,8 @@ def open_table(path: Path, header: bool, wanted: Sequence[str]) -> Rows | Table:
             (upper, usual), (lower, count) = sorted([(first, width), (line, row.actual_columns)])
             cure = "Put quotes around a cell that holds the separator" if count > usual else "Fill the row"
             raise InputError(
-                f"{path}, line {lower} has {count} cells, but line {upper} has {usual}. {cure}, or correct line {upper}."
+                f"{path}, line {lower} has {count} cells, but line {upper} has {usual}. "
+                f"{cure}, or correct line {upper}."
             )
     titles = [row.text for row in rows.others.values()] + [" ".join(rows.row(index)).strip() for index in range(top)]
     if titles:
@@ -147,9 +148,7 @@ def tabulate(rows: Rows, header: bool, commented: bool = False) -> Table:
         names = rows.heading if commented else rows.row(0)
         rows.drop(np.arange(0 if commented else 1))
         if len(again := rows.equal_to(names)):  # files that were put end to end
-            rows.notes.append(
-                f"Skipped the header of {rows.path} where it is repeated, from line {rows.lines[again[0]]}."
-            )
+            rows.notes.append(f"Skipped repeats of the header in {rows.path}, from line {rows.lines[again[0]]}.")
             rows.drop(again)
     arrays = (cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks() for cells in rows.cells.columns)
     columns = [Column(name, cells) for name, cells in zip(names, arrays, strict=True)]

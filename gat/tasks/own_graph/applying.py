@@ -58,7 +58,7 @@ def apply(flags: Flags, predictor: Predictor) -> Applied:
         raise InputError(f"{flags.edges} has no edges under its header.")
     x, notes = np.zeros((len(ids), 0), np.float32), list[str]()
     if joined.nodes:
-        x, warnings = features.encode(joined.nodes, predictor.features, check=True)
+        x, warnings = features.encode(joined.nodes, predictor.features, later=True)
         notes = joined.nodes.notes() + warnings
 
     name = predictor.choose_model(joined.edges, ids)
