@@ -65,6 +65,7 @@ def test_flags_overrule_the_header(load):
     [
         ("index,id\n0,a\n1,b\n", ["a", "b"]),
         ("team,ID\nx,a\nx,b\n", ["a", "b"]),
+        ("name,id\na,b\nb,c\n", ["a", "b"]),
         ("name,id\nb,1\na,2\n", ["b", "a"]),
     ],
 )
@@ -207,7 +208,8 @@ STANDARD_DAYS = standardised([day.toordinal() for day in DAYS])
 
 
 @pytest.mark.parametrize(
-    "form", ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%d/%m/%Y"]
+    "form",
+    ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%d %b %Y", "%B %d, %Y"],
 )
 def test_dates_are_times(load, form):
     data = column(load, [*(day.strftime(form) for day in DAYS), "NaT"])

@@ -35,7 +35,7 @@ class Feature:
     scale: float = 1.0
     marks_blanks: bool = False  # with a second feature, 1 where the cell is empty
     decimal: str | None = None  # the mark that the numbers had
-    dates: str | None = None  # the order of day, month and year, if the numbers are seconds since 1970
+    dates: str | None = None  # their format, such as %d-%m-%Y, if the numbers are seconds since 1970
 
     @property
     def names(self) -> list[str]:

@@ -142,13 +142,15 @@ def _choose_ids(table: Table, keys: list[Column], ends: list[Column]) -> Column:
     """The column that the edges refer to, checked to name each node once."""
     key = keys[0]
     if len(keys) > 1:
-        shares = [share_known(ends, each.cells) for each in keys]
-        if min(shares) > max(shares) / 2:  # two ways of numbering the nodes overlap, so a better fit proves nothing
+        first, called = (share_known(ends, each.cells) for each in keys)
+        numbered = headers.plain_name(key.name) in headers.ROW_NUMBER_NAMES  # those fit any small ids by chance
+        if called > first or not first:
+            key = keys[1]
+        elif called and (numbered or called == first):
             raise InputError(
                 f"The edges fit both {quoted(key.name)} and {quoted(keys[1].name)} in {table.path}, and either may be "
                 "mere row numbers. Name the ids with --id-column."
             )
-        key = keys[shares[1] >= shares[0]]
     if key.has(""):
         place = table.first(key, flags(pc.equal(key.values, "")))[0]
         raise InputError(f"{place} has no id in column {quoted(key.name)}. Fill or delete it.")
