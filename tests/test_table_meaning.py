@@ -97,6 +97,7 @@ def test_a_guessed_decimal_mark_is_told(load, separator, mark, other):
         ('id,says\na,"Hi\nb,"x"\n', 2),
         ('id,says\na,"two\nlines"\nb,"Hi', 4),
         ('id,says\na,x\n"b,y\nc,z\n', 3),
+        ('id,says\na,x\nb,y,"z,', 3),
     ],
 )
 def test_a_stray_quote_swallows_no_rows(load, nodes, line):
@@ -209,7 +210,7 @@ STANDARD_DAYS = standardised([day.toordinal() for day in DAYS])
 
 @pytest.mark.parametrize(
     "form",
-    ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%d %b %Y", "%B %d, %Y"],
+    ["%Y-%m-%d", "%Y/%m/%d %H:%M", "%Y-%m-%dT%H:%M:%S.%fZ", "%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%d %b %Y", '"%B %d, %Y"'],
 )
 def test_dates_are_times(load, form):
     data = column(load, [*(day.strftime(form) for day in DAYS), "NaT"])

@@ -53,7 +53,8 @@ def read_rows(path: Path) -> Rows:
     source = splitting.read_text(path)
     separator, width = splitting.layout(source, path)
     text = splitting.unpadded(source, separator)
-    text += b"" if text.endswith(b"\n") else b"\n"
+    if quotes := b'"' in text:
+        text += b"\n\n"  # an unclosed quote then always runs past its line
     try:
         cells, others = splitting.split(text, separator, width)
     except pa.ArrowInvalid:
@@ -64,8 +65,7 @@ def read_rows(path: Path) -> Rows:
 
     lines = np.arange(1, len(cells) + len(others) + 1, dtype=np.int32)
     aside, notes = [row.number - 1 for row in others], []
-    left_open = len(cells) and cells[width - 1][-1].as_py().endswith("\n")
-    if multiline := b'"' in text and (left_open or text.count(b"\n") > len(lines)):
+    if multiline := quotes and text.count(b"\n") > len(lines):
         breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
         breaks = np.insert(breaks, aside - np.arange(len(aside)) if aside else [], [r.text.count("\n") for r in others])
         lines += np.cumsum(breaks) - breaks
