@@ -155,5 +155,6 @@ def _array(interpreter: Interpreter, column: Column) -> np.ndarray:
         values = interpreter.numbers(column)[0] if interpreter.is_numeric(column) else None
     except InputError:
         values = None
-    exact = values is not None and not ((np.abs(values) >= 2**53) & (np.abs(values) < 1e20)).any()  # long ids
-    return values[column.codes] if values is not None and exact else column.text()
+    if values is None or (np.abs(values[np.abs(values) >= 2**53]) < 1e20).any():  # a float would round long ids
+        return column.text()
+    return values[column.codes]

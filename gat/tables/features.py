@@ -1,13 +1,13 @@
 """Node columns as features: which to use, and their encoding, which a run folder keeps."""
 
 import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse
 
@@ -15,7 +15,7 @@ from gat.errors import InputError
 from gat.tables import dates
 from gat.tables.meaning import Interpreter, Values
 from gat.tables.table import Column
-from gat.tables.texts import TEXT, listed, quoted
+from gat.tables.texts import listed, quoted
 
 MAX_CATEGORIES = 1000  # the commonest of a column; the others share zeros
 MAX_SPARSE_DENSITY = 0.1
@@ -87,7 +87,7 @@ def _plan(nodes: Interpreter, column: Column, named: bool) -> Feature | str:
             return "dates that read two ways or none, unlike 2024-01-31"
         spaced = pc.match_substring(column.values, " ").true_count > len(counts) / 4
         return "free text" if spaced else "identifiers"
-    texts = column.values.filter(~blank).to_pylist()
+    texts = itertools.compress(column.values.to_pylist(), ~blank)
     ranked = sorted(zip((-counts).tolist(), texts, strict=True))[:MAX_CATEGORIES]
     return Feature(column.name, sorted(text for count, text in ranked if named or count < -1) + [""] * int(blank.any()))
 
@@ -113,7 +113,7 @@ def _size(values: np.ndarray) -> float:
 def _are_ids(column: Column, values: Values) -> bool:
     """Whether whole numbers are names and not amounts: called ids, or all different and either serial or very long."""
     numbers = np.fmax(values.point, values.comma)[values.number]
-    if len(numbers) <= 2 or (np.floor(numbers) < numbers).any():
+    if len(numbers) <= 2 or numbers[0] % 1 or (numbers % 1).any():
         return False
     words = re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
     if (words and words[-1] in ("id", "uid", "key", "code", "zip", "phone")) or words[:1] == ["id"]:
@@ -139,8 +139,9 @@ def encode(nodes: Interpreter, features: Sequence[Feature], later: bool = False)
             entry[slot] = feature.marks_blanks
             warning = later and _unlike_numbers(values[~slot], feature)
         else:
-            texts = pc.if_else(nodes.values(column).blank, pa.scalar("", TEXT), column.values)
-            slot = pc.index_in(texts, pa.array(feature.categories, TEXT)).fill_null(-1).to_numpy()
+            known = {text: position for position, text in enumerate(feature.categories)}
+            slot = np.array([known.get(text, -1) for text in column.values.to_pylist()], np.int32)
+            slot[nodes.values(column).blank] = known.get("", -1)
             warning = later and _unlike_categories(nodes, column, slot < 0)
             slot = slot[column.codes]
             entry = slot >= 0

@@ -51,16 +51,17 @@ class Interpreter:
             return
         texts = pa.concat_arrays([column.values for column in columns])
         point, comma = numbers.readings(texts).values()
-        blank = flags(pc.is_in(texts, pa.array([*BLANKS, *self.missing], TEXT)))
-        for number in numbers.readings(pa.array(self.missing, TEXT))["."]:
-            blank = blank | (point == number) | (comma == number)  # −1.0 is −1
-        absent = blank | flags(pc.is_in(pc.utf8_lower(texts), pa.array(NOT_NUMBERS, TEXT)))
+        number = ~np.isnan(np.fmax(point, comma))
+        words, blank, absent = texts.filter(~number), np.zeros_like(number), np.zeros_like(number)
+        blank[~number] = flags(pc.is_in(words, pa.array(BLANKS, TEXT)))
+        absent[~number] = flags(pc.is_in(pc.utf8_lower(words), pa.array(NOT_NUMBERS, TEXT)))
+        for text, value in zip(self.missing, numbers.readings(pa.array(self.missing, TEXT))["."], strict=True):
+            blank |= flags(pc.equal(texts, text)) | (point == value) | (comma == value)  # −1.0 is −1
         fraction = (np.floor(point) < point) | (np.floor(comma) < comma)
-        point[absent] = comma[absent] = np.nan
-        padded = flags(pc.and_(pc.starts_with(texts, "0"), pc.ascii_is_decimal(texts))) & flags(
-            pc.not_equal(texts, "0")
-        )
-        every, start = (blank, absent, point, comma, ~np.isnan(np.fmax(point, comma)), fraction, padded), 0
+        point[blank] = comma[blank] = np.nan
+        padded = flags(pc.starts_with(texts, "0"))
+        padded[padded] = matches(texts.filter(padded), "^0[0-9]+$")
+        every, start = (blank, absent | blank, point, comma, number & ~blank, fraction, padded), 0
         for column in columns:
             part = slice(start, start := start + len(column.values))
             self._values[column] = Values(*(each[part] for each in every))

@@ -66,8 +66,9 @@ def read_rows(path: Path) -> Rows:
     lines = np.arange(1, len(cells) + len(others) + 1, dtype=np.int32)
     aside, notes = [row.number - 1 for row in others], []
     if multiline := quotes and text.count(b"\n") > len(lines):
-        breaks = sum(pc.count_substring(column, "\n").to_numpy() for column in cells.columns)
-        breaks = np.insert(breaks, aside - np.arange(len(aside)) if aside else [], [r.text.count("\n") for r in others])
+        breaks = np.zeros_like(lines)  # the line ends within each row's cells
+        breaks[np.delete(lines, aside) - 1] = sum(pc.count_substring(each, "\n").to_numpy() for each in cells.columns)
+        breaks[aside] = [row.text.count("\n") for row in others]
         lines += np.cumsum(breaks) - breaks
         notes = _check_quotes(text, lines[breaks > 0], breaks[breaks > 0], separator, width, path)
     filled = {int(lines[row.number - 1]): row for row in others if row.text.replace(separator, "").strip(' "\t\xa0')}

@@ -14,7 +14,7 @@ from gat.encodings import structure
 from gat.errors import InputError
 from gat.tables import features
 from gat.tables.joining import Joined, Reading, join
-from gat.tables.table import listed
+from gat.tables.texts import listed
 from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, looped, with_structure
 from gat.training import report
 from gat.training.options import Backend

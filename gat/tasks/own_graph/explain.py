@@ -15,7 +15,7 @@ import tyro
 from gat import plots
 from gat.errors import InputError, check_count
 from gat.plots.attention import entering, mean_attention
-from gat.tables.table import listed, quoted
+from gat.tables.texts import listed, quoted
 from gat.tasks.own_graph import applying, objective
 from gat.training import figures
 from gat.training.experiment import check_outputs
