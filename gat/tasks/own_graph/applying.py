@@ -14,7 +14,7 @@ from gat.encodings import structure
 from gat.errors import InputError
 from gat.tables import features
 from gat.tables.joining import Joined, Reading, join
-from gat.tables.table import listed
+from gat.tables.texts import listed
 from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, Predictor, load_model, looped, with_structure
 from gat.training import report
 from gat.training.options import Backend
@@ -56,7 +56,10 @@ def apply(flags: Flags, predictor: Predictor) -> Applied:
     ids = joined.ids.to_pylist()
     if not ids:
         raise InputError(f"{flags.edges} has no edges under its header.")
-    x, notes = features.encode(joined.nodes, predictor.features) if joined.nodes else (np.zeros((len(ids), 0), "f"), [])
+    x, notes = np.zeros((len(ids), 0), np.float32), list[str]()
+    if joined.nodes:
+        x, warnings = features.encode(joined.nodes, predictor.features, later=True)
+        notes = joined.nodes.notes() + warnings
 
     name = predictor.choose_model(joined.edges, ids)
     if predictor.structure:
