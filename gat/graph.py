@@ -60,7 +60,7 @@ class Graph(NamedTuple):
         check_edge_range(edges, num_nodes, num_receivers)
         edges = np.array(edges, dtype=np.int32, order="C")
         if self_loops:
-            edges = np.concatenate([edges, _missing_loops(edges, num_nodes)])
+            edges = np.concatenate([edges, missing_loops(edges, num_nodes)])
         members = np.array([0, num_receivers], np.int32)
         return cls(edges, *_group(edges, 1, num_receivers), *_group(edges, 0, num_nodes), members)
 
@@ -101,6 +101,21 @@ def kernel_indices(graph: Graph) -> dict[str, Tensor]:
     return {name: getattr(graph, name) for name in INDICES}
 
 
+def num_members(graph: Graph) -> int:
+    """The number of graphs in a batch; 1 for a lone graph."""
+    return graph.member_starts.shape[0] - 1
+
+
+def real_sizes(graph: Graph) -> tuple[int, int]:
+    """The numbers of nodes and of edges that are not padding."""
+    return int(graph.member_starts[-1]), int(graph.incoming_starts[-1])
+
+
+def with_members(edges: Any, num_nodes: int, member_starts: Any) -> Graph:
+    """`Graph.from_edges`, for a batch whose graphs start at these nodes."""
+    return Graph.from_edges(edges, num_nodes)._replace(member_starts=to_host(member_starts).astype(np.int32))
+
+
 def to_host(array: Any) -> np.ndarray:
     """A NumPy view or copy of a list, or of any backend's tensor on any device."""
     return np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
@@ -139,7 +154,7 @@ def check_edge_range(edges: np.ndarray, num_senders: int, num_receivers: int) ->
     )
 
 
-def _missing_loops(edges: np.ndarray, num_nodes: int) -> np.ndarray:
+def missing_loops(edges: np.ndarray, num_nodes: int) -> np.ndarray:
     missing = np.ones(num_nodes, bool)
     missing[edges[edges[:, 0] == edges[:, 1], 0]] = False
     nodes = np.flatnonzero(missing).astype(np.int32)

@@ -119,7 +119,11 @@ def _fields_of(data: GraphData, fields: Sequence[str] | None, levels: dict[str, 
             levels[name], array = holders[0], groups[holders[0]][name]
         if array is not None:
             array = array.toarray() if scipy.sparse.issparse(array) else to_host(array)
-            arrays[name] = array[None] if levels[name] == "graph" else array
+            if levels[name] == "graph":
+                count = checks.count_graphs(data.graph)
+                array = array[None] if count == 1 else array
+                checks.check_rows(name, array, array.ndim or 1, count, "graph")
+            arrays[name] = array
     return arrays
 
 
