@@ -9,11 +9,23 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from gat.datasets import dictionaries, load_planetoid, load_ppi, networks, pickles, planetoid, ppi
+from gat import Graph, GraphData
+from gat.datasets import (
+    GraphCollection,
+    dictionaries,
+    load_planetoid,
+    load_ppi,
+    load_tu,
+    networks,
+    pickles,
+    planetoid,
+    ppi,
+    size_shift,
+)
 from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
 from gat.datasets.edges import undirected
-from tests.archives import write_planetoid, write_ppi
+from tests.archives import write_planetoid, write_ppi, write_tu
 from tests.helpers import assert_close, random_edges
 
 PUBLISHED = Path(os.environ.get("GAT_DATA", Path(__file__).parents[1] / "data"))
@@ -162,3 +174,19 @@ def test_a_query_holds_no_value_and_hears_every_key_of_its_own_dictionary():
     assert x[:4].tolist() == [[1, 0, 0, 1], [0, 1, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]]
     assert edges.tolist() == [[0, 2], [1, 2], [0, 3], [1, 3], [4, 6], [5, 6], [4, 7], [5, 7]]
     assert labels.tolist() == [-1, -1, 1, 0, -1, -1, 0, 1]
+
+
+def test_a_tu_set_offers_both_classes_and_attributes(tmp_path):
+    parts = {"graph_indicator": "1\n1\n2\n", "A": "1, 2\n", "graph_attributes": "0.5, 1\n1.5, 2\n"}
+    graphs, labels, _ = load_tu(write_tu(tmp_path / "BOTH", parts | {"graph_labels": "7\n3\n"}))
+    assert labels.tolist() == [each.graph_labels for each in graphs] == [1, 0]
+    assert [each.graph_data["attributes"].tolist() for each in graphs] == [[0.5, 1], [1.5, 2]]
+    assert graphs[0].graph_features is None
+    assert load_tu(write_tu(tmp_path / "VALUES", parts)).graphs[1].graph_labels.tolist() == [1.5, 2]
+
+
+def test_a_split_takes_pandas_labels_by_position():
+    pandas = pytest.importorskip("pandas")
+    graphs = [GraphData(Graph.from_edges([], size)) for size in range(30)]
+    for part in size_shift(GraphCollection(graphs, pandas.Series(range(30), index=range(29, -1, -1)), [])).values():
+        assert [each.graph_labels for each in part.to_data()] == [each.graph.num_nodes for each in part.graphs]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gat.errors import InputError
+from gat.graph import to_host
 from gat.graph_data import GraphData
 
 
@@ -18,7 +19,7 @@ class GraphCollection(NamedTuple):
         """The graphs, each with its label as `graph_labels`, which is how a model reads them."""
         if self.labels is None:
             return list(self.graphs)
-        pairs = zip(self.graphs, np.asarray(self.labels), strict=True)
+        pairs = zip(self.graphs, to_host(self.labels), strict=True)
         return [dataclasses.replace(data, graph_labels=label) for data, label in pairs]
 
 
@@ -28,7 +29,8 @@ def size_shift(collection: GraphCollection, seed: int = 0) -> dict[str, GraphCol
     The test graphs have at least the 90th percentile's number of nodes, and the others at most the median's.
     A random tenth of those is for "validation", with its share of each class.
     """
-    graphs, labels, classes = collection
+    graphs, classes = list(collection.graphs), collection.classes
+    labels = None if collection.labels is None else to_host(collection.labels)  # by position, also from pandas
     sizes = np.array([each.graph.num_nodes for each in graphs])
     median, high = np.percentile(sizes, [50, 90]) if len(sizes) else (0, 0)
     small = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= median))

@@ -29,7 +29,9 @@ def load_tu(name: str | Path, folder: str | Path | None = None) -> GraphCollecti
 
     A name is looked for in `folder`, or else in `GAT_DATA` and the data folder, and downloaded if need be.
     Edges go both ways, without repeats or loops. `features` and `edge_features` are the one-hot labels of nodes
-    and edges, if the set has any; its real-valued attributes are `node_data` and `edge_data`'s "attributes".
+    and edges, if the set has any. Its real-valued attributes are the "attributes" of `node_data`, `edge_data` and
+    `graph_data`. The labels are the graphs' classes, or their attributes in a set without classes, and each graph has
+    its own as `graph_labels`.
     """
     path = locate(name, folder)
     try:
@@ -110,17 +112,29 @@ def _assemble(read: Reader) -> GraphCollection:
         parts("node", len(owners), order, node_starts),
         parts("edge", len(pairs), listed[rows], edge_starts),
     )
+    attributes = read("graph_attributes", np.float32, count)
+    labels, classes = attributes, []
+    if (given := read("graph_labels", int, count)) is not None:
+        values, numbers = np.unique(given, return_inverse=True)
+        labels = numbers.reshape(count if given.shape[1] == 1 else given.shape).astype(np.int32)
+        classes = values.tolist()
+
     graphs = []
     for number, ((x, node_data), (edge_features, edge_data)) in enumerate(zip(of_nodes, of_edges, strict=True)):
         first, last = node_starts[number : number + 2]
-        graph = Graph.from_edges(edges[edge_starts[number] : edge_starts[number + 1]] - first, last - first)
-        graphs.append(GraphData(graph, x, edge_features=edge_features, node_data=node_data, edge_data=edge_data))
-
-    if (labels := read("graph_labels", int, count)) is None:
-        return GraphCollection(graphs, read("graph_attributes", np.float32, count), [])
-    classes, numbers = np.unique(labels, return_inverse=True)
-    numbers = numbers.reshape(labels.shape).astype(np.int32)
-    return GraphCollection(graphs, numbers[:, 0] if labels.shape[1] == 1 else numbers, classes.tolist())
+        graphs.append(
+            GraphData(
+                Graph.from_edges(edges[edge_starts[number] : edge_starts[number + 1]] - first, last - first),
+                x,
+                edge_features=edge_features,
+                node_data=node_data,
+                edge_data=edge_data,
+                # Not `graph_features`: they are often a second target, which a model must not read.
+                graph_data={} if attributes is None else {"attributes": attributes[number]},
+                graph_labels=None if labels is None else labels[number],
+            )
+        )
+    return GraphCollection(graphs, labels, classes)
 
 
 def _one_hot(labels: np.ndarray) -> np.ndarray:
