@@ -5,10 +5,10 @@ import copy
 import numpy as np
 import pytest
 
-from gat import Graph
+from gat import Graph, GraphData
 from gat.interop import from_pyg_layer
 from gat.kernels import bridges
-from tests.helpers import assert_close, differentiate, host, normal, random_edges
+from tests.helpers import assert_close, column, differentiate, host, normal, random_edges
 
 torch = pytest.importorskip("torch", reason="needs the `peers` extra")
 pyg = pytest.importorskip("torch_geometric.nn", reason="needs the `peers` extra")
@@ -77,3 +77,46 @@ def test_layers_that_cannot_convert_say_why():
     ):
         with pytest.raises(ValueError, match=message):
             from_pyg_layer(conv)
+
+
+def test_a_subclass_converts_only_if_it_computes_the_same():
+    class Renamed(pyg.GATConv):
+        def reset_parameters(self):
+            super().reset_parameters()
+
+    class Doubled(pyg.GATConv):
+        def message(self, x_j, alpha):
+            return 2 * super().message(x_j, alpha)
+
+    conv = Renamed(2, 3, add_self_loops=False)
+    assert from_pyg_layer(conv).built
+    with pytest.raises(ValueError, match="Doubled has its own `message`"):
+        from_pyg_layer(Doubled(2, 3))
+    conv.lin = torch.nn.Sequential(conv.lin, torch.nn.ReLU())
+    with pytest.raises(ValueError, match="its own `lin`"):
+        from_pyg_layer(conv)
+
+
+def test_loops_take_the_mean_incoming_feature():
+    conv = pyg.GATConv(1, 1, edge_dim=1, bias=False)
+    for parameter in conv.parameters():
+        torch.nn.init.ones_(parameter)
+    with pytest.warns(UserWarning, match=r"with_self_loops\(fill_value='mean', replace=True\)"):
+        layer = from_pyg_layer(conv)
+    data = GraphData(Graph.from_edges([[0, 1]], 2), column(1, 2), edge_features=column(3))
+    data = data.with_self_loops(fill_value="mean", replace=True)
+    assert_close(layer((data.features, data.graph), edge_features=data.edge_features), column(1, 1.73106))
+
+
+@pytest.mark.parametrize("fill_value", ["mean", "add", "min", "max", "mul", 0.5, [1.0, 2.0]])
+def test_loops_are_filled_as_pyg_fills_them(fill_value):
+    from torch_geometric import utils
+
+    edges, features = random_edges(5, 12), normal(12, 2)
+    assert (edges[:, 0] == edges[:, 1]).any()
+    theirs = utils.remove_self_loops(torch.tensor(edges.T).long(), torch.tensor(features))
+    theirs = utils.add_self_loops(*theirs, torch.tensor(fill_value) if isinstance(fill_value, list) else fill_value, 5)
+    ours = GraphData(Graph.from_edges(edges, 5), edge_features=features)
+    ours = ours.with_self_loops(fill_value=fill_value, replace=True)
+    assert ours.graph.edges.tolist() == theirs[0].T.tolist()
+    assert_close(ours.edge_features, theirs[1].numpy())

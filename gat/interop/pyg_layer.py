@@ -8,26 +8,32 @@ import numpy as np
 from gat.errors import InputError
 from gat.layers import MultiHeadGraphAttention
 
+# The methods that make up what a PyG layer computes.
+STEPS = ("forward", "edge_updater", "edge_update", "propagate", "message", "aggregate", "update")
+LINEAR_MAPS = ("lin", "lin_src", "lin_dst", "lin_l", "lin_r", "lin_edge", "res")
+
 
 def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
     """A built layer with the settings and weights of a `GATConv` or `GATv2Conv`.
 
     Call it as `layer((x, edge_index.T))`. It warns if `conv` adds self-loops, since ours never does.
+    A subclass that changes what the layer computes is refused.
     """
     kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(conv).__mro__}
     v2 = "torch_geometric.GATv2Conv" in kinds
     if not v2 and "torch_geometric.GATConv" not in kinds:
         raise InputError(f"Expected PyTorch Geometric's GATConv or GATv2Conv; got {type(conv).__name__}.")
+    if changed := _changes(conv):
+        raise InputError(
+            f"This {type(conv).__name__} has its own `{changed[0]}`, which would be lost. If it computes the same, "
+            f"load its `state_dict()` into a plain {'GATv2Conv' if v2 else 'GATConv'} and convert that."
+        )
     if conv.flow != "source_to_target" or conv.aggr not in ("add", "sum"):
         raise InputError(f"Only the default `flow` and `aggr` convert; got {conv.flow!r} and {conv.aggr!r}.")
     if any("Uninitialized" in type(parameter).__name__ for parameter in conv.parameters()):
         raise InputError("This layer's sizes are still lazy. Call it once in PyTorch, then convert it.")
     if conv.add_self_loops:
-        warnings.warn(
-            "This PyG layer adds self-loops and ours does not. Pass it "
-            "`Graph.from_edges(edges, num_nodes, self_loops=True)`, with edge features for the loops if it takes any.",
-            stacklevel=2,
-        )
+        warnings.warn(f"This PyG layer adds self-loops and ours does not. {_loop_advice(conv)}", stacklevel=2)
 
     found = _gatv2_weights(conv) if v2 else _gat_weights(conv)
     found |= {"bias": _array(conv.bias), "residual_kernel": _kernel(conv.res)}
@@ -53,6 +59,32 @@ def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
     for variable in layer.weights:
         variable.assign(weights[variable.name].reshape(variable.shape))
     return layer
+
+
+def _changes(conv: Any) -> list[str]:
+    """The steps and the linear maps that are not PyG's own."""
+    subclasses = [kind for kind in type(conv).__mro__ if not kind.__module__.startswith(("torch_geometric.", "torch."))]
+    found = [(name, vars(owner)[name]) for owner in (conv, *subclasses) for name in STEPS if name in vars(owner)]
+    steps = [name for name, step in found if not _is_pygs(name, step)]
+    maps = {name: each for name, each in conv.named_children() if name in LINEAR_MAPS}
+    return steps + [name for name, each in maps.items() if not type(each).__name__.endswith("Linear")]
+
+
+def _is_pygs(name: str, step: Any) -> bool:
+    """PyG writes a `propagate` and an `edge_updater` for each subclass, in modules that it names after them."""
+    module = getattr(step, "__module__", None) or ""
+    return module.startswith("torch_geometric.") or module.endswith(f"_{name}")
+
+
+def _loop_advice(conv: Any) -> str:
+    if conv.lin_edge is None:
+        return "Pass it `Graph.from_edges(edges, num_nodes, self_loops=True)`, with no loop listed twice."
+    fill_value = conv.fill_value.tolist() if hasattr(conv.fill_value, "tolist") else conv.fill_value
+    return (
+        "`self_loops=True` is not enough, since PyG also gives the loops edge features. Take the graph and its "
+        f"`edge_features` from `data.with_self_loops(fill_value={1.0 if fill_value is None else fill_value!r}, "
+        "replace=True)`."
+    )
 
 
 def _gatv2_weights(conv: Any) -> dict[str, np.ndarray | None]:
