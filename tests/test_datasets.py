@@ -21,6 +21,7 @@ from gat.datasets import (
     planetoid,
     ppi,
     size_shift,
+    through_dgl,
 )
 from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
@@ -190,3 +191,12 @@ def test_a_split_takes_pandas_labels_by_position():
     graphs = [GraphData(Graph.from_edges([], size)) for size in range(30)]
     for part in size_shift(GraphCollection(graphs, pandas.Series(range(30), index=range(29, -1, -1)), [])).values():
         assert [each.graph_labels for each in part.to_data()] == [each.graph.num_nodes for each in part.graphs]
+
+
+def test_dgl_is_handed_no_file_that_was_changed(tmp_path, monkeypatch):
+    monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(tmp_path / "data", "citeseer"))
+    monkeypatch.setattr(through_dgl, "import_dgl", lambda _: None)
+    (tmp_path / "data" / "ind.citeseer.graph").write_bytes(pickle.dumps(Touch(tmp_path / "ran")))
+    with pytest.raises(ValueError, match=r"ind\.citeseer\.graph"):
+        through_dgl.load_planetoid("citeseer", tmp_path / "data")
+    assert not (tmp_path / "ran").exists()

@@ -2,7 +2,8 @@
 
 from gat.interop.dgl_graphs import from_dgl, to_dgl
 from gat.interop.networkx_graphs import from_networkx, to_networkx
-from gat.interop.pyg_graphs import from_pyg, to_pyg
+from gat.interop.pyg_export import to_pyg
+from gat.interop.pyg_graphs import from_pyg
 from gat.interop.pyg_layer import from_pyg_layer
 from gat.interop.scipy_graphs import from_scipy, to_scipy
 

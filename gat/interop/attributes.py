@@ -1,17 +1,18 @@
 """The names that other libraries give to the fields of `GraphData`."""
 
+import dataclasses
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse
 
-from gat.errors import InputError
-from gat.graph import Graph, to_host
+from gat.errors import InputError, check_count
+from gat.graph import Graph
 from gat.graph_data import GraphData
+from gat.interop import further, members
+from gat.interop.arrays import Arrays, as_mask, as_numpy, dense, is_numeric
+from gat.interop.further import MASKS, Groups
 
-Arrays = dict[str, Any]
-
-MASKS = {"train": ("train_mask",), "validation": ("val_mask", "valid_mask"), "test": ("test_mask",)}
 NODE_FIELDS = {"features": ("x", "feat", "features"), "labels": ("y", "label", "labels")}
 EDGE_FIELDS = {
     "edge_features": ("edge_attr", "feat", "features"),
@@ -30,38 +31,70 @@ class Naming(NamedTuple):
     relations: str
 
 
-def gather(edges: Any, num_nodes: int, nodes: Arrays, links: Arrays, chosen: Arrays, **more: Any) -> GraphData:
-    """Sorts a library's node and edge attributes into fields.
+def gather(
+    edges: Any,
+    num_nodes: int,
+    groups: Groups,
+    chosen: Arrays,
+    *,
+    owners: members.Owners | None = None,
+    notes: further.Notes = (),
+    **more: Any,
+) -> GraphData:
+    """Sorts a library's attributes into fields.
 
-    `chosen` has the attributes that the caller named for some fields, and under "not" those that fill no field.
+    Args:
+        groups: The attributes of each "node", "edge" and "graph".
+        chosen: The attributes that the caller named for some fields; under "not", those that fill no field; and under
+            "split", the column to take from masks that have several.
+        owners: In a batch, each node's graph.
+        notes: What `spread` noted, if the graph came from here.
+        more: Fields that are known already.
     """
-    nodes, links = ({name: as_numpy(array) for name, array in each.items()} for each in (nodes, links))
-    fields: Arrays = dict.fromkeys([*NODE_FIELDS, *EDGE_FIELDS])
-    for group, usual in ((nodes, NODE_FIELDS), (links, EDGE_FIELDS)):
-        named = {field: chosen[field] for field in usual if chosen.get(field) is not None}
-        fields |= {field: _take(group, field, names) for field, names in named.items()}
-        for names in named.values():
-            for name in [names] if isinstance(names, str) else names:
-                group.pop(name, None)
-        for field in usual.keys() - named.keys():
-            names = [name for name in usual[field] if name in group and name not in chosen.get("not", ())]
-            fitting = (name for name in names if _fits(field, group[name]))
-            fields[field] = group.pop(next(fitting, ""), None)
-
+    nodes, links = ({name: as_numpy(array) for name, array in groups[level].items()} for level in ("node", "edge"))
+    groups = {"node": nodes, "edge": links, "graph": dict(groups["graph"])}
+    noted = further.take_noted(groups, notes, kept=[name for field in chosen for name in names_of(chosen[field], ())])
+    fields = _take_fields(nodes, NODE_FIELDS, chosen) | _take_fields(links, EDGE_FIELDS, chosen)
     for field in ("features", "edge_features"):
         if fields[field] is not None and fields[field].ndim == 1:
             fields[field] = fields[field][:, None]
     if fields["edge_weights"] is not None and fields["edge_weights"].shape[1:] == (1,):
         fields["edge_weights"] = fields["edge_weights"][:, 0]
     if fields["relations"] is not None and fields["relations"].dtype.kind not in "iu":
-        kinds = [None if kind != kind else kind for kind in fields["relations"].tolist()]  # NaN is not itself
-        more["relation_names"] = sorted(set(kinds), key=lambda kind: (type(kind).__name__, kind))
-        numbers = {kind: number for number, kind in enumerate(more["relation_names"])}
-        fields["relations"] = np.array([numbers[kind] for kind in kinds], np.int32)
-    masks = {ours: nodes.pop(name).astype(bool) for ours, names in MASKS.items() for name in names if name in nodes}
-    return GraphData(
-        Graph.from_edges(edges, num_nodes), **fields, masks=masks, node_data=nodes, edge_data=links, **more
-    )
+        fields["relations"], more["relation_names"] = _numbered(fields["relations"], more.get("relation_names"))
+
+    present = {ours: name for ours, names in MASKS.items() for name in names if name in nodes}
+    masks = {ours: as_mask(name, nodes.pop(name)) for ours, name in present.items()}
+    masks |= noted.pop("masks", {}) | more.pop("masks", {})
+    fields |= further.usual(groups, owners.count if owners else 1)
+    fields |= {name: value for name, value in more.items() if value is not None} | noted | {"masks": masks}
+    if chosen.get("split") is not None:
+        fields |= _one_split(chosen["split"], {name: fields[name] for name in ("masks", "edge_masks")})
+    of_graphs = {name: fields.pop(name, None) for name in ("graph_features", "graph_labels")}
+    rest: Arrays = {f"{level}_data": group for level, group in groups.items()}
+    data = GraphData(Graph.from_edges(edges, num_nodes), **fields, **rest)
+    return dataclasses.replace(members.as_batch(data, owners) if owners else data, **of_graphs)
+
+
+def names_of(given: Any, present: Iterable[Any]) -> list[Any]:
+    """An argument that is one name or several, as a list. A tuple is one name if an attribute has it."""
+    if given is None:
+        return []
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    return [given] if is_one or (isinstance(given, Hashable) and given in present) else list(given)
+
+
+def _take_fields(group: Arrays, usual: Mapping[str, tuple[str, ...]], chosen: Arrays) -> Arrays:
+    named = {field: names_of(chosen[field], group) for field in usual if chosen.get(field) is not None}
+    fields = {field: _take(group, field, names, isinstance(chosen[field], list)) for field, names in named.items()}
+    for names in named.values():
+        for name in names:
+            group.pop(name, None)
+    for field in (each for each in usual if each not in named):
+        names = [name for name in usual[field] if name in group and name not in chosen.get("not", ())]
+        fitting = [name for name in names if _fits(field, group[name])]
+        fields[field] = group.pop(fitting[0]) if fitting else None
+    return fields
 
 
 def _fits(field: str, array: Any) -> bool:
@@ -70,83 +103,64 @@ def _fits(field: str, array: Any) -> bool:
     return field == "labels" or is_numeric(array)
 
 
-def _take(arrays: Arrays, field: str, names: Any) -> Any:
-    parts = []
-    for name in [names] if isinstance(names, str) else names:
+def _take(arrays: Arrays, field: str, names: list[Any], as_columns: bool) -> Any:
+    if not names:
+        raise InputError(f"`{field}` names no attribute. Name one, or leave it out.")
+    for name in names:
         if name not in arrays:
             raise InputError(
                 f"`{field}` names {name!r}, but the attributes are {', '.join(map(repr, arrays)) or 'none'}."
             )
         if not _fits(field, arrays[name]):
             raise InputError(f"`{field}` needs numbers of one shape in every row, and {name!r} has others. Encode it.")
-        parts.append(arrays[name])
-    return parts[0] if isinstance(names, str) else np.column_stack(parts)
+    return np.column_stack([dense(arrays[name]) for name in names]) if names[1:] or as_columns else arrays[names[0]]
 
 
-def spread(data: GraphData, naming: Naming) -> tuple[Arrays, Arrays]:
-    """The node and edge attributes under a library's names."""
-    nodes = {naming.features: data.features, naming.labels: data.labels}
-    nodes |= {MASKS[name][0] if name in MASKS else f"{name}_mask": mask for name, mask in data.masks.items()}
+def _numbered(relations: np.ndarray, names: Any) -> tuple[np.ndarray, list[Any]]:
+    """By their places among `names`, which a dataset's graphs can share. Others follow those, in sorted order."""
+    kinds = [None if kind != kind else kind for kind in relations.tolist()]  # NaN is not itself
+    names = [] if names is None else list(names)
+    if relations.dtype.kind == "f" and names and set(kinds) <= set(range(len(names))) - set(names):
+        return relations.astype(np.int32), names  # numbers already
+    names += sorted(set(kinds) - set(names), key=lambda kind: (type(kind).__name__, kind))
+    numbers = {kind: number for number, kind in enumerate(names)}
+    return np.array([numbers[kind] for kind in kinds], np.int32), names
+
+
+def _one_split(split: int, groups: Groups) -> Groups:
+    check_count("split", split, least=0)
+    count = min((mask.shape[1] for masks in groups.values() for mask in masks.values() if mask.ndim == 2), default=1)
+    if split >= count:
+        raise InputError(f"`split` must be less than {count}, the number of columns in the masks; got {split}.")
+    return {
+        field: {name: mask[:, split] if mask.ndim == 2 else mask for name, mask in masks.items()}
+        for field, masks in groups.items()
+    }
+
+
+def spread(data: GraphData, naming: Naming) -> tuple[Groups, list[further.Note]]:
+    """The attributes of each "node", "edge" and "graph" under a library's names, and notes for `gather`."""
+    nodes = {naming.features: data.features, naming.labels: None if isinstance(data.labels, dict) else data.labels}
+    nodes |= {MASKS[name][0]: mask for name, mask in data.masks.items() if name in MASKS}
     links = {getattr(naming, field): getattr(data, field) for field in EDGE_FIELDS}
-    return _merged(nodes, data.node_data), _merged(links, data.edge_data)
+    groups = {"node": _merged(nodes, data.node_data), "edge": _merged(links, data.edge_data)}
+    groups["graph"] = dict(data.graph_data)
+    return groups, further.add(groups, data, naming.labels)
 
 
 def _merged(fields: Arrays, others: Arrays) -> Arrays:
     """A further attribute makes way for a field of the same name, by taking an underscore."""
     merged = {name: array for name, array in fields.items() if array is not None}
     for name, array in others.items():
-        while name in merged:
-            name += "_"
-        merged[name] = array
-    return {name: array.toarray() if scipy.sparse.issparse(array) else array for name, array in merged.items()}
+        merged[further.unused(name, merged)] = array
+    return {name: dense(array) for name, array in merged.items()}
 
 
 def as_data(source: GraphData | Graph) -> GraphData:
+    """On the host, and without padding."""
     if not isinstance(source, GraphData | Graph):
         raise InputError(f"Expected a `gat.GraphData` or a `gat.Graph`; got {type(source).__name__}.")
-    return source if isinstance(source, GraphData) else GraphData(source)
-
-
-def as_numpy(array: Any) -> Any:
-    """A copy on the host, which later changes to the source do not reach."""
-    if hasattr(array, "layout"):  # PyTorch
-        array = array.detach().cpu()
-        array = array.float() if "bfloat16" in str(array.dtype) else array
-        if "sparse" in str(array.layout):
-            entries = array.to_sparse_coo().coalesce()
-            return scipy.sparse.csr_array((to_host(entries.values()), to_host(entries.indices())), array.shape)
-    if isinstance(array, list | tuple):
-        return stacked(array)
-    return array.copy() if scipy.sparse.issparse(array) else np.array(to_host(array))
-
-
-def for_torch(array: np.ndarray, for_a_model: bool) -> np.ndarray:
-    """A copy, with the integers that PyTorch's losses expect, and if it is `for_a_model` the floats of its layers."""
-    narrowed = np.float32 if for_a_model and array.dtype == np.float64 else None
-    return np.array(array, np.int64 if array.dtype == np.int32 else narrowed)
-
-
-def stacked(values: Any) -> np.ndarray:
-    """Numbers of one shape as an array, with NaN for None. All else stays as it is, in an array of objects."""
-    try:
-        present = np.array(
-            [to_host(value) if hasattr(value, "shape") else value for value in values if value is not None]
-        )
-    except ValueError:
-        present = np.array([], object)
-    if not is_numeric(present) or (len(values) and not len(present)):
-        return np.fromiter(values, object, len(values))
-    if len(present) == len(values):
-        return present
-    if present.dtype.kind in "iu" and np.abs(present).max() > 2**53:  # which a float would round
-        return np.fromiter(values, object, len(values))
-    filled = np.full((len(values), *present.shape[1:]), np.nan)
-    filled[[value is not None for value in values]] = present
-    return filled
-
-
-def is_numeric(array: Any) -> bool:
-    return array.dtype.kind in "biuf"
+    return members.without_padding(source if isinstance(source, GraphData) else GraphData(source))
 
 
 def check_kind(value: Any, library: str, kinds: tuple[str, ...], expected: str) -> None:

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 
 from gat.datasets.through_dgl import import_dgl
-from gat.graph import Graph
+from gat.errors import InputError
+from gat.graph import Graph, num_members
 from gat.graph_data import GraphData
 from gat.interop import typed
-from gat.interop.attributes import Naming, as_data, as_numpy, check_kind, for_torch, gather, is_numeric, spread
+from gat.interop.arrays import as_numpy, for_torch, is_numeric
+from gat.interop.attributes import Naming, as_data, check_kind, gather, spread
+from gat.interop.members import Owners, graph_by_graph
 
 ROW = "gat_row"  # from 2, since DGL gives 0 or 1 to the nodes and edges that it adds
 NAMES = "gat_names"
@@ -23,14 +26,27 @@ def from_dgl(
     edge_features: Any = None,
     edge_weights: str | None = None,
     relations: str | None = None,
+    split: int | None = None,
 ) -> GraphData:
-    """A `DGLGraph`, with its edges in order. Several types of edge become relations.
+    """A `DGLGraph`, with its edges in order, or a dataset's `(graph, label)`. Several types of edge become relations.
 
-    Each argument names the attribute for that field, where it is not the usual one. Features may name several.
+    A batch keeps its graphs apart. Each argument names the attribute for that field, where it is not the usual one.
+    Features may name several. `split` is the column to take from masks that hold several splits.
     """
+    label = None
+    if isinstance(graph, tuple | list) and len(graph) == 2 and not hasattr(graph[1], "ntypes"):
+        graph, label = graph[0], as_numpy(graph[1])
     check_kind(graph, "dgl", ("DGLGraph", "DGLHeteroGraph"), "a DGL graph")
+    if graph.is_block:
+        raise InputError("A block numbers its senders and its receivers apart. Convert `dgl.block_to_graph(block)`.")
     chosen = {"features": features, "labels": labels, "edge_features": edge_features}
-    chosen |= {"edge_weights": edge_weights, "relations": relations}
+    chosen |= {"edge_weights": edge_weights, "relations": relations, "split": split}
+    more: dict[str, Any] = {}
+    if graph.batch_size > 1:
+        parts = [Owners.from_sizes(as_numpy(graph.batch_num_nodes(kind))).of_nodes for kind in graph.ntypes]
+        more["owners"] = Owners(np.concatenate(parts), graph.batch_size)
+    if label is not None:  # a loader gives a row for each graph, even if there is only one
+        more["graph_labels"] = label[0] if graph.batch_size == 1 and label.shape[:1] == (1,) else label[()]
 
     def pairs(kind: Any = None) -> np.ndarray:
         return np.stack([as_numpy(end) for end in graph.edges(order="eid", etype=kind)], axis=1)
@@ -38,33 +54,47 @@ def from_dgl(
     if len(graph.ntypes) > 1 or graph.etypes != ["_E"]:
         nodes = {kind: (graph.num_nodes(kind), dict(graph.nodes[kind].data)) for kind in graph.ntypes}
         edges = {kind: (pairs(kind), dict(graph.edges[kind].data)) for kind in graph.canonical_etypes}
-        return typed.flatten(nodes, edges, chosen)
-    more = dict(getattr(graph, "gat_data", {}))
-    nodes, links = dict(graph.ndata), dict(graph.edata)
-    for arrays, texts in ((nodes, more.pop("nodes", {})), (links, more.pop("edges", {}))):
-        if ROW in arrays:
-            rows = as_numpy(arrays.pop(ROW))
-            arrays |= {
-                name: np.concatenate([np.full((2, *text.shape[1:]), None), text])[rows] for name, text in texts.items()
-            }
-    return gather(pairs(), graph.num_nodes(), nodes, links, chosen, node_names=nodes.pop(NAMES, None), **more)
+        return typed.flatten(nodes, edges, {}, chosen, **more)
+
+    ours = getattr(graph, "gat_data", {})
+    if ours.get("num_graphs", graph.batch_size) != graph.batch_size:
+        raise InputError(
+            f"This was a batch of {ours['num_graphs']} graphs, and DGL dropped their bounds in an edit. "
+            "Edit the graphs before batching them, or restore the bounds with `set_batch_num_nodes`."
+        )
+    groups = {"node": dict(graph.ndata), "edge": dict(graph.edata), "graph": ours.get("graph_data", {})}
+    for level in ("node", "edge"):
+        if ROW in groups[level]:
+            rows = as_numpy(groups[level].pop(ROW))
+            for name, text in ours.get(f"{level}s", {}).items():
+                groups[level][name] = np.concatenate([np.full((2, *text.shape[1:]), None), text])[rows]
+    more |= {"node_names": groups["node"].pop(NAMES, None), "relation_names": ours.get("relation_names")}
+    notes = [note for note in ours.get("notes", ()) if label is None or note[2] != "graph_labels"]
+    return gather(pairs(), graph.num_nodes(), groups, chosen, notes=notes, **more)
 
 
 def to_dgl(data: GraphData | Graph) -> Any:
     """A `DGLGraph` with `feat`, `label` and the masks in `ndata`, and `feat`, `weight` and `etype` in `edata`.
 
-    DGL stores only numbers, so names and text go into the graph's `gat_data`, a dict that `from_dgl` reads.
-    The attribute `gat_row` then ties them to their nodes and edges, whatever is added or removed.
+    DGL stores only numbers, and nothing for a whole graph, so the rest goes into the graph's `gat_data`, a dict that
+    `from_dgl` reads. The attribute `gat_row` ties names and text to their nodes and edges, whatever is added or
+    removed. A batch becomes one of DGL's, with its edges graph by graph.
     """
-    data, dgl = as_data(data), import_dgl("`to_dgl`")
+    data, dgl = graph_by_graph(as_data(data)), import_dgl("`to_dgl`")
     tensor = dgl.backend.tensor
     ends = tuple(tensor(np.array(end, np.int64)) for end in data.graph.edges.T)
     graph = dgl.graph(ends, num_nodes=data.graph.num_nodes)
-    graph.gat_data = {"relation_names": data.relation_names, "graph_data": data.graph_data}
-    nodes, links = spread(data, NAMING)
-    nodes |= {} if data.node_names is None else {NAMES: np.fromiter(data.node_names, object)}
-    for kind, store, arrays in (("nodes", graph.ndata, nodes), ("edges", graph.edata, links)):
-        store.update({name: tensor(for_torch(a, name in NAMING)) for name, a in arrays.items() if is_numeric(a)})
+    groups, notes = spread(data, NAMING)
+    graph.gat_data = {"relation_names": data.relation_names, "graph_data": groups["graph"], "notes": notes}
+    if num_members(data.graph) > 1:
+        owners = Owners.of(data.graph)
+        graph.set_batch_num_nodes(tensor(owners.node_counts()))
+        graph.set_batch_num_edges(tensor(owners.row_counts(data.graph.edges)["edge"]))
+        graph.gat_data["num_graphs"] = owners.count
+    groups["node"] |= {} if data.node_names is None else {NAMES: np.fromiter(data.node_names, object)}
+    inputs = {*NAMING, *(name for _, name, *_, alone in notes if alone)}
+    for kind, store, arrays in (("nodes", graph.ndata, groups["node"]), ("edges", graph.edata, groups["edge"])):
+        store.update({name: tensor(for_torch(a, name in inputs)) for name, a in arrays.items() if is_numeric(a)})
         graph.gat_data[kind] = {name: array for name, array in arrays.items() if not is_numeric(array)}
         if graph.gat_data[kind]:
             store[ROW] = tensor(np.arange(getattr(data.graph, f"num_{kind}")) + 2)

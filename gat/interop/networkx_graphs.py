@@ -1,6 +1,7 @@
 """To and from NetworkX."""
 
 import collections
+import json
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -9,27 +10,35 @@ import networkx as nx
 import numpy as np
 
 from gat.errors import InputError
-from gat.graph import Graph
+from gat.graph import Graph, num_members
 from gat.graph_data import GraphData
-from gat.interop.attributes import Arrays, Naming, as_data, check_kind, gather, spread, stacked
+from gat.interop.arrays import Arrays, stacked
+from gat.interop.attributes import EDGE_FIELDS, Naming, as_data, check_kind, gather, names_of, spread
+from gat.interop.further import MASKS
+from gat.interop.members import Owners
 
 NAMING = Naming("features", "label", "features", "weight", "relation")
+NOTES, COUNT = "gat_notes", "gat_num_graphs"  # of the graph. The notes are text, which every file format can hold
+OWNER = "gat_graph"  # of each node of a batch
 
 
 def from_networkx(
     graph: nx.Graph,
     *,
     features: Any = None,
-    labels: str | None = None,
+    labels: Any = None,
     edge_features: Any = None,
-    edge_weights: str | None = None,
-    relations: str | None = None,
+    edge_weights: Any = None,
+    relations: Any = None,
+    relation_names: Sequence[Any] | None = None,
 ) -> GraphData:
     """Any NetworkX graph. Nodes keep their order, and `node_names` lists them.
 
     An undirected edge becomes two, each with its attributes; the reversed ones come after all the others.
     An attribute that a node or an edge lacks is NaN or None, except that a weight is 1 and a class −1.
     Each argument names the attribute for that field, where it is not the usual one. Features may name several.
+    Relations that are text are numbered in sorted order. To number them alike in all the graphs of a dataset, list
+    them in `relation_names`.
 
     >>> data = from_networkx(nx.Graph([("b", "a", {"weight": 2.0})]))
     >>> data.node_names, data.graph.edges.tolist(), data.edge_weights.tolist()
@@ -44,15 +53,24 @@ def from_networkx(
         links += [(receiver, sender, attributes) for sender, receiver, attributes in links if sender != receiver]
     pairs = np.array([(numbers[sender], numbers[receiver]) for sender, receiver, _ in links], np.int64).reshape(-1, 2)
 
-    nodes = _columns([attributes for _, attributes in graph.nodes(data=True)], {}, [labels or "label", "labels"])
-    edges = _columns([attributes for *_, attributes in links], {edge_weights or "weight": 1.0})
+    of_nodes, of_edges = [each for _, each in graph.nodes(data=True)], [each for *_, each in links]
+    nodes = _columns(of_nodes, {}, [*(names_of(labels, ()) or ["label"]), "labels"])
+    usual = (name for name in EDGE_FIELDS["edge_weights"] if any(name in each for each in of_edges))
+    weights = names_of(edge_weights, ()) or [next(usual, "weight"), "weight"]
+    edges = _columns(of_edges, dict.fromkeys(weights, 1.0))
     chosen = {"features": features, "labels": labels, "edge_features": edge_features}
     chosen |= {"edge_weights": edge_weights, "relations": relations}
     if all(name in nodes and nodes[name].ndim == 1 for name in "xy"):
         chosen["not"] = ("x", "y")  # coordinates
-    rest = dict(graph.graph)
-    names = {"node_names": list(graph), "relation_names": rest.pop("relation_names", None)}
-    return gather(pairs, len(numbers), nodes, edges, chosen, graph_data=rest, **names)
+    whole = dict(graph.graph)
+    own_names, count = whole.pop("relation_names", None), whole.pop(COUNT, None)
+    more: Arrays = {"node_names": list(graph), "notes": json.loads(whole.pop(NOTES, "[]"))}
+    more["relation_names"] = own_names if relation_names is None else relation_names
+    more["owners"] = _owners(nodes.pop(OWNER), count) if count and OWNER in nodes else None
+    data = gather(pairs, len(numbers), {"node": nodes, "edge": edges, "graph": whole}, chosen, **more)
+    if relation_names is not None and (unlisted := (data.relation_names or [])[len(relation_names) :]):
+        raise InputError(f"An edge has the relation {unlisted[0]!r}. Add it to `relation_names`.")
+    return data
 
 
 def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
@@ -65,13 +83,18 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
     names = list(range(data.graph.num_nodes) if data.node_names is None else data.node_names)
     if len(set(names)) < len(names):
         raise InputError("NetworkX would merge the nodes that share a name. Make `node_names` distinct.")
-    pairs = np.asarray(data.graph.edges)
-    nodes, links = spread(data, NAMING)
+    pairs = data.graph.edges
+    groups, notes = spread(data, NAMING)
+    nodes, links, whole = groups["node"], groups["edge"], groups["graph"]
+    whole |= {"relation_names": data.relation_names} if data.relation_names else {}
+    whole |= {NOTES: json.dumps(notes)} if notes else {}
+    if num_members(data.graph) > 1:
+        nodes[OWNER], whole[COUNT] = Owners.of(data.graph)
     edges = list(zip(pairs.tolist(), _records(links, len(pairs)), strict=True))
     edges = edges if directed else _one_way(edges)
     repeats = len({tuple(pair if directed else sorted(pair)) for pair, _ in edges}) < len(edges)
     graph = {(1, 0): nx.DiGraph, (1, 1): nx.MultiDiGraph, (0, 0): nx.Graph, (0, 1): nx.MultiGraph}[directed, repeats]()
-    graph.graph.update(data.graph_data | ({"relation_names": data.relation_names} if data.relation_names else {}))
+    graph.graph.update(whole)
     graph.add_nodes_from(zip(names, _records(nodes, len(names)), strict=True))
     graph.add_edges_from((names[sender], names[receiver], attributes) for (sender, receiver), attributes in edges)
     return graph
@@ -89,9 +112,9 @@ def _one_way(edges: list[Any]) -> list[Any]:
     return kept
 
 
-def _columns(records: list[dict[str, Any]], defaults: dict[str, Any], labels: Sequence[str] = ()) -> Arrays:
+def _columns(records: list[Arrays], defaults: Arrays, labels: Sequence[Any] = ()) -> Arrays:
     names = dict.fromkeys(name for record in records for name in record)
-    blanks = {name: False for name in names if str(name).endswith("_mask")} | defaults
+    blanks: Arrays = {name: False for name in names if _is_mask(name, records)} | defaults
     for name in labels:
         if all(isinstance(record.get(name), Integral | None) for record in records):
             blanks[name] = -1
@@ -99,6 +122,20 @@ def _columns(records: list[dict[str, Any]], defaults: dict[str, Any], labels: Se
         name: stacked([blanks.get(name) if each.get(name) is None else each[name] for each in records])
         for name in names
     }
+
+
+def _is_mask(name: Any, records: list[Arrays]) -> bool:
+    """A name such as "subnet_mask" is not enough."""
+    if any(name in names for names in MASKS.values()):
+        return True
+    values = (record[name] for record in records if record.get(name) is not None)
+    return str(name).endswith("_mask") and all(isinstance(each, Integral | np.bool_) for each in values)
+
+
+def _owners(column: np.ndarray, count: int) -> Owners:
+    if column.dtype.kind != "i":
+        raise InputError(f"This graph is a batch, and some nodes lack {OWNER!r}. Give each the number of its graph.")
+    return Owners(column, count)
 
 
 def _records(columns: Arrays, count: int) -> list[dict[str, Any]]:

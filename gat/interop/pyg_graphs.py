@@ -1,19 +1,26 @@
-"""To and from PyTorch Geometric's `Data`."""
+"""From PyTorch Geometric's `Data`."""
 
 import itertools
+import json
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from gat.errors import InputError, import_extra
-from gat.graph import Graph
+from gat.batch import LEVELS
+from gat.errors import InputError, check_choice
+from gat.graph import check_edge_range, host_edges
 from gat.graph_data import GraphData
 from gat.interop import typed
-from gat.interop.attributes import Arrays, Naming, as_data, as_numpy, check_kind, for_torch, gather, is_numeric, spread
+from gat.interop.arrays import Arrays, as_numpy, is_numeric
+from gat.interop.attributes import check_kind, gather, names_of
+from gat.interop.further import MASKS, USUAL, Groups, Notes
+from gat.interop.members import Owners
+from gat.interop.pyg_levels import check_levels, level_by_name, num_rows, sort_levels
 
-NAMING = Naming("x", "y", "edge_attr", "edge_weight", "edge_type")
 NAMES = ("node_names", "relation_names")
-OWN = ("edge_index", "num_nodes", "gat_edge_keys", *NAMES)
+NOTES = "gat_notes"  # text, which PyG's batching and transforms leave alone
+OWN = ("edge_index", "num_nodes", "gat_edge_keys", NOTES, *NAMES)
 
 
 def from_pyg(
@@ -24,63 +31,76 @@ def from_pyg(
     edge_features: Any = None,
     edge_weights: str | None = None,
     relations: str | None = None,
+    split: int | None = None,
+    levels: Mapping[str, str] | None = None,
 ) -> GraphData:
-    """A `Data`, or a `HeteroData`, whose types of edge become relations.
+    """A `Data`, or a `HeteroData`, whose types of edge become relations. A `Batch` keeps its graphs apart.
 
-    A graph's own `y` becomes `graph_labels`, and is also `graph_data["y"]`. Each argument names the attribute for
-    that field, where it is not the usual one. Features may name several.
+    A graph's own `y` becomes `graph_labels`, and is also `graph_data["y"]`.
+
+    Args:
+        features, labels, edge_features, edge_weights, relations: The attribute for that field, where it is not the
+            usual one. Features may name several.
+        split: The column to take from masks that hold several splits.
+        levels: "node", "edge" or "graph", for the attributes whose number of rows leaves it open, as in a graph with
+            as many edges as nodes. A `y` of one row is the graph's, unless its only node has a mask.
     """
     check_kind(data, "torch_geometric", ("Data", "HeteroData"), "PyTorch Geometric's Data or HeteroData")
     chosen = {"features": features, "labels": labels, "edge_features": edge_features}
-    chosen |= {"edge_weights": edge_weights, "relations": relations}
+    chosen |= {"edge_weights": edge_weights, "relations": relations, "split": split}
+    for level in (levels := levels or {}).values():
+        check_choice("levels", level, LEVELS)
     if hasattr(type(data), "node_types"):
-        nodes = {kind: (data[kind].num_nodes or 0, _rows(data[kind], data[kind].num_nodes)) for kind in data.node_types}
-        edges = {kind: (_pairs(data[kind]), _rows(data[kind], data[kind].num_edges)) for kind in data.edge_types}
-        if unknown := {end for sender, _, receiver in edges for end in (sender, receiver)} - nodes.keys():
-            raise InputError(f"The node type {min(unknown)!r} has no size. Set its `num_nodes`.")
-        rest = {name: value for name, value in data.stores[0].to_dict().items() if name not in OWN}
-        for kind, (_, used) in (nodes | edges).items():
-            rest |= {(kind, name): value for name, value in data[kind].to_dict().items() if name not in {*OWN, *used}}
-        return typed.flatten(nodes, edges, chosen, graph_data=_on_host(rest))
+        if levels:
+            raise InputError("A `HeteroData` says what each attribute belongs to. Leave `levels` out.")
+        return _from_typed(data, chosen)
 
-    pairs, count = _pairs(data), data.num_nodes or 0
-    per_node, per_edge = _rows(data, count), _rows(data, len(pairs))
-    of_edges = {*np.ravel(getattr(data, "gat_edge_keys", ())), *filter(None, (edge_weights, relations))}
-    of_edges |= {edge_features} if isinstance(edge_features, str) else set(edge_features or ())
-    # With as many edges as nodes, only the name tells, as it does for PyG itself.
-    links = {k: v for k, v in per_edge.items() if k not in per_node or k in of_edges or "edge" in k}
-    per_node = {name: value for name, value in per_node.items() if name not in links}
-    rest = {name: value for name, value in data.to_dict().items() if name not in {*OWN, *per_node, *links}}
-    names = {name: data[name] for name in NAMES if name in data}
-    if "ptr" in data:  # a batch keeps a list for each of its graphs
-        names = {name: [*itertools.chain(*each)] if name == "node_names" else each[0] for name, each in names.items()}
+    pairs, count = host_edges(_pairs(data)), data.num_nodes or 0
+    check_edge_range(pairs, count, count)
+    owners, is_batch = _owners(data, count), hasattr(data, "to_data_list")
+    sizes = owners.row_counts(pairs)
+    ours = json.loads(np.ravel(data[NOTES])[0]) if NOTES in data else {}
+    known = dict.fromkeys(np.ravel(getattr(data, "gat_edge_keys", ())), "edge") | ours.get("levels", {})
+    for level, fields in (("node", (features, labels)), ("edge", (edge_features, edge_weights, relations))):
+        known |= {name: level for given in fields for name in names_of(given, ())}
+    known |= levels
+
+    values = {name: value for name, value in data.to_dict().items() if name not in OWN}
+    slices = dict(getattr(data, "_slice_dict", {}))
+    for name, value in values.items() if is_batch else ():
+        level = known.get(name) or level_by_name(name) or "graph"
+        if level != "graph" and _lengths(value) == sizes[level].tolist():  # a list for each graph
+            values[name], known[name] = [*itertools.chain(*value)], level
+    masks = {} if is_batch else _listed_masks(values, count, len(pairs))
+    groups = sort_levels(values, sizes, known | {name: "graph" for name, _ in masks.values()}, slices)
+    check_levels(levels, groups)
+    groups["graph"] = _on_host(groups["graph"])
+
+    more = {"masks": {key: mask for key, (_, mask) in masks.items()}} | _names(data, groups, owners, pairs, is_batch)
+    more |= _graph_fields(groups["graph"], owners.count, notes := ours.get("fields", []))
+    # Labels with an index of their own are those of other pairs, whatever their number.
+    unindexed = [name for name in groups["graph"] if f"{name}_index" not in values]
+    of_edges = [name for name in unindexed if num_rows("", values[name]) == len(pairs)]
+    more["edge_labels"] = as_numpy(values["edge_label"]) if "edge_label" in of_edges else None
+    for level, name, field, *_ in notes:
+        if field == "edge_labels" and name in of_edges:
+            groups[level][name] = groups["graph"].pop(name)
+    return gather(pairs, count, groups, chosen, owners=owners, notes=[n for n in notes if n[0] != "graph"], **more)
+
+
+def _from_typed(data: Any, chosen: Arrays) -> GraphData:
+    nodes = {kind: (data[kind].num_nodes or 0, _rows(data[kind], data[kind].num_nodes)) for kind in data.node_types}
+    edges = {kind: (_pairs(data[kind]), _rows(data[kind], data[kind].num_edges)) for kind in data.edge_types}
+    if unknown := {end for sender, _, receiver in edges for end in (sender, receiver)} - nodes.keys():
+        raise InputError(f"The node type {min(unknown)!r} has no size. Set its `num_nodes`.")
+    rest = {name: value for name, value in data.stores[0].to_dict().items() if name not in OWN}
+    for kind, (_, used) in (nodes | edges).items():
+        rest |= {(kind, name): value for name, value in data[kind].to_dict().items() if name not in {*OWN, *used}}
+    parts = [_owners(data[kind], count) for kind, (count, _) in nodes.items()]
+    count = max((part.count for part in parts), default=1)
+    owners = Owners(np.concatenate([part.of_nodes for part in parts]), count) if count > 1 else None
     rest = _on_host(rest)
-    if "y" in rest and len(own := np.atleast_1d(rest["y"])) == 1:
-        names["graph_labels"] = own[0]
-    return gather(pairs, count, per_node, links, chosen, graph_data=rest, **names)
-
-
-def to_pyg(data: GraphData | Graph) -> Any:
-    """A `Data` with `x`, `y`, the masks, `edge_attr`, `edge_weight` and `edge_type`. Names and text become lists."""
-    data = as_data(data)
-    torch, pyg = (import_extra(module, "pyg", "`to_pyg`") for module in ("torch", "torch_geometric.data"))
-    nodes, links = spread(data, NAMING)
-    links = {f"edge_{name}" if name in nodes else name: array for name, array in links.items()}
-    fields = {name: array if is_numeric(array) else array.tolist() for name, array in (nodes | links).items()}
-    fields = (
-        ({} if data.graph_labels is None else {"y": np.asarray(data.graph_labels)[None]})
-        | {str(name): value for name, value in data.graph_data.items()}
-        | fields
-        | {name: list(getattr(data, name)) for name in NAMES if getattr(data, name)}
-    )
-    fields = {
-        name: torch.from_numpy(for_torch(v, name in NAMING)) if isinstance(v, np.ndarray) and is_numeric(v) else v
-        for name, v in fields.items()
-    }
-    if data.graph.num_nodes == data.graph.num_edges and (unclear := [name for name in links if "edge" not in name]):
-        fields["gat_edge_keys"] = unclear
-    edge_index = torch.from_numpy(np.array(data.graph.edges.T, np.int64, order="C"))
-    return pyg.Data.from_dict(fields | {"edge_index": edge_index, "num_nodes": data.graph.num_nodes})
+    return typed.flatten(nodes, edges, rest, chosen, owners=owners, **_graph_fields(rest, count, ()))
 
 
 def _pairs(store: Any) -> np.ndarray:
@@ -91,21 +111,72 @@ def _pairs(store: Any) -> np.ndarray:
     return np.zeros((0, 2), np.int32)
 
 
+def _owners(store: Any, count: int) -> Owners:
+    """Only a batch has both `batch` and `ptr`. Alone, `batch` may as well be the batch of an experiment."""
+    if "batch" not in store or "ptr" not in store:
+        return Owners(np.zeros(count, int), 1)
+    if len(of_nodes := as_numpy(store["batch"])) != count:
+        raise InputError(f"`batch` has {len(of_nodes)} rows for {count} nodes. Edit the graphs before batching them.")
+    return Owners(of_nodes, max(len(store["ptr"]) - 1, int(of_nodes.max(initial=0)) + 1))
+
+
+def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batch: bool) -> Arrays:
+    """A batch keeps a list for each of its graphs, and each graph numbers its relations by its own list."""
+    names = {name: data[name] for name in NAMES if name in data}
+    if is_batch and "node_names" in names:
+        names["node_names"] = [*itertools.chain(*names["node_names"])]
+    if is_batch and "relation_names" in names:
+        lists = names["relation_names"]
+        names["relation_names"] = lists[0]
+        if "edge_type" in groups["edge"] and any(list(each) != list(lists[0]) for each in lists):
+            names["relation_names"] = list(dict.fromkeys(itertools.chain(*lists)))
+            numbers = np.array([names["relation_names"].index(name) for name in itertools.chain(*lists)])
+            firsts = np.cumsum([0, *map(len, lists)])[owners.of_nodes[pairs[:, 1]]]
+            groups["edge"]["edge_type"] = numbers[firsts + as_numpy(groups["edge"]["edge_type"])]
+    return names
+
+
+def _graph_fields(values: Arrays, count: int, notes: Notes) -> Arrays:
+    """PyG gives even a lone graph's label a first axis of graphs, and `GraphData` does not."""
+
+    def own(value: Any) -> Any:
+        array = as_numpy(value)
+        return array[0] if count == 1 and array.shape[:1] == (1,) else array[()]
+
+    fields: Arrays = {}
+    for field in ("graph_features", "graph_labels"):
+        found = [as_numpy(values[name]) for name in USUAL[field][1] if name in values]
+        fitting = [each for each in found if is_numeric(each) and (count == 1 or each.shape[:1] == (count,))]
+        fields |= {field: own(fitting[0])} if fitting else {}
+    noted: Arrays = {}
+    for level, name, field, key, alone in notes:
+        if level == "graph" and name in values and (count == 1 or num_rows("", values[name]) == count):
+            value = own(values.pop(name) if alone and name != "y" else values[name])
+            noted[field] = value if key is None else noted.get(field, {}) | {key: value}
+    return fields | noted
+
+
+def _listed_masks(values: Arrays, num_nodes: int, num_edges: int) -> dict[str, tuple[str, np.ndarray]]:
+    """The masks that list their nodes' numbers, which select rows in PyTorch just as well, and their attributes."""
+    masks = {}
+    for key, name in ((key, name) for key, names in MASKS.items() for name in names if name in values):
+        nodes = as_numpy(values[name])
+        if nodes.ndim != 1 or nodes.dtype.kind not in "iu" or nodes.max(initial=0) >= num_nodes:
+            continue
+        is_flags = len(nodes) in (num_nodes, num_edges) and nodes.max(initial=0) <= 1
+        if not is_flags and len(np.unique(nodes)) == len(nodes):
+            masks[key] = name, np.isin(np.arange(num_nodes), nodes)
+    return masks
+
+
+def _lengths(value: Any) -> list[int | None] | None:
+    return [num_rows("", each) for each in value] if isinstance(value, list) else None
+
+
 def _rows(store: Any, count: int | None) -> Arrays:
-    """The attributes that have `count` rows. Those of link prediction belong to other pairs, whatever their number."""
-
-    def length(value: Any) -> int | None:
-        return (
-            next(iter(value.shape), None)
-            if hasattr(value, "shape")
-            else len(value)
-            if isinstance(value, list)
-            else None
-        )
-
-    own = {name for name in store.keys() if name in OWN or "edge_label" in name or name == "ptr"}  # noqa: SIM118
-    return {name: value for name, value in store.to_dict().items() if name not in own and length(value) == count}
+    values = store.to_dict().items()
+    return {name: value for name, value in values if name not in OWN and num_rows(name, value) == (count or 0)}
 
 
-def _on_host(values: dict[Any, Any]) -> dict[Any, Any]:
+def _on_host(values: Arrays) -> Arrays:
     return {name: as_numpy(value) if hasattr(value, "layout") else value for name, value in values.items()}

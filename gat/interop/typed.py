@@ -3,19 +3,27 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from gat.errors import InputError
 from gat.graph_data import GraphData
-from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, Arrays, as_numpy, gather, is_numeric
+from gat.interop.arrays import Arrays, as_numpy, dense, is_numeric
+from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, gather, names_of
+from gat.interop.further import unused
 
 EdgeType = tuple[str, str, str]  # sender's type, relation, receiver's type
 
 
 def flatten(
-    nodes: dict[str, tuple[int, Arrays]], edges: dict[EdgeType, tuple[np.ndarray, Arrays]], chosen: Arrays, **more: Any
+    nodes: dict[str, tuple[int, Arrays]],
+    edges: dict[EdgeType, tuple[np.ndarray, Arrays]],
+    of_graph: Arrays,
+    chosen: Arrays,
+    **more: Any,
 ) -> GraphData:
-    """Numbers the nodes type by type. With several types, a node's name is its type and its number in it."""
+    """Numbers the nodes type by type, within each graph of a batch.
+
+    With several types, a node's name is its type and its number in it.
+    """
     counts = {kind: count for kind, (count, _) in nodes.items()}
     firsts = dict(zip(counts, np.cumsum([0, *counts.values()]), strict=False))
     for (sender, relation, receiver), (pairs, _) in edges.items():
@@ -26,44 +34,51 @@ def flatten(
     )
     sizes = [len(each) for each, _ in edges.values()]
 
-    node_data = _joined([arrays for _, arrays in nodes.values()], list(counts.values()))
-    edge_data = _joined([arrays for _, arrays in edges.values()], sizes)
-    edge_data["_relation"] = np.repeat(np.arange(len(edges)), sizes)
+    labels = [*NODE_FIELDS["labels"], *names_of(chosen["labels"], ())]
+    weights = [*EDGE_FIELDS["edge_weights"], *names_of(chosen["edge_weights"], ())]
+    node_data = _joined([arrays for _, arrays in nodes.values()], list(counts.values()), labels, weights)
+    edge_data = _joined([arrays for _, arrays in edges.values()], sizes, [*labels, "edge_label"], weights)
     if len(nodes) > 1:
+        if "node_type" in node_data:
+            node_data[unused("node_type", node_data)] = node_data["node_type"]
         node_data["node_type"] = np.repeat(np.arange(len(nodes)), list(counts.values()))
         more["node_names"] = [(kind, number) for kind, count in counts.items() for number in range(count)]
-    chosen = chosen | {"relations": "_relation"}
-    return gather(pairs, sum(counts.values()), node_data, edge_data, chosen, relation_names=list(edges), **more)
+    if chosen["relations"] is None:
+        edge_data["_relation"] = np.repeat(np.arange(len(edges)), sizes)
+        chosen, more["relation_names"] = chosen | {"relations": "_relation"}, list(edges)
+    elif lacking := [kind for kind, (_, arrays) in edges.items() if chosen["relations"] not in arrays]:
+        raise InputError(
+            f"`relations` names {chosen['relations']!r}, which the edges of {lacking[0]} lack. "
+            "Leave it out, and the types of edge become the relations."
+        )
+    return gather(
+        pairs, sum(counts.values()), {"node": node_data, "edge": edge_data, "graph": of_graph}, chosen, **more
+    )
 
 
-def _joined(groups: list[Arrays], counts: list[int]) -> Arrays:
-    """Types that lack an attribute get zeros, or −1 for labels and 1 for weights."""
+def _joined(groups: list[Arrays], counts: list[int], labels: list[Any], weights: list[Any]) -> Arrays:
+    """Types that lack an attribute get zeros; or 1 for weights, and for labels −1, or NaN among floats."""
     joined = {}
     for name in dict.fromkeys(name for group in groups for name in group):
-        parts = {number: _dense(as_numpy(group[name])) for number, group in enumerate(groups) if name in group}
-        if len({part.shape[1:] for part in parts.values()}) > 1:
-            parts = _side_by_side(parts)
-        model = next(iter(parts.values()))
-        blank = (
-            -1
-            if name in NODE_FIELDS["labels"] and model.dtype.kind in "if"
-            else int(name in EDGE_FIELDS["edge_weights"])
-        )
-        blanks = (
-            np.full((count, *model.shape[1:]), blank if is_numeric(model) else None, model.dtype) for count in counts
-        )
-        joined[name] = np.concatenate([parts.get(number, filler) for number, filler in enumerate(blanks)])
+        parts = {number: dense(as_numpy(group[name])) for number, group in enumerate(groups) if name in group}
+        ragged = len({part.shape[1:] for part in parts.values()}) > 1
+        dtype = np.result_type(*parts.values())
+        blank: Any = int(name in weights) if all(map(is_numeric, parts.values())) else None
+        if name in labels and blank is not None and (ragged or len(parts) < len(groups)):
+            blank, dtype = np.nan if dtype.kind == "f" else -1, np.dtype(np.int64) if dtype.kind in "bu" else dtype
+        parts = {number: part.astype(dtype, copy=False) for number, part in parts.items()}
+        parts = _side_by_side(parts, blank) if ragged else parts
+        shape = next(iter(parts.values())).shape[1:]
+        rows = [parts[i] if i in parts else np.full((count, *shape), blank, dtype) for i, count in enumerate(counts)]
+        joined[name] = np.concatenate(rows)
     return joined
 
 
-def _side_by_side(parts: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
+def _side_by_side(parts: dict[int, np.ndarray], blank: Any) -> dict[int, np.ndarray]:
     """Each type gets columns of its own."""
     widths = [int(np.prod(part.shape[1:])) for part in parts.values()]
+    margins = [[(0, 0), (sum(widths[:i]), sum(widths[i + 1 :]))] for i in range(len(widths))]
     return {
-        number: np.pad(part.reshape(len(part), widths[i]), [(0, 0), (sum(widths[:i]), sum(widths[i + 1 :]))])
-        for i, (number, part) in enumerate(parts.items())
+        number: np.pad(part.reshape(len(part), width), margin, constant_values=blank)
+        for (number, part), width, margin in zip(parts.items(), widths, margins, strict=True)
     }
-
-
-def _dense(array: Any) -> np.ndarray:
-    return array.toarray() if scipy.sparse.issparse(array) else array

@@ -1,0 +1,115 @@
+"""The fields for which other libraries have no fixed place, such as coordinates and a graph's own label.
+
+An attribute with a usual name fills such a field, and also stays in `node_data`, `edge_data` or `graph_data`.
+On the way out, notes say which attribute holds which field, so that nothing is guessed on the way back.
+"""
+
+import warnings
+from collections.abc import Container, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gat.graph_data import GraphData
+from gat.interop.arrays import Arrays, as_mask, as_numpy, dense, is_numeric
+
+Groups = dict[str, Arrays]  # the attributes of each "node", "edge" and "graph"
+Note = tuple[str, str, str, Any, bool]  # level, attribute, field, its key in that field, and whether it is only that
+Notes = Sequence[Sequence[Any]]
+
+MASKS = {"train": ("train_mask",), "validation": ("val_mask", "valid_mask"), "test": ("test_mask",)}
+USUAL = {
+    "positions": ("node", ("positions", "random_walk_pe", "laplacian_eigenvector_pe", "PE")),
+    "coordinates": ("node", ("pos", "coordinates")),
+    "edge_labels": ("edge", ("edge_label", "edge_labels", "y", "label", "labels")),
+    "graph_features": ("graph", ("graph_features", "graph_attr")),
+    "graph_labels": ("graph", ("y", "label", "labels", "graph_label", "graph_labels")),
+}
+
+
+def usual(groups: Groups, num_graphs: int) -> Arrays:
+    """The fields that attributes fill by their names."""
+    fields: Arrays = {"edge_masks": {}}
+    for field, (level, names) in USUAL.items():
+        for name in (name for name in names if name in groups[level]):
+            value = groups[level][name]
+            array = dense(value) if level != "graph" else _numbers(value)
+            fits = array.ndim == 2 if level == "node" else level == "edge" or num_graphs in (1, *array.shape[:1])
+            if fits and is_numeric(array):
+                fields[field] = array if array.ndim else array[()]
+                break
+    for ours, names in MASKS.items():
+        for name in (*names, *(f"edge_{name}" for name in names)):
+            if name in groups["edge"] and is_numeric(groups["edge"][name]):
+                fields["edge_masks"][ours] = as_mask(name, groups["edge"][name])
+    return fields
+
+
+def take_noted(groups: Groups, notes: Notes, kept: Container[Any]) -> Arrays:
+    """The fields that `add` wrote. Their attributes leave `groups`, unless they were there before or are `kept`."""
+    fields: Arrays = {}
+    for level, name, field, key, alone in notes:
+        if name in groups[level]:
+            value = groups[level].pop(name) if alone and name not in kept else groups[level][name]
+            value = as_mask(name, value) if field.endswith("masks") else value
+            fields[field] = value if key is None else fields.get(field, {}) | {key: value}
+    return fields
+
+
+def add(groups: Groups, data: GraphData, label: str) -> list[Note]:
+    """Puts these fields among the attributes. `label` is the library's word for one."""
+    notes = []
+    for level, name, field, key, value in _parts(data, label):
+        group, alone = groups[level], field != "masks"
+        if name in group and _is_same(group[name], value):
+            alone = False
+        else:
+            if name in group and not _is_same(group[name], value, but_missing=True):
+                warnings.warn(
+                    f"`{field}` differs from `{level}_data[{name!r}]`, which keeps its name, so it is written as "
+                    f"{unused(name, group)!r}. Remove that entry if it is out of date.",
+                    stacklevel=4,
+                )
+            array = _numbers(value)
+            group[name := unused(name, group)] = array if array.ndim else array.item()
+        notes.append((level, name, field, key, alone))
+    return notes
+
+
+def unused(name: Any, taken: Container[Any]) -> Any:
+    while name in taken:
+        name = f"{name}_"
+    return name
+
+
+def _parts(data: GraphData, label: str) -> Iterator[tuple[str, str, str, Any, Any]]:
+    """Each array's level, name, field and key."""
+    for level, field in (("node", "masks"), ("edge", "edge_masks")):
+        for key, mask in getattr(data, field).items():
+            if level == "edge" or key not in MASKS:
+                yield level, MASKS[key][0] if key in MASKS else f"{key}_mask", field, key, mask
+    fields = {"labels": ("node", (label,))} if isinstance(data.labels, dict) else {}
+    for field, (level, names) in (fields | USUAL).items():
+        value = getattr(data, field)
+        name = label if field.endswith("labels") else names[0]
+        if isinstance(value, dict):
+            yield from ((level, f"{name}_{key}", field, key, each) for key, each in value.items())
+        elif value is not None:
+            # Other libraries look for labels and coordinates under one name, so those are written even as copies.
+            source = getattr(data, f"{level}_data") if field in ("positions", "graph_features") else {}
+            same = (each for each in names if each in source and _is_same(source[each], value))
+            yield level, next(same, name), field, None, value
+
+
+def _is_same(first: Any, second: Any, but_missing: bool = False) -> bool:
+    """`but_missing` passes over missing labels in `second`: an added loop has none, and 0 in other attributes."""
+    first, second = _numbers(first), _numbers(second)
+    numeric = is_numeric(first) and is_numeric(second)
+    if but_missing and numeric and first.shape == second.shape:
+        first = np.where((second == -1) | np.isnan(second), second, first)
+    return first.size == second.size and np.array_equal(first.ravel(), second.ravel(), equal_nan=numeric)
+
+
+def _numbers(value: Any) -> np.ndarray:
+    """As an array, of objects if it is not numbers of one shape."""
+    return dense(as_numpy(value))

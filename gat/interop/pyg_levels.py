@@ -1,0 +1,83 @@
+"""Whether an attribute of PyG's `Data` has a row for each node, for each edge, or belongs to the whole graph.
+
+PyG does not record it. The number of rows tells, unless two levels have as many. Then the caller's word decides, or
+how a batch was put together, or PyG's own names. Where none of those does, there is a warning.
+"""
+
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gat.errors import InputError
+from gat.graph import to_host
+from gat.interop.arrays import Arrays
+from gat.interop.further import MASKS, USUAL
+
+OF_NODES = {"x", "z", "feat", "features", "batch", "n_id", "normal", *USUAL["positions"][1], *USUAL["coordinates"][1]}
+OF_NODES |= {name for names in MASKS.values() for name in names}
+NAMED = dict.fromkeys(OF_NODES, "node") | {"e_id": "edge", "etype": "edge"}
+OF_GRAPHS = {"graph_features", "graph_attr", "graph_label", "graph_labels"}  # with or without an axis of graphs
+LABELS = ("y", "label", "labels")
+
+
+def level_by_name(name: str) -> str | None:
+    """By whole words: "edge_length" is an edge's, and "knowledge" is not."""
+    if name in NAMED:
+        return NAMED[name]
+    words = name.split("_")
+    return next((level for level in ("edge", "node", "graph") if level in words or f"{level}s" in words), None)
+
+
+def num_rows(name: str, value: Any) -> int | None:
+    """None where the first axis is not one of rows. The labels of link prediction belong to pairs of their own."""
+    shape = (len(value),) if isinstance(value, list) else tuple(getattr(value, "shape", ()))
+    in_columns = len(shape) == 2 and (name == "face" or (name.endswith("_index") and shape[0] == 2))
+    is_other = name in ("ptr", "_num_nodes") or re.search("(^|_)edge_label", name)
+    return None if not shape or in_columns or is_other else shape[0]
+
+
+def sort_levels(
+    values: Arrays, sizes: Mapping[str, np.ndarray], known: Mapping[str, str], slices: Mapping[str, Any]
+) -> dict[str, Arrays]:
+    """The attributes of each level.
+
+    Args:
+        sizes: For each level, its number of rows in each graph.
+        known: The levels of some attributes.
+        slices: In a batch, where each graph's rows start in each attribute.
+    """
+    groups: dict[str, Arrays] = {level: {} for level in sizes}
+    unclear = []
+    for name, value in values.items():
+        rows = num_rows(name, value)
+        fitting = [level for level, counts in sizes.items() if counts.sum() == rows]
+        if hasattr(slices.get(name), "shape") and known.get(name) not in fitting:
+            counts = np.diff(to_host(slices[name]))
+            fitting = [level for level in fitting if np.array_equal(counts, sizes[level])] or fitting
+        if known.get(name) in (*fitting, "graph"):
+            fitting = [known[name]]
+        elif name in LABELS and fitting[1:]:
+            has_masks = any(each in values for names in MASKS.values() for each in names)
+            fitting = ["graph" if "graph" in fitting and not (has_masks and "node" in fitting) else "node"]
+        elif level_by_name(name) in fitting:
+            fitting = [str(level_by_name(name))]
+        elif name in OF_GRAPHS:
+            fitting = []
+        unclear += [(name, fitting)] if fitting[1:] else []
+        groups[fitting[0] if fitting else "graph"][name] = value
+    for name, (taken, other, *_) in unclear:
+        warnings.warn(
+            f"{name!r} could have a row for each {taken} or for each {other}, and is taken as the {taken}s'. "
+            f"Say which it is, as in `from_pyg(data, levels={{{name!r}: {other!r}}})`.",
+            stacklevel=3,
+        )
+    return groups
+
+
+def check_levels(levels: Mapping[str, str], groups: Mapping[str, Arrays]) -> None:
+    for name, level in levels.items():
+        if name not in groups[level]:
+            raise InputError(f"`levels` names {name!r}, but no such attribute has a row for each {level}. Correct it.")
