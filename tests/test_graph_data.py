@@ -283,6 +283,10 @@ def test_a_subclass_may_declare_itself_and_hold_a_plain_functional_model(tmp_pat
         (lambda model: model.fit(dataclasses.replace(DATA, labels=list("abcdef"))), "must be numbers"),
         (lambda model: model.fit(GRAPHS), 'head="graph"'),
         (lambda model: model.fit([DATA, dataclasses.replace(DATA, masks={})]), "Graph 1 has other labels or masks"),
+        (
+            lambda _: GraphBatches([dataclasses.replace(DATA, relations=[0] * 6, relation_names=[n]) for n in "ab"]),
+            "other `relation_names`",
+        ),
         (lambda model: model.fit(DATA, validation_split=0.1), "Use masks"),
         (lambda model: model([DATA, DATA]), "use `predict`"),
         (lambda model: model.fit(WholeGraph(DATA), DATA.labels), "not beside it"),

@@ -16,8 +16,6 @@ from gat.system import keras_hooks
 
 def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask: str | None, distribute: bool) -> Any:
     """`options` are the arguments of `keras_fit`, by name."""
-    if not model.compiled:
-        raise InputError("Call `compile` before `fit`.")
     train, validation, size = None, options["validation_data"], options["batch_size"]
     if feed.is_graphs(options["x"]):
         if options["validation_split"]:
@@ -27,6 +25,8 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
         dataset = feed.for_use(model, dataset, "train", required=True)
         train = checked_feed(model, dataset, options.pop("class_weight"))
         validation = feed.own_validation(dataset) if validation is None else validation
+        if not model.compiled:
+            raise InputError("Call `compile` before `fit`.")
         if dataset._is_padded():
             safeguards.warn_if_padding_counts(model, train)
     if feed.is_graphs(validation):
