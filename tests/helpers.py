@@ -110,8 +110,10 @@ def assert_same_results(actual, expected, tolerance=2e-5):
     for name, result, wanted in zip(("y", "alpha"), actual[0], expected[0], strict=True):
         assert_close(result, wanted, tolerance, name)
     assert actual[1].keys() == expected[1].keys()
+    # A gradient can cancel to zero, as that of a term which all of a node's scores share does.
+    scale = max(np.abs(each).max(initial=0) for each in expected[1].values()) / 20
     for name, wanted in expected[1].items():
-        assert_close(actual[1][name], wanted, tolerance, f"the gradient of {name}")
+        assert_close(actual[1][name], wanted, tolerance, f"the gradient of {name}", scale)
 
 
 def python(*arguments, cwd=None, **environment):

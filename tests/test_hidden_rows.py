@@ -93,6 +93,13 @@ def test_a_class_of_minus_one_is_no_label(loss, width):
     assert scores == pytest.approx([-np.log(0.8 * 0.8 * 0.2) / 3, 2 / 3], rel=1e-5)
 
 
+@pytest.mark.parametrize("shape", [(6, 6), (6, 6, 2)])
+def test_the_mask_is_of_rows_even_where_a_loss_gives_as_many_columns(shape):
+    labels = np.broadcast_to(np.arange(6.0), shape[::-1]).T
+    model = echo(lambda y, p: ops.abs(y - p), lambda batch: ops.zeros(shape))
+    assert model.evaluate((DATA.features, RING), labels, sample_weight=MASK, verbose=0) == 0.5
+
+
 def test_minus_one_is_no_label_in_one_column_of_several_and_is_a_number_to_regress():
     data = GraphData(RING, np.full((6, 2), 0.8), np.array([[1, -1]] * 5 + [[-1, 0]]))
     scores = echo("binary_crossentropy", metrics=["binary_accuracy"]).evaluate([data], verbose=0)
@@ -137,6 +144,26 @@ def test_keras_own_batch_normalisation_is_warned_of_only_with_padding():
         model.fit(GraphBatches([DATA, small], max_shapes=1), epochs=0, verbose=0)
     with warnings.catch_warnings(action="error", category=UserWarning):
         model.fit([DATA, DATA], epochs=0, verbose=0)
+
+
+@pytest.mark.parametrize(
+    ("between", "warns"),
+    [
+        (lambda x, edges: x - ops.mean(x, axis=0), True),
+        (lambda x, edges: keras.layers.Dense(1, activity_regularizer="l2")(x), True),
+        (lambda x, edges: x + ops.max(ops.take(x, edges[-1:, 0], axis=0)), True),
+        (lambda x, edges: keras.layers.Dropout(0.5)(layers.GraphBatchNormalization()((x, edges))), False),
+    ],
+    ids=["a mean over rows", "a penalty on activity", "the edges", "none"],
+)
+def test_any_part_of_a_model_that_sees_the_padding_is_warned_of(between, warns):
+    inputs = keras.Input((1,)), keras.Input((2,), dtype="int32")
+    model = GraphModel(inputs, between(*inputs))
+    model.compile("sgd", "mae")
+    small = GraphData(Graph.from_edges([], 2), column(9, 11), column(0, 0))
+    with warnings.catch_warnings(record=True, action="always") as heard:
+        model.fit(GraphBatches([small, dataclasses.replace(DATA, masks={})], max_shapes=1), epochs=0, verbose=0)
+    assert any("padding changes" in str(each.message) for each in heard) == warns
 
 
 def test_a_plain_keras_model_is_told_that_its_metrics_ignore_the_mask():

@@ -31,8 +31,7 @@ class Inputs:
     @classmethod
     def read(cls, source: Any, fields: Sequence[str] | None = None, edge_inputs: Sequence[Key] = ()) -> Self:
         """`fields` are the arrays to take from a `GraphData`; by default, all its standard ones."""
-        if isinstance(source := as_data(source), cls):
-            return source
+        source = as_data(source)
         arrays: dict[Any, Any]
         form: Callable[[dict[Any, Any]], Any]
         levels: dict[Any, str] = dict(FIELD_LEVELS)
@@ -119,7 +118,11 @@ def _fields_of(data: GraphData, fields: Sequence[str] | None, levels: dict[str, 
             levels[name], array = holders[0], groups[holders[0]][name]
         if array is not None:
             array = array.toarray() if scipy.sparse.issparse(array) else to_host(array)
-            arrays[name] = array[None] if levels[name] == "graph" else array
+            if levels[name] == "graph":
+                count = checks.count_graphs(data.graph)
+                array = array[None] if count == 1 else array
+                checks.check_rows(name, array, array.ndim or 1, count, "graph")
+            arrays[name] = array
     return arrays
 
 

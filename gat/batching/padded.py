@@ -82,6 +82,8 @@ class GraphBatches(Batches):
                 targets.append(Targets.read(source, own_labels, own_weights, level, sizes))
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
+            if "relations" in inputs.arrays and _relation_names(source) != _relation_names(sources[0]):
+                raise InputError(f"Graph {number} has other `relation_names` than graph 0. Number the relations alike.")
             if _widths(inputs) != _widths(self._inputs[0]):
                 raise InputError(
                     f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those."
@@ -218,6 +220,10 @@ def _on_host(inputs: Inputs) -> Inputs:
             arrays[key] = arrays[key][None]
         check_rows(title(key), arrays[key], arrays[key].ndim or 1, sizes[level], level)
     return inputs.changed(arrays | {"graph": graph})
+
+
+def _relation_names(source: Any) -> Any:
+    return getattr(source, "relation_names", None)
 
 
 def _widths(inputs: Inputs) -> dict[Key, tuple[int, ...]]:

@@ -127,7 +127,9 @@ def _column(level: str, labels: Any, weights: Any, masks: Mapping[str, np.ndarra
         if array is not None and array.shape not in (labels.shape[:1], labels.shape):
             raise InputError(
                 f"`{name}` must have shape {labels.shape[:1]}, a row per {level}, or the labels' own shape; got "
-                f"{array.shape}." + " If its columns are several splits, keep one." * (array.ndim == 2)
+                f"{array.shape}."
+                + " If its columns are several splits, keep one, as `from_pyg(…, split=0)` does."
+                * (array.ndim == 2)
             )
     return Column(level, in_floatx(labels), weights, masks)
 

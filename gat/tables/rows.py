@@ -1,190 +1,149 @@
-"""A text file as rows of cells, without its blank lines and comments."""
+"""A text file's rows with their line numbers, less its blank lines and comments."""
 
-import collections
-import csv
-import gzip
+import dataclasses
 import io
 import itertools
 import re
-import unicodedata
-import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gat.errors import InputError
-
-MAX_BYTES = 2**31  # of a file, and of the text in a compressed one
-MAX_CELL = 2**24
-SEPARATORS = "\t;,|"  # in order of preference; the last resort is any run of white space
-SAMPLE_LINES, CHUNK_ROWS = 200, 512  # small chunks are gone before the garbage collector looks at them
-TEXT = pa.large_string()
+from gat.tables import splitting
+from gat.tables.texts import flags, matches
 
 
-class Rows(NamedTuple):
-    cells: pa.Array  # of all rows in turn, with no white space around them
-    starts: np.ndarray  # each row's first cell
-    widths: np.ndarray
-    lines: np.ndarray  # each row's line in the file, from 1
+@dataclasses.dataclass
+class Rows:
+    path: Path
     separator: str
-    notes: tuple[str, ...] = ()
+    cells: pa.Table  # the rows of the usual width, with no white space around a cell
+    lines: np.ndarray  # their lines in the file, from 1
+    others: dict[int, Any]  # by line, Arrow's records of the rest: titles, or faults
+    heading: Sequence[str] = ()  # the cells of a comment just above the first row
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     def row(self, index: int) -> list[str]:
-        return self.cells.slice(self.starts[index], self.widths[index]).to_pylist()
+        return [column[index].as_py() for column in self.cells.columns]
 
-    def select(self, chosen: np.ndarray | slice) -> "Rows":
-        return self._replace(starts=self.starts[chosen], widths=self.widths[chosen], lines=self.lines[chosen])
+    def equal_to(self, row: Sequence[str]) -> np.ndarray:
+        """The positions of the rows that have just these cells."""
+        found = np.flatnonzero(flags(pc.equal(self.cells[0], row[0])))
+        for position in range(1, len(row)):
+            if not len(found):
+                break
+            found = found[flags(pc.equal(self.cells[position].take(found), row[position]))]
+        return found
+
+    def drop(self, positions: np.ndarray) -> None:
+        if len(positions):
+            kept = np.ones(len(self.lines), bool)
+            kept[positions] = False
+            start, count = int(kept.argmax()), np.count_nonzero(kept)
+            in_one_run = kept[start : start + count].all()  # then a long table need not be copied
+            self.cells = self.cells.slice(start, count) if in_one_run else self.cells.filter(kept)
+            self.lines = self.lines[kept]
 
 
 def read_rows(path: Path) -> Rows:
-    text = _read_text(path)
-    separator = _separator(text, path)
-    cells, widths, lines = _split_plain(text, separator)
-    if '"' in text and pc.all(pc.match_substring_regex(cells, '^(?:[^"]*| *"[^"]*" *)$')).as_py():
-        cells = pc.ascii_trim(cells, '" ')
-    elif '"' in text:
-        cells, widths, lines = _split_quoted(text, separator, path)
-    starts = np.cumsum(widths) - widths
-    rows = Rows(pc.utf8_trim_whitespace(cells), starts, widths, lines, separator)
-
-    filled = np.concatenate([[0], np.cumsum(flags(pc.not_equal(rows.cells, "")), dtype=np.int32)])
-    rows = rows.select(filled[starts + widths] > filled[starts])
-    return _without_comments(rows, path) if "#" in text and len(rows.starts) else rows
-
-
-def flags(booleans: pa.Array) -> np.ndarray:
-    return booleans.to_numpy(zero_copy_only=False)
-
-
-def _read_text(path: Path) -> str:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    source = splitting.read_text(path)
+    separator, width = splitting.layout(source, path)
+    text = splitting.unpadded(source, separator)
+    if quotes := b'"' in text:
+        text += b"\n\n"  # an unclosed quote then always runs past its line
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as stream:
-            pieces = list(itertools.islice(iter(lambda: stream.read(MAX_BYTES >> 7), ""), 129))
-    except UnicodeDecodeError:
+        cells, others = splitting.split(text, separator, width)
+    except pa.ArrowInvalid:
         raise InputError(
-            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'; the name of a gzip or Parquet file must end "
-            "in .gz or .parquet."
+            f"{path} starts with rows of {width} cells, but over {splitting.MAX_OTHER_ROWS:,} rows have another number."
+            " Give every row the same columns."
         ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path} is cut short or is not a gzip file. Copy or compress it again.") from None
-    if sum(map(len, pieces)) > MAX_BYTES:
-        raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the limit for a table. Keep fewer columns.")
-    if any("\0" in piece for piece in pieces):
-        raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
-    return unicodedata.normalize("NFC", "".join(pieces))
+
+    lines = np.arange(1, len(cells) + len(others) + 1, dtype=np.int32)
+    aside, notes = [row.number - 1 for row in others], []
+    if multiline := quotes and text.count(b"\n") > len(lines):
+        breaks = np.zeros_like(lines)  # the line ends within each row's cells
+        breaks[np.delete(lines, aside) - 1] = sum(pc.count_substring(each, "\n").to_numpy() for each in cells.columns)
+        breaks[aside] = [row.text.count("\n") for row in others]
+        lines += np.cumsum(breaks) - breaks
+        notes = _check_quotes(text, lines[breaks > 0], breaks[breaks > 0], separator, width, path)
+    filled = {int(lines[row.number - 1]): row for row in others if row.text.replace(separator, "").strip(' "\t\xa0')}
+    rows = Rows(path, separator, cells, np.delete(lines, aside), filled, notes=notes)
+
+    _fit_spare_separators(rows)
+    if multiline or not text.isascii() or any(space in text for space in b" \t\v\f" if space != ord(separator)):
+        rows.cells = pa.table([*map(pc.utf8_trim_whitespace, rows.cells.columns)], cells.column_names)
+    rows.drop(rows.equal_to([""] * width))
+    if b"#" in source or b"%" in source:
+        _drop_comments(rows, source)
+    if not len(rows.lines):
+        raise InputError(f"{path} is empty.")
+    return rows
 
 
-def _separator(text: str, path: Path) -> str:
-    """The one under which most of the first lines have the same number of cells, two or more."""
-    lines = (match[0].strip(" ") for match in re.finditer(r"[^\n]+", text))
-    sample = list(itertools.islice((line for line in lines if line.strip() and line[0] != "#"), SAMPLE_LINES))
-
-    def agreement(separator: str) -> float:
-        source = map(_spaced, sample) if separator == " " else sample
-        widths = [len(row) for row in _reader(source, separator, strict=False)]
-        return max(collections.Counter(width for width in widths if width > 1).values(), default=0) / len(widths)
-
-    if not sample:
-        return ","
-    try:
-        shares = {separator: agreement(separator) for separator in SEPARATORS + " "}
-    except csv.Error as error:
-        raise InputError(f"{path} is not a table: {error}.") from None
-    best = max(SEPARATORS, key=shares.__getitem__)
-    named_delimited = {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
-    if shares[" "] > shares[best] and (shares[" "] == 1 or (shares[best] < 0.5 and not named_delimited)):
-        return " "
-    if shares[" "] == 1 and not named_delimited and all(_starts_with_two_ids(line, best) for line in sample):
-        return " "
-    return best if shares[best] >= 0.3 else ","
-
-
-def _starts_with_two_ids(line: str, separator: str) -> bool:
-    """Whether a separator only occurs within the cells of a space-separated line, as in `1 2 0,5` or `a|1 b|2`."""
-    word = r"\d+" if separator == "\t" else r"\w+(?:\|\w+)+" if separator == "|" else f'[^\\s"{separator}]+'
-    return bool(re.match(rf"{word} +{word}(\s|$)", line))
-
-
-def _spaced(line: str) -> str:
-    """A line of a space-separated list, less its comment and with spaces for tabs."""
-    return re.sub(r'("[^"]*")|(?:^|\s)#(?:\s.*|$)|\t', lambda match: match[1] or " ", line).strip()
-
-
-def _reader(lines: Iterable[str], separator: str, strict: bool) -> Any:
-    csv.field_size_limit(max(MAX_CELL, csv.field_size_limit()))
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
-def _split_plain(text: str, separator: str) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    """Several times faster than `csv`, and right unless some quotes do more than wrap a cell."""
-    lines = pc.split_pattern(pa.array([text], TEXT), "\n").flatten()
-    if separator == " ":
-        lines = pc.replace_substring_regex(lines, r"\s#(\s.*|$)", "") if "#" in text else lines
-        rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    else:
-        rows = pc.split_pattern(lines, separator)
-    return rows.flatten(), pc.list_value_length(rows).to_numpy(), np.arange(1, len(rows) + 1, dtype=np.int32)
-
-
-def _split_quoted(text: str, separator: str, path: Path) -> tuple[pa.Array, np.ndarray, np.ndarray]:
-    text = re.sub(r"\A(\s*#+ .*)+", lambda match: "\n" * match[0].count("\n"), text)  # their quotes open nothing
-    lines: Iterable[str] = (line.decode() for line in io.BytesIO(text.encode()))
-    reader = _reader(map(_spaced, lines) if separator == " " else lines, separator, strict=False)
-    ends = [0]
-
-    def rows() -> Iterator[list[str]]:
-        for row in reader:
-            ends.append(reader.line_num)
-            yield row
-
-    chunks, widths, source = [pa.array([], TEXT)], list[int](), rows()
-    try:
-        while chunk := list(itertools.islice(source, CHUNK_ROWS)):
-            widths += map(len, chunk)
-            chunks.append(pa.array(list(itertools.chain.from_iterable(chunk)), TEXT))
-        if len(widths) < reader.line_num or text.count('"') % 2:  # some cell may have swallowed the rows after it
-            tidy = re.sub(rf'" +(?=[{separator}\n]|$)', '"', text) if separator != " " else text
-            lines = io.StringIO(tidy)
-            reader, found, ends = (
-                _reader(map(_spaced, lines) if separator == " " else lines, separator, True),
-                ends,
-                [0],
-            )
-            collections.deque(rows(), 0)
-            ends = found
-    except csv.Error:
+def _check_quotes(text: bytes, lines: Any, breaks: Any, separator: str, width: int, path: Path) -> list[str]:
+    """A stray quote swallows the rows up to the next one. These rows start at `lines`, and hold `breaks` line ends."""
+    every, mark = text.split(b"\n"), separator.encode()
+    records = {line: every[line - 1 : line + count] for line, count in zip(lines, breaks, strict=True)}
+    cell = rb'(?:"(?:[^"]++|"")*+" *|(?!")[^%b\n]*+)' % mark
+    closed = re.compile(rb"%b(?:[%b]%b)*" % (cell, mark, cell))
+    stray = [line for line, parts in records.items() if not closed.fullmatch(b"\n".join(parts))]
+    row_like = [line for line, parts in records.items() if {p.count(mark) + 1 for p in parts if p} == {width} != {1}]
+    # Commas are common in text, so between them a cell of a few lines may look like rows by chance.
+    if separator == "\t" or (len(row_like) == len(records) and width > 2 and breaks.max() > 1):
+        stray += row_like
+    if stray:
         raise InputError(
-            f"{path}, line {ends[-1] + 1}: a quote opens and is not closed. Close it, and double any quote in a cell."
-        ) from None
-    return pa.concat_arrays(chunks), np.array(widths, np.int32), np.array(ends[:-1], np.int32) + 1
-
-
-def _without_comments(rows: Rows, path: Path) -> Rows:
-    """Ids are any text, so between commas or tabs a line such as `#rust,#python` is a row."""
-    first = rows.cells.take(rows.starts)
-    marked = flags(pc.starts_with(first, "#"))
-    if marked.all() and rows.separator == " ":
-        return rows.select(~marked)
-    width = np.bincount(rows.widths[~marked] if not marked.all() else rows.widths).argmax()
-    row_like = marked & (rows.widths == width)
-    full = row_like.copy()
-    row_like[row_like] = ~flags(pc.match_substring_regex(first.filter(row_like), r"^#+( |$)"))
-    if rows.separator != " ":
-        doubtful = rows.lines[full & ~row_like & np.maximum.accumulate(~marked)]
-        notes = tuple(
-            f"Skipped as comments in {path}: {len(doubtful):,} lines, from line {line}." for line in doubtful[:1]
+            f"{path}, line {min(stray)}: a quote opens and is not closed on its line. Close it, and double any quote "
+            "in a cell."
         )
-        return rows.select(~marked | row_like)._replace(notes=notes)
+    return [f"{path}, line {line}: a quoted cell runs on over lines that look like rows." for line in row_like[:1]]
 
-    hashed = flags(pc.starts_with(rows.cells, "#"))
-    if row_like.any() and width > 1 and hashed[rows.starts[~marked & (rows.widths > 1)] + 1].any():
+
+def _fit_spare_separators(rows: Rows) -> None:
+    """Takes in the rows that differ from the usual width only by empty cells at their end."""
+    used = width = rows.cells.num_columns
+    while rows.others and used > 2 and not matches(rows.cells[used - 1], r"\S").any():
+        used -= 1
+    fitted = {}
+    for line, row in rows.others.items():
+        bare = row.text.rstrip(f"{rows.separator} ")
+        count = row.actual_columns - row.text.count(rows.separator, len(bare))
+        if row.actual_columns >= used and count <= width:
+            fitted[line] = f"{bare}{rows.separator * (width - count)}\n"
+    if fitted:
+        more = splitting.split("".join(fitted.values()).encode(), rows.separator, width)[0]
+        order = np.argsort(lines := np.append(rows.lines, list(fitted)))
+        rows.cells, rows.lines = pa.concat_tables([rows.cells, more]).take(order), lines[order]
+        rows.others = {line: row for line, row in rows.others.items() if line not in fitted}
+
+
+def _drop_comments(rows: Rows, source: bytes) -> None:
+    """Ids are any text, so between commas or tabs a full row such as `#rust,#python` is no comment."""
+    rows.others = {line: row for line, row in rows.others.items() if not re.match(r'\s*"?[#%]', row.text)}
+    comment = flags(pc.starts_with(rows.cells[0], "#"))
+    if rows.separator != " ":
+        below = np.maximum.accumulate(~comment)
+        comment[comment] = matches(rows.cells[0].filter(comment), "^#+( |$)")
+        if len(lines := rows.lines[comment & below]):
+            rows.notes.append(f"Skipped as comments in {rows.path}: {len(lines):,} lines, from line {lines[0]}.")
+    elif comment.any() and flags(pc.starts_with(rows.cells[1], "#"))[~comment].any():
         raise InputError(
-            f"{path}, line {rows.lines[row_like.argmax()]}: some ids start with #, which also starts a comment "
+            f"{rows.path}, line {rows.lines[comment.argmax()]}: some ids start with #, which also starts a comment "
             "in a space-separated list. Separate the columns with commas or tabs."
         )
-    return rows.select(~marked)
+    if block := re.match(rb"%[%\s].*(?:\n%.*)*+", source) if rows.separator == " " else None:
+        size_line = re.match(rb"%%MatrixMarket.*(?:\n%.*)*+\s*.*", source)  # that format's first row is no edge
+        last = (size_line or block)[0].count(b"\n") + 1
+        comment |= rows.lines <= last
+        rows.others = {line: row for line, row in rows.others.items() if line > last}
+    rows.drop(np.flatnonzero(comment))
+
+    above = [*itertools.islice(io.BytesIO(source), rows.lines[0] - 1 if len(rows.lines) else 0)]
+    if heading := above and re.match(rb" *[#%]+ *([^#%\n].*)", above[-1]):
+        cells = splitting.split(splitting.unpadded(heading[1], rows.separator), rows.separator, rows.cells.num_columns)
+        rows.heading = [cell.strip() for row in cells[0].to_pylist() for cell in row.values()]

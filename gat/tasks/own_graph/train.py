@@ -16,7 +16,7 @@ from gat.errors import InputError
 from gat.system.files import atomic, check_not_an_input, write_text
 from gat.tables.dataset import Columns, interpret
 from gat.tables.joining import Joined, join
-from gat.tables.table import listed
+from gat.tables.texts import listed
 from gat.tables.writing import as_csv
 from gat.tasks.own_graph import objective
 from gat.tasks.own_graph.fitting import BLIND, Trial, trial
