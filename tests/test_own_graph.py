@@ -147,7 +147,7 @@ def test_a_graph_without_features_is_learned_from_its_structure(gat):
     assert "n200" in records(grown.out)
     assert "do not apply" not in grown.err
     write_teams(seed=1)
-    assert "places in that graph do not apply" in gat("predict", "run", *TABLES).err
+    assert "positions in that graph do not apply" in gat("predict", "run", *TABLES).err
 
 
 @pytest.mark.backend

@@ -223,10 +223,12 @@ def test_structural_features_follow_ids_and_count_triangles(monkeypatch):
     monkeypatch.setattr(structure, "TRIANGLE_ROWS", 7)
     graph = nx.powerlaw_cluster_graph(40, 3, 0.5, seed=0)
     edges, ids = np.array(graph.to_directed().edges), [f"n{i}" for i in range(40)]
-    shapes = structure.shapes(edges, 40, directed=False)
+    shapes = structure.local_counts(edges, 40, directed=False)
     np.testing.assert_allclose(np.expm1(shapes[:, -2]), [nx.triangles(graph, i) for i in range(40)], atol=1e-4)
     np.testing.assert_allclose(shapes[:, -1], [nx.clustering(graph, i) for i in range(40)], atol=1e-6)
-    np.testing.assert_allclose(structure.places(39 - edges, ids[::-1])[::-1], structure.places(edges, ids), atol=1e-4)
+    np.testing.assert_allclose(
+        structure.positions(39 - edges, ids[::-1])[::-1], structure.positions(edges, ids), atol=1e-4
+    )
     sample = structure.sample_edges(edges, ids)
     assert structure.overlap(sample, 39 - edges, ids[::-1]) == 1
     assert structure.overlap(sample, edges, ids[::-1]) < 0.3

@@ -120,13 +120,6 @@ class GraphBatches(Batches):
         divided._shapes, divided._ready = divided._plan_shapes(), {}
         return divided
 
-    def _relabelled(self, labels: np.ndarray) -> Self:
-        """The same graphs, with another label for each."""
-        batches = copy.copy(self)
-        batches._targets = Targets({None: self._targets.columns[None]._replace(labels=labels)})
-        batches._use_mask(self._mask)
-        return batches
-
     def _for_prediction(self) -> list[tuple[Any, dict[int, tuple[str, np.ndarray]]]]:
         """Each unshuffled batch's inputs; and for each number of rows that an output may have, what those are rows
         of and how many belong to each graph. The padded numbers of nodes, edges and graphs are made to differ.

@@ -14,12 +14,12 @@ from gat.encodings.positional import walk_counts
 from gat.graph import Graph
 
 WALK_STEPS = 3
-PLACE_WIDTH, PLACE_STEPS = 128, 8
+POSITION_WIDTH, POSITION_STEPS = 128, 8
 SAMPLED_EDGES = 512
 TRIANGLE_ROWS = 1 << 15
 
 
-def shapes(edges: np.ndarray, num_nodes: int, directed: bool) -> np.ndarray:
+def local_counts(edges: np.ndarray, num_nodes: int, directed: bool) -> np.ndarray:
     """Structural features: logs of each node's degree, its neighbours' and theirs; its triangles and clustering."""
     ways = [edges, edges[:, ::-1]] if directed else [edges]
     growth = [np.diff(walk_counts(Graph.from_edges(way, num_nodes), WALK_STEPS), prepend=0) for way in ways]
@@ -29,17 +29,17 @@ def shapes(edges: np.ndarray, num_nodes: int, directed: bool) -> np.ndarray:
     return np.column_stack([*growth, np.log1p(triangles), clustering]).astype(np.float32)
 
 
-def places(edges: np.ndarray, ids: Sequence[str]) -> np.ndarray:
+def positions(edges: np.ndarray, ids: Sequence[str]) -> np.ndarray:
     """Positional features: each id is hashed to a random vector, and the vectors are averaged along the edges.
 
     The rows have about unit variance, and move little when a graph gains a few nodes or edges.
     """
-    digests = b"".join(hashlib.blake2b(each.encode(), digest_size=PLACE_WIDTH // 8).digest() for each in ids)
+    digests = b"".join(hashlib.blake2b(each.encode(), digest_size=POSITION_WIDTH // 8).digest() for each in ids)
     blend = np.unpackbits(np.frombuffer(digests, np.uint8)).reshape(len(ids), -1).astype(np.float32) - 0.5
     adjacency = _adjacency(edges, len(ids)) + scipy.sparse.eye_array(len(ids), dtype=np.float32)
-    for _ in range(PLACE_STEPS):
+    for _ in range(POSITION_STEPS):
         blend = adjacency @ blend
-        blend *= PLACE_WIDTH**0.5 / np.maximum(np.linalg.norm(blend, axis=1, keepdims=True), 1e-9)
+        blend *= POSITION_WIDTH**0.5 / np.maximum(np.linalg.norm(blend, axis=1, keepdims=True), 1e-9)
     return blend
 
 

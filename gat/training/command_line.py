@@ -29,8 +29,6 @@ class CommandLine:
         settings.check(parsed)
         return parsed
 
-    __call__ = parse
-
     def parse_recipe(
         self, recipes: Mapping[str, T], chosen_by: str = "recipe", usual: str = "", reopens: bool = False
     ) -> T:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -12,11 +11,15 @@ import tyro
 
 from gat.encodings import structure
 from gat.errors import InputError
+from gat.graph import Graph
+from gat.graph_data import GraphData
 from gat.tables import features
 from gat.tables.joining import Joined, Reading, join
 from gat.tables.texts import listed
-from gat.tasks.own_graph import report
-from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, TASK, Predictor, load_model, looped, with_structure
+from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, TASK, Predictor, load_model, with_structure
+from gat.tasks.scores import ACCURACY, MAE, MICRO_F1
+from gat.training import report
+from gat.training.command_line import CommandLine
 from gat.training.folder import read_manifest
 from gat.training.options import Backend
 from gat.training.settings import group
@@ -33,31 +36,28 @@ class Flags:
     backend: Backend = None
     tables: Reading = Reading()
 
-    def reading(self) -> Reading:
-        return self.tables
-
 
 class Applied(NamedTuple):
     model: keras.Model
-    inputs: tuple[Any, ...]  # x, the graph, and any relations
+    data: GraphData  # with self-loops
     ids: list[str]
 
 
-def parse_flags(parse: Callable[..., Any], kind: type[Flags]) -> tuple[Any, Predictor]:
+def parse_flags(command: CommandLine, kind: type[Flags]) -> tuple[Any, Predictor]:
     """The reading flags default to those of the training."""
-    given = parse(kind)
+    given = command.parse(kind)
     manifest = read_manifest(given.folder, TASK, cure="Name a folder that `gat train` wrote.")
     if "checksum" in manifest and "predictor" not in manifest:
         raise InputError(f"{given.folder} is not finished. Continue it with: gat train --resume --out {given.folder}")
     predictor = Predictor.open(given.folder)
-    return parse(kind, default=dataclasses.replace(given, tables=predictor.reading)), predictor
+    return command.parse(kind, default=dataclasses.replace(given, tables=predictor.reading)), predictor
 
 
 def apply(flags: Flags, predictor: Predictor) -> Applied:
     wanted = [feature.column for feature in predictor.features]
     if wanted and not flags.nodes:
         raise InputError(f"The model needs {listed(wanted)} from a node table. Name one with --nodes.")
-    joined = join(flags.edges, flags.nodes, flags.reading(), predictor.directed, wanted, predictor.as_read)
+    joined = join(flags.edges, flags.nodes, flags.tables, predictor.directed, wanted, predictor.as_read)
     ids = joined.ids.to_pylist()
     if not ids:
         raise InputError(f"{flags.edges} has no edges under its header.")
@@ -68,18 +68,23 @@ def apply(flags: Flags, predictor: Predictor) -> Applied:
 
     name = predictor.choose_model(joined.edges, ids)
     if predictor.structure:
-        shapes = structure.shapes(joined.edges, len(ids), predictor.directed)
-        places = structure.places(joined.edges, ids) if name == LOCAL_MODEL else None
-        x = with_structure(x, shapes, predictor.structure, places)
+        counts = structure.local_counts(joined.edges, len(ids), predictor.directed)
+        positions = structure.positions(joined.edges, ids) if name == LOCAL_MODEL else None
+        x = with_structure(x, counts, predictor.structure, positions)
     if name == MODEL and LOCAL_MODEL in predictor.test:
-        both = [report.listing(predictor.test[each]) for each in (MODEL, LOCAL_MODEL)]
+        both = [_listing(predictor.test[each]) for each in (MODEL, LOCAL_MODEL)]
         notes.append(
-            "This graph has under half of the training graph's edges, so places in that graph do not apply. "
+            "This graph has under half of the training graph's edges, so positions in that graph do not apply. "
             f"Without them the model's test scores were {both[0]}, and with them {both[1]}."
         )
     print(*joined.summary(), *notes, sep="\n", file=sys.stderr)
-    graph = looped(joined.edges, _relations(joined, predictor), predictor.relations, len(ids))
-    return Applied(load_model(flags.folder / name, x.shape[1]), (x, *graph), ids)
+    graph, relations = Graph.from_edges(joined.edges, len(ids)), _relations(joined, predictor)
+    data = GraphData(graph, x, relations=relations, relation_names=predictor.relations).with_self_loops()
+    return Applied(load_model(flags.folder / name, x.shape[1]), data, ids)
+
+
+def _listing(scores: dict[str, float]) -> str:
+    return report.listing({each: scores[each.name] for each in (MICRO_F1, ACCURACY, MAE) if each.name in scores})
 
 
 def _relations(joined: Joined, predictor: Predictor) -> np.ndarray | None:

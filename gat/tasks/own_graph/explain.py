@@ -3,9 +3,8 @@
 import dataclasses
 import re
 import unicodedata
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import rich.console
@@ -13,11 +12,12 @@ import rich.table
 import tyro
 
 from gat import plots
-from gat.errors import InputError, check_count
+from gat.errors import InputError
 from gat.plots.attention import entering, mean_attention
 from gat.tables.texts import listed, quoted
 from gat.tasks.own_graph import applying, objective
 from gat.training import figures
+from gat.training.command_line import CommandLine
 from gat.training.outputs import check_outputs
 from gat.training.report import printable, say
 from gat.training.settings import Count
@@ -41,24 +41,23 @@ class Flags(applying.Flags):
     """Also draw all nodes' embeddings, in this image file."""
 
 
-def run(parse: Callable[..., Any]) -> None:
-    flags, predictor = applying.parse_flags(parse, Flags)
+def run(command: CommandLine) -> None:
+    flags, predictor = applying.parse_flags(command, Flags)
     node = unicodedata.normalize("NFC", flags.node.strip())
-    check_count("--top", flags.top)
     picture = (
         flags.plot or flags.folder / f"explain-{re.sub(UNSAFE, lambda match: f'_{ord(match[0]):02X}', node)[:60]}.png"
     )
     check_outputs(None, picture, flags.entropy, flags.embeddings)
-    model, inputs, ids = applying.apply(flags, predictor)
-    graph, *relations = inputs[1:]
+    model, data, ids = applying.apply(flags, predictor)
+    graph, relations = data.graph, [] if data.relations is None else [data.relations]
     if node not in ids:
         raise InputError(f"No node has the id {quoted(node)}. The ids are {listed(ids, 3)}.")
 
-    trace = plots.trace(model, inputs)
+    trace = plots.trace(model, data)
     if flags.layer is not None and not 1 <= flags.layer <= len(trace.attention):
         raise InputError(f"--layer must be from 1 to {len(trace.attention)}; got {flags.layer}.")
     attention = trace.attention[flags.layer - 1] if flags.layer else trace.attention
-    prediction, row = objective.decode(model.predict_on_batch(inputs), predictor.targets), ids.index(node)
+    prediction, row = objective.decode(model.predict_on_batch(data), predictor.targets), ids.index(node)
     for target, value, confidence in zip(predictor.targets, *(each[row] for each in prediction), strict=True):
         sure = f" (confidence {confidence:.2f})" if target.classes else ""
         say(printable(f"{node}: {target.column} is predicted as {objective.as_text(value, target)}{sure}."))

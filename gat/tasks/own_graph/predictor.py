@@ -14,12 +14,9 @@ import scipy.sparse
 import gat.models  # noqa: F401, which registers the saved classes
 from gat.encodings import structure
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.tables.features import Feature
 from gat.tables.joining import Reading
 from gat.tables.targets import Target
-from gat.tasks.own_graph.report import Scores
 from gat.training import folder
 
 TASK = "train"
@@ -44,7 +41,7 @@ class Predictor:
     features: list[Feature]
     targets: list[Target]
     structure: Structure | None
-    test: dict[str, Scores]  # by model file
+    test: dict[str, dict[str, float]]  # each model file's scores, by name
     relations: list[str] | None = None  # self-loops have the number after the last
 
     def as_dict(self) -> dict[str, Any]:
@@ -82,16 +79,10 @@ class Predictor:
         return LOCAL_MODEL if sample and structure.overlap(sample, edges, ids) >= SAME_GRAPH else MODEL
 
 
-def with_structure(x: Any, shapes: np.ndarray, scaling: Structure, places: np.ndarray | None = None) -> Any:
-    standard = np.clip((shapes - scaling.centre) / scaling.scale, -10, 10)
-    added = np.hstack([standard, *([] if places is None else [places])], dtype=np.float32)
+def with_structure(x: Any, counts: np.ndarray, scaling: Structure, positions: np.ndarray | None = None) -> Any:
+    standard = np.clip((counts - scaling.centre) / scaling.scale, -10, 10)
+    added = np.hstack([standard, *([] if positions is None else [positions])], dtype=np.float32)
     return scipy.sparse.hstack([x, added], "csr") if scipy.sparse.issparse(x) else np.hstack([x, added])
-
-
-def looped(edges: Any, relations: Any, names: list[str] | None, num_nodes: int) -> tuple[Any, ...]:
-    """A model's inputs after x: the graph with self-loops, and its relations if it has `names` for them."""
-    data = GraphData(Graph.from_edges(edges, num_nodes), relations=relations, relation_names=names).with_self_loops()
-    return (data.graph,) if names is None else (data.graph, data.relations)
 
 
 def load_model(path: Path, width: int) -> keras.Model:

@@ -17,7 +17,7 @@ from gat.system.files import atomic, check_not_an_input, write_text
 from gat.tables.dataset import Columns, interpret
 from gat.tables.joining import Joined, join
 from gat.tables.texts import listed
-from gat.tables.writing import as_csv
+from gat.tables.writing import apostrophe_notes, as_csv
 from gat.tasks.own_graph import objective
 from gat.tasks.own_graph.fitting import BLIND, Trial, trial
 from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, PREDICTIONS, TASK, Predictor, Structure, with_structure
@@ -97,9 +97,9 @@ def _features(settings: Settings, joined: Joined, columns: Columns) -> tuple[dic
         return {MODEL: columns.x}, None
     say("Structural features: degrees, triangles, and each node's position in this graph.")
     ids = joined.ids.to_pylist()
-    counts = structure.shapes(joined.edges, len(ids), settings.directed).astype(np.float64)
+    counts = structure.local_counts(joined.edges, len(ids), settings.directed).astype(np.float64)
     scaling = Structure(counts.mean(axis=0).tolist(), np.maximum(counts.std(axis=0), 0.01).tolist())
-    positions = {MODEL: None, LOCAL_MODEL: structure.places(joined.edges, ids)}
+    positions = {MODEL: None, LOCAL_MODEL: structure.positions(joined.edges, ids)}
     return {name: with_structure(columns.x, counts, scaling, each) for name, each in positions.items()}, scaling
 
 
@@ -151,6 +151,8 @@ def _save(
         prediction = objective.Prediction(*(each[rows] for each in first.best.prediction))
         table = objective.as_columns([ids[row] for row in rows], prediction, columns.targets)
         write_text(out / PREDICTIONS, as_csv(table))
+        for note in apostrophe_notes(table):
+            say(note)
         saved += f", with {PREDICTIONS} for the {len(rows):,} rows that lack a label"
 
     if scaling and LOCAL_MODEL in first.models:
