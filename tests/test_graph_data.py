@@ -82,6 +82,7 @@ def test_other_labels_weights_and_validation_data_stay_within_the_masks():
     scores = fitted(model, DATA, sample_weight=[3, 1, 9, 9, 9, 9], validation_data=doubled)
     assert scores == pytest.approx({"loss": 2.5, "val_loss": 12})
     assert fitted(model, DATA, doubled.labels, mask="test") == pytest.approx({"loss": 48, "val_loss": 12})
+    assert fitted(model, DATA, sample_weight=[3, 1, 0, 0, 0, 0]) == pytest.approx({"loss": 2.5, "val_loss": 6})
     assert (model.train_on_batch(DATA), model.test_on_batch(DATA)) == pytest.approx((1.5, 24))
 
 
@@ -119,6 +120,7 @@ def test_leaving_out_far_nodes_changes_no_step():
         60, 90, labels=normal(60, 2), masks={"train": mask}, edge_features=normal(90, 2), positions=normal(60, 2)
     )
     assert WholeGraph(data, hops=2)[0][0].features.shape[0] < 40
+    assert GAT(2, 4, 1, 2).predict(WholeGraph(data, hops=1), verbose=0).shape == (60, 2)
     weights = []
     for given in (data, WholeGraph(data)):
         keras.utils.set_random_seed(0)
@@ -189,6 +191,8 @@ def test_class_weights_reach_the_loss_and_weighted_metrics_only():
     expected = {"loss": -(4 * np.log(0.8) + 6 * np.log(0.2)) / 5, "accuracy": 0.8, "weighted_accuracy": 0.4}
     assert fitted(model, data, class_weight={1: 6}) == pytest.approx(expected)
     assert fitted(model, [data], class_weight={0: 1, 1: 6}) == pytest.approx(expected)
+    assert fitted(model, data, class_weight={0: 0})["accuracy"] == pytest.approx(0.8)
+    assert model.train_on_batch(data, class_weight={1: 6}, return_dict=True) == pytest.approx(expected)
     assert fitted(model, (data.features, RING), data.labels, sample_weight=[1, 1, 1, 1, 6, 1]) == pytest.approx(
         expected
     )
@@ -200,6 +204,27 @@ def test_each_label_may_have_a_mask_of_its_own():
     assert model.evaluate(data, verbose=0) == pytest.approx([127 / 9, np.nanmean(labels**2)])
     masked = dataclasses.replace(data, masks={"test": labels < 10})
     assert model.evaluate([masked] * 3, batch_size=2, verbose=0) == pytest.approx([15 / 6, 85 / 6])
+
+
+def test_one_missing_label_changes_no_scores_meaning():
+    labels, chances = np.array([[1, 0]] * 5 + [[np.nan, 1]]), np.array([[0.8, 0.4]] * 6)
+    data = dataclasses.replace(DATA, features=chances, labels=labels)
+    model = echo("binary_crossentropy", metrics=["binary_accuracy", keras.metrics.Recall(name="recall")])
+    assert fitted(model, data)["binary_accuracy"] == 1
+    assert model.evaluate(data, verbose=0)[1:] == pytest.approx([2 / 3, 1 / 2])
+    with pytest.raises(ValueError, match="'accuracy' takes a row's labels together"):
+        echo("binary_crossentropy", metrics=["accuracy"]).evaluate(data, verbose=0)
+    assert echo("cosine_similarity").evaluate(data, verbose=0) == pytest.approx(-0.8 / np.hypot(0.8, 0.4))
+
+
+def test_a_split_without_a_label_gives_no_score():
+    data = dataclasses.replace(DATA, features=np.full((6, 2), 0.5), labels=[0, 1, -1, -1, -1, -1])
+    model = echo("sparse_categorical_crossentropy")
+    assert list(fitted(model, data)) == ["loss"]
+    with pytest.raises(ValueError, match="No label counts"):
+        model.evaluate(data)
+    model.fit(SampledBatches(dataclasses.replace(data, masks={}), fanout=[1], batch_size=1), verbose=0)
+    assert int(model.optimizer.iterations) == 1 + 2
 
 
 def test_several_outputs_have_a_loss_each_at_any_level():
@@ -278,7 +303,7 @@ def test_a_subclass_may_declare_itself_and_hold_a_plain_functional_model(tmp_pat
         (lambda model: model.fit(dataclasses.replace(DATA, labels=None)), "needs labels"),
         (lambda model: model.fit(dataclasses.replace(DATA, features=None)), "no node features"),
         (lambda model: model.fit(dataclasses.replace(DATA, masks={"test": MASKS["test"]})), "no mask named 'train'"),
-        (lambda model: model.evaluate(DATA, sample_weight=MASKS["validation"]), "Name another mask"),
+        (lambda model: model.evaluate(DATA, sample_weight=MASKS["validation"]), "No label counts"),
         (lambda model: model.fit(dataclasses.replace(DATA, masks={"train": np.ones((6, 10))})), "several splits"),
         (lambda model: model.fit(dataclasses.replace(DATA, labels=list("abcdef"))), "must be numbers"),
         (lambda model: model.fit(GRAPHS), 'head="graph"'),
@@ -286,6 +311,10 @@ def test_a_subclass_may_declare_itself_and_hold_a_plain_functional_model(tmp_pat
         (
             lambda _: GraphBatches([dataclasses.replace(DATA, relations=[0] * 6, relation_names=[n]) for n in "ab"]),
             "other `relation_names`",
+        ),
+        (
+            lambda model: model({"x": DATA.features, "graph": RING, "edge_feature": DATA.labels}),
+            "no input 'edge_feature'",
         ),
         (lambda model: model.fit(DATA, validation_split=0.1), "Use masks"),
         (lambda model: model([DATA, DATA]), "use `predict`"),

@@ -8,7 +8,7 @@ from typing import Any, Self
 import keras
 import numpy as np
 
-from gat.batching.targets import Targets
+from gat.batching.targets import Column, Targets
 from gat.errors import check_count
 
 
@@ -27,11 +27,7 @@ class GraphDataset(keras.utils.PyDataset):
         self._mask, self._weights = mask, self._targets.weights(mask)
 
     def _with_mask(self, mask: str | None) -> Self:
-        if mask == self._mask:
-            return self
-        other = copy.copy(self)
-        other._use_mask(mask)
-        return other
+        return self if mask == self._mask else self._with_targets(self._targets.columns, mask)
 
     def _hides_rows(self) -> bool:
         """Whether any batch has a row of weight 0, masked or padding."""
@@ -39,6 +35,15 @@ class GraphDataset(keras.utils.PyDataset):
 
     def _is_padded(self) -> bool:
         return False
+
+    def _for_prediction(self) -> Any:
+        raise NotImplementedError
+
+    def _with_targets(self, columns: dict[Any, Column], mask: str | None) -> Self:
+        other = copy.copy(self)
+        other._targets = Targets(columns)
+        other._use_mask(mask)
+        return other
 
     def _whole_inputs(self) -> Any:
         """Inputs that no single batch shows in full, for a model to check; else None."""

@@ -82,6 +82,9 @@ class Inputs:
         unnamed = [array for key, array in self.arrays.items() if isinstance(key, int)]
         if len(unnamed) > len(fields):
             raise InputError(f"This model takes `({', '.join(('x', 'graph', *fields))})`, and no more than those.")
+        known = {"graph", *FIELD_LEVELS, *fields}
+        if isinstance(self.form, _AsDictionary) and (strange := [key for key in self.arrays if key not in known]):
+            raise InputError(f"This model has no input {strange[0]!r}. It takes {['features', 'graph', *fields]}.")
         found = self.arrays | dict(zip(fields, unnamed, strict=False))
         return Batch(found["features"], found["graph"], **{name: found.get(name) for name in fields})
 

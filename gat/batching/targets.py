@@ -26,6 +26,17 @@ class Column(NamedTuple):
     labels: np.ndarray
     weights: np.ndarray | None  # for each row, or for each label
     masks: Mapping[str, np.ndarray]
+    skips_nan: bool = False  # a `GraphData`'s do; with other labels, that depends on the loss
+    skips_negatives: bool = False
+    skips_whole_rows: bool = False  # those with any missing label
+
+    def missing(self) -> np.ndarray | None:
+        """Where a label is missing, or None if none is."""
+        missing: Any = np.isnan(self.labels) if self.skips_nan and self.labels.dtype.kind == "f" else np.False_
+        missing = missing | (self.labels < 0) if self.skips_negatives else missing
+        if not missing.any():
+            return None
+        return missing.reshape(len(missing), -1).any(axis=1) if self.skips_whole_rows else missing
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +67,7 @@ class Targets:
             rows = None if key is not None and labels is not None and not level else sizes.get(own_level)
             if own_level == "graph" and (rows is None or (rows == 1 and (labels is None or np.ndim(array) == 0))):
                 array, own_weights = to_host(array)[None], None if own_weights is None else to_host(own_weights)[None]
-            columns[key] = _column(own_level, array, own_weights, masks, rows)
+            columns[key] = _column(own_level, array, own_weights, masks, rows)._replace(skips_nan=data is not None)
         return cls(columns)
 
     @classmethod
@@ -75,10 +86,13 @@ class Targets:
         return any(name in each.masks if name else each.masks for each in self.columns.values())
 
     def weights(self, mask: str | None) -> dict[Output, np.ndarray]:
-        """For each output: the caller's weights, but 0 outside the mask and where a label is NaN."""
+        """For each output: the caller's weights, but 0 outside the mask and where a label is missing."""
         if mask is not None and self.columns and not self.has_mask(mask):
             names = sorted({name for each in self.columns.values() for name in each.masks})
-            raise InputError(f"The data has no mask named {mask!r}, only {names}. Name one of those with `mask=`.")
+            raise InputError(
+                f"The data has no mask named {mask!r}, only {names}. Rename one, or choose one with `mask=`, which "
+                "`fit`, `evaluate` and the batchers take."
+            )
         return {key: _weights(column, mask) for key, column in self.columns.items()}
 
     def packed(self, arrays: dict[Output, Any]) -> Any:
@@ -147,15 +161,16 @@ def _joined(columns: list[Column]) -> Column:
         in_floatx(np.concatenate([each.labels for each in columns])),
         None if all(each is None for each in weights) else joined(weights),
         {name: joined([each.masks[name] for each in columns]) for name in columns[0].masks},
+        columns[0].skips_nan,
     )
 
 
 def _weights(column: Column, mask: str | None) -> np.ndarray:
     labels = column.labels
     factors = [each for each in (column.weights, column.masks.get(mask or "")) if each is not None]
-    if labels.dtype.kind == "f" and (missing := np.isnan(labels)).any():
+    if (missing := column.missing()) is not None:
         factors.append(~missing)
-    weights = np.ones(len(labels), np.float32)
+    weights = np.full(len(labels), not (mask and column.masks and mask not in column.masks), np.float32)
     for factor in factors:
         weights = weights * factor if factor.ndim == weights.ndim else _like(weights, labels) * _like(factor, labels)
     by_row = weights.reshape(len(weights), math.prod(weights.shape[1:]))

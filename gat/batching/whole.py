@@ -68,6 +68,9 @@ class WholeGraph(GraphDataset):
         targets = [self._targets.packed(each) for each in (labels, self._weights) if labels]
         self.batch = (self._sent or on_device(inputs.checked().given_form()), *on_device(targets))
 
+    def _for_prediction(self) -> "WholeGraph":
+        return WholeGraph(self._inputs.given_form()) if self._hops else self
+
     def on_epoch_begin(self) -> None:
         # A `GraphModel` reads the batch by another way, so this is some other Keras model.
         if self._hides_rows():

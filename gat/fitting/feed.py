@@ -14,6 +14,7 @@ from gat.batching.epochs import Batches, GraphDataset
 from gat.batching.inputs import as_data
 from gat.batching.targets import LABEL_FIELDS, Targets
 from gat.errors import InputError
+from gat.fitting import kinds
 from gat.graph import Graph, to_host
 from gat.graph_data import GraphData
 
@@ -43,6 +44,13 @@ class Feed(keras.utils.PyDataset):
 
     def inputs(self) -> Iterator[Any]:
         return (self[index][0] for index in range(len(self)))
+
+    def on_epoch_begin(self) -> None:
+        if type(self.dataset).on_epoch_begin is not WholeGraph.on_epoch_begin:  # which warns other models
+            self.dataset.on_epoch_begin()
+
+    def on_epoch_end(self) -> None:
+        self.dataset.on_epoch_end()
 
     def set_epoch(self, epoch: int) -> None:
         if isinstance(self.dataset, Batches):
@@ -77,16 +85,18 @@ def dataset_of(
         if y is not None or sample_weight is not None:
             raise InputError(f"Give the labels and weights to the {type(x).__name__}, and not beside it.")
         return x if mask is None else _fixed(x, mask)
+    if labelled and y is None and model.output_level is None:
+        _check_one_kind_of_label(as_data(x[0]) if is_many_graphs(x) else x)
     options = {"mask": mask, "fields": model.input_fields}
     if is_many_graphs(x):
         x = x if labelled else [_unlabelled(as_data(each)) for each in x]
-        size, level = batch_size or GRAPHS_PER_BATCH, model._label_level or "node"
+        size, level = batch_size or GRAPHS_PER_BATCH, model.output_level or "node"
         size = min(size, len(x)) if isinstance(size, int) else size
         seed = random.randrange(2**31) if shuffle else 0  # which `keras.utils.set_random_seed` fixes
         return GraphBatches(x, y, size, shuffle, sample_weights=sample_weight, seed=seed, level=level, **options)
     if isinstance(x, GraphData) and labelled:
-        return WholeGraph(x, y, sample_weight, level=model._label_level, hops=model._exact_hops, **options)
-    return WholeGraph(model._prepared(x), y, sample_weight, level=model._label_level, mask=mask)
+        return WholeGraph(x, y, sample_weight, level=model.output_level, hops=model._exact_hops, **options)
+    return WholeGraph(model._prepared(x), y, sample_weight, level=model.output_level, mask=mask)
 
 
 def is_many_graphs(x: Any) -> bool:
@@ -106,31 +116,34 @@ def for_use(model: Any, dataset: GraphDataset, mask: str, required: bool = False
     if not dataset._targets.columns:
         return dataset  # for a model whose losses are all its own
     level = next(iter(dataset._targets.columns.values())).level
-    if model._label_level not in (None, level) and type(model).__module__.startswith("gat."):
+    if model.output_level not in (None, level) and type(model).__module__.startswith("gat."):
         raise InputError(
-            f"The model gives a row for each {model._label_level}, but the labels have one for each {level}. Make "
-            f'one such as `GAT(..., head="{level}")`, or batch the right labels with `level="{model._label_level}"`.'
+            f"The model gives a row for each {model.output_level}, but the labels have one for each {level}. Make "
+            f'one such as `GAT(..., head="{level}")`, or batch the right labels with `level="{model.output_level}"`.'
         )
-    dataset = _without_negative_flags(model, dataset)
+    dataset = _with_missing_labels(model, dataset)
     if dataset._mask_is_open:
         has_it = dataset._targets.has_mask(mask) or (required and dataset._targets.has_mask())
         dataset = dataset._with_mask(mask if has_it else None)
-    if dataset._mask and not any(weights.any() for weights in dataset._weights.values()):
+    has_gaps = dataset._mask or any(each.missing() is not None for each in dataset._targets.columns.values())
+    if has_gaps and not any(weights.any() for weights in dataset._weights.values()):
+        where = f" in the mask {dataset._mask!r}" * bool(dataset._mask)
         raise InputError(
-            f"No label counts: none is in the mask {dataset._mask!r} with a `sample_weight` above 0. "
-            "Name another mask with `mask=`."
+            f"No label counts: each one{where} is missing, or has a `sample_weight` of 0. "
+            "Name another mask with `mask=`, or give it labels."
         )
     return dataset
 
 
 def own_validation(dataset: GraphDataset) -> GraphDataset | None:
-    """The same data under its "validation" mask, if that has a label."""
-    targets = dataset._targets
+    """The same data under its "validation" mask, if that has a label. The training's weights do not apply to it."""
+    targets = Targets({key: each._replace(weights=None) for key, each in dataset._targets.columns.items()})
     if dataset._mask == "validation" or not targets.has_mask("validation"):
         return None
     if not any(weights.any() for weights in targets.weights("validation").values()):
         return None
-    validation = _fixed(dataset, "validation")
+    validation = dataset._with_targets(targets.columns, "validation")
+    validation._mask_is_open = False
     return validation._unshuffled() if isinstance(validation, Batches) else validation
 
 
@@ -150,26 +163,33 @@ def class_weighted(labels: Any, weights: Any, class_weight: Mapping[Any, Any]) -
     if isinstance(labels, tuple):
         raise InputError("With several outputs, `class_weight` needs the labels as a dictionary.")
     labels, weights = to_host(labels), to_host(weights)
-    classes = labels.argmax(axis=-1) if labels.ndim > weights.ndim and labels.shape[-1] > 1 else labels
+    if weights.ndim > 1:
+        raise InputError("With a mask for each label, give the weights as `sample_weight`, in the labels' own shape.")
+    classes = labels.argmax(axis=-1) if labels.ndim > 1 and labels.shape[-1] > 1 else labels
     classes, factors = classes.reshape(weights.shape), np.ones_like(weights)
     for number, weight in class_weight.items():
-        factors[classes == int(number)] = weight
+        factors[classes == int(number)] = max(weight, 1e-30)  # at 0, the metrics would not see the class
     return weights * factors
 
 
-def _without_negative_flags(model: Any, dataset: GraphDataset) -> GraphDataset:
-    """Among several yes-or-no columns, −1 is one missing label, so the labels need a weight each."""
-    columns = dataset._targets.columns
-    unknown = {
-        key: column._replace(labels=np.where(column.labels < 0, np.nan, column.labels).astype(np.float32))
-        for key, column in columns.items()
-        if model._objective.is_binary(key) and column.labels.ndim == 2 and (column.labels < 0).any()
-    }
-    if unknown:
-        dataset = copy.copy(dataset)
-        dataset._targets = Targets(columns | unknown)
-        dataset._use_mask(dataset._mask)
-    return dataset
+def _with_missing_labels(model: Any, dataset: GraphDataset) -> GraphDataset:
+    """With the labels hidden that Keras's losses cannot take. A user's own loss may deal with such labels itself."""
+    columns, changed = dict(dataset._targets.columns), False
+    for key, column in columns.items():
+        if (loss := model._objective.loss_of(key)) is not None and not kinds.is_users(loss):
+            by_column, of_classes = kinds.function_of(loss) in kinds.BY_COLUMN, kinds.takes_classes(loss)
+            columns[key] = column._replace(skips_nan=True, skips_negatives=of_classes, skips_whole_rows=not by_column)
+            changed |= columns[key].missing() is not None
+    return dataset._with_targets(columns, dataset._mask) if changed else dataset
+
+
+def _check_one_kind_of_label(data: Any) -> None:
+    present = [name for name in LABEL_FIELDS.values() if getattr(data, name, None) is not None]
+    if len(present) > 1 and not any(isinstance(getattr(data, name), Mapping) for name in present):
+        raise InputError(
+            f"The data has `{'` and `'.join(present)}`. Say which the model learns: set its `output_level` to "
+            '"node", "edge" or "graph".'
+        )
 
 
 def _unlabelled(data: Any) -> Any:

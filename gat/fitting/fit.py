@@ -67,29 +67,24 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
 
 
 def checked_feed(model: Any, dataset: GraphDataset, class_weight: Any = None) -> Feed:
-    batches = Feed(model, dataset, class_weight)
-    labels = [each.labels for each in dataset._targets.columns.values()]
-    has_negative_classes = model._objective.takes_classes and any((each < 0).any() for each in labels)
-    if labels and (dataset._hides_rows() or has_negative_classes):
-        _check_objective(model, lambda: batches[0])
+    batches, ranks = Feed(model, dataset, class_weight), tuple(each.ndim for each in dataset._weights.values())
+    if ranks and (dataset._hides_rows() or max(ranks) > 1):
+        safeguards.check_objective(model, lambda: batches[0], by_label=max(ranks) > 1)
+    model._objective.weight_ranks.add(ranks)
+    if len(model._objective.weight_ranks) > 1 and keras.backend.backend() == "tensorflow":
+        model.train_function = model.test_function = None  # or it would trace them for weights of unknown rank
     return batches
 
 
-def one_batch(model: Any, x: Any, y: Any, sample_weight: Any, mask: str) -> tuple[Any, Any, Any]:
+def one_batch(model: Any, x: Any, y: Any, sample_weight: Any, mask: str, class_weight: Any = None) -> tuple[Any, ...]:
     """For a single step."""
-    if isinstance(as_data(x), GraphData):
+    if isinstance(as_data(x), GraphData) or class_weight:
         dataset = feed.dataset_of(model, x, y, sample_weight)
-        return checked_feed(model, feed.for_use(model, dataset, mask, required=mask == "train"))[0]  # type: ignore[return-value]
+        return checked_feed(model, feed.for_use(model, dataset, mask, required=mask == "train"), class_weight)[0]
     batch = model._prepared(x), y, sample_weight
     if sample_weight is not None and y is not None and feed.has_zeros(sample_weight):
-        _check_objective(model, lambda: batch)
+        safeguards.check_objective(model, lambda: batch)
     return batch
-
-
-def _check_objective(model: Any, first_batch: Callable[[], tuple[Any, ...]]) -> None:
-    if model.compiled and not model._objective.is_checked:
-        safeguards.check_objective(model, first_batch)
-        model._objective.is_checked = True
 
 
 def _has_labels_beside(data: Any) -> bool:

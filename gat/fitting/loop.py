@@ -14,6 +14,7 @@ import keras
 import numpy as np
 
 from gat.errors import interruptible
+from gat.fitting import kinds
 from gat.fitting.feed import Feed
 from gat.system import keras_hooks
 
@@ -28,6 +29,7 @@ def can_run(model: keras.Model) -> bool:
     """Keras's own loop serves the other backends, and the rarer ways of compiling."""
     usual = model.jit_compile and not model.run_eagerly and model.steps_per_execution == 1
     changed = keras.distribution.distribution() or keras.config.is_nnx_enabled() or keras.config.max_epochs()
+    usual = usual and not kinds.is_users(type(model).evaluate)  # which Keras's loop validates through
     return keras.backend.backend() == "jax" and usual and not changed
 
 
@@ -94,13 +96,17 @@ class Fit:
     def _epoch(self, epoch: int, validates: bool, is_last: bool) -> Logs:
         self.callbacks.on_epoch_begin(epoch)
         undisturbed = not self._take_changes()
+        self.train.on_epoch_begin()
         logs = self._train()
+        self.train.on_epoch_end()
         if validates and self.validation:
             self.callbacks.on_test_begin()
             undisturbed &= not self._take_changes()
             if undisturbed and self.overlaps and not is_last:
                 self.ahead = self.thread.submit(self.steps.train, self.state, self.fresh_metrics, self.train[0])
+            self.validation.on_epoch_begin()
             scores = self._validate(self.validation)
+            self.validation.on_epoch_end()
             logs |= {f"val_{name}": value for name, value in scores.items()}
         self.callbacks.on_epoch_end(epoch, logs)
         return logs

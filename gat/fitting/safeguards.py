@@ -1,6 +1,7 @@
 """Noticing, before a model trains, a loss, metric or layer that would let hidden rows through."""
 
 import dataclasses
+import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable
@@ -12,23 +13,30 @@ from keras import ops
 
 from gat.batching.inputs import Inputs
 from gat.errors import InputError
-from gat.fitting.objective import MaskedMetric, Objective, Output
+from gat.fitting import kinds
+from gat.fitting.masked_metrics import MaskedMetric
+from gat.fitting.objective import Objective
+from gat.fitting.output import Output
 from gat.graph import to_host
 from gat.layers import RelationalGraphAttention
 from gat.sparse import SparseFeatures
 from gat.system import keras_hooks
 
 BATCHES_TRIED = 4  # in search of one with padding
-MIXING_ROWS = ("dice", "tversky", "circle")  # the functions of Keras that reduce over the rows themselves
 
 
-def check_objective(model: Any, first_batch: Callable[[], tuple[Any, ...]]) -> None:
+def check_objective(model: Any, first_batch: Callable[[], tuple[Any, ...]], by_label: bool = False) -> None:
     """Gives the hidden rows of a batch two sets of values, and refuses a loss or metric that tells them apart."""
     objective: Objective = model._objective
-    metrics = [each for each in keras.tree.flatten(objective.metrics) if each and not _is_trusted(each.inner)]
-    if not metrics and all(map(_is_trusted, keras.tree.flatten(objective.loss))):
-        return
-    random, batch = np.random.default_rng(0), first_batch()
+    if (check := "labels" if by_label else "rows") not in objective.checks_passed and _is_as_compiled(model):
+        metrics = [each for each in keras.tree.flatten(objective.metrics) if each and not _is_trusted(each.inner)]
+        if metrics or not all(map(_is_trusted, keras.tree.flatten(objective.loss))):
+            _try_objective(model, first_batch(), metrics)
+    objective.checks_passed.add(check)
+
+
+def _try_objective(model: Any, batch: tuple[Any, ...], metrics: list[MaskedMetric]) -> None:
+    objective, random = model._objective, np.random.default_rng(0)
     symbolic = keras.tree.map_structure(lambda array: keras.KerasTensor(array.shape, array.dtype), batch[0])
     specs = keras_hooks.call_unrecorded(model, symbolic)
 
@@ -42,6 +50,11 @@ def check_objective(model: Any, first_batch: Callable[[], tuple[Any, ...]]) -> N
     for output, other, own in zip(first, second, own_metrics, strict=True):
         if output is None or other is None or output.labels.shape[0] < 2:
             continue
+        if output.is_by_label and kinds.is_users(output.loss) and _mixes_columns(output.covered()):
+            raise InputError(
+                f"The loss {_name(output.loss)} does not treat the columns alike and apart, but some labels are masked "
+                "or missing one by one. Mask whole rows, and weigh columns by a `sample_weight` of the labels' shape."
+            )
         versions = _versions(output, other.predictions)
         if not _is_trusted(output.loss) and _differs(_loss_value, output.loss, versions):
             raise InputError(
@@ -59,9 +72,9 @@ def check_objective(model: Any, first_batch: Callable[[], tuple[Any, ...]]) -> N
 
 def warn_if_padding_counts(model: Any, feed: Any) -> None:
     """Gives a batch's padding other values, and sees whether a user's model notices."""
-    if _is_ours(model) or model._objective.padding_is_checked:
+    if _is_ours(model) or "padding" in model._objective.checks_passed:
         return
-    model._objective.padding_is_checked = True
+    model._objective.checks_passed.add("padding")
     for layer in keras_hooks.all_layers(model):
         if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable:
             return warnings.warn(
@@ -69,13 +82,10 @@ def warn_if_padding_counts(model: Any, feed: Any) -> None:
                 "Use `gat.layers.GraphBatchNormalization`, which does not.",
                 stacklevel=2,
             )
-    for index in sorted({*range(min(len(feed), BATCHES_TRIED)), len(feed) - 1}):
+    for index in sorted({*range(min(len(feed), BATCHES_TRIED)), len(feed) - 1}) if _is_as_compiled(model) else ():
         x, y, weights = keras.utils.unpack_x_y_sample_weight(feed[index])
         if (other := _with_other_padding(x)) is not None:
-            first, second = (_counted_results(model, inputs, y, weights) for inputs in (x, other))
-            if not all(
-                np.allclose(a, b, 0, 1e-3 * np.abs(a).max(initial=0)) for a, b in zip(first, second, strict=True)
-            ):
+            if _tells_apart(functools.partial(_counted_results, model, y, weights), x, other):
                 warnings.warn(
                     "The batches' padding changes this model's outputs or penalties, so something in it looks across "
                     "all rows or edges. Use the pooling layers of `gat.layers` and `GraphBatchNormalization`, which "
@@ -83,6 +93,18 @@ def warn_if_padding_counts(model: Any, feed: Any) -> None:
                     stacklevel=2,
                 )
             return
+
+
+def _tells_apart(results: Callable[[Any, bool], list[np.ndarray]], x: Any, other: Any) -> bool:
+    """In training, or else outside it where training does not repeat, as with Keras's dropout on PyTorch."""
+
+    def agree(first: list[np.ndarray], second: list[np.ndarray]) -> bool:
+        return all(np.allclose(a, b, 0, 1e-3 * np.abs(a).max(initial=0)) for a, b in zip(first, second, strict=True))
+
+    for training in (True, False):
+        if agree(first := results(x, training), results(x, training)):
+            return not agree(first, results(other, training))
+    return False
 
 
 def _with_other_padding(x: Any) -> Any:
@@ -98,12 +120,12 @@ def _with_other_padding(x: Any) -> Any:
     return inputs.changed({"features": features, "graph": graph._replace(edges=pairs)}).given_form()
 
 
-def _counted_results(model: Any, x: Any, y: Any, weights: Any) -> list[np.ndarray]:
-    """The rows of a training pass that count, and its penalties. It changes no variable, so dropout repeats."""
+def _counted_results(model: Any, y: Any, weights: Any, x: Any, training: bool) -> list[np.ndarray]:
+    """The rows of a pass that count, and its penalties. It changes no variable."""
     if not model.built:
         model.build_for(x)
     values = ([each.value for each in group] for group in (model.trainable_variables, model.non_trainable_variables))
-    y_pred, _, penalties = model.stateless_call(*values, x, training=True, return_losses=True)
+    y_pred, _, penalties = model.stateless_call(*values, x, training=training, return_losses=True)
     outputs = filter(None, model._objective.outputs(x, y, y_pred, weights))
     rows = [ops.convert_to_numpy(ops.cast(each.predictions, "float32"))[to_host(each.weights) != 0] for each in outputs]
     return [*rows, *(ops.convert_to_numpy(ops.cast(each, "float32")) for each in penalties)]
@@ -127,17 +149,27 @@ def explain_nan(model: Any, results: Any, *inputs: Iterable[Any]) -> None:
             model(each)
 
 
+def _is_as_compiled(model: keras.Model) -> bool:
+    """A model that computes its own loss or metrics may show them other things than its outputs."""
+    return model.compiled and not any(map(kinds.is_users, (type(model).compute_loss, type(model).compute_metrics)))
+
+
 def _is_trusted(given: Any) -> bool:
-    """Ours, or one of Keras's that keeps the rows apart."""
-    if given is None or isinstance(given, str):
-        return str(given).lower() not in MIXING_ROWS
-    if getattr(given, "__name__", "") in MIXING_ROWS or not getattr(given, "__module__", "").startswith(
-        ("keras.", "gat.")
-    ):
-        return False
-    inner = keras_hooks.wrapped_function(given)
-    is_summed_metric = isinstance(inner, keras.Loss) and inner is not given and inner.reduction == "sum"
-    return inner is given or (_is_trusted(inner) and not is_summed_metric)
+    inner = keras_hooks.wrapped_function(keras_hooks.wrapped_function(given))
+    is_summed_metric = isinstance(given, keras.Metric) and getattr(inner, "reduction", None) == "sum"
+    return kinds.keeps_rows_apart(given) and not is_summed_metric
+
+
+def _mixes_columns(output: Output) -> bool:
+    """Whether a loss on whole rows is neither the mean nor the sum of that loss on each label alone."""
+    labels, predictions = ops.cast(output.labels, "float32"), output.predictions
+    loss = keras.losses.get(output.loss)
+    call = loss.call if isinstance(loss, keras.Loss) else loss
+    if isinstance(loss, keras.Loss) and type(loss).call is keras.Loss.call:
+        return False  # it applies the weights itself
+    pairs = (labels, predictions), (labels[..., None], predictions[..., None])
+    whole, apart = (ops.convert_to_numpy(call(*pair)).reshape(len(labels), -1) for pair in pairs)
+    return not any(np.allclose(whole.mean(axis=1), each(apart, axis=1), rtol=1e-4) for each in (np.mean, np.sum))
 
 
 def _versions(output: Output, other_predictions: Any) -> list[Output]:
@@ -162,7 +194,7 @@ def _differs(value: Callable[[Any, Output], Any], thing: Any, versions: list[Out
 
 
 def _loss_value(loss: Any, output: Output) -> Any:
-    loss = keras.losses.get(loss)
+    loss, output = keras.losses.get(loss), output.by_column()
     return (loss if isinstance(loss, keras.Loss) else _FunctionLoss(loss))(
         output.labels, output.predictions, output.loss_weights()
     )

@@ -8,7 +8,6 @@ from keras import ops
 from gat.errors import InputError, check_choice, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
-from gat.layers import recording
 from gat.layers.base import Shape
 from gat.layers.multi_head import AttentionLayer
 from gat.ops import attention, choice, dropout
@@ -223,13 +222,14 @@ class MultiHeadGraphAttention(AttentionLayer):
 
         # Score, normalise and sum.
         if fused:
-            wanted = return_attention_scores or recording.is_on()
+            wanted = return_attention_scores or self._listener is not None
             messages, alpha = attention.fused(terms, graph, self.negative_slope, drop_alpha, wanted)
         else:
             messages, alpha = attention.portable(terms, graph, self.negative_slope, drop_alpha)
 
         y = self._finish(messages, receiver_features, fused)
-        recording.note(alpha, y)
+        if self._listener:
+            self._listener((alpha, y))
         return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
 
     def _project(

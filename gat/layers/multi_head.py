@@ -1,5 +1,6 @@
 """What the attention layers share: merging their heads, the skip connection and the bias."""
 
+from collections.abc import Callable
 from typing import Any
 
 from keras import ops
@@ -15,6 +16,7 @@ from gat.sparse import SparseFeatures
 
 class AttentionLayer(GraphLayer):
     settings: tuple[str, ...] = ("num_heads", "merge_type", "residual", "project_residual")
+    _listener: Callable[[tuple[Tensor, Tensor]], None] | None = None  # of its attention and its output
 
     def __init__(
         self, num_heads: int, merge_type: str, residual: bool, project_residual: bool, *args: Any, **kwargs: Any

@@ -1,28 +1,24 @@
 """Listening to the attention layers inside any model, during one eager call."""
 
 import contextlib
-import threading
 from collections.abc import Iterator
 
-from gat.graph import Tensor
+import keras
 
-_current = threading.local()
+from gat.graph import Tensor
+from gat.layers.multi_head import AttentionLayer
+from gat.system import keras_hooks
 
 
 @contextlib.contextmanager
-def listening() -> Iterator[list[tuple[Tensor, Tensor]]]:
-    """Yields a list, which gains the attention and the output of each layer that is called."""
-    _current.heard = []
+def listening(model: keras.Layer) -> Iterator[list[tuple[Tensor, Tensor]]]:
+    """Yields a list, which gains the attention and the output of each of the model's layers that is called."""
+    heard: list[tuple[Tensor, Tensor]] = []
+    layers = [layer for layer in keras_hooks.all_layers(model) if isinstance(layer, AttentionLayer)]
     try:
-        yield _current.heard
+        for layer in layers:
+            layer._listener = heard.append
+        yield heard
     finally:
-        del _current.heard
-
-
-def is_on() -> bool:
-    return hasattr(_current, "heard")
-
-
-def note(attention: Tensor, output: Tensor) -> None:
-    if is_on():
-        _current.heard.append((attention, output))
+        for layer in layers:
+            layer._listener = None

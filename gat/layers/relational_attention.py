@@ -8,7 +8,6 @@ from keras import ops
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
-from gat.layers import recording
 from gat.layers.base import Shape
 from gat.layers.multi_head import AttentionLayer
 from gat.ops import choice, dropout
@@ -244,7 +243,8 @@ class RelationalGraphAttention(AttentionLayer):
         messages = self._sum(values, rows, shares, weights, sizes, edges.receivers, num_nodes, fused)
 
         y = self._finish(ops.cast(poison(messages, edges.valid), self.compute_dtype), x, fused)
-        recording.note(alpha, y)
+        if self._listener:
+            self._listener((alpha, y))
         return (y, ops.cast(poison(alpha, edges.valid), self.compute_dtype)) if return_attention_scores else y
 
     def _features(self, x: Tensor, dtype: str) -> Tensor:

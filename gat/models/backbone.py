@@ -92,8 +92,8 @@ class GAT(Network):
             raise InputError('`pooling` needs `head="graph"`.')
         if not use_edge_features:
             self.input_fields = tuple(name for name in self.input_fields if name != "edge_features")
-        self.units, self.output_dim, self._label_level = units, output_dim or units, head
-        self.normalization, self.input_dropout = normalization, input_dropout
+        self._units, self.output_dim, self.output_level = units, output_dim or units, head
+        self._normalization, self._input_dropout = normalization, input_dropout
         self.output_activation = keras.activations.get(output_activation)
 
         # Saved files find the weights by these names and in this order.
@@ -126,60 +126,60 @@ class GAT(Network):
             self.readout = EdgeHead(output_dim, dtype=policy)
         else:
             self.readout = GraphHead(output_dim, pooling=pooling, dtype=policy)
-        self.seed_generator = keras.random.SeedGenerator() if input_dropout != 0 else None
+        self._seed_generator = keras.random.SeedGenerator() if input_dropout != 0 else None
 
     def make_weights(self, widths: Widths) -> None:
-        if self.input_dropout is None:
-            self.input_dropout = DROPOUT_ON_MANY if widths["features"] >= MANY_FEATURES else 0.0
-        hidden = (None, self.units)
+        if self._input_dropout is None:
+            self._input_dropout = DROPOUT_ON_MANY if widths["features"] >= MANY_FEATURES else 0.0
+        hidden = (None, self._units)
         shapes = {f"{name}_shape": (None, widths[name]) for name in ("edge_features", "positions") if name in widths}
         self.embedding.build((None, widths["features"]))
         for block in self.blocks:
             block.build((hidden, (None, 2)), **shapes)
-        self.final_norm.build((hidden, (None, 2)) if self.normalization == "batch" else hidden)
-        if self._label_level == "node":
+        self.final_norm.build((hidden, (None, 2)) if self._normalization == "batch" else hidden)
+        if self.output_level == "node":
             self.readout.build(hidden)
         else:
-            of_edges = shapes.get("edge_features_shape") if self._label_level == "edge" else None
+            of_edges = shapes.get("edge_features_shape") if self.output_level == "edge" else None
             self.readout.build((hidden, (None, 2)), *[of_edges] * bool(of_edges))
         if "graph_features" in widths:
-            self.graph_embedding = keras.layers.Dense(self.units, use_bias=False, dtype=self.dtype_policy)
+            self.graph_embedding = keras.layers.Dense(self._units, use_bias=False, dtype=self.dtype_policy)
             self.graph_embedding.build((None, widths["graph_features"]))
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch = self.as_batch(inputs)
+        batch = self._as_batch(inputs)
         for block in self.blocks:
             batch = batch._replace(features=self._stage(block, batch, training))
         return batch.features
 
     def stages(self) -> Sequence[Stage]:
-        if self._label_level != "node":
+        if self.output_level != "node":
             raise InputError("Only a model with a row for each node can go layer by layer.")
         return [functools.partial(self._stage, block) for block in self.blocks]
 
     @property
     def _exact_hops(self) -> int | None:  # type: ignore[override]
-        return len(self.blocks) if self._is_as_written and self.normalization != "batch" else None
+        return len(self.blocks) if self._is_as_written and self._normalization != "batch" else None
 
     def _stage(self, block: ResidualBlock, inputs: Any, training: bool | None = None) -> Tensor:
         """A block, with the embedding before the first one, and the head after the last."""
-        batch = self.as_batch(inputs)
+        batch = self._as_batch(inputs)
         if block is self.blocks[0]:
             batch = batch._replace(features=self._embed(batch, training))
         x = block(batch, training=training)
         if block is not self.blocks[-1]:
             return x
         x = normalized(self.final_norm, x, batch.graph, training)
-        y = self.readout(x if self._label_level == "node" else batch._replace(features=x))
+        y = self.readout(x if self.output_level == "node" else batch._replace(features=x))
         return self.output_activation(ops.cast(y, self.variable_dtype))
 
     def _embed(self, batch: Batch, training: bool | None) -> Tensor:
         x = batch.features if isinstance(batch.features, SparseFeatures) else dense(batch.features, self.compute_dtype)
-        x = dropout.on_features(x, *dropout.draw(self.seed_generator, (self.input_dropout or 0.0,), training))
+        x = dropout.on_features(x, *dropout.draw(self._seed_generator, (self._input_dropout or 0.0,), training))
         if isinstance(x, SparseFeatures):
             fused = self.blocks[0].attention.choose_implementation(x.pattern) == "fused"
             kernel, bias = (ops.cast(each, self.compute_dtype) for each in (self.embedding.kernel, self.embedding.bias))
-            x = project(x, kernel, 1, None, False, fused and self.units <= choice.MAX_FUSED_WIDTH)[:, 0] + bias
+            x = project(x, kernel, 1, None, False, fused and self._units <= choice.MAX_FUSED_WIDTH)[:, 0] + bias
         else:
             x = self.embedding(x)
         if batch.graph_features is not None:

@@ -41,11 +41,12 @@ class GraphModel(keras_hooks.Model):
 
     A subclass may set `input_fields` to the names of the arrays that it reads beside the features and the graph. They
     may be standard fields of a `Batch`, or keys of a `GraphData`'s `node_data`, `edge_data` or `graph_data`. By default
-    its batches have every standard field that the data has.
+    its batches have every standard field that the data has. It may also set `output_level` to "node", "edge" or
+    "graph", which says which labels to use where a `GraphData` has several kinds.
     """
 
     input_fields: Sequence[str] | None = None
-    _label_level: str | None = None  # "node", "edge" or "graph", where the model knows
+    output_level: str | None = None
     _exact_hops: int | None = None  # how far upstream a node's output looks, if it looks at nothing else
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -176,12 +177,15 @@ class GraphModel(keras_hooks.Model):
             return prediction.by_graph(self, dataset)
         if isinstance(dataset, SampledBatches):
             return prediction.by_seed(self, dataset)
-        batches = feed.Feed(self, dataset)
+        batches = feed.Feed(self, dataset._for_prediction())
         safeguards.explain_nan(self, outputs := super().predict(batches, None, *args, **kwargs), batches.inputs())
         return outputs
 
-    def train_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return super().train_on_batch(*fitting.one_batch(self, x, y, sample_weight, "train"), *args, **kwargs)
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        batch = fitting.one_batch(self, x, y, sample_weight, "train", class_weight)
+        return super().train_on_batch(*batch, None, *args, **kwargs)
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, *args: Any, **kwargs: Any) -> Any:
         return super().test_on_batch(*fitting.one_batch(self, x, y, sample_weight, "test"), *args, **kwargs)
@@ -197,15 +201,14 @@ class GraphModel(keras_hooks.Model):
         return self._loss_with(0.0, x, y, y_pred, sample_weight, training)
 
     def _loss_with(self, penalty: Tensor, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Tensor:
-        if y is None and self._objective.loss is not None:
-            raise InputError("The loss needs labels. Give the `GraphData` its `labels`, or pass them after the inputs.")
-        outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
+        outputs = [each and each.covered().by_column() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
         weights = like_outputs([each and each.loss_weights() for each in outputs], y_pred)
-        loss = super().compute_loss(x, *self._objective.shown(outputs, y_pred), weights, training) + penalty
-        for key, own_loss, name in keras_hooks.output_losses(self):
-            own = like_outputs(outputs, y_pred)[key]
-            value = ops.stop_gradient(own_loss(own.labels, own.predictions, weights[key]))
-            self._objective.running_loss(name).update_state(value, sample_weight=own.count)
+        with self._objective.scope(x):
+            loss = super().compute_loss(x, *self._objective.shown(outputs, y_pred), weights, training) + penalty
+            for key, own_loss, name in keras_hooks.output_losses(self):
+                own = like_outputs(outputs, y_pred)[key]
+                value = ops.stop_gradient(own_loss(own.labels, own.predictions, weights[key]))
+                self._objective.running_loss(name).update_state(value, sample_weight=own.count)
         counts = [each.count for each in outputs if each]
         self.node_loss.update_state(ops.stop_gradient(loss), sample_weight=sum(counts) if counts else 1.0)
         return loss
@@ -214,7 +217,8 @@ class GraphModel(keras_hooks.Model):
         if not self._objective.metrics:
             return self.get_metrics_result()
         outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
-        return super().compute_metrics(x, *self._objective.shown(outputs, y_pred), like_outputs(outputs, y_pred))
+        with self._objective.scope(x):
+            return super().compute_metrics(x, *self._objective.shown(outputs, y_pred), like_outputs(outputs, y_pred))
 
     @property
     def metrics(self) -> list[keras.Metric]:

@@ -26,7 +26,7 @@ class GraphClassifier(Network):
     """
 
     input_fields = ("edge_features",)
-    _label_level, _takes_sparse = "graph", False
+    output_level, _takes_sparse = "graph", False
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class GraphClassifier(Network):
         self.make_layers(widths["features"], widths.get("edge_features"))
 
     def outputs_for(self, inputs: Any, training: bool | None = None) -> Outputs:
-        batch = self.as_batch(inputs)
+        batch = self._as_batch(inputs)
         edge_features = None if batch.edge_features is None else checks.dense(batch.edge_features, "float32")
         whole = Part.whole(batch.graph, ops.shape(batch.features)[0], edge_features)
         return self.classify(checks.dense(batch.features, "float32"), whole, bool(training))
@@ -81,7 +81,7 @@ class GraphClassifier(Network):
         """Keras shows a loss only the logits, and the penalty needs more. So the labels go to `call` in the batch."""
         *state, data = state_and_data
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        labelled = Batch(**as_dict(self.as_batch(x)), labels=y, label_weights=weights)
+        labelled = Batch(**as_dict(self._as_batch(x)), labels=y, label_weights=weights)
         return super().train_step(*state, (labelled, y, weights))
 
     def _named(self, inputs: Inputs) -> Any:

@@ -71,9 +71,8 @@ def is_functional(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 def make_functional(cls: type) -> None:
     """For a subclass that calls `super().__init__(inputs, outputs)`. Keras would do this to `GraphModel` itself."""
-    for each in () if issubclass(cls, FunctionalGraphModel) else cls.__mro__:
-        if GraphModel in each.__bases__:
-            each.__bases__ = tuple(FunctionalGraphModel if base is GraphModel else base for base in each.__bases__)
+    if not issubclass(cls, FunctionalGraphModel):
+        cls.__bases__ = (*(base for base in cls.__bases__ if base is not GraphModel), FunctionalGraphModel)
 
 
 @dataclasses.dataclass(frozen=True)

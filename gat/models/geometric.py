@@ -37,7 +37,7 @@ class GeometricNetwork(Network):
     742913
     """
 
-    _label_level, _takes_sparse = "graph", False
+    output_level, _takes_sparse = "graph", False
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class GeometricNetwork(Network):
         self.graph_readout = Perceptron(units, units, self.output_dim, activation="silu", dtype="float32")
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch = self.as_batch(inputs)
+        batch = self._as_batch(inputs)
         x, graph = checks.dense(batch.features, "float32"), batch.graph
         given = {name: checks.dense(getattr(batch, name), "float32") for name in self.input_fields}
         positions = given.pop("positions", None)

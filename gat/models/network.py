@@ -8,6 +8,7 @@ import keras
 from gat.batch import FIELD_LEVELS, Batch, as_dict
 from gat.batching.inputs import Inputs
 from gat.errors import InputError
+from gat.fitting import kinds
 from gat.graph import Tensor
 from gat.layers import inputs as checks
 from gat.models.base import GraphModel
@@ -26,7 +27,7 @@ class Network(GraphModel):
     input_fields: Sequence[str] = ()
     output_dim: int
     _required: Sequence[str] = ()  # of the `input_fields`
-    _label_level = "node"
+    output_level: str = "node"
     _takes_sparse = True
     _features_dtype = "float32"
 
@@ -34,7 +35,7 @@ class Network(GraphModel):
         raise NotImplementedError
 
     def build(self, input_shape: Any) -> None:
-        shapes = as_dict(self.as_batch(input_shape))
+        shapes = as_dict(self._as_batch(input_shape))
         present = [
             name for name in self.input_fields if name in shapes or (name in self._required and name in ONE_NUMBER)
         ]
@@ -44,20 +45,22 @@ class Network(GraphModel):
         rows = {"features": Row((widths["features"],), self._features_dtype), "graph": EDGE}
         for name in present:
             rows[name] = Row((), ONE_NUMBER[name]) if name in ONE_NUMBER else Row((widths[name],), "float32")
-        self._signature = Signature(rows, Batch)
+        if self._is_as_written or self._signature is None:  # a subclass may take more than it hands on
+            self._signature = Signature(rows, Batch)
         self.make_weights(widths)
 
-    def as_batch(self, inputs: Any) -> Batch:
+    def _as_batch(self, inputs: Any) -> Batch:
         """For `call` and the stages, which a subclass may give a tuple."""
         return inputs if isinstance(inputs, Batch) else GraphModel._named(self, Inputs.read(inputs))
 
     def _named(self, inputs: Inputs) -> Any:
-        takes_more = not self._is_as_written and any(key == 2 + len(self.input_fields) for key in inputs.arrays)
-        return inputs.given_form() if takes_more else super()._named(inputs)
+        """A subclass that was given a tuple may mean something else by its items, so it gets them as they are."""
+        is_tuple = not isinstance(given := inputs.given_form(), Batch | dict)
+        return given if is_tuple and not self._is_as_written else super()._named(inputs)
 
     @property
     def _is_as_written(self) -> bool:
-        return type(self).__module__.startswith("gat.")
+        return not kinds.is_users(type(self))
 
     def _check_required(self, present: Sequence[str]) -> None:
         if missing := [name for name in self._required if name not in present]:
@@ -87,10 +90,12 @@ class Network(GraphModel):
                     f"The model was built for {_listed(built)}, but got {_listed(given)}. Make a new one for these."
                 )
 
-    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
+    def compute_output_spec(self, inputs: Any, **kwargs: Any) -> keras.KerasTensor:
+        if kinds.is_users(type(self).call):  # it has to run, to build any layers of its own
+            return super().compute_output_spec(inputs, **kwargs)
         x, graph = inputs[:2]
         rows = {"node": x.shape[0], "edge": checks.count_edges(graph), "graph": checks.count_graphs(graph)}
-        return keras.KerasTensor((rows[self._label_level], self.output_dim), self.variable_dtype)
+        return keras.KerasTensor((rows[self.output_level], self.output_dim), self.variable_dtype)
 
 
 class AttentionStack(Network):
@@ -105,13 +110,13 @@ class AttentionStack(Network):
             features = layer.output_dim
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch = self.as_batch(inputs)
+        batch = self._as_batch(inputs)
         for layer in self.attention_layers:
             batch = batch._replace(features=layer(batch, training=training))
         return keras.ops.cast(batch.features, self.variable_dtype)
 
     def stages(self) -> Sequence[Stage]:
-        return [lambda inputs, layer=layer: layer(self.as_batch(inputs)) for layer in self.attention_layers]
+        return [lambda inputs, layer=layer: layer(self._as_batch(inputs)) for layer in self.attention_layers]
 
     @property
     def _exact_hops(self) -> int | None:  # type: ignore[override]

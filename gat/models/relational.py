@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from gat.errors import check_amount, check_count
+from gat.errors import InputError, check_amount, check_count
 from gat.layers import RelationalGraphAttention
 from gat.layers.inputs import as_indices
 from gat.models.network import AttentionStack
@@ -89,6 +89,8 @@ class RelationalGraphAttentionNetwork(AttentionStack):
 
     def _check_inputs(self, inputs: Any) -> None:
         super()._check_inputs(inputs)
-        as_indices("relations", inputs.relations, "num_relations", self.num_relations)
+        if len(inputs) < 3:
+            raise InputError("This model takes `(x, graph, relations)`.")
+        as_indices("relations", inputs[2], "num_relations", self.num_relations)
         if self.num_embeddings:
-            as_indices("x", inputs.features, "num_embeddings", self.num_embeddings)
+            as_indices("x", inputs[0], "num_embeddings", self.num_embeddings)

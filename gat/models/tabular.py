@@ -57,7 +57,7 @@ class TableNetwork(AttentionStack):
         self.readout.build((None, self.attention_layers[-1].output_dim))
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch, (drop_x, *drops) = self.as_batch(inputs), dropout.draw(self.seed_generator, self._rates, training)
+        batch, (drop_x, *drops) = self._as_batch(inputs), dropout.draw(self.seed_generator, self._rates, training)
         x = dropout.on_features(batch.features, drop_x)
         for layer, drop in zip(self.attention_layers, drops, strict=True):
             x = dropout.on_features(layer(batch._replace(features=x), training=training), drop)

@@ -1,11 +1,28 @@
 """The mean absolute scaled error of each graph in a batch."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
 from keras import ops
 
 from gat.errors import InputError
-from gat.graph import Tensor
+from gat.graph import Graph, Tensor
+from gat.ops.pooling import weights_by_graph
 
 LEAST_SCALE = 1e-7
+
+_batch = contextvars.ContextVar[Graph | None]("batch", default=None)
+
+
+@contextlib.contextmanager
+def within(graph: Graph | None) -> Iterator[None]:
+    """For a scaled error inside a loss or metric of the user's own, which has no argument to pass the graph in."""
+    token = _batch.set(graph)
+    try:
+        yield
+    finally:
+        _batch.reset(token)
 
 
 def scaled_errors(y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, dtype: str) -> tuple[Tensor, Tensor]:
@@ -21,6 +38,8 @@ def scaled_errors(y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, 
         )
 
     weights = ops.ones_like(y_true[:, 0]) if sample_weight is None else ops.convert_to_tensor(sample_weight)
+    if (graph := _batch.get()) is not None and tuple(weights.shape[1:]) in ((), (1,)):
+        weights = weights_by_graph(ops.reshape(ops.cast(weights, dtype), (-1,)), graph)
     weights = ops.cast(ops.transpose(weights) if len(weights.shape) == 2 else ops.reshape(weights, (1, -1)), dtype)
     counted = ops.any(weights != 0, axis=0)[:, None]
     y_true, y_pred = ops.where(counted, y_true, 0.0), ops.where(counted, y_pred, 0.0)

@@ -24,10 +24,9 @@ def trace(model: Any, inputs: Any, **kwargs: Any) -> Trace:
 
     from gat.layers import recording
 
-    with recording.listening() as heard:
-        if not model.built:  # building calls the layers too
-            model(inputs, **kwargs)
-            heard.clear()
+    if not model.built:
+        model(inputs, **kwargs)
+    with recording.listening(model) as heard:
         model(inputs, **kwargs)
     if not heard:
         raise InputError("This model called no attention layer of ours, so there is nothing to trace.")
