@@ -113,8 +113,9 @@ class GAT(Network):
                 attention_dropout=attention_dropout,
                 implementation=implementation,
                 dtype=policy,
+                name=f"block_{number}",
             )
-            for _ in range(num_layers)
+            for number in range(1, num_layers + 1)
         ]
         self.embedding = keras.layers.Dense(units, dtype=policy)
         self.final_norm = new_normalization(normalization, policy)
