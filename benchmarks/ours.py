@@ -1,6 +1,5 @@
 """This library's contenders."""
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -22,14 +21,15 @@ from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
-from gat.tasks import ciga, citation, ppi, qm9
+from gat.tasks import ciga, citation, citation_paper, ppi, qm9
+from gat.training.settings import changed
+from gat.training.trainer import Experiment, ReusedModel
 
 
 def citation_epoch(device: str, dataset: str, prune: bool) -> Run:
     """As the script trains."""
-    experiment = citation.prepare(dataset, dataclasses.replace(citation.recipes(dataset)["paper"], prune=prune))
-    model = experiment.new_model()
-    experiment.compile(model)
+    experiment = citation.prepare(dataset, changed(citation_paper.RECIPES[dataset], prune=prune))
+    model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, validation_data=experiment.validation, epochs=count, verbose=0)
 
 
@@ -56,10 +56,11 @@ def ppi_epoch(
     batches = workloads.ppi_batches(data)[:steps]
     train = GraphBatches([(x, edges) for x, edges, _ in batches], [each.labels for each in batches])
 
-    settings = dataclasses.replace(ppi.recipes("ppi")["paper"], attention=attention, implementation=implementation)
-    model = ppi.paper_model(settings, batches[0].labels.shape[1])
+    settings = changed(ppi.RECIPES["paper"], attention=attention, implementation=implementation)
+    model = ppi.untrained(settings, batches[0].labels.shape[1])
     model.build((batches[0].features.shape, (None, 2)))
-    model.compile(settings.new_optimizer(len(train)), keras.losses.BinaryCrossentropy(from_logits=True))
+    optimizer = settings.optimization.new_optimizer(settings.training.epochs * len(train))
+    model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True))
     return lambda count: model.fit(train, epochs=count, verbose=0)
 
 
@@ -97,17 +98,15 @@ def full_graph_step(device: str, nodes: int, ordered: bool, hub_edges: int) -> R
 
 
 def spmotif_epoch(device: str, implementation: str) -> Run:
-    experiment = ciga.prepare("ciga", ciga.Settings(method="erm", implementation=implementation).resolved())
-    model = experiment.new_model()
-    experiment.compile(model)
+    experiment = ciga.prepare("ciga", changed(ciga.Settings(), method="erm", implementation=implementation).resolved())
+    model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
 
 def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:
     changes = {"variant": variant, "connectivity": connectivity, "split": "shuffled", "train_size": molecules}
-    experiment = qm9.prepare("qm9", dataclasses.replace(qm9.recipes("qm9")["paper"], **changes))
-    model = experiment.new_model()
-    experiment.compile(model)
+    experiment = qm9.prepare("qm9", changed(qm9.RECIPES["paper"], **changes))
+    model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
 
@@ -169,6 +168,10 @@ def layer_step(device: str, kind: str, implementation: str, nodes: int, degree: 
     layer.build(((None, 64), (None, 2)))
     x = np.random.default_rng(0).standard_normal((nodes, 64), np.float32)
     return _layer_passes(layer, graph, x)
+
+
+def _compiled(experiment: Experiment) -> keras.Model:
+    return ReusedModel(experiment.new_model, experiment.compile, experiment.train).model
 
 
 def _layer_passes(layer: keras.Layer, graph: Graph, x: np.ndarray) -> Run:

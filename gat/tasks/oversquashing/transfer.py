@@ -4,13 +4,13 @@ A set has five distinct graphs. So a batch of 128 is those five, each weighed by
 the batch statistics are the same, for a twenty-fifth of the work.
 """
 
-import random
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
+from gat.batch import Batch
 from gat.batching.whole import on_device
 from gat.datasets.transfer import TOPOLOGIES, graph_transfer, least_distance
 from gat.fitting import loop
@@ -18,6 +18,7 @@ from gat.graph import Graph, Tensor
 from gat.layers.normalization import WeightedNorm
 from gat.models import GraphModel
 from gat.tasks.oversquashing.common import WITH_LOOPS, Model, new_layer
+from gat.training.trainer import ReusedModel
 
 CLASSES, TRAINING_GRAPHS, BATCH_SIZE = 5, 5000, 128
 LEARNING_RATE, LEAST_RATE, PATIENCE, WEIGHT_DECAY = 1e-3, 1e-5, 10, 5e-4
@@ -25,7 +26,9 @@ PENALTY = keras.regularizers.L2(WEIGHT_DECAY / 2)
 
 
 class TransferNetwork(GraphModel):
-    """Takes `(x, graph, counts)` for the five graphs, with a count for each node, and gives the sources' logits."""
+    """Takes the five graphs, with how often each node was drawn as `counts`, and gives the sources' logits."""
+
+    input_fields = ("counts",)
 
     def __init__(self, model: Model, width: int, depth: int) -> None:
         super().__init__()
@@ -41,49 +44,41 @@ class TransferNetwork(GraphModel):
             if norm:
                 norm.build((None, features))
 
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        x, graph, counts = inputs
+    def call(self, batch: Any, training: bool | None = None) -> Tensor:
+        x = batch.features
         for step, norm in zip(self.steps, self.norms, strict=False):
-            x = ops.relu(norm(step((x, graph)), counts, training=training))
-        return self.steps[-1]((x, graph))[:CLASSES]
+            x = ops.relu(norm(step((x, batch.graph)), batch.counts, training=training))
+        return self.steps[-1]((x, batch.graph))[:CLASSES]
 
 
-class Fitter:
+class Fitter(ReusedModel):
     """One compiled network, which serves every topology and seed at its size."""
 
     def __init__(self, model: Model, width: int, distance: int) -> None:
-        self.size = model, width, distance
-        self.batches = _batches(distance, model in WITH_LOOPS)
-        self.network = self._new_network()
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        self.network.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8), loss)
-        self.network.optimizer.build(self.network.trainable_variables)
-        self.fresh_optimizer = [ops.convert_to_numpy(each).copy() for each in self.network.optimizer.variables]
-        self.train = loop.train_steps(self.network, self.batches["ring"], _drawn)
+        def compile_network(network: keras.Model) -> None:
+            loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+            network.compile(keras.optimizers.Adam(LEARNING_RATE, epsilon=1e-8), loss)
 
-    def _new_network(self) -> TransferNetwork:
-        network = TransferNetwork(*self.size)
-        network.build()
-        return network
+        self.batches = _batches(distance, model in WITH_LOOPS)
+        super().__init__(lambda: TransferNetwork(model, width, distance), compile_network, self.batches["ring"][0])
+        self.train = loop.train_steps(self.model, self.batches["ring"], _drawn)
 
     def fit(self, topology: str, seed: int, epochs: int) -> tuple[float, int]:
         """The accuracy at the end, and the epochs taken. There is nothing to hold out: all five graphs are scored."""
-        random.seed(seed)
-        self.network.set_weights(self._new_network().get_weights())
-        self.network.optimizer.set_weights(self.fresh_optimizer)
+        self.restart(seed)
         batch, shuffler = self.batches[topology], np.random.default_rng(seed)
         rate, best, waited = LEARNING_RATE, -1.0, 0
         for epoch in range(1, epochs + 1):  # noqa: B007
             order = shuffler.permutation(TRAINING_GRAPHS) % CLASSES
             draws = np.split(order, range(BATCH_SIZE, TRAINING_GRAPHS, BATCH_SIZE))
             self.train(batch, np.array([np.bincount(each, minlength=CLASSES) for each in draws], np.float32))
-            accuracy = float(np.mean(self.network.predict_on_batch(batch[0]).argmax(axis=1) == np.arange(CLASSES)))
+            accuracy = float(np.mean(self.model.predict_on_batch(batch[0]).argmax(axis=1) == np.arange(CLASSES)))
             if accuracy == 1:
                 break
             best, waited = max(best, accuracy), 0 if accuracy > best else waited + 1
             if waited == PATIENCE:
                 rate, waited = max(rate / 2, LEAST_RATE), 0
-                self.network.optimizer.learning_rate = rate
+                self.model.optimizer.learning_rate = rate
         return accuracy, epoch
 
 
@@ -103,11 +98,11 @@ def _batches(distance: int, self_loops: bool) -> dict[str, Any]:
             -1, 2
         )
         real = (np.arange(len(x)) < each.features[..., 0].size).astype(np.float32)
-        batches[name] = on_device(((x, edges, real), np.arange(CLASSES), np.ones(CLASSES, np.float32)))
+        batches[name] = on_device((Batch(x, edges, counts=real), np.arange(CLASSES), np.ones(CLASSES, np.float32)))
     return batches
 
 
 def _drawn(batch: Any, counts: Tensor) -> Any:
-    (x, edges, real), labels, _ = batch
-    by_node = ops.take(counts, ops.arange(x.shape[0], dtype="int32") % CLASSES) * real
-    return (x, edges, by_node), labels, counts
+    inputs, labels, _ = batch
+    by_node = ops.take(counts, ops.arange(inputs.features.shape[0], dtype="int32") % CLASSES) * inputs.counts
+    return inputs._replace(counts=by_node), labels, counts
