@@ -8,6 +8,7 @@ import platform
 import subprocess
 
 from gat.datasets.locations import data_folder
+from gat.system import xla_cache
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -15,8 +16,7 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 def prepare() -> None:
     """Call it before a backend is imported. Only scripts do: a library leaves its host's process alone."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(data_folder() / "cache" / "xla"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    xla_cache.turn_on(data_folder() / "cache" / "xla")
     if not visible_gpus():  # there the buffers are on the device, and one arena would slow the compiler's threads
         keep_freed_memory()
 

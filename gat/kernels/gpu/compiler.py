@@ -10,6 +10,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from gat.errors import InputError
+from gat.kernels.gpu import triton_cache
 from gat.kernels.gpu.calls import Call, Operand
 
 THREADS = 32  # one warp to a program, so that sums over a tile need no waiting on other warps
@@ -52,7 +53,7 @@ def compile_for(capability: int, kernel: Any, variant: Variant) -> Any:
         },
     )
     options = {"num_warps": 1, "num_stages": 1, "enable_fp_fusion": True}
-    compiled = triton.compile(source, GPUTarget("cuda", capability, THREADS), options)
+    compiled = triton_cache.compiled(source, GPUTarget("cuda", capability, THREADS), options)
     if difference := _unknown_convention(compiled, variant):
         raise InputError(
             f"Triton {triton.__version__} calls its kernels in a way that this release does not know: {difference}. "
