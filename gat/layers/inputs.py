@@ -9,6 +9,7 @@ import scipy.sparse
 from gat.errors import InputError
 from gat.graph import Graph, Tensor, check_edge_layout, check_edge_range, host_edges, to_host
 from gat.kernels import bridges
+from gat.ops import exporting
 from gat.sparse import SparseFeatures
 
 
@@ -18,6 +19,7 @@ def standardize(inputs: Any, receiver_features: Any = None) -> tuple[Tensor | Sp
         raise InputError(
             "Pass the node features and the graph as one pair: `layer((x, graph))` or `layer((x, edges))`."
         )
+    exporting.check_format()
     x, graph = as_features("x", inputs[0]), inputs[1]
     num_senders: Any = x.shape[0]
     num_receivers = num_senders if receiver_features is None else receiver_features.shape[0]
@@ -41,6 +43,7 @@ def standardize(inputs: Any, receiver_features: Any = None) -> tuple[Tensor | Sp
         if not (keras.ops.is_tensor(graph) and len(edges)):
             graph = edges.astype(np.int32)
     else:
+        graph = exporting.checked_edges(x, graph)
         check_edge_layout(tuple(graph.shape), keras.backend.standardize_dtype(graph.dtype))
     return x, graph
 

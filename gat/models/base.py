@@ -22,7 +22,7 @@ from gat.graph_data import GraphData
 from gat.layers import inputs as checks
 from gat.models import arguments, layerwise
 from gat.models.signature import Signature
-from gat.ops import choice
+from gat.ops import choice, exporting
 from gat.system import keras_hooks
 
 
@@ -273,6 +273,7 @@ class GraphModel(keras_hooks.Model):
         **kwargs: Any,
     ) -> None:
         """`keras.Model.export`, for inputs `(x, edges, …)` of any size unless `input_signature` says otherwise."""
+        exporting.check_format(format)
         with choice.only_portable():
             if input_signature is None and self._signature:
                 input_signature = [self._signature.for_export()]

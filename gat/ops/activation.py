@@ -7,12 +7,15 @@ import keras
 from keras import ops
 
 from gat.graph import Tensor
+from gat.system import keras_hooks
 
 
 def activate(activation: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """`activation(x)`, to within 1e-7."""
     if activation is keras.activations.elu and keras.backend.backend() == "jax" and x.dtype == "float32":
         return _lean_elu()(x)
+    if activation is keras.activations.gelu and keras.backend.backend() == "tensorflow" and keras_hooks.is_exporting():
+        return 0.5 * x * (1 + ops.erf(x * 0.5**0.5))  # TensorFlow's own takes `erfc`, which ONNX lacks
     return activation(x)
 
 

@@ -34,8 +34,9 @@ def choose(implementation: str, *, dtype: str, width: int, graph: Graph | Tensor
 
     "auto" means fused wherever the kernels can run, and on a GPU once they have proved themselves there.
     The exception is a `graph` whose messages, of `row` floats each, are too few to repay a call into the kernels.
+    A model that is being exported takes the portable path, whatever was asked for.
     """
-    if implementation == "portable" or _exporting.get():
+    if implementation == "portable" or _exporting.get() or bridges.active().is_exporting():
         return "portable"
     if implementation == "auto" and graph is not None and _is_tiny(graph, row):
         return "portable"

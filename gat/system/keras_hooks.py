@@ -1,5 +1,6 @@
 """All that we use of Keras's private side. `tests/test_keras_hooks.py` names any part that a new Keras has changed."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -40,6 +41,21 @@ class Optimizer(keras.optimizers.Optimizer):
 
     def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
         """Nothing, or the weights would decay twice."""
+
+
+def is_exporting() -> bool:
+    """Whether `keras.Model.export` or an `ExportArchive` is among our callers. Keras tells a layer in no other way."""
+    frame = inspect.currentframe()
+    while frame and not str(frame.f_globals.get("__name__")).startswith("keras.src.export."):
+        frame = frame.f_back
+    return frame is not None
+
+
+def in_default_signature() -> bool:
+    """On TensorFlow, every export of a subclass also traces a function of Keras's own, whose inputs are all floats."""
+    import tensorflow as tf
+
+    return getattr(tf.compat.v1.get_default_graph(), "name", None) == "serving_default"
 
 
 def all_layers(layer: keras.Layer) -> list[keras.Layer]:

@@ -2,6 +2,7 @@
 
 - `device()`: where tensors go by default: "cpu", "cuda", or another platform's name.
 - `obstacle()`: why no kernel can be launched from the code being run or traced, or None.
+- `is_exporting()`: whether the code is being traced for a file, which will have no copy of the kernels.
 - `is_concrete(tensor)`: whether its values can be read now.
 - `run_on_cpu(launch, inputs, blanks)`, and `run` for a GPU: allocate the blanks, run the launch, and return them.
 - `apply(operation, inputs)`: the operation's outputs, on the device that the step runs on, with all their derivatives.

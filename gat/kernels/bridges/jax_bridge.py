@@ -9,6 +9,7 @@ from gat.graph import Tensor
 from gat.kernels.bridges import jax_rules
 from gat.kernels.cpu import plans, xla
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors
+from gat.system import keras_hooks
 
 
 def device() -> str:
@@ -19,6 +20,10 @@ def device() -> str:
 
 def obstacle() -> str | None:
     return xla.obstacle()
+
+
+def is_exporting() -> bool:
+    return keras_hooks.is_exporting()  # any other exporter is noticed when the step is lowered
 
 
 def is_concrete(tensor: Tensor) -> bool:

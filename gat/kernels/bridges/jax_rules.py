@@ -148,6 +148,12 @@ def _lowered(device: str, *arrays: Tensor, step: _Pass, tree: Any) -> list[Tenso
     return _leaves(step.on(device, *jax.tree.unflatten(tree, arrays)))
 
 
+def _lowering(device: str, context: Any, *arrays: Any, **settings: Any) -> Any:
+    if context.module_context.lowering_parameters.for_export:  # the process that loads it will have no kernels
+        device = "other"
+    return mlir.lower_fun(functools.partial(_lowered, device))(context, *arrays, **settings)
+
+
 def _jvp(arrays: Any, tangents: Any, *, step: _Pass, tree: Any) -> tuple[list[Tensor], list[Any]]:
     results, moved = step.jvp(jax.tree.unflatten(tree, arrays), jax.tree.unflatten(tree, tangents))
     return _leaves(results), _leaves(moved)
@@ -182,4 +188,4 @@ ad.primitive_jvps[_primitive] = _jvp
 ad.primitive_transposes[_primitive] = _transpose
 batching.primitive_batchers[_primitive] = _batched
 for _device in ("cpu", "cuda", None):
-    mlir.register_lowering(_primitive, mlir.lower_fun(functools.partial(_lowered, _device or "other")), _device)
+    mlir.register_lowering(_primitive, functools.partial(_lowering, _device or "other"), _device)

@@ -14,5 +14,9 @@ def obstacle() -> str | None:
     return f"the {keras.backend.backend()} backend has no fused kernels"
 
 
+def is_exporting() -> bool:
+    return False
+
+
 def is_concrete(tensor: Tensor) -> bool:
     return isinstance(tensor, np.ndarray)

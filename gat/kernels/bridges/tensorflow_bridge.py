@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util
+from tensorflow.python.saved_model import save_context
 
 from gat.errors import InputError
 from gat.graph import Tensor
 from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, Launch, Operation, Tensors
+from gat.system import keras_hooks
+
+_UNSAVEABLE = (
+    "It was traced with gat's fused kernels, which a SavedModel cannot hold. "
+    'Save the `tf.function` in place of its concrete function, or make the layers with `implementation="portable"`.'
+)
 
 
 def device() -> str:
@@ -25,11 +32,17 @@ def obstacle() -> str | None:
     return None
 
 
+def is_exporting() -> bool:
+    return tf.inside_function() and (save_context.in_save_context() or keras_hooks.is_exporting())
+
+
 def is_concrete(tensor: Tensor) -> bool:
     return not tf.is_symbolic_tensor(tensor)
 
 
 def run_on_cpu(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
+    if tf.inside_function():
+        tf.compat.v1.get_default_graph().mark_as_unsaveable(_UNSAVEABLE)
     input_names, dtypes = list(inputs), {name: blank.dtype for name, blank in blanks.items()}
 
     def fill(*arrays: np.ndarray) -> list[np.ndarray]:

@@ -22,7 +22,11 @@ def device() -> str:
 
 
 def obstacle() -> str | None:
-    return "the model is being exported" if torch.jit.is_tracing() or torch.compiler.is_exporting() else None
+    return None
+
+
+def is_exporting() -> bool:
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
 
 
 def is_concrete(tensor: Tensor) -> bool:
