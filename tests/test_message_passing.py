@@ -136,6 +136,22 @@ def test_coincident_atoms_and_padding_give_finite_gradients(case):
     assert case == "egnn" or not gradients["coordinates"][4:].any()
 
 
+def test_a_deep_untrained_egnn_stays_finite_and_can_learn_to_move():
+    edges, start = np.argwhere(~np.eye(60, dtype=bool)), 10 * normal(60, 3)
+    for seed in range(3):
+        x, points = normal(60, 16, seed=seed), start
+        for _ in range(12):
+            x, points = EGNN(16)((x, edges), coordinates=points)
+        assert np.isfinite(host(x)).all()
+        assert_close(points, start, 0)
+
+    inputs = keras.Input((4,)), keras.Input((2,), dtype="int32"), keras.Input((3,))
+    model = keras.Model(inputs, EGNN(4)(inputs[:2], coordinates=inputs[2])[1])
+    model.compile("sgd", "mse")
+    first, second = (model.train_on_batch((X, EDGES, POINTS), POINTS / 2) for _ in range(2))
+    assert second < first
+
+
 @pytest.mark.backend
 def test_coordinates_stay_float32_under_mixed_precision():
     exact, _ = made("egnn")

@@ -233,7 +233,9 @@ class EGNN(MessagePassing):
         c′_i = c_i + Σ_j w_ij (c_i − c_j) · φ_c(m_ij) / n_i
 
     It needs `coordinates`, and returns y and c′, which is float32 under mixed precision. n_i counts the edges that
-    enter i: on a complete graph that is the paper's n − 1. φ_c starts near 0, so that a deep stack starts stable.
+    enter i: on a complete graph that is the paper's n − 1. φ_c starts at 0, so an untrained stack leaves the
+    coordinates where they are, and their moves cannot overflow. The messages are summed, as in the paper, so y grows
+    with the degree and with d². On a dense graph, scale the coordinates to about 1, or give `edge_weights` of 1 / n_i.
 
     Args:
         units: The width of the messages and of y.
@@ -262,8 +264,8 @@ class EGNN(MessagePassing):
         self.gate_bias = self._weight("gate_bias", "bias", (1,), self.gated and self.use_bias)
         self.move_kernel = self._weight("move_kernel", "kernel", (units, units), moves)
         self.move_bias = self._weight("move_bias", "bias", (units,), moves and self.use_bias)
-        small = keras.initializers.VarianceScaling(1e-6, "fan_avg", "uniform")
-        self.move_vector = self.add_weight((units, 1), small, autocast=False, name="move_vector") if moves else None
+        # Not merely small: a move grows as the cube of a distance, and feeds the next layer's distances.
+        self.move_vector = self.add_weight((units, 1), "zeros", autocast=False, name="move_vector") if moves else None
 
     def call(
         self,
