@@ -37,12 +37,20 @@ def test_an_existing_loop_is_not_added_again(implementation):
     assert_close(scalar_layer(implementation)((column(1, 2), graph)), column(1.5, 2))
 
 
+def test_the_layer_adds_no_loop_and_no_reverse_edge(implementation):
+    edges = np.array([[1, 2], [0, 1]], "int32")
+    for graph in (edges, Graph.from_edges(edges, 3)):
+        assert_close(scalar_layer(implementation)((column(1, 2, 4), graph)), column(0, 1, 2))
+    assert edges.tolist() == [[1, 2], [0, 1]]
+
+
 def test_a_repeated_edge_counts_each_time(implementation):
     assert_close(scalar_layer(implementation)((column(1, 2, 4), [[1, 0], [1, 0], [2, 0]])), column(8 / 3, 0, 0))
 
 
 @pytest.mark.parametrize("attention", ["gat", "gatv2"])
 @pytest.mark.parametrize("edges", [[], [[0, 1]]])
+@pytest.mark.floors
 def test_a_node_that_receives_nothing_gets_zero_and_finite_gradients(implementation, attention, edges):
     x = normal(3, 2)
     layer = MultiHeadGraphAttention(2, 2, attention=attention, implementation=implementation)

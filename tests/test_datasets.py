@@ -53,6 +53,7 @@ def test_planetoid_rows_land_on_their_nodes(served):
     assert sorted(map(tuple, data.edges.tolist())) == sorted(nx.cycle_graph(520).to_directed().edges)
 
 
+@pytest.mark.floors
 def test_files_are_downloaded_once(served):
     write_ppi(served / "ppi.zip")
     for _ in range(2):
@@ -122,6 +123,7 @@ def test_a_bad_ppi_archive_is_named(tmp_path):
 
 
 @pytest.mark.parametrize("measure", ["closeness", "betweenness"])
+@pytest.mark.floors
 def test_centralities_equal_those_of_networkx(measure):
     scattered = networks.Network(undirected(random_edges(30, 20), 30), 30)
     for network in [*networks.generate(6, 15, 80, seed=0), *networks.real(), scattered]:

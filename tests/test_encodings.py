@@ -54,6 +54,7 @@ def test_a_path_has_too_few_eigenvectors():
     ],
     ids=["two edges", "no edges", "grid", "large grid", "long path", "star", "two components"],
 )
+@pytest.mark.floors
 def test_laplacian_against_a_dense_solver(network, k):
     assert_lowest_modes(from_networkx(network), k)
 

@@ -129,6 +129,14 @@ def test_what_the_kernels_cannot_serve_falls_back_or_says_why():
         MultiHeadGraphAttention(1025, 1, implementation="fused")(inputs)
 
 
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="the other backends have GPU kernels")
+def test_tensorflow_on_a_gpu_takes_the_portable_path(monkeypatch):
+    monkeypatch.setattr("tensorflow.config.get_visible_devices", lambda kind: [kind])
+    assert MultiHeadGraphAttention(2, 1).choose_implementation() == "portable"
+    with pytest.raises(ValueError, match="TensorFlow has no fused GPU kernels"):
+        MultiHeadGraphAttention(2, 1, implementation="fused").choose_implementation()
+
+
 @pytest.mark.parametrize("index", [-1, 5, 2**31 - 1])
 def test_a_bad_index_inside_compiled_code_is_an_error_or_nan(implementation, index):
     edges = np.array([[0, 1], [index, 1]], "int32")

@@ -66,6 +66,7 @@ def accuracy(text, column="prediction"):
 
 
 @pytest.mark.backend
+@pytest.mark.floors
 def test_train_predict_and_explain(gat):
     write_teams()
     said = gat(
@@ -212,6 +213,7 @@ def test_a_trace_is_what_the_layers_return(implementation):
         assert_close(output, x)
 
 
+@pytest.mark.floors
 def test_the_pictures_show_their_numbers():
     edges, attention = [[1, 0], [2, 0], [0, 0], [3, 1]], np.array([0.1, 0.6, 0.3, 1.0])
     assert plots.entropy(edges, attention)[0, 0] == pytest.approx(0.8979 / np.log(3), abs=1e-4)

@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -26,6 +27,7 @@ def test_the_reference_page_is_up_to_date():
     assert reference["page"]() == reference["PAGE"].read_text(encoding="utf-8"), "Run python docs/make_api.py"
 
 
+@pytest.mark.floors
 def test_the_commands_and_their_flags(capsys, monkeypatch):
     """A flag may join that file, and none may leave it."""
     monkeypatch.setattr(hardware, "prepare", lambda: None)
@@ -46,6 +48,11 @@ def test_the_links_in_the_docs_lead_somewhere():
             assert target.exists(), (page.name, path)
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page.name
+
+
+def test_jax_is_installed_without_any_extra():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    assert any(re.fullmatch(r"jax>=[\d.]+", each) for each in project["dependencies"])
 
 
 def test_src_offers_the_same_classes():

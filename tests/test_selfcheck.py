@@ -183,6 +183,7 @@ class TestFirstUse:
         quick_child(GOOD)
         assert in_a_new_process() is None
 
+    @pytest.mark.floors
     def test_runs_that_start_together_share_one_check(self, quick_child):
         runs = quick_child(GOOD, "time.sleep(0.5)")
         with ThreadPoolExecutor(4) as pool:

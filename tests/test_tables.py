@@ -86,10 +86,12 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
+@pytest.mark.floors
 def test_a_file_as_people_save_it_reads_as_the_clean_one(load, form):
     assert_clean(load(FORMS[form](EDGES), FORMS[form](NODES), label="team"))
 
 
+@pytest.mark.floors
 def test_gzip_parquet_and_no_header(load):
     assert_clean(load(gzip.compress(EDGES.encode()), gzip.compress(NODES.encode()), ".csv.gz", label="team"))
     assert_clean(load(EDGES.split("\n", 1)[1], NODES.split("\n", 1)[1], header=False, label=3))
