@@ -31,7 +31,7 @@ def assert_lowest_modes(graph, k):
     encoding = encodings.laplacian(graph, k)
     vectors = encoding[:, : len(values)]
     assert_close(vectors.T @ vectors, np.eye(len(values)))
-    assert_close(laplacian @ vectors, vectors * values)
+    assert_close(laplacian @ vectors, vectors * values, scale=np.abs(vectors).max(initial=0))
     assert not encoding[:, len(values) :].any()
     np.testing.assert_array_equal(encoding, encodings.laplacian(graph, k))
 

@@ -82,6 +82,8 @@ class GraphBatches(Batches):
                 targets.append(Targets.read(source, own_labels, own_weights, level, sizes))
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
+            if "relations" in inputs.arrays and _relation_names(source) != _relation_names(sources[0]):
+                raise InputError(f"Graph {number} has other `relation_names` than graph 0. Number the relations alike.")
             if _widths(inputs) != _widths(self._inputs[0]):
                 raise InputError(
                     f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those."
@@ -117,13 +119,6 @@ class GraphBatches(Batches):
         divided = super()._divided(parts)
         divided._shapes, divided._ready = divided._plan_shapes(), {}
         return divided
-
-    def _relabelled(self, labels: np.ndarray) -> Self:
-        """The same graphs, with another label for each."""
-        batches = copy.copy(self)
-        batches._targets = Targets({None: self._targets.columns[None]._replace(labels=labels)})
-        batches._use_mask(self._mask)
-        return batches
 
     def _for_prediction(self) -> list[tuple[Any, dict[int, tuple[str, np.ndarray]]]]:
         """Each unshuffled batch's inputs; and for each number of rows that an output may have, what those are rows
@@ -218,6 +213,10 @@ def _on_host(inputs: Inputs) -> Inputs:
             arrays[key] = arrays[key][None]
         check_rows(title(key), arrays[key], arrays[key].ndim or 1, sizes[level], level)
     return inputs.changed(arrays | {"graph": graph})
+
+
+def _relation_names(source: Any) -> Any:
+    return getattr(source, "relation_names", None)
 
 
 def _widths(inputs: Inputs) -> dict[Key, tuple[int, ...]]:

@@ -11,8 +11,8 @@ import numpy as np
 from gat.batch import Batch
 from gat.batching import GraphBatches, WholeGraph
 from gat.batching.epochs import Batches, GraphDataset
-from gat.batching.inputs import Inputs, as_data
-from gat.batching.targets import Targets
+from gat.batching.inputs import as_data
+from gat.batching.targets import LABEL_FIELDS, Targets
 from gat.errors import InputError
 from gat.graph import Graph, to_host
 from gat.graph_data import GraphData
@@ -79,7 +79,7 @@ def dataset_of(
         return x if mask is None else _fixed(x, mask)
     options = {"mask": mask, "fields": model.input_fields}
     if is_many_graphs(x):
-        x = x if labelled else [Inputs.read(each, model.input_fields) for each in x]
+        x = x if labelled else [_unlabelled(as_data(each)) for each in x]
         size, level = batch_size or GRAPHS_PER_BATCH, model._label_level or "node"
         size = min(size, len(x)) if isinstance(size, int) else size
         seed = random.randrange(2**31) if shuffle else 0  # which `keras.utils.set_random_seed` fixes
@@ -104,9 +104,7 @@ def is_many_graphs(x: Any) -> bool:
 def for_use(model: Any, dataset: GraphDataset, mask: str, required: bool = False) -> GraphDataset:
     """With this mask, unless the caller named another. Without such a mask every label counts, if that is allowed."""
     if not dataset._targets.columns:
-        raise InputError(
-            "This needs labels. Give the `GraphData` its `labels`, or pass them beside a tuple: `(x, graph), labels`."
-        )
+        return dataset  # for a model whose losses are all its own
     level = next(iter(dataset._targets.columns.values())).level
     if model._label_level not in (None, level) and type(model).__module__.startswith("gat."):
         raise InputError(
@@ -172,6 +170,14 @@ def _without_negative_flags(model: Any, dataset: GraphDataset) -> GraphDataset:
         dataset._targets = Targets(columns | unknown)
         dataset._use_mask(dataset._mask)
     return dataset
+
+
+def _unlabelled(data: Any) -> Any:
+    if not isinstance(data, GraphData):
+        return data
+    data = copy.copy(data)  # `dataclasses.replace` would check every array again
+    vars(data).update(dict.fromkeys(LABEL_FIELDS.values()))
+    return data
 
 
 def _fixed(dataset: GraphDataset, mask: str) -> GraphDataset:

@@ -16,8 +16,6 @@ from gat.system import keras_hooks
 
 def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask: str | None, distribute: bool) -> Any:
     """`options` are the arguments of `keras_fit`, by name."""
-    if not model.compiled:
-        raise InputError("Call `compile` before `fit`.")
     train, validation, size = None, options["validation_data"], options["batch_size"]
     if feed.is_graphs(options["x"]):
         if options["validation_split"]:
@@ -27,8 +25,10 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
         dataset = feed.for_use(model, dataset, "train", required=True)
         train = checked_feed(model, dataset, options.pop("class_weight"))
         validation = feed.own_validation(dataset) if validation is None else validation
+        if not model.compiled:
+            raise InputError("Call `compile` before `fit`.")
         if dataset._is_padded():
-            safeguards.warn_of_batch_statistics(model)
+            safeguards.warn_if_padding_counts(model, train)
     if feed.is_graphs(validation):
         data = list(validation) if _has_labels_beside(validation) else [validation]
         dataset = feed.dataset_of(model, *data, batch_size=options["validation_batch_size"] or size)
@@ -68,7 +68,9 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
 
 def checked_feed(model: Any, dataset: GraphDataset, class_weight: Any = None) -> Feed:
     batches = Feed(model, dataset, class_weight)
-    if dataset._hides_rows():
+    labels = [each.labels for each in dataset._targets.columns.values()]
+    has_negative_classes = model._objective.takes_classes and any((each < 0).any() for each in labels)
+    if labels and (dataset._hides_rows() or has_negative_classes):
         _check_objective(model, lambda: batches[0])
     return batches
 
