@@ -85,9 +85,10 @@ def prepare(task: str, settings: Settings) -> Experiment:
         # The targets are positive, with a long tail.
         options = {"output_activation": "exponential", "implementation": settings.training.implementation}
         model = settings.blocks.model(1, settings.size, **options)
-        # So every prediction starts at 1, near the targets. A random readout starts with some far too high, and the
-        # first steps can then push them all to 0, where the exponential has no gradient to bring them back.
-        model.readout.kernel_initializer = keras.initializers.Zeros()
+        if settings.graphs == "generated":  # on PPI, a random readout validates better
+            # Every prediction starts at 1, near the targets. A random readout starts some far too high, and the first
+            # steps can then push them all to 0, where the exponential has no gradient to bring them back.
+            model.readout.kernel_initializer = keras.initializers.Zeros()
         return model
 
     def compile_model(model: keras.Model) -> None:
