@@ -32,7 +32,7 @@ class Graph(NamedTuple):
     incoming_starts: Tensor  # (receivers + 1,)
     outgoing: Tensor  # (E, 2): receiver, edge number; grouped by sender
     outgoing_starts: Tensor  # (senders + 1,)
-    member_starts: Tensor  # (graphs + 1,): the first node of each graph in a batch, then of the padding
+    graph_starts: Tensor  # (graphs + 1,): the first node of each graph in a batch, then of the padding
 
     @classmethod
     def from_edges(
@@ -61,8 +61,8 @@ class Graph(NamedTuple):
         edges = np.array(edges, dtype=np.int32, order="C")
         if self_loops:
             edges = np.concatenate([edges, missing_loops(edges, num_nodes)])
-        members = np.array([0, num_receivers], np.int32)
-        return cls(edges, *_group(edges, 1, num_receivers), *_group(edges, 0, num_nodes), members)
+        graph_starts = np.array([0, num_receivers], np.int32)
+        return cls(edges, *_group(edges, 1, num_receivers), *_group(edges, 0, num_nodes), graph_starts)
 
     @property
     def senders(self) -> Tensor:
@@ -101,19 +101,19 @@ def kernel_indices(graph: Graph) -> dict[str, Tensor]:
     return {name: getattr(graph, name) for name in INDICES}
 
 
-def num_members(graph: Graph) -> int:
+def num_graphs(graph: Graph) -> int:
     """The number of graphs in a batch; 1 for a lone graph."""
-    return graph.member_starts.shape[0] - 1
+    return graph.graph_starts.shape[0] - 1
 
 
 def real_sizes(graph: Graph) -> tuple[int, int]:
     """The numbers of nodes and of edges that are not padding."""
-    return int(graph.member_starts[-1]), int(graph.incoming_starts[-1])
+    return int(graph.graph_starts[-1]), int(graph.incoming_starts[-1])
 
 
-def with_members(edges: Any, num_nodes: int, member_starts: Any) -> Graph:
+def with_graph_starts(edges: Any, num_nodes: int, graph_starts: Any) -> Graph:
     """`Graph.from_edges`, for a batch whose graphs start at these nodes."""
-    return Graph.from_edges(edges, num_nodes)._replace(member_starts=to_host(member_starts).astype(np.int32))
+    return Graph.from_edges(edges, num_nodes)._replace(graph_starts=to_host(graph_starts).astype(np.int32))
 
 
 def to_host(array: Any) -> np.ndarray:

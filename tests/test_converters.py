@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from gat import Graph, GraphData, interop, layers
 from gat.batching import GraphBatches, WholeGraph
 from gat.errors import InputError
-from gat.graph import with_members
+from gat.graph import with_graph_starts
 from gat.models import GAT
 from tests.helpers import assert_close, column, host, normal
 
@@ -67,13 +67,13 @@ def tagged(draw):
         ends, count = st.integers(first, first + size - 1), draw(st.sampled_from([size, size, 0, 1, 4]))
         edges += draw(st.lists(st.tuples(ends, ends), min_size=count, max_size=count))
     edges = np.array(draw(st.permutations(edges)), int).reshape(-1, 2)
-    graph = with_members(edges, starts[-1], starts)
+    graph = with_graph_starts(edges, starts[-1], starts)
     return GraphData(graph, **tags(graph), relation_names=["even", "odd"])
 
 
 def tags(graph):
     node, edge = np.arange(graph.num_nodes), graph.edges.astype(int) @ [10, 1]
-    whole = graph.member_starts[:-1] + 100 if len(graph.member_starts) > 2 else np.int32(100)
+    whole = graph.graph_starts[:-1] + 100 if len(graph.graph_starts) > 2 else np.int32(100)
     return {
         "features": node[:, None] + 0.5,
         "labels": node + 1,
@@ -94,7 +94,7 @@ def tags(graph):
 
 
 def assert_tagged(data, source):
-    assert data.graph.member_starts.tolist() == source.graph.member_starts.tolist()
+    assert data.graph.graph_starts.tolist() == source.graph.graph_starts.tolist()
     assert sorted(data.graph.edges.tolist()) == sorted(source.graph.edges.tolist())
     for field, expected in tags(data.graph).items():
         found = getattr(data, field)
@@ -142,7 +142,7 @@ def test_scipy_entries_keep_their_features():
 
 def test_pandas_rows_are_taken_by_position():
     table = need("pandas").DataFrame({"y": [5, 6, 7], "train": [True, False, False]}, index=[2, 0, 1])
-    graph = with_members(np.zeros((0, 2), int), 3, [0, 1, 2, 3])
+    graph = with_graph_starts(np.zeros((0, 2), int), 3, [0, 1, 2, 3])
     data = GraphData(graph, table[["y"]], table.y, masks=table[["train"]], node_data=table, graph_labels=table.y)
     assert data.labels.tolist() == data.node_data["y"].tolist() == data.graph_labels.tolist() == [5, 6, 7]
     assert data.masks["train"].tolist() == [True, False, False]
@@ -199,7 +199,7 @@ def test_a_batch_with_types_keeps_its_graphs_apart(library):
             )
             graphs[-1].y = torch.tensor([len(authors)])
     data = interop.from_dgl((peer.batch(graphs), [1, 2])) if library == "dgl" else interop.from_pyg(pyg_batch(*graphs))
-    assert (data.graph.member_starts.tolist(), data.graph_labels.tolist()) == ([0, 3, 6], [1, 2])
+    assert (data.graph.graph_starts.tolist(), data.graph_labels.tolist()) == ([0, 3, 6], [1, 2])
     assert data.features.ravel().tolist() == [1, 2, 4, 8, 16, 32]
     assert (data.features.ravel()[data.graph.edges].tolist(), data.node_names[3]) == ([[1, 2], [16, 32]], ("author", 1))
 
@@ -237,7 +237,7 @@ def test_padding_is_left_behind(library):
     assert (back.graph.num_nodes, back.graph.edges.tolist()) == (2, [[0, 1]])
     looped = GraphData(graph, x, edge_weights=[5, 0, 0]).with_self_loops()
     assert (looped.graph.edges.tolist(), looped.edge_weights.tolist()) == ([[0, 1], [0, 0], [1, 1]], [5, 1, 1])
-    assert looped.graph.member_starts.tolist() == [0, 2]
+    assert looped.graph.graph_starts.tolist() == [0, 2]
 
 
 def test_relations_have_one_number_throughout_a_dataset():
@@ -342,7 +342,7 @@ def test_as_many_edges_as_nodes():
 
 
 def test_an_attribute_named_batch_is_not_a_batch():
-    assert interop.from_pyg(pyg_data(PATH, 3, batch=[0, 1, 1])).graph.member_starts.tolist() == [0, 3]
+    assert interop.from_pyg(pyg_data(PATH, 3, batch=[0, 1, 1])).graph.graph_starts.tolist() == [0, 3]
 
 
 def test_masks_that_list_nodes_or_hold_several_splits():

@@ -199,7 +199,7 @@ def test_every_row_stays_with_its_owner(sizes, batch_size):
         for index in range(len(dataset)):
             batch, labels, weights = keras.tree.map_structure(host, dataset[index])
             tags, real = batch.features[:, 0], int(batch.graph.incoming_starts[-1])
-            starts = batch.graph.member_starts.astype(int)
+            starts = batch.graph.graph_starts.astype(int)
             np.testing.assert_array_equal(batch.edge_features[:real], tags[batch.graph.edges[:real].astype(int)])
             np.testing.assert_array_equal(batch.positions, batch.features)
             np.testing.assert_array_equal(np.repeat(batch.graph_features, np.diff(starts)), tags[: starts[-1]] // 100)

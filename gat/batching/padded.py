@@ -202,8 +202,8 @@ def _on_host(inputs: Inputs) -> Inputs:
     graph, num_nodes = checked["graph"], len(arrays["features"])
     graph = Graph(*map(to_host, graph)) if isinstance(graph, Graph) else Graph.from_edges(graph, num_nodes)
     if (
-        len(graph.member_starts) > 2
-        or graph.member_starts[-1] != num_nodes
+        len(graph.graph_starts) > 2
+        or graph.graph_starts[-1] != num_nodes
         or graph.incoming_starts[-1] != graph.num_edges
     ):
         raise InputError("It is already a batch of graphs. Give the graphs one by one.")

@@ -34,12 +34,12 @@ def padded_union(graphs: list[Graph], sizes: np.ndarray, shape: Size, batch_size
         fields[name] = pad(np.concatenate([getattr(graph, name) for graph in graphs]) + by_edge, shape[1])
         starts = np.concatenate([getattr(graph, f"{name}_starts")[:-1] for graph in graphs]) + by_node
         fields[f"{name}_starts"] = pad(starts, shape[0] + 1, ends[-1, 1])
-    return Graph(**fields, member_starts=pad(firsts[:, 0], batch_size + 1, ends[-1, 0]))
+    return Graph(**fields, graph_starts=pad(firsts[:, 0], batch_size + 1, ends[-1, 0]))
 
 
 def split_by_edges(rows: np.ndarray, batch: Graph) -> list[np.ndarray]:
     """A row for each edge of a batch, as an array for each of its graphs."""
-    return np.split(rows, to_host(batch.incoming_starts)[to_host(batch.member_starts)])[1:-1]
+    return np.split(rows, to_host(batch.incoming_starts)[to_host(batch.graph_starts)])[1:-1]
 
 
 def pad(array: np.ndarray, rows: int, value: int = 0) -> np.ndarray:

@@ -92,7 +92,7 @@ class WholeGraph(GraphDataset):
 def _upstream_part(inputs: Inputs, counted: np.ndarray, hops: int) -> tuple[np.ndarray, Inputs]:
     graph = inputs.arrays["graph"]
     edges = graph.edges[: graph.incoming_starts[-1]]
-    if len(graph.member_starts) > 2:  # several graphs, whose bounds would move
+    if len(graph.graph_starts) > 2:  # several graphs, whose bounds would move
         return np.arange(graph.num_nodes), inputs
     reached, used = upstream(edges, counted, hops)
     rows = {"node": np.flatnonzero(reached), "edge": np.flatnonzero(used), "graph": slice(None)}

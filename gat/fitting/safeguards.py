@@ -111,7 +111,7 @@ def _with_other_padding(x: Any) -> Any:
     """None if the batch has no padded node."""
     inputs = Inputs.read(x)
     features, graph = inputs.arrays["features"], inputs.arrays["graph"]
-    nodes, edges = (int(to_host(starts)[-1]) for starts in (graph.member_starts, graph.incoming_starts))
+    nodes, edges = (int(to_host(starts)[-1]) for starts in (graph.graph_starts, graph.incoming_starts))
     if isinstance(features, SparseFeatures) or nodes == len(features):
         return None
     features, pairs = to_host(features).copy(), to_host(graph.edges).copy()

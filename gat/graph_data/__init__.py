@@ -11,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from gat.errors import InputError, check_count
-from gat.graph import Graph, missing_loops, num_members, real_sizes, to_host, with_members
+from gat.graph import Graph, missing_loops, num_graphs, real_sizes, to_host, with_graph_starts
 from gat.graph_data.loops import blank, loop_features, unlabelled
 
 PER_NODE = "features", "labels", "positions", "coordinates", "masks", "node_data"
@@ -59,7 +59,7 @@ class GraphData:
         for row, count, fields in (("node", self.graph.num_nodes, PER_NODE), ("edge", self.graph.num_edges, PER_EDGE)):
             for name in fields:
                 object.__setattr__(self, name, checked_rows(name, getattr(self, name), count, row))
-        if (count := num_members(self.graph)) > 1:
+        if (count := num_graphs(self.graph)) > 1:
             for name in ("graph_features", "graph_labels"):
                 object.__setattr__(self, name, checked_rows(name, getattr(self, name), count, "graph"))
         if self.graph_features is not None:
@@ -106,7 +106,7 @@ class GraphData:
         rows["edge_labels"] = unlabelled(rows["edge_labels"], len(loops))
         for group in ("edge_masks", "edge_data"):
             rows[group] = {name: blank(array, len(loops)) for name, array in rows[group].items()}
-        graph = with_members(np.concatenate([edges, loops]), self.graph.num_nodes, self.graph.member_starts)
+        graph = with_graph_starts(np.concatenate([edges, loops]), self.graph.num_nodes, self.graph.graph_starts)
         return dataclasses.replace(self, graph=graph, relation_names=names and [*names, "self"], **rows)
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from gat.errors import InputError, check_count
 from gat.graph import Graph
 from gat.graph_data import GraphData
-from gat.interop import further, members
+from gat.interop import batches, further
 from gat.interop.arrays import Arrays, as_mask, as_numpy, dense, is_numeric
 from gat.interop.further import MASKS, Groups
 
@@ -37,7 +37,7 @@ def gather(
     groups: Groups,
     chosen: Arrays,
     *,
-    owners: members.Owners | None = None,
+    owners: batches.Owners | None = None,
     notes: further.Notes = (),
     **more: Any,
 ) -> GraphData:
@@ -73,7 +73,7 @@ def gather(
     of_graphs = {name: fields.pop(name, None) for name in ("graph_features", "graph_labels")}
     rest: Arrays = {f"{level}_data": group for level, group in groups.items()}
     data = GraphData(Graph.from_edges(edges, num_nodes), **fields, **rest)
-    return dataclasses.replace(members.as_batch(data, owners) if owners else data, **of_graphs)
+    return dataclasses.replace(batches.as_batch(data, owners) if owners else data, **of_graphs)
 
 
 def names_of(given: Any, present: Iterable[Any]) -> list[Any]:
@@ -160,7 +160,7 @@ def as_data(source: GraphData | Graph) -> GraphData:
     """On the host, and without padding."""
     if not isinstance(source, GraphData | Graph):
         raise InputError(f"Expected a `gat.GraphData` or a `gat.Graph`; got {type(source).__name__}.")
-    return members.without_padding(source if isinstance(source, GraphData) else GraphData(source))
+    return batches.without_padding(source if isinstance(source, GraphData) else GraphData(source))
 
 
 def check_kind(value: Any, library: str, kinds: tuple[str, ...], expected: str) -> None:

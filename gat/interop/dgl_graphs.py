@@ -6,12 +6,12 @@ import numpy as np
 
 from gat.datasets.through_dgl import import_dgl
 from gat.errors import InputError
-from gat.graph import Graph, num_members
+from gat.graph import Graph, num_graphs
 from gat.graph_data import GraphData
 from gat.interop import typed
 from gat.interop.arrays import as_numpy, for_torch, is_numeric
 from gat.interop.attributes import Naming, as_data, check_kind, gather, spread
-from gat.interop.members import Owners, graph_by_graph
+from gat.interop.batches import Owners, graph_by_graph
 
 ROW = "gat_row"  # from 2, since DGL gives 0 or 1 to the nodes and edges that it adds
 NAMES = "gat_names"
@@ -86,7 +86,7 @@ def to_dgl(data: GraphData | Graph) -> Any:
     graph = dgl.graph(ends, num_nodes=data.graph.num_nodes)
     groups, notes = spread(data, NAMING)
     graph.gat_data = {"relation_names": data.relation_names, "graph_data": groups["graph"], "notes": notes}
-    if num_members(data.graph) > 1:
+    if num_graphs(data.graph) > 1:
         owners = Owners.of(data.graph)
         graph.set_batch_num_nodes(tensor(owners.node_counts()))
         graph.set_batch_num_edges(tensor(owners.row_counts(data.graph.edges)["edge"]))

@@ -10,12 +10,12 @@ import networkx as nx
 import numpy as np
 
 from gat.errors import InputError
-from gat.graph import Graph, num_members
+from gat.graph import Graph, num_graphs
 from gat.graph_data import GraphData
 from gat.interop.arrays import Arrays, stacked
 from gat.interop.attributes import EDGE_FIELDS, Naming, as_data, check_kind, gather, names_of, spread
+from gat.interop.batches import Owners
 from gat.interop.further import MASKS
-from gat.interop.members import Owners
 
 NAMING = Naming("features", "label", "features", "weight", "relation")
 NOTES, COUNT = "gat_notes", "gat_num_graphs"  # of the graph. The notes are text, which every file format can hold
@@ -88,7 +88,7 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
     nodes, links, whole = groups["node"], groups["edge"], groups["graph"]
     whole |= {"relation_names": data.relation_names} if data.relation_names else {}
     whole |= {NOTES: json.dumps(notes)} if notes else {}
-    if num_members(data.graph) > 1:
+    if num_graphs(data.graph) > 1:
         nodes[OWNER], whole[COUNT] = Owners.of(data.graph)
     edges = list(zip(pairs.tolist(), _records(links, len(pairs)), strict=True))
     edges = edges if directed else _one_way(edges)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from gat.errors import import_extra
-from gat.graph import Graph, num_members
+from gat.graph import Graph, num_graphs
 from gat.graph_data import GraphData
 from gat.interop.arrays import Arrays, for_torch, is_numeric
 from gat.interop.attributes import Naming, as_data, spread
+from gat.interop.batches import Owners, graph_by_graph
 from gat.interop.further import Groups, Note, unused
-from gat.interop.members import Owners, graph_by_graph
 from gat.interop.pyg_graphs import NAMES, NOTES, OWN
 from gat.interop.pyg_levels import level_by_name, num_rows
 
@@ -42,7 +42,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
     shared |= {NAMES[1]: list(data.relation_names)} if data.relation_names else {}
     groups["node"] |= {NAMES[0]: list(data.node_names)} if data.node_names else {}
     edge_index = torch.from_numpy(np.array(data.graph.edges.T, np.int64, order="C"))
-    if num_members(data.graph) > 1:
+    if num_graphs(data.graph) > 1:
         return _batch(pyg, data.graph, edge_index, groups, shared)
     fields = groups["graph"] | groups["node"] | groups["edge"] | shared
     return pyg.Data.from_dict(fields | {"edge_index": edge_index, "num_nodes": data.graph.num_nodes})
@@ -50,7 +50,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
 
 def _in_one_namespace(data: GraphData, groups: Groups, notes: list[Note]) -> tuple[Groups, list[Note]]:
     """PyG has one set of names for all levels. The nodes' attributes keep theirs, and others take a prefix."""
-    taken, count = set(OWN), num_members(data.graph)
+    taken, count = set(OWN), num_graphs(data.graph)
     if count > 1:  # PyG makes these afresh
         taken |= {"batch", "ptr"}
         if np.array_equal(groups["node"].get("batch", ()), Owners.of(data.graph).of_nodes):
@@ -89,7 +89,7 @@ def _batch(pyg: Any, graph: Graph, edge_index: Any, groups: Groups, shared: Arra
             for part, own in zip(parts, rows, strict=True):
                 part[name] = value[own.start] if level == "graph" and not hasattr(value, "layout") else value[own]
     for number, edges in enumerate(edge_index.split(counts["edge"].tolist(), dim=1)):
-        first, size = int(graph.member_starts[number]), int(counts["node"][number])
+        first, size = int(graph.graph_starts[number]), int(counts["node"][number])
         parts[number] |= {"edge_index": edges - first, "num_nodes": size}
     batch = pyg.Batch.from_data_list([pyg.Data.from_dict(part) for part in parts])
     for name, value in whole.items():

@@ -14,8 +14,8 @@ from gat.graph_data import GraphData
 from gat.interop import typed
 from gat.interop.arrays import Arrays, as_numpy, is_numeric
 from gat.interop.attributes import check_kind, gather, names_of
+from gat.interop.batches import Owners
 from gat.interop.further import MASKS, USUAL, Groups, Notes
-from gat.interop.members import Owners
 from gat.interop.pyg_levels import check_levels, level_by_name, num_rows, sort_levels
 
 NAMES = ("node_names", "relation_names")

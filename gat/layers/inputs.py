@@ -93,7 +93,7 @@ def count_edges(graph: Graph | Tensor) -> int | None:
 
 
 def count_graphs(graph: Graph | Tensor) -> int | None:
-    starts = graph.member_starts.shape[0] if isinstance(graph, Graph) else 2
+    starts = graph.graph_starts.shape[0] if isinstance(graph, Graph) else 2
     return starts and starts - 1
 
 

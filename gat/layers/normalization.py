@@ -60,7 +60,7 @@ class GraphBatchNormalization(PlainGraphLayer):
     def call(self, inputs: tuple[Tensor, Graph | Tensor], training: bool | None = None) -> Tensor:
         x, graph = checks.dense(inputs[0], "float32"), inputs[1]
         count = ops.shape(x)[0]
-        real = ops.arange(count, dtype="int32") < (graph.member_starts[-1] if isinstance(graph, Graph) else count)
+        real = ops.arange(count, dtype="int32") < (graph.graph_starts[-1] if isinstance(graph, Graph) else count)
         x = ops.where(real[:, None], x, 0.0)
         return ops.cast(self.norm(x, ops.cast(real, "float32"), training=training), self.compute_dtype)
 

@@ -155,7 +155,7 @@ class GraphAttentionNetworkDiffusion(Network):
     def _disagreement(self, logits: Tensor, teacher: Tensor, graph: Graph | Tensor) -> Tensor:
         """The mean squared distance from the teacher's sharpened predictions, over all nodes but padding."""
         nodes = ops.shape(logits)[0]
-        real = ops.arange(nodes, dtype="int32") < (graph.member_starts[-1] if isinstance(graph, Graph) else nodes)
+        real = ops.arange(nodes, dtype="int32") < (graph.graph_starts[-1] if isinstance(graph, Graph) else nodes)
         share = ops.cast(real[:, None], logits.dtype)
         share = share / ops.maximum(ops.sum(share), 1.0)  # (N, 1)
 

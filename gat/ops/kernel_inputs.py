@@ -15,7 +15,7 @@ def pack(graph: Graph | Tensor, dropout: Dropout | None) -> Tensors:
 def unpack(inputs: Tensors, rate: float) -> tuple[Graph | Tensor, Dropout | None]:
     graph = inputs["edges"]
     if "incoming" in inputs:
-        graph = Graph(graph, **{name: inputs[name] for name in INDICES}, member_starts=None)
+        graph = Graph(graph, **{name: inputs[name] for name in INDICES}, graph_starts=None)
     return graph, Dropout(rate, inputs["dropout_key"]) if "dropout_key" in inputs else None
 
 

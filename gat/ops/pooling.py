@@ -12,7 +12,7 @@ def weights_by_graph(weights: Tensor, graph: Graph | Tensor) -> Tensor:
     """
     if not isinstance(graph, Graph):
         return weights
-    starts, count = graph.member_starts, ops.shape(weights)[0]
+    starts, count = graph.graph_starts, ops.shape(weights)[0]
     by_node = ops.equal(ops.shape(graph.incoming_starts)[0] - 1, count)
     starts = ops.where(by_node, starts, ops.sign(ops.arange(ops.shape(starts)[0], dtype="int32")) * count)
     rows = ops.arange(count, dtype="int32")[:, None]
@@ -23,7 +23,7 @@ def owners(graph: Graph | Tensor, num_nodes: Tensor) -> tuple[Tensor, Tensor]:
     """(N,): each node's graph, and the number of graphs, which is also the owner of padding."""
     if not isinstance(graph, Graph):
         return ops.zeros((num_nodes,), "int32"), 1
-    ends = graph.member_starts[1:]
+    ends = graph.graph_starts[1:]
     return ops.cumsum(ops.segment_sum(ops.ones_like(ends), ends, num_nodes + 1), dtype="int32")[:-1], ops.shape(ends)[0]
 
 

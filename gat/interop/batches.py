@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gat.errors import InputError
-from gat.graph import Graph, num_members, real_sizes, to_host, with_members
+from gat.graph import Graph, num_graphs, real_sizes, to_host, with_graph_starts
 from gat.graph_data import PER_EDGE, PER_NODE, GraphData, rows_at
 
 
@@ -20,7 +20,7 @@ class Owners(NamedTuple):
 
     @classmethod
     def of(cls, graph: Graph) -> "Owners":
-        return cls.from_sizes(np.diff(graph.member_starts))
+        return cls.from_sizes(np.diff(graph.graph_starts))
 
     def node_counts(self) -> np.ndarray:
         return np.bincount(self.of_nodes, minlength=self.count)
@@ -40,11 +40,11 @@ def as_batch(data: GraphData, owners: Owners) -> GraphData:
         )
     starts = np.cumsum([0, *owners.node_counts()]).astype(np.int32)
     if (np.diff(owners.of_nodes) >= 0).all():
-        return dataclasses.replace(data, graph=data.graph._replace(member_starts=starts))
+        return dataclasses.replace(data, graph=data.graph._replace(graph_starts=starts))
     if data.node_names is None:
         raise InputError("The nodes of this batch are not in the order of their graphs. Sort them by `batch`.")
     order = np.argsort(owners.of_nodes, kind="stable")
-    return _picked(data, with_members(np.argsort(order)[data.graph.edges], len(order), starts), order, slice(None))
+    return _picked(data, with_graph_starts(np.argsort(order)[data.graph.edges], len(order), starts), order, slice(None))
 
 
 def without_padding(data: GraphData) -> GraphData:
@@ -52,18 +52,18 @@ def without_padding(data: GraphData) -> GraphData:
     nodes, edges = real_sizes(graph)
     if (nodes, edges) == (graph.num_nodes, graph.num_edges):
         return dataclasses.replace(data, graph=graph)
-    return _picked(data, with_members(graph.edges[:edges], nodes, graph.member_starts), slice(nodes), slice(edges))
+    return _picked(data, with_graph_starts(graph.edges[:edges], nodes, graph.graph_starts), slice(nodes), slice(edges))
 
 
 def graph_by_graph(data: GraphData) -> GraphData:
     """With each graph's edges together, as in DGL's and PyG's batches. Added loops come last in ours."""
-    if num_members(data.graph) == 1:
+    if num_graphs(data.graph) == 1:
         return data
     senders, receivers = Owners.of(data.graph).of_nodes[data.graph.edges].T
     if (crossing := senders != receivers).any():
         raise InputError(f"Edge {crossing.argmax()} joins two graphs of the batch. Remove it.")
     order = np.argsort(receivers, kind="stable")
-    graph = with_members(data.graph.edges[order], data.graph.num_nodes, data.graph.member_starts)
+    graph = with_graph_starts(data.graph.edges[order], data.graph.num_nodes, data.graph.graph_starts)
     return _picked(data, graph, slice(None), order)
 
 
