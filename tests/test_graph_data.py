@@ -86,6 +86,12 @@ def test_other_labels_weights_and_validation_data_stay_within_the_masks():
     assert (model.train_on_batch(DATA), model.test_on_batch(DATA)) == pytest.approx((1.5, 24))
 
 
+def test_compiling_again_keeps_the_loss_and_the_metrics_as_keras_does():
+    model = echo(keras.losses.MeanAbsoluteError(reduction="sum"), metrics=["mae"])
+    model.compile("adam")
+    assert model.evaluate(DATA, verbose=0) == [48, 24]
+
+
 def test_a_loaders_own_records_serve_as_they_are():
     citation = CitationGraph(DATA.features, RING.edges, DATA.labels, *MASKS.values())
     assert fitted(echo(), citation) == pytest.approx({"loss": 1.5, "val_loss": 6})

@@ -82,6 +82,14 @@ def test_frozen_layers_stay_frozen_and_the_optimizer_keeps_its_state(kind, tmp_p
     assert opened.get_compile_config() == model.get_compile_config()
 
 
+def test_a_frozen_part_of_a_block_stays_frozen_in_a_functional_model(tmp_path):
+    inputs, block = (keras.Input((3,)), keras.Input((2,), dtype="int32")), layers.ResidualBlock(3, 1)
+    model = keras.Model(inputs, block(inputs))
+    block.attention.trainable = False
+    model.save(tmp_path / "model.keras")
+    assert len(keras.saving.load_model(tmp_path / "model.keras").trainable_weights) == 2  # those of the normalisation
+
+
 class WithEdgeFeatures(GraphModel):
     def __init__(self):
         super().__init__()

@@ -8,7 +8,7 @@ import keras
 from gat.batching.epochs import Batches, GraphDataset
 from gat.batching.inputs import as_data
 from gat.errors import InputError
-from gat.fitting import feed, loop, safeguards
+from gat.fitting import datasets, loop, model_checks, safeguards
 from gat.fitting.feed import Feed
 from gat.graph_data import GraphData
 from gat.system import keras_hooks
@@ -17,29 +17,31 @@ from gat.system import keras_hooks
 def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask: str | None, distribute: bool) -> Any:
     """`options` are the arguments of `keras_fit`, by name."""
     train, validation, size = None, options["validation_data"], options["batch_size"]
-    if feed.is_graphs(options["x"]):
+    if datasets.is_graphs(options["x"]):
         if options["validation_split"]:
             raise InputError("`validation_split` does not apply to a graph. Use masks, or `validation_data`.")
         data = [options.pop(name) for name in ("x", "y", "sample_weight")]
-        dataset = feed.dataset_of(model, *data, mask=mask, batch_size=size, shuffle=options["shuffle"])
-        dataset = feed.for_use(model, dataset, "train", required=True)
+        dataset = datasets.dataset_of(model, *data, mask=mask, batch_size=size, shuffle=options["shuffle"])
+        dataset = datasets.for_use(model, dataset, "train", required=True)
         train = checked_feed(model, dataset, options.pop("class_weight"))
-        validation = feed.own_validation(dataset) if validation is None else validation
+        validation = datasets.own_validation(dataset) if validation is None else validation
         if not model.compiled:
             raise InputError("Call `compile` before `fit`.")
         if dataset._is_padded():
-            safeguards.warn_if_padding_counts(model, train)
-    if feed.is_graphs(validation):
+            model_checks.warn_if_padding_counts(model, train)
+    if datasets.is_graphs(validation):
         data = list(validation) if _has_labels_beside(validation) else [validation]
-        dataset = feed.dataset_of(model, *data, batch_size=options["validation_batch_size"] or size)
-        validation = checked_feed(model, feed.for_use(model, dataset, "validation", required=True))
+        dataset = datasets.dataset_of(model, *data, batch_size=options["validation_batch_size"] or size)
+        validation = checked_feed(model, datasets.for_use(model, dataset, "validation", required=True))
     options["validation_data"] = validation
+    if train is None and (mask or distribute):
+        raise InputError("`mask` and `distribute` need a `GraphData`, a list of them, or batches from `gat.batching`.")
     if train is None:
         return keras_fit(**options)
 
     def explain(epoch: int, logs: Any) -> None:
         if epoch == options["initial_epoch"]:
-            safeguards.explain_nan(
+            model_checks.explain_nan(
                 model, logs, *(each.inputs() for each in (train, validation) if isinstance(each, Feed))
             )
 
@@ -79,17 +81,17 @@ def checked_feed(model: Any, dataset: GraphDataset, class_weight: Any = None) ->
 def one_batch(model: Any, x: Any, y: Any, sample_weight: Any, mask: str, class_weight: Any = None) -> tuple[Any, ...]:
     """For a single step."""
     if isinstance(as_data(x), GraphData) or class_weight:
-        dataset = feed.dataset_of(model, x, y, sample_weight)
-        return checked_feed(model, feed.for_use(model, dataset, mask, required=mask == "train"), class_weight)[0]
+        dataset = datasets.dataset_of(model, x, y, sample_weight)
+        return checked_feed(model, datasets.for_use(model, dataset, mask, required=mask == "train"), class_weight)[0]
     batch = model._prepared(x), y, sample_weight
-    if sample_weight is not None and y is not None and feed.has_zeros(sample_weight):
+    if sample_weight is not None and y is not None and datasets.has_zeros(sample_weight):
         safeguards.check_objective(model, lambda: batch)
     return batch
 
 
 def _has_labels_beside(data: Any) -> bool:
     """As in `(inputs, labels)` and `(inputs, labels, weights)`."""
-    return isinstance(data, tuple | list) and not hasattr(data, "to_data") and not feed.is_many_graphs(data)
+    return isinstance(data, tuple | list) and not hasattr(data, "to_data") and not datasets.is_many_graphs(data)
 
 
 def _steps(model: Any, train: Feed, validation: Feed | None, distribute: bool) -> loop.Steps:

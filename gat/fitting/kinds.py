@@ -42,6 +42,11 @@ def is_users(given: Any) -> bool:
     return not all(getattr(each, "__module__", "").startswith(("keras.", "gat.")) for each in parts)
 
 
+def scores_as_compiled(model: keras.Model) -> bool:
+    """A model that computes its own loss or metrics may show them other things than its outputs."""
+    return model.compiled and not any(map(is_users, (type(model).compute_loss, type(model).compute_metrics)))
+
+
 def keeps_rows_apart(given: Any) -> bool:
     """As far as can be known without trying it."""
     return not is_users(given) and function_of(given) not in MIXING_ROWS

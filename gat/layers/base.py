@@ -12,6 +12,7 @@ from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.ops import choice
 from gat.sparse import SparseFeatures
+from gat.system import keras_hooks
 
 Shape = tuple[int | None, ...]
 Kinds = dict[str, tuple[Any, Any]]  # each kind of weight's initializer and regularizer
@@ -89,11 +90,12 @@ class PlainGraphLayer(keras.layers.Layer):
 
     def get_build_config(self) -> dict[str, Any] | None:
         # Widths alone: a saved layer depends neither on a graph's size nor on how `Graph` stores it.
-        return {"widths": dict(self._widths)} if self.built else None
+        return {"widths": dict(self._widths)} | frozen_parts(self) if self.built else None
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         shapes = {f"{name}_shape": (None, width) for name, width in config["widths"].items()}
         self.build((shapes.pop("x_shape"), (None, 2)), **shapes)
+        freeze_again(self, config)
 
 
 class GraphLayer(PlainGraphLayer):
@@ -153,6 +155,17 @@ class GraphLayer(PlainGraphLayer):
             config[f"{kind}_initializer"] = keras.initializers.serialize(getattr(self, f"{kind}_initializer"))
             config[f"{kind}_regularizer"] = keras.regularizers.serialize(getattr(self, f"{kind}_regularizer"))
         return config
+
+
+def frozen_parts(layer: keras.Layer) -> dict[str, Any]:
+    """For a build config. Keras saves whether a layer is frozen, but not which of the layers inside it are."""
+    frozen = [number for number, part in enumerate(keras_hooks.all_layers(layer)) if not part.trainable]
+    return {"frozen": frozen} if frozen else {}
+
+
+def freeze_again(layer: keras.Layer, config: dict[str, Any]) -> None:
+    for number, part in enumerate(keras_hooks.all_layers(layer) if "frozen" in config else ()):
+        part.trainable = number not in config["frozen"]
 
 
 def _stacked(initializer: Any) -> Any:

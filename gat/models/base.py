@@ -14,12 +14,13 @@ from gat.batching.epochs import GraphDataset
 from gat.batching.inputs import Inputs, as_data, in_floatx
 from gat.batching.large import LargeInputs, node_numbers
 from gat.errors import InputError, check_count, interruptible
-from gat.fitting import feed, prediction, safeguards
+from gat.fitting import datasets, feed, model_checks, prediction
 from gat.fitting import fit as fitting
 from gat.fitting.objective import Objective, like_outputs
 from gat.graph import Tensor
 from gat.graph_data import GraphData
 from gat.layers import inputs as checks
+from gat.layers.base import freeze_again, frozen_parts
 from gat.models import arguments, layerwise
 from gat.models.signature import Signature
 from gat.ops import choice, exporting
@@ -88,14 +89,14 @@ class GraphModel(keras_hooks.Model):
     def build_for(self, data: Any) -> None:
         """Makes the weights for data like this, and computes nothing. It takes whatever `fit` takes."""
         data = as_data(data)
-        inputs = data[0][0] if isinstance(data, GraphDataset) else data[0] if feed.is_many_graphs(data) else data
+        inputs = data[0][0] if isinstance(data, GraphDataset) else data[0] if datasets.is_many_graphs(data) else data
         keras_hooks.call_unrecorded(self, Signature.of(self._prepared(inputs)).symbolic())
 
     def _prepared(self, inputs: Any, *more: Any) -> Any:
         """As `call` takes them, and checked before compiled code hides their values."""
         if more:
             raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
-        if feed.is_many_graphs(inputs := as_data(inputs)):
+        if datasets.is_many_graphs(inputs := as_data(inputs)):
             raise InputError("A call takes one graph. For several, use `predict`.")
         is_data, inputs = isinstance(inputs, GraphData), Inputs.read(inputs, self.input_fields)
         if is_data and self.variable_dtype != "float64":
@@ -123,7 +124,11 @@ class GraphModel(keras_hooks.Model):
     def compile(self, *args: Any, metrics: Any = None, weighted_metrics: Any = None, **kwargs: Any) -> None:
         if len(args) > 3:
             raise InputError("Give `metrics` and the later arguments of `compile` by name.")
+        # As in Keras, compiling again keeps the loss and the metrics unless others are given.
         loss = args[1] if args[1:] else kwargs.get("loss")
+        loss = self._objective.loss if loss is None else loss
+        if metrics is None and weighted_metrics is None:
+            metrics, weighted_metrics = self._objective.given.values()
         self._objective = Objective(loss, metrics, weighted_metrics, getattr(self, "output_names", None))
         super().compile(*args, weighted_metrics=self._objective.metrics, **kwargs)
         self._jit_compile_asked = kwargs.get("jit_compile", "auto")
@@ -154,13 +159,13 @@ class GraphModel(keras_hooks.Model):
         Args:
             mask: The name of another mask to score, such as "validation".
         """
-        if not feed.is_graphs(x):
+        if not datasets.is_graphs(x):
             return super().evaluate(x, y, *args, **kwargs)
         kwargs |= dict(zip(("batch_size", "verbose", "sample_weight", "steps", "callbacks", "return_dict"), args))  # noqa: B905
         options = {"mask": mask, "batch_size": kwargs.pop("batch_size", None)}
-        dataset = feed.dataset_of(self, x, y, kwargs.pop("sample_weight", None), **options)
-        batches = fitting.checked_feed(self, feed.for_use(self, dataset, "test"))
-        safeguards.explain_nan(self, scores := super().evaluate(batches, **kwargs), batches.inputs())
+        dataset = datasets.dataset_of(self, x, y, kwargs.pop("sample_weight", None), **options)
+        batches = fitting.checked_feed(self, datasets.for_use(self, dataset, "test"))
+        model_checks.explain_nan(self, scores := super().evaluate(batches, **kwargs), batches.inputs())
         return scores
 
     @interruptible()
@@ -170,15 +175,15 @@ class GraphModel(keras_hooks.Model):
         Many graphs give a list with an array for each, or one array where the model gives a row for each graph.
         `SampledBatches` give a row for each seed.
         """
-        if not feed.is_graphs(x):
+        if not datasets.is_graphs(x):
             return super().predict(x, batch_size, *args, **kwargs)
-        dataset = feed.dataset_of(self, x, batch_size=batch_size, labelled=False)
+        dataset = datasets.dataset_of(self, x, batch_size=batch_size, labelled=False)
         if isinstance(dataset, GraphBatches):
             return prediction.by_graph(self, dataset)
         if isinstance(dataset, SampledBatches):
             return prediction.by_seed(self, dataset)
         batches = feed.Feed(self, dataset._for_prediction())
-        safeguards.explain_nan(self, outputs := super().predict(batches, None, *args, **kwargs), batches.inputs())
+        model_checks.explain_nan(self, outputs := super().predict(batches, None, *args, **kwargs), batches.inputs())
         return outputs
 
     def train_on_batch(
@@ -192,7 +197,7 @@ class GraphModel(keras_hooks.Model):
 
     def predict_on_batch(self, x: Any) -> Any:
         x = self._prepared(x)
-        safeguards.explain_nan(self, outputs := super().predict_on_batch(x), [x])
+        model_checks.explain_nan(self, outputs := super().predict_on_batch(x), [x])
         return outputs
 
     def compute_loss(
@@ -303,15 +308,13 @@ class GraphModel(keras_hooks.Model):
     def get_build_config(self) -> dict[str, Any] | None:
         if not (self.built and self._signature):
             return super().get_build_config()
-        frozen = [number for number, layer in enumerate(keras_hooks.all_layers(self)) if not layer.trainable]
-        return self._signature.get_config() | ({"frozen": frozen} if frozen else {})
+        return self._signature.get_config() | frozen_parts(self)
 
     def build_from_config(self, config: dict[str, Any]) -> None:
         if "rows" not in config:
             return super().build_from_config(config)
         keras_hooks.call_unrecorded(self, Signature.from_config(config).symbolic())
-        for number, layer in enumerate(keras_hooks.all_layers(self) if "frozen" in config else ()):
-            layer.trainable = number not in config["frozen"]
+        freeze_again(self, config)
 
     def get_compile_config(self) -> dict[str, Any]:
         # Keras would save what "auto" means on this backend. JAX's True costs minutes of compiling
