@@ -23,14 +23,16 @@ from gat.ops import attention as maths
 from gat.ops.products import head_products
 from gat.tasks import ciga, citation, citation_paper, ppi, qm9
 from gat.training.settings import changed
+from gat.training.stopping import EarlyStopping
 from gat.training.trainer import Experiment, ReusedModel
 
 
 def citation_epoch(device: str, dataset: str, prune: bool) -> Run:
-    """As the script trains."""
+    """As the script trains, with its own early stopping."""
     experiment = citation.prepare(dataset, changed(citation_paper.RECIPES[dataset], prune=prune))
     model = _compiled(experiment)
-    return lambda count: model.fit(experiment.train, validation_data=experiment.validation, epochs=count, verbose=0)
+    options = {"validation_data": experiment.validation, "callbacks": [EarlyStopping(experiment.watch, 10**6)]}
+    return lambda count: model.fit(experiment.train, epochs=count, verbose=0, **options)
 
 
 def citation_fit(device: str, dataset: str) -> Run:

@@ -67,6 +67,7 @@ def test_estimates_have_their_stated_error(kind, monkeypatch):
     monkeypatch.setattr(resistance, "MAX_EXACT", 10)
     monkeypatch.setattr(circuit, "TRIAL_STEPS", 3 if kind == "mesh" else 60)
     np.testing.assert_allclose(analysis.effective_resistance(graph, pairs[:40]), exact[:40], rtol=1e-6)
+    np.testing.assert_allclose(analysis.effective_resistance(graph, pairs[:210], error=0), exact[:210], rtol=1e-6)
 
     estimates, joined = (
         np.array([analysis.effective_resistance(graph, pairs, error=0.2, seed=s) for s in range(12)]),

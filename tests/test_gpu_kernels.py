@@ -118,8 +118,9 @@ def assert_paths_agree(function, arrays, graph, rate=0.0, tolerance=2e-5):
     actual, expected = (value_and_gradients(functools.partial(loss, fused), arrays) for fused in (True, False))
     for index, result in enumerate(expected[0]):
         assert_close(actual[0][index], result, tolerance, f"result {index}")
+    scale = max(np.abs(each).max(initial=0) for each in expected[1].values()) / 20  # as a gradient can cancel to zero
     for name, gradient in expected[1].items():
-        assert_close(actual[1][name], gradient, tolerance, f"the gradient of {name}")
+        assert_close(actual[1][name], gradient, tolerance, f"the gradient of {name}", scale)
 
 
 def attend(fused, tensors, graph, dropout):

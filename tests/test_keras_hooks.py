@@ -30,6 +30,7 @@ HOOKS = {
     "_use_weight_decay": ("optimizer", "variable"),
     "_apply_weight_decay": ("optimizer", "variables"),
     "_direction": ("metric", None),
+    "_value": ("variable", None),
     "_fn": ("metric", None),
 }
 SOURCES = {path: path.read_text(encoding="utf-8") for path in Path(gat.__file__).parent.rglob("*.py")}
@@ -43,6 +44,7 @@ def test_keras_still_has(name):
     model = keras.Model(x := keras.Input((1,)), keras.layers.Identity()(x))
     model.compile("sgd", "mse")
     owners = {"model": model, "optimizer": model.optimizer, "metric": keras.metrics.MeanSquaredError()}
+    owners["variable"] = model.optimizer.variables[0]
     owner = owners.get(kind) or model._compile_loss
     assert name in dir(owner), f"Keras's {kind} no longer has {name}"
     if arguments:

@@ -73,6 +73,7 @@ class Fit:
         self.state: State = []
         self.shown: Values = []  # what the variables held when the callbacks last saw them
         self.ahead: Future | None = None  # the next epoch's step
+        self.scored_ahead: tuple[Logs, Values] | None = None  # this epoch's validation
         self.overlaps = False  # until both steps are compiled, since Keras cannot be traced on two threads at once
 
     def run(self, epochs: range, validates: Callable[[int], bool], callbacks: Any, verbose: Any) -> None:
@@ -97,22 +98,21 @@ class Fit:
         self.callbacks.on_epoch_begin(epoch)
         undisturbed = not self._take_changes()
         self.train.on_epoch_begin()
-        logs = self._train()
+        logs, metrics = self._train()
+        if undisturbed and self.overlaps and self.validation:  # both run while the host sees to the callbacks
+            start = self.state, self.fresh_metrics
+            self.ahead = None if is_last else self.thread.submit(self.steps.train, *start, self.train[0])
+            self.scored_ahead = self.steps.test(*start, self.validation[0]) if validates else None
         self.train.on_epoch_end()
-        if validates and self.validation:
-            self.callbacks.on_test_begin()
-            undisturbed &= not self._take_changes()
-            if undisturbed and self.overlaps and not is_last:
-                self.ahead = self.thread.submit(self.steps.train, self.state, self.fresh_metrics, self.train[0])
-            self.validation.on_epoch_begin()
-            scores = self._validate(self.validation)
-            self.validation.on_epoch_end()
-            logs |= {f"val_{name}": value for name, value in scores.items()}
+        if not self.shares_steps:
+            self._show([] if validates and self.validation else metrics)
+        scores = self._validate(self.validation) if validates and self.validation else {}
+        logs = _as_floats(self.steps.fetched(logs)) | {f"val_{name}": value for name, value in scores.items()}
         self.callbacks.on_epoch_end(epoch, logs)
         return logs
 
-    def _train(self) -> Logs:
-        metrics, logs = self.fresh_metrics, {}
+    def _train(self) -> tuple[Logs, Values]:
+        metrics, logs = self.fresh_metrics, dict[str, Any]()
         for index, batch in enumerate(self.steps.batches(self.train, True)):
             if self.watchers:
                 self.callbacks.on_train_batch_begin(index)
@@ -128,50 +128,45 @@ class Fit:
                 self.callbacks.on_train_batch_end(index, self.steps.fetched(logs))
                 if self.model.stop_training:
                     break
-        if not self.shares_steps:
-            self._show(metrics)
-        return _as_floats(self.steps.fetched(logs))
+        return logs, metrics
 
     def _validate(self, feed: Feed) -> Logs:
-        metrics, logs = self.fresh_metrics, {}
+        metrics, logs = self.fresh_metrics, dict[str, Any]()
+        self.callbacks.on_test_begin()
+        self._take_changes()
+        feed.on_epoch_begin()
         for index, batch in enumerate(self.steps.batches(feed, False)):
             if self.shares_steps:
-                self._wait()
                 self.callbacks.on_test_batch_begin(index)
                 self._take_changes()
-            logs, metrics = self.steps.test(self.state, metrics, batch)
+            logs, metrics = self.scored_ahead or self.steps.test(self.state, metrics, batch)
+            self.scored_ahead = None
             if self.shares_steps:
                 self.callbacks.on_test_batch_end(index, self.steps.fetched(logs))
+        feed.on_epoch_end()
         _assign(self.metrics, self.steps.fetched(metrics))
         logs = _as_floats(self.steps.fetched(logs))
-        self._wait()
         self.callbacks.on_test_end(logs)
         self.overlaps = self.train.is_one_graph and feed.is_one_graph
         return logs
 
-    def _wait(self) -> None:
-        """Until the next step has taken its inputs, which a callback's `evaluate` would give away."""
-        if self.ahead:
-            self.ahead.result()
-
     def _show(self, metrics: Values) -> None:
         state, metrics = self.steps.fetched((self.state, metrics))
-        for group, values in zip((*self.variables, self.metrics), (*state, metrics), strict=True):
+        for group, values in zip((*self.variables, self.metrics if metrics else []), (*state, metrics), strict=True):
             _assign(group, values)
-        self.shown = self._held()
+        self.shown = keras_hooks.held_values(self.variables)
 
     def _take_changes(self) -> bool:
-        """Whether a callback has set a weight or the learning rate. A step taken ahead is then taken again."""
-        held = self._held()
+        """Whether a callback has set a weight or the learning rate. Steps taken ahead are then dropped.
+
+        So they are after a callback's `evaluate` or `predict`, which replace the arrays that such steps were given.
+        """
+        held = keras_hooks.held_values(self.variables)
         if self.shown and all(map(operator.is_, held, self.shown)):
             return False
-        self._wait()
         self.state = self.steps.placed([[variable.value for variable in group] for group in self.variables])
-        self.shown, self.ahead = held, None
+        self.shown, self.ahead, self.scored_ahead = held, None, None
         return True
-
-    def _held(self) -> Values:
-        return [variable.value for group in self.variables for variable in group]
 
 
 def train_steps(model: Any, batch: Any, varying: Callable[[Any, Any], Any]) -> Callable[[Any, np.ndarray], None]:

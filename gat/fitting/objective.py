@@ -30,6 +30,8 @@ class Objective:
         self.loss, self.output_names = loss, output_names
         self.given = {"metrics": metrics, "weighted_metrics": weighted_metrics}
         self.metrics = masked(metrics, weighted_metrics)
+        inner = [each.inner for each in keras.tree.flatten(self.metrics) if each]
+        self._has_users = any(map(kinds.is_users, [*keras.tree.flatten(loss), *inner]))
         self._gives_rows: dict[int, bool] = {}
         self.running_losses: dict[str, keras.Metric] = {}  # of each output, where there are several
         self.checks_passed: set[str] = set()  # by `safeguards`
@@ -49,9 +51,12 @@ class Objective:
 
     def scope(self, x: Any) -> contextlib.AbstractContextManager[None]:
         """Around the calls of the losses and metrics."""
-        metrics = [each.inner for each in keras.tree.flatten(self.metrics) if each]
-        has_users = any(map(kinds.is_users, [*keras.tree.flatten(self.loss), *metrics]))
-        return scaled_error.within(_graph_of(x)) if has_users else contextlib.nullcontext()
+        return scaled_error.within(_graph_of(x)) if self._has_users else contextlib.nullcontext()
+
+    def harmless(self, x: Any, y: Any, y_pred: Any, sample_weight: Any) -> list[Output | None]:
+        """The `outputs`, with values in their hidden rows that cannot make a loss or a metric NaN."""
+        outputs = self.outputs(x, y, y_pred, sample_weight)
+        return [each and (each.covered() if self._has_users else each.cleared()) for each in outputs]
 
     def running_loss(self, name: str) -> keras.Metric:
         if name not in self.running_losses:

@@ -35,6 +35,11 @@ class Output:
             return self
         return dataclasses.replace(self, labels=self.labels[..., None], predictions=self.predictions[..., None])
 
+    def cleared(self) -> "Output":
+        """With zeros for the hidden labels. That is enough for Keras's own losses and metrics, and costs less."""
+        counted = (self.weights != 0)[(..., *[None] * (len(self.labels.shape) - len(self.weights.shape)))]
+        return dataclasses.replace(self, labels=ops.where(counted, self.labels, ops.zeros_like(self.labels)))
+
     def covered(self) -> "Output":
         """With a row that counts copied over each hidden one, whose own values could make any loss NaN."""
         if self.labels.shape[0] == 0:

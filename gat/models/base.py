@@ -206,7 +206,7 @@ class GraphModel(keras_hooks.Model):
         return self._loss_with(0.0, x, y, y_pred, sample_weight, training)
 
     def _loss_with(self, penalty: Tensor, x: Any, y: Any, y_pred: Any, sample_weight: Any, training: bool) -> Tensor:
-        outputs = [each and each.covered().by_column() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
+        outputs = [each and each.by_column() for each in self._objective.harmless(x, y, y_pred, sample_weight)]
         weights = like_outputs([each and each.loss_weights() for each in outputs], y_pred)
         with self._objective.scope(x):
             loss = super().compute_loss(x, *self._objective.shown(outputs, y_pred), weights, training) + penalty
@@ -221,7 +221,7 @@ class GraphModel(keras_hooks.Model):
     def compute_metrics(self, x: Any, y: Any, y_pred: Any, sample_weight: Any = None) -> dict[str, Tensor]:
         if not self._objective.metrics:
             return self.get_metrics_result()
-        outputs = [each and each.covered() for each in self._objective.outputs(x, y, y_pred, sample_weight)]
+        outputs = self._objective.harmless(x, y, y_pred, sample_weight)
         with self._objective.scope(x):
             return super().compute_metrics(x, *self._objective.shown(outputs, y_pred), like_outputs(outputs, y_pred))
 

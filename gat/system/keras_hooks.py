@@ -1,7 +1,7 @@
 """All that we use of Keras's private side. `tests/test_keras_hooks.py` names any part that a new Keras has changed."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -79,6 +79,11 @@ def build_for_training(model: keras.Model, batch: Any) -> None:
 def restored_epoch(model: keras.Model) -> int | None:
     """Where `keras.callbacks.BackupAndRestore` wants training to go on."""
     return model._initial_epoch
+
+
+def held_values(groups: Iterable[Iterable[keras.Variable]]) -> list[Tensor]:
+    """What the variables hold. Reading each `value` would cost a twentieth of an epoch on a small graph."""
+    return [variable._value for group in groups for variable in group]
 
 
 def updated_metrics(model: keras.Model, values: list[Tensor], loss: Tensor, *batch_and_outputs: Any) -> list[Tensor]:
