@@ -45,7 +45,7 @@ def test_keras_still_has(name):
     model.compile("sgd", "mse")
     owners = {"model": model, "optimizer": model.optimizer, "metric": keras.metrics.MeanSquaredError()}
     owners["variable"] = model.optimizer.variables[0]
-    owner = owners.get(kind) or model._compile_loss
+    owner = owners.get(kind, model._compile_loss)
     assert name in dir(owner), f"Keras's {kind} no longer has {name}"
     if arguments:
         assert list(inspect.signature(getattr(owner, name)).parameters)[: len(arguments.split())] == arguments.split()
