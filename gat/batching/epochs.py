@@ -29,6 +29,10 @@ class GraphDataset(keras.utils.PyDataset):
     def _with_mask(self, mask: str | None) -> Self:
         return self if mask == self._mask else self._with_targets(self._targets.columns, mask)
 
+    def _counted_rows(self) -> np.ndarray:
+        """Where any output has a label that counts. The outputs must all have the same rows."""
+        return np.any([each.reshape(len(each), -1).any(axis=1) for each in self._weights.values()], axis=0)
+
     def _hides_rows(self) -> bool:
         """Whether any batch has a row of weight 0, masked or padding."""
         return self._is_padded() or not all(weights.all() for weights in self._weights.values())

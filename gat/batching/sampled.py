@@ -83,8 +83,7 @@ class SampledBatches(Batches):
 
     def _use_mask(self, mask: str | None) -> None:
         super()._use_mask(mask)
-        counted = [each.reshape(len(each), -1).any(axis=1) for each in self._weights.values()]
-        self._use_seeds(np.flatnonzero(np.any(counted, axis=0)) if counted else self._chosen)
+        self._use_seeds(np.flatnonzero(self._counted_rows()) if self._weights else self._chosen)
 
     def _use_seeds(self, seeds: np.ndarray | None) -> None:
         self._seeds = np.arange(self._inputs.sizes["node"]) if seeds is None else seeds

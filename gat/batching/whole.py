@@ -12,8 +12,8 @@ from gat.batching.inputs import Inputs, as_data, in_floatx
 from gat.batching.receptive_field import upstream
 from gat.batching.targets import Level, Targets
 from gat.errors import InputError, check_count
-from gat.graph import Graph, Tensor
-from gat.graph_data import GraphData
+from gat.graph import Graph, Tensor, num_graphs, real_sizes
+from gat.graph_data import GraphData, rows_at
 from gat.layers.inputs import count_edges, count_graphs
 
 
@@ -62,7 +62,7 @@ class WholeGraph(GraphDataset):
         super()._use_mask(mask)
         inputs, labels = self._inputs, {key: each.labels for key, each in self._targets.columns.items()}
         if self._hops and labels and all(each.level == "node" for each in self._targets.columns.values()):
-            counted = np.any([each.reshape(len(each), -1).any(axis=1) for each in self._weights.values()], axis=0)
+            counted = self._counted_rows()
             nodes, inputs = _upstream_part(inputs, counted, self._hops)
             labels, self._weights = ({key: each[nodes] for key, each in d.items()} for d in (labels, self._weights))
         targets = [self._targets.packed(each) for each in (labels, self._weights) if labels]
@@ -91,18 +91,14 @@ class WholeGraph(GraphDataset):
 
 def _upstream_part(inputs: Inputs, counted: np.ndarray, hops: int) -> tuple[np.ndarray, Inputs]:
     graph = inputs.arrays["graph"]
-    edges = graph.edges[: graph.incoming_starts[-1]]
-    if len(graph.graph_starts) > 2:  # several graphs, whose bounds would move
+    edges = graph.edges[: real_sizes(graph)[1]]
+    if num_graphs(graph) > 1:  # several graphs, whose bounds would move
         return np.arange(graph.num_nodes), inputs
     reached, used = upstream(edges, counted, hops)
     rows = {"node": np.flatnonzero(reached), "edge": np.flatnonzero(used), "graph": slice(None)}
-    arrays = {key: _indexable(inputs.arrays[key])[rows[level]] for key, level in inputs.levels.items()}
+    arrays = {key: rows_at(inputs.arrays[key], rows[level]) for key, level in inputs.levels.items()}
     arrays["graph"] = Graph.from_edges((np.cumsum(reached) - 1)[edges[used]], int(reached.sum()))
     return np.flatnonzero(reached), inputs.changed(arrays)
-
-
-def _indexable(array: Any) -> Any:
-    return array.tocsr() if hasattr(array, "tocsr") else array
 
 
 def on_device(batch: Any) -> Any:

@@ -73,7 +73,7 @@ def for_use(model: Any, dataset: GraphDataset, mask: str, required: bool = False
     if not dataset._targets.columns:
         return dataset  # for a model whose losses are all its own
     level = next(iter(dataset._targets.columns.values())).level
-    if model.output_level not in (None, level) and type(model).__module__.startswith("gat."):
+    if model.output_level not in (None, level) and not kinds.is_users(type(model)):
         raise InputError(
             f"The model gives a row for each {model.output_level}, but the labels have one for each {level}. Make "
             f'one such as `GAT(..., head="{level}")`, or batch the right labels with `level="{model.output_level}"`.'

@@ -12,7 +12,7 @@ from keras import ops
 
 from gat.batching.inputs import Inputs
 from gat.fitting import kinds
-from gat.graph import to_host
+from gat.graph import real_sizes, to_host
 from gat.layers import RelationalGraphAttention
 from gat.sparse import SparseFeatures
 from gat.system import keras_hooks
@@ -63,7 +63,7 @@ def _with_other_padding(x: Any) -> Any:
     """None if the batch has no padded node."""
     inputs = Inputs.read(x)
     features, graph = inputs.arrays["features"], inputs.arrays["graph"]
-    nodes, edges = (int(to_host(starts)[-1]) for starts in (graph.graph_starts, graph.incoming_starts))
+    nodes, edges = real_sizes(graph)
     if isinstance(features, SparseFeatures) or nodes == len(features):
         return None
     features, pairs = to_host(features).copy(), to_host(graph.edges).copy()
@@ -84,7 +84,7 @@ def _counted_results(model: Any, y: Any, weights: Any, x: Any, training: bool) -
 
 
 def _is_ours(model: keras.Model) -> bool:
-    return type(model).__module__.startswith("gat.") and not isinstance(model, keras_hooks.Functional)
+    return not kinds.is_users(type(model)) and not isinstance(model, keras_hooks.Functional)
 
 
 def explain_nan(model: Any, results: Any, *inputs: Iterable[Any]) -> None:
