@@ -23,7 +23,7 @@ from tests.helpers import (
 )
 
 pytestmark = pytest.mark.backend
-both_attentions = pytest.mark.parametrize("attention", ["gat", "gatv2"])
+each_attention = pytest.mark.parametrize("attention", ["gat", "gatv2", "dot"])
 
 NODES, RECEIVERS, EDGES, FEATURES = 7, 5, 24, 6
 EXTRAS = {
@@ -36,10 +36,12 @@ CASES = {
     "plain": ({}, []),
     "shared": ({"share_weights": True, "residual": True}, []),
     "averaged": ({"merge_type": "avg", "residual": True, "use_bias": False, "negative_slope": 0.05}, []),
-    "weights and positions": ({}, ["edge_weights", "positions"]),
-    "edge features": ({}, ["edge_features", "edge_weights"]),
-    "bipartite": ({"residual": True}, ["receiver_features"]),
+    "weights, positions and relations": ({"num_relations": 4, "separate_self": True}, ["edge_weights", "positions"]),
+    "edge features": ({"edge_messages": False}, ["edge_features", "edge_weights"]),
+    "edge messages": ({"edge_messages": True}, ["edge_features", "edge_weights"]),
+    "bipartite": ({"residual": True, "gated_residual": True}, ["receiver_features"]),
 }
+RELATIONS = np.arange(EDGES, dtype=np.int32) % 3  # the fourth has no edge
 
 
 def built(implementation, inputs, units=3, heads=2, scale=0.5, **options):
@@ -55,7 +57,7 @@ def fused_and_portable(graph, inputs, training=None, **options):
     return [differentiate(layer, graph, inputs, training=training) for layer in layers]
 
 
-@both_attentions
+@each_attention
 @pytest.mark.parametrize("case", CASES)
 def test_against_the_dense_reference(implementation, attention, case):
     options, extras = CASES[case]
@@ -66,15 +68,17 @@ def test_against_the_dense_reference(implementation, attention, case):
 
     arrays = {name: host(value) for name, value in ({v.name: v for v in layer.weights} | inputs).items()}
     settings = {"heads": 2, "merge": layer.merge_type, "slope": layer.negative_slope, "residual": layer.residual}
+    typed = {"relations": RELATIONS} if layer.num_relations else {}
+    settings |= typed | {"edge_messages": case == "edge messages"}
     expected = (
         reference.attend(arrays, edges, **settings),
         reference.gradients(lambda each: probe(*reference.attend(each, edges, **settings)), arrays),
     )
     for graph in (edges, Graph.from_edges(edges, NODES, num_receivers=receivers)):
-        assert_same_results(differentiate(layer, graph, inputs), expected)
+        assert_same_results(differentiate(layer, graph, inputs, **typed), expected)
 
 
-@both_attentions
+@each_attention
 @pytest.mark.parametrize(("heads", "units"), [(1, 1), (8, 8), (1, 7), (19, 5), (6, 121), (4, 256)])
 def test_any_number_of_heads_of_any_width(attention, heads, units):
     graph = Graph.from_edges(random_edges(40, 900), 40)
@@ -82,7 +86,7 @@ def test_any_number_of_heads_of_any_width(attention, heads, units):
     assert_same_results(*fused_and_portable(graph, {"x": normal(40, 4)}, scale=0.2, **options))
 
 
-@both_attentions
+@each_attention
 @pytest.mark.parametrize("rates", [{"attention_dropout": 0.4}, {"attention_dropout": 0.3, "value_dropout": 0.5}])
 def test_one_seed_drops_the_same_edges_in_both_implementations_and_both_passes(attention, rates):
     inputs = {"x": normal(NODES, FEATURES), "edge_weights": EXTRAS["edge_weights"], "positions": EXTRAS["positions"]}
@@ -94,13 +98,23 @@ def test_one_seed_drops_the_same_edges_in_both_implementations_and_both_passes(a
     assert_close(fused[0][1], undropped[1], label="attention is returned before dropout")
 
 
-@both_attentions
+@each_attention
 def test_a_head_in_strips_takes_every_option_across_threads(attention, monkeypatch):
     monkeypatch.setattr("gat.kernels.cpu.plans.MIN_SHARED_WORK", 1024)
     monkeypatch.setattr("gat.kernels.cpu.plans.MIN_CHUNK_WORK", 1024)
     inputs = {"x": normal(NODES, FEATURES)} | {name: EXTRAS[name] for name in EXTRAS if name != "receiver_features"}
     options = {"attention": attention, "units": 128, "attention_dropout": 0.3, "negative_slope": 1.5, "scale": 0.1}
+    options["edge_messages"] = True
     assert_same_results(*fused_and_portable(random_edges(NODES, EDGES), inputs, training=True, **options))
+
+
+@pytest.mark.parametrize(("heads", "units", "width"), [(8, 16, 37), (3, 5, 16), (4, 16, 1), (2, 3, 0)])
+def test_any_number_of_edge_features_enters_the_messages(heads, units, width):
+    inputs = {"x": normal(40, 4), "edge_features": normal(1500, width)}
+    edges = random_edges(40, 1500)
+    edges[:600, 1] = 0  # more than a block of the kernels' sums
+    options = {"heads": heads, "units": units, "attention": "dot", "attention_dropout": 0.3, "scale": 0.2}
+    assert_same_results(*fused_and_portable(Graph.from_edges(edges, 40), inputs, training=True, **options))
 
 
 @pytest.mark.parametrize("dtype", [bool, "int32"])
@@ -112,30 +126,32 @@ def test_edge_weights_and_features_need_not_be_floats(implementation, dtype):
     assert_close(layer(inputs, **given), layer(inputs, **floats))
 
 
-@both_attentions
+@each_attention
 def test_a_hub_of_100_000_edges_in_and_out(attention):
     spokes = np.stack([np.arange(1, 100_001), np.zeros(100_000, int)], axis=1)
     graph = Graph.from_edges(np.concatenate([spokes, spokes[:, ::-1]]), 100_001)
     assert_same_results(*fused_and_portable(graph, {"x": normal(100_001, 2)}, attention=attention), tolerance=1e-3)
 
 
-@both_attentions
+@each_attention
 def test_padded_edges_carry_nothing(implementation, attention):
     x, edges = normal(NODES, FEATURES), random_edges(NODES, EDGES)
     batches = GraphBatches([(x, edges), (normal(NODES, FEATURES), random_edges(NODES, 2 * EDGES))], max_shapes=1)
     (_, padded), *_ = batches[0]
     assert padded.num_edges == 2 * EDGES
-    inputs = {"x": x, "edge_weights": normal(2 * EDGES), "positions": EXTRAS["positions"]}
-    layer = built(implementation, inputs, attention=attention)
+    per_edge = {"edge_weights": normal(2 * EDGES), "edge_features": normal(2 * EDGES, 2)}
+    inputs = {"x": x, "positions": EXTRAS["positions"]} | per_edge
+    layer = built(implementation, inputs, attention=attention, edge_messages=True)
 
     (y, alpha), gradients = differentiate(layer, padded, inputs)
-    assert_close(y, layer((x, edges), edge_weights=inputs["edge_weights"][:EDGES], positions=inputs["positions"]))
+    real = {name: array[:EDGES] for name, array in per_edge.items()}
+    assert_close(y, layer((x, edges), **real, positions=inputs["positions"]))
     assert not alpha[EDGES:].any()
-    assert not gradients["edge_weights"][EDGES:].any()
-    assert_same_results(*fused_and_portable(padded, inputs, attention=attention))
+    assert not any(gradients[name][EDGES:].any() for name in per_edge)
+    assert_same_results(*fused_and_portable(padded, inputs, attention=attention, edge_messages=True))
 
 
-@both_attentions
+@each_attention
 def test_sparse_features_equal_dense_ones(implementation, attention):
     x = normal(NODES, FEATURES) * (normal(NODES, FEATURES, seed=1) > 0)
     x[2] = 0
@@ -159,7 +175,7 @@ def test_dropout_of_sparse_features_agrees(per_head):
     assert_same_results(*(differentiate(layer, edges, {}, features=x, training=True) for layer in layers))
 
 
-@both_attentions
+@each_attention
 @pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
 def test_mixed_precision_is_close_to_full(implementation, attention, policy):
     graph, inputs = Graph.from_edges(random_edges(NODES, EDGES), NODES), {"x": normal(NODES, FEATURES)}
@@ -177,7 +193,7 @@ def test_fused_results_repeat_exactly():
     assert_same_results(first, second, tolerance=0)
 
 
-@both_attentions
+@each_attention
 @given(seed=st.integers(0, 2**16), count=st.sampled_from([0, 1, EDGES]))
 def test_renumbering_nodes_and_edges_permutes_the_results(attention, seed, count):
     x, edges = normal(NODES, FEATURES, seed=seed), random_edges(NODES, count, seed=seed)

@@ -58,24 +58,25 @@ class _Twinned:
 
 @dataclass(frozen=True)
 class Attention(_Twinned):
-    """See `cpu.attention` for the equations and the inputs' names."""
+    """See `ops.attention.Terms` for the equations and the inputs' names."""
 
     slope: float
     rate: float
     return_alpha: bool
+    edge_sums: bool = False
     devices = ("cpu", "cuda")
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
         indices, fault = _missing_indices(device, inputs, inputs["keys"], inputs["queries"])
         results = _passes(device).attention_forward(self, self._readable(device, inputs | indices))
         outputs = {"out": _cast(results["out"], _dtype(inputs.get("values", inputs["keys"])))}
-        outputs |= only(results, "alpha") if self.return_alpha else {}
+        outputs |= only(results, "edge_sums", *["alpha"] * self.return_alpha)
         return _spoiled(outputs, fault), indices | {"saved_alpha": results["alpha"]}
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         tensors = saved | {f"d_{name}": gradient for name, gradient in output_gradients.items()}
         tensors["alpha"] = tensors.pop("saved_alpha")
-        gradients = _passes(device).attention_backward(self, self._readable(device, tensors))
+        gradients = _passes(device).attention_backward(self, self._readable(device, tensors), wanted)
         return {name: _cast(gradients[name], _dtype(saved[name])) for name in wanted}
 
     @staticmethod

@@ -42,7 +42,7 @@ class PlainGraphLayer(keras.layers.Layer):
         if args:
             raise InputError("Pass the features and the graph as one pair, `layer((x, graph))`, and the rest by name.")
         if isinstance(inputs, Batch):
-            takes = inspect.signature(self.call).parameters
+            takes = self._fields_taken()
             inputs, kwargs = (
                 inputs[:2],
                 {name: each for name, each in as_dict(inputs).items() if name in takes} | kwargs,
@@ -61,6 +61,10 @@ class PlainGraphLayer(keras.layers.Layer):
                 checks.check_rows(name, kwargs[name], rank, rows, row)
         self._check(x, graph, kwargs)
         return (x, graph), kwargs
+
+    def _fields_taken(self) -> set[str]:
+        """Those that it reads from a `Batch`."""
+        return set(inspect.signature(self.call).parameters)
 
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
         """The checks that depend on the layer, which may convert the call's arguments in `given`."""

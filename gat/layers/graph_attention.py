@@ -1,47 +1,51 @@
-"""The GAT and GATv2 layer."""
+"""The attention layer: GAT, GATv2 and dot products."""
 
 from typing import Any
 
 import keras
 from keras import ops
 
-from gat.errors import InputError, check_choice, check_rate
+from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import Shape
 from gat.layers.multi_head import AttentionLayer
 from gat.ops import attention, choice, dropout
+from gat.ops.activation import activate
 from gat.ops.products import head_products
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
+ATTENTIONS = ("gat", "gatv2", "dot")
+
 
 @keras.saving.register_keras_serializable(package="gat")
 class MultiHeadGraphAttention(AttentionLayer):
-    """Graph attention: GAT (Veličković et al., 2018) and GATv2 (Brody et al., 2022).
+    """Graph attention: GAT (Veličković et al., 2018), GATv2 (Brody et al., 2022) and dot products (Shi et al., 2021).
 
     In each head, with z = W·x and ρ = LeakyReLU, the edge j → i scores
 
-        GAT     ρ(a · z_j + a′ · z_i + u · f_ij) + w (p_i · p_j)
-        GATv2   a · ρ(z_j + W′·x_i + U·f_ij) + w (p_i · p_j)
+        gat     ρ(a · z_j + a′ · z_i + u · f_ij) + b_r + w (p_i · p_j)
+        gatv2   a · ρ(z_j + W′·x_i + U·f_ij) + b_r + w (p_i · p_j)
+        dot     W′·x_i · (K·x_j + U·f_ij) / √units + b_r + w (p_i · p_j)
 
-    where the terms in edge features f and positions p are there only if those are given. With α the
-    softmax of the scores over the edges that enter i,
+    where the terms in edge features f, the edge's relation r and positions p are there only if those are given. With α
+    the softmax of the scores over the edges that enter i,
 
-        y_i = activation(merge_heads(Σ_j α_ij · edge_weight_ij · z_j) + skip_i + bias).
+        y_i = activation(merge_heads(Σ_j α_ij · edge_weight_ij · (z_j + U·f_ij)) + skip_i + bias),
 
-    The layer adds no self-loops, and a node with no incoming edge receives zero. In GATv2 with
-    `use_bias`, W and W′ each have a bias, and W's is part of the message as well as of the score.
+    where U·f is there only with `edge_messages`. The layer adds no self-loops, and a node with no incoming edge
+    receives zero. With `use_bias`, W, W′ and K each have a bias in "gatv2" and "dot", and W's is part of the message.
 
     Args:
         units: The width of each head.
         num_heads: The number of heads.
         merge_type: "concat" gives `num_heads * units` outputs, "avg" gives `units`.
-        attention: "gat" or "gatv2".
-        share_weights: Use W for W′. It matters to GATv2, and to GAT on a bipartite graph.
+        attention: "gat", "gatv2" or "dot".
+        share_weights: Use W for W′ and K. To "gat" it matters only on a bipartite graph.
         negative_slope: The slope of ρ below zero.
         activation: Applied last.
-        use_bias: Add a bias to the output, and in GATv2 to the projections.
+        use_bias: Add a bias to the output, and in "gatv2" and "dot" to the projections.
         residual: Add the receiver's input, through a linear map if the widths differ.
         input_dropout: The rate of dropout on x. The skip connection sees x whole.
         attention_dropout: The rate of dropout on α, which is not normalised again.
@@ -51,6 +55,12 @@ class MultiHeadGraphAttention(AttentionLayer):
             that the model opens on any hardware.
         dropout_per_head: Draw a mask of input dropout for each head, as the GAT paper's code does.
         project_residual: Map the skip connection even when the widths agree.
+        gated_residual: Mix the messages m with s = skip + bias as g·s + (1 − g)·m, where each node learns its gate
+            g = sigmoid(v · [m, s, m − s]).
+        separate_self: Keep a node's own vector apart. The output is then twice as wide: a linear map of x_i, and beside
+            it the merged heads. Leave the self-loops out of the graph, or they mix the two again.
+        edge_messages: Put the edge features into the messages as well as the scores. By default only "dot" does.
+        num_relations: The number of types of edge, each of which learns a term b_r for each head.
         seed: Of dropout. One seed gives the same masks on every backend and implementation.
 
     Call arguments:
@@ -58,6 +68,7 @@ class MultiHeadGraphAttention(AttentionLayer):
             edges is (E, 2) integers, sender then receiver, in any order.
         edge_features: (E, D).
         edge_weights: (E,). They scale the messages, after the softmax.
+        relations: (E,) integers: each edge's type, for a layer with `num_relations`.
         positions: (N, K) positional encodings.
         receiver_features: (M, F′), for a bipartite graph. x then holds the senders.
         return_attention_scores: Also return α: (E, num_heads), in the edges' order, before dropout.
@@ -74,6 +85,7 @@ class MultiHeadGraphAttention(AttentionLayer):
     settings = (
         *AttentionLayer.settings,
         *("attention", "share_weights", "negative_slope", "dropout_per_head"),
+        *("gated_residual", "separate_self", "edge_messages", "num_relations"),
         *("input_dropout", "attention_dropout", "value_dropout", "seed"),
     )
 
@@ -95,6 +107,10 @@ class MultiHeadGraphAttention(AttentionLayer):
         *,
         dropout_per_head: bool = False,
         project_residual: bool = False,
+        gated_residual: bool = False,
+        separate_self: bool = False,
+        edge_messages: bool | None = None,
+        num_relations: int | None = None,
         kernel_initializer: Any = "glorot_uniform",
         attention_initializer: Any = "glorot_uniform",
         bias_initializer: Any = "zeros",
@@ -108,15 +124,24 @@ class MultiHeadGraphAttention(AttentionLayer):
         kinds["attention"] = attention_initializer, attention_regularizer
         heads = num_heads, merge_type, residual, project_residual
         super().__init__(*heads, units, activation, use_bias, implementation, kinds, **kwargs)
-        check_choice("attention", attention, ("gat", "gatv2"))
+        check_choice("attention", attention, ATTENTIONS)
         check_rate("input_dropout", input_dropout)
         check_rate("attention_dropout", attention_dropout)
         check_rate("value_dropout", value_dropout)
+        if num_relations is not None:
+            check_count("num_relations", num_relations)
+        if gated_residual and not residual:
+            raise InputError("`gated_residual` needs `residual=True`.")
+        if separate_self and residual:
+            raise InputError("`residual` would add a node's own vector to what `separate_self` keeps apart. Use one.")
 
         self.attention, self.share_weights, self.negative_slope = attention, share_weights, float(negative_slope)
         self.input_dropout, self.dropout_per_head = float(input_dropout), dropout_per_head
         self.attention_dropout, self.value_dropout = float(attention_dropout), float(value_dropout)
-        self.seed = seed
+        self.gated_residual, self.separate_self = gated_residual, separate_self
+        self.edge_messages = attention == "dot" if edge_messages is None else edge_messages
+        self.num_relations, self.seed = num_relations and int(num_relations), seed
+        self.output_dim *= 1 + separate_self
         self.seed_generator = keras.random.SeedGenerator(seed) if any(self._rates) else None
 
     @property
@@ -143,29 +168,43 @@ class MultiHeadGraphAttention(AttentionLayer):
                 f"`share_weights` needs equal widths at both ends; got {features} and {receiver_features}."
             )
 
-        heads, units, v2 = self.num_heads, self.units, self.attention == "gatv2"
-        separate = not self.share_weights and (v2 or receiver_features_shape is not None)
-        weight = self._weight
+        heads, units, weight = self.num_heads, self.units, self._weight
+        v1, v2, dot = (self.attention == kind for kind in ATTENTIONS)
+        separate = not self.share_weights and (not v1 or receiver_features_shape is not None)
+        biased = self.use_bias and not v1
 
         # Saved files hold these by position: append new weights, and never reorder.
         self.kernel = weight("kernel", "kernel", (features, heads * units))
-        self.kernel_bias = weight("kernel_bias", "bias", (heads, units), v2 and self.use_bias)
+        self.kernel_bias = weight("kernel_bias", "bias", (heads, units), biased)
         self.receiver_kernel = weight("receiver_kernel", "kernel", (receiver_features, heads * units), separate)
-        self.receiver_bias = weight("receiver_bias", "bias", (heads, units), separate and v2 and self.use_bias)
+        self.receiver_bias = weight("receiver_bias", "bias", (heads, units), separate and biased)
         self.attention_vector = weight("attention_vector", "attention", (heads, units), v2)
-        self.sender_vector = weight("sender_vector", "attention", (heads, units), not v2)
-        self.receiver_vector = weight("receiver_vector", "attention", (heads, units), not v2)
-        edge_shape = (self._widths.get("edge_features", 0), heads * (units if v2 else 1))
-        self.edge_kernel = weight("edge_kernel", "kernel", edge_shape, edge_features_shape is not None)
+        self.sender_vector = weight("sender_vector", "attention", (heads, units), v1)
+        self.receiver_vector = weight("receiver_vector", "attention", (heads, units), v1)
+        edge_width, has_edges = self._widths.get("edge_features", 0), edge_features_shape is not None
+        self.edge_kernel = weight("edge_kernel", "kernel", (edge_width, heads * (1 if v1 else units)), has_edges)
         self._build_output(receiver_features)
         self.position_scale = None
         if positions_shape is not None:
             start = keras.initializers.Constant(1 / max(self._widths["positions"], 1))
             self.position_scale = self.add_weight((heads,), start, autocast=False, name="position_scale")
+        self.key_kernel = weight("key_kernel", "kernel", (features, heads * units), dot and separate)
+        self.key_bias = weight("key_bias", "bias", (heads, units), dot and separate and biased)
+        own_messages = v1 and has_edges and self.edge_messages  # the others' `edge_kernel` is wide enough to serve
+        self.message_kernel = weight("message_kernel", "kernel", (edge_width, heads * units), own_messages)
+        self.relation_bias = weight("relation_bias", "attention", (self.num_relations, heads), bool(self.num_relations))
+        self.gate_kernel = weight("gate_kernel", "kernel", (3 * self.output_dim, 1), self.gated_residual)
+        self.self_kernel = weight(
+            "self_kernel", "kernel", (receiver_features, self.output_dim // 2), self.separate_self
+        )
+
+    def _fields_taken(self) -> set[str]:
+        return super()._fields_taken() - ({"relations"} if self.num_relations is None else set())
 
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
         if given.get("positions") is not None and given.get("receiver_features") is not None:
             raise InputError("`positions` relate nodes of one set, so they cannot go with `receiver_features`.")
+        checks.check_relations(given, self.num_relations, graph)
         if self.built:
             receivers = x if given.get("receiver_features") is None else given["receiver_features"]
             others = {name: given.get(name) for name in ("edge_features", "positions")}
@@ -174,8 +213,10 @@ class MultiHeadGraphAttention(AttentionLayer):
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:
         """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
-        row = self.num_heads * self.units
-        return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units, graph=graph, row=row)
+        row, width = self.num_heads * self.units, self.units
+        if self.built and (self.edge_messages or self.attention == "dot"):
+            width = max(width, self._widths.get("edge_features", 0))
+        return choice.choose(self.implementation, dtype=self.compute_dtype, width=width, graph=graph, row=row)
 
     def call(
         self,
@@ -186,6 +227,7 @@ class MultiHeadGraphAttention(AttentionLayer):
         receiver_features: Tensor | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
+        relations: Tensor | None = None,
     ) -> Any:
         x, graph = inputs
         graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
@@ -202,23 +244,13 @@ class MultiHeadGraphAttention(AttentionLayer):
             )
         elif receiver_features is not x:
             receivers = self._project(receiver_features, self.kernel, self.kernel_bias, drop_receivers, fused)
-        values = drop_values(senders) if drop_values else senders
+        keys = senders if self.key_kernel is None else self._project(x, self.key_kernel, self.key_bias, drop_x, fused)
 
         # Gather the terms of the score.
-        if self.attention == "gatv2":
-            terms = attention.Terms(receivers, senders, values, ops.expand_dims(self.attention_vector, 0))
-        else:
-            queries, keys = head_products(senders, self.receiver_vector, self.sender_vector)  # (N, H, 1)
-            if receivers is not senders:
-                (queries,) = head_products(receivers, self.receiver_vector)
-            terms = attention.Terms(queries, keys, values, ops.ones((1, self.num_heads, 1), self.variable_dtype))
+        terms = self._node_terms(receivers, keys, drop_values(senders) if drop_values else senders)
+        terms = terms._replace(score_bias=self._score_bias(graph, relations, positions), weights=edge_weights)
         if edge_features is not None:
-            edge_kernel = ops.reshape(self.edge_kernel, (self._widths["edge_features"], *terms.vector.shape[1:]))
-            terms = terms._replace(edge_features=edge_features, edge_kernel=edge_kernel)
-        if positions is not None:
-            affinity = attention.position_affinity(ops.cast(positions, self.variable_dtype), graph)  # (E,)
-            terms = terms._replace(score_bias=affinity[:, None] * self.position_scale)
-        terms = terms._replace(weights=edge_weights)
+            terms = self._with_edge_features(terms, edge_features)
 
         # Score, normalise and sum.
         if fused:
@@ -227,10 +259,49 @@ class MultiHeadGraphAttention(AttentionLayer):
         else:
             messages, alpha = attention.portable(terms, graph, self.negative_slope, drop_alpha)
 
-        y = self._finish(messages, receiver_features, fused)
+        y = self._finish(messages, receiver_features, fused, drop_receivers)
         if self._listener:
             self._listener((alpha, y))
         return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
+
+    def _node_terms(self, receivers: Tensor, keys: Tensor, values: Tensor) -> attention.Terms:
+        if self.attention == "dot":
+            return attention.Terms(receivers * self.units**-0.5, keys, values)
+        if self.attention == "gatv2":
+            return attention.Terms(receivers, keys, values, ops.expand_dims(self.attention_vector, 0))
+        queries, sender_scores = head_products(keys, self.receiver_vector, self.sender_vector)  # (N, H, 1)
+        if receivers is not keys:
+            (queries,) = head_products(receivers, self.receiver_vector)
+        return attention.Terms(queries, sender_scores, values, ops.ones((1, self.num_heads, 1), self.variable_dtype))
+
+    def _score_bias(self, graph: Graph | Tensor, relations: Tensor | None, positions: Tensor | None) -> Tensor | None:
+        """(E, H): the terms that are added to a score last."""
+        bias = None if relations is None else attention.relation_bias(self.relation_bias, relations)
+        if positions is None:
+            return bias
+        affinity = attention.position_affinity(ops.cast(positions, self.variable_dtype), graph)[:, None]
+        return affinity * self.position_scale if bias is None else affinity * self.position_scale + bias
+
+    def _with_edge_features(self, terms: attention.Terms, edge_features: Tensor) -> attention.Terms:
+        def by_head(kernel: Tensor) -> Tensor:
+            return ops.reshape(kernel, (kernel.shape[0], self.num_heads, kernel.shape[1] // self.num_heads))
+
+        terms = terms._replace(edge_features=edge_features, edge_kernel=by_head(self.edge_kernel))
+        if not self.edge_messages:
+            return terms
+        is_shared = self.message_kernel is None
+        return terms._replace(message_kernel=terms.edge_kernel if is_shared else by_head(self.message_kernel))
+
+    def _finish(self, messages: Tensor, x: Tensor, fused: bool, drop: dropout.Dropout | None) -> Tensor:
+        y = self._merged(messages)
+        if self.separate_self:
+            y = ops.concatenate([self._mapped(dropout.on_features(x, drop), self.self_kernel, fused), y], axis=1)
+        if not self.gated_residual:
+            return activate(self.activation, self._with_skip(y, x, fused))
+        skip = self._with_skip(ops.zeros_like(y), x, fused)
+        evidence = ops.concatenate([y, skip, y - skip], axis=1)
+        gate = ops.sigmoid(ops.matmul(evidence, ops.cast(self.gate_kernel, self.compute_dtype)))
+        return activate(self.activation, gate * skip + (1 - gate) * y)
 
     def _project(
         self, x: Tensor, kernel: Tensor, bias: Tensor | None, drop: dropout.Dropout | None, fused: bool

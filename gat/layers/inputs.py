@@ -84,6 +84,18 @@ def as_indices(name: str, indices: Any, limit_name: str, limit: int) -> Tensor:
     return indices
 
 
+def check_relations(given: dict[str, Any], num_relations: int | None, graph: Graph | Tensor) -> None:
+    """A call's arguments hold `relations` exactly if the layer has `num_relations`. They become an array."""
+    if num_relations is None:
+        if given.get("relations") is not None:
+            raise InputError("To read `relations`, the layer must know their number. Make it with `num_relations`.")
+        return
+    if given.get("relations") is None:
+        raise InputError("Give each edge's relation: `layer((x, graph), relations=...)`.")
+    given["relations"] = as_indices("relations", given["relations"], "num_relations", num_relations)
+    check_rows("relations", given["relations"], 1, count_edges(graph), "edge")
+
+
 def count_nodes(x: Tensor | SparseFeatures) -> Tensor:
     return keras.ops.shape(x.pattern.incoming_starts)[0] - 1 if isinstance(x, SparseFeatures) else keras.ops.shape(x)[0]
 

@@ -9,7 +9,6 @@ from gat.errors import InputError, check_choice, check_count
 from gat.graph import Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import GraphLayer
-from gat.ops.activation import activate
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
@@ -35,20 +34,22 @@ class AttentionLayer(GraphLayer):
         self.residual_kernel = self._weight("residual_kernel", "kernel", (features, self.output_dim), mapped)
         self.bias = self._weight("bias", "bias", (self.output_dim,), self.use_bias)
 
-    def _finish(self, messages: Tensor, x: Tensor, fused: bool) -> Tensor:
-        """Merges (N, H, U) messages, adds the skip connection and the bias, and activates."""
+    def _merged(self, messages: Tensor) -> Tensor:
+        """(N, H, U) messages, side by side or averaged."""
         if self.merge_type == "concat":
-            y = ops.reshape(messages, (ops.shape(messages)[0], self.output_dim))
-        else:
-            y = ops.squeeze(sum(ops.split(messages, self.num_heads, axis=1)), 1) / self.num_heads  # `mean` is slower
-        if self.residual and isinstance(x, SparseFeatures):
-            kernel = ops.eye(self.output_dim) if self.residual_kernel is None else self.residual_kernel
-            y = y + project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
-        elif self.residual:
-            x = checks.dense(x, self.compute_dtype)
-            if self.residual_kernel is not None:
-                x = ops.matmul(x, ops.cast(self.residual_kernel, self.compute_dtype))
-            y = y + x
-        if self.bias is not None:
-            y = y + ops.cast(self.bias, self.compute_dtype)
-        return activate(self.activation, y)
+            return ops.reshape(messages, (ops.shape(messages)[0], self.num_heads * self.units))
+        return ops.squeeze(sum(ops.split(messages, self.num_heads, axis=1)), 1) / self.num_heads  # `mean` is slower
+
+    def _with_skip(self, y: Tensor, x: Tensor, fused: bool) -> Tensor:
+        """Adds the skip connection and the bias, where the layer has them."""
+        if self.residual:
+            y = y + self._mapped(x, self.residual_kernel, fused)
+        return y if self.bias is None else y + ops.cast(self.bias, self.compute_dtype)
+
+    def _mapped(self, x: Tensor, kernel: Tensor | None, fused: bool) -> Tensor:
+        """x times the kernel, or with no kernel x itself, as a dense tensor."""
+        if isinstance(x, SparseFeatures):
+            kernel = ops.eye(self.output_dim) if kernel is None else kernel
+            return project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
+        x = checks.dense(x, self.compute_dtype)
+        return x if kernel is None else ops.matmul(x, ops.cast(kernel, self.compute_dtype))

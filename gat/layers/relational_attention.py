@@ -12,6 +12,7 @@ from gat.layers.base import Shape
 from gat.layers.multi_head import AttentionLayer
 from gat.ops import choice, dropout
 from gat.ops import relations as typed
+from gat.ops.activation import activate
 from gat.ops.edges import poison
 from gat.ops.sums import summing_dtype, weighted_sum
 from gat.sparse import SparseFeatures
@@ -184,10 +185,7 @@ class RelationalGraphAttention(AttentionLayer):
         self._build_output(features)
 
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
-        if given.get("relations") is None:
-            raise InputError("Give each edge's relation: `layer((x, graph), relations=...)`.")
-        given["relations"] = checks.as_indices("relations", given["relations"], "num_relations", self.num_relations)
-        checks.check_rows("relations", given["relations"], 1, checks.count_edges(graph), "edge")
+        checks.check_relations(given, self.num_relations, graph)
         if self.num_embeddings:
             if x.shape[1] != 1 or isinstance(x, SparseFeatures):
                 raise InputError("With `num_embeddings`, x holds each node's number, as `np.arange(num_nodes)` does.")
@@ -242,7 +240,8 @@ class RelationalGraphAttention(AttentionLayer):
         sizes = ops.take(ops.segment_sum(real, groups, num_edges + 1), groups, axis=0) if counted else None  # (E, 1)
         messages = self._sum(values, rows, shares, weights, sizes, edges.receivers, num_nodes, fused)
 
-        y = self._finish(ops.cast(poison(messages, edges.valid), self.compute_dtype), x, fused)
+        y = self._merged(ops.cast(poison(messages, edges.valid), self.compute_dtype))
+        y = activate(self.activation, self._with_skip(y, x, fused))
         if self._listener:
             self._listener((alpha, y))
         return (y, ops.cast(poison(alpha, edges.valid), self.compute_dtype)) if return_attention_scores else y

@@ -14,48 +14,119 @@ from gat.ops.sums import summing_dtype
 
 
 class Terms(NamedTuple):
-    """For the edge e = j → i and each of H heads:
+    """For the edge e = j → i with features f, each of H heads has an additive score or a dot product:
 
-        score  = vector · LeakyReLU(queries[i] + keys[j] + edge_features[e] · edge_kernel) + score_bias[e]
-        out[i] = Σ softmax(score) · dropout · weights[e] · values[j]
+        score  = vector · LeakyReLU(queries[i] + keys[j] + f · edge_kernel) + score_bias[e]
+        score  = queries[i] · (keys[j] + f · edge_kernel) + score_bias[e]          where there is no `vector`
+        share  = softmax(score) · dropout · weights[e]
+        out[i] = Σ share · (values[j] + f · message_kernel)
 
     GATv2 has K = U. GAT is the case K = 1, with a vector of ones.
+
+    Where a term in f is linear, its matrix is applied once a node and not once an edge. So a dot product's comes to
+    the kernels as `edge_queries[i] = edge_kernel · queries[i]`, and they give `edge_sums[i] = Σ share · f`.
     """
 
     queries: Tensor  # (receivers, H, K)
     keys: Tensor  # (senders, H, K)
     values: Tensor  # (senders, H, U)
-    vector: Tensor  # (1, H, K)
+    vector: Tensor | None = None  # (1, H, K)
     edge_features: Tensor | None = None  # (E, D)
     edge_kernel: Tensor | None = None  # (D, H, K)
     score_bias: Tensor | None = None  # (E, H)
     weights: Tensor | None = None  # (E,)
+    message_kernel: Tensor | None = None  # (D, H, U)
 
 
 def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
     """Messages (receivers, H, U) and attention (E, H), by gathering and scattering."""
-    dtype = terms.values.dtype
-    exact = summing_dtype(dtype)
-    terms = Terms(*(None if term is None else ops.cast(term, exact) for term in terms))
-    count = ops.shape(terms.queries)[0]
-    senders, receivers, valid = safe_ends(graph, ops.shape(terms.keys)[0], count)
+    operation, inputs = _operation(terms, slope, dropout, True)
+    results = _gathered(operation, inputs, graph, dropout)
+    return _messages(terms, results), results["alpha"]
 
-    hidden = ops.take(terms.queries, receivers, axis=0) + ops.take(terms.keys, senders, axis=0)  # (E, H, K)
-    if terms.edge_features is not None:
-        hidden = hidden + ops.einsum("ed,dhk->ehk", terms.edge_features, terms.edge_kernel)
-    scores = ops.sum(terms.vector * ops.where(hidden > 0, hidden, slope * hidden), axis=-1)  # (E, H)
-    if terms.score_bias is not None:
-        scores = scores + terms.score_bias
 
+def fused(
+    terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None, return_alpha: bool
+) -> tuple[Tensor, Tensor | None]:
+    """The same as `portable`, from kernels that walk each node's edges."""
+    operation, inputs = _operation(terms, slope, dropout, return_alpha)
+    results = bridges.active().apply(operation, inputs | kernel_inputs.pack(graph, dropout))
+    return _messages(terms, results), results.get("alpha")
+
+
+def _operation(
+    terms: Terms, slope: float, dropout: Dropout | None, return_alpha: bool
+) -> tuple[operations.Attention, Tensors]:
+    """What walks the edges, and its inputs."""
+    if terms.edge_features is not None and terms.edge_features.shape[1] == 0:
+        terms = terms._replace(edge_features=None, edge_kernel=None, message_kernel=None)
+    inputs = {name: term for name, term in terms._asdict().items() if term is not None}
+    if terms.values is terms.keys and terms.vector is not None:
+        del inputs["values"]
+    if terms.vector is None and terms.edge_kernel is not None:
+        inputs["edge_queries"] = _by_head(terms.queries, ops.transpose(inputs.pop("edge_kernel"), (2, 1, 0)))
+    edge_sums = inputs.pop("message_kernel", None) is not None
+    return operations.Attention(_twin, slope, dropout.rate if dropout else 0.0, return_alpha, edge_sums), inputs
+
+
+def _messages(terms: Terms, results: Tensors) -> Tensor:
+    if "edge_sums" not in results:
+        return results["out"]
+    return results["out"] + ops.cast(_by_head(results["edge_sums"], terms.message_kernel), results["out"].dtype)
+
+
+def _by_head(rows: Tensor, matrices: Tensor) -> Tensor:
+    """(N, H, A) rows times (A, H, B) matrices, head by head, in float32 or better."""
+    exact = summing_dtype(rows.dtype)
+    return ops.einsum("nha,ahb->nhb", ops.cast(rows, exact), ops.cast(matrices, exact))
+
+
+def _twin(operation: operations.Attention, inputs: Tensors) -> Tensors:
+    arrays = only(inputs, *Terms._fields, "edge_queries")
+    results = _gathered(operation, arrays, *kernel_inputs.unpack(inputs, operation.rate))
+    return only(results, "out", "edge_sums", *["alpha"] * operation.return_alpha)
+
+
+def _gathered(
+    operation: operations.Attention, inputs: Tensors, graph: Graph | Tensor, dropout: Dropout | None
+) -> Tensors:
+    inputs = {"values": inputs["keys"]} | inputs
+    dtype = inputs["values"].dtype
+    inputs = {name: ops.cast(tensor, summing_dtype(dtype)) for name, tensor in inputs.items()}
+    count = ops.shape(inputs["queries"])[0]
+    senders, receivers, valid = safe_ends(graph, ops.shape(inputs["keys"])[0], count)
+
+    scores = _scores(inputs, senders, receivers, operation.slope)  # (E, H)
     if isinstance(count, int) and count == 0:  # Keras on PyTorch takes 0 segments to mean "count them"
-        return ops.cast(terms.values[:0], dtype), scores
+        sums = {"edge_sums": scores[:, :, None] * inputs["edge_features"][:, None]} if operation.edge_sums else {}
+        return {"out": ops.cast(inputs["values"][:0], dtype), "alpha": scores} | sums
     alpha = segment_softmax(scores, receivers, count, real_edges(graph) if isinstance(graph, Graph) else None)
 
     shares = dropout(alpha) if dropout else alpha
-    if terms.weights is not None:
-        shares = shares * terms.weights[:, None]
-    out = ops.segment_sum(shares[:, :, None] * ops.take(terms.values, senders, axis=0), receivers, count)
-    return ops.cast(poison(out, valid), dtype), poison(alpha, valid)
+    if "weights" in inputs:
+        shares = shares * inputs["weights"][:, None]
+
+    def summed(rows: Tensor) -> Tensor:
+        return poison(ops.segment_sum(shares[:, :, None] * rows, receivers, count), valid)
+
+    out = ops.cast(summed(ops.take(inputs["values"], senders, axis=0)), dtype)
+    results = {"out": out, "alpha": poison(alpha, valid)}
+    return results | {"edge_sums": summed(inputs["edge_features"][:, None])} if operation.edge_sums else results
+
+
+def _scores(inputs: Tensors, senders: Tensor, receivers: Tensor, slope: float) -> Tensor:
+    queries, keys = ops.take(inputs["queries"], receivers, axis=0), ops.take(inputs["keys"], senders, axis=0)
+    if "vector" in inputs:
+        hidden = queries + keys  # (E, H, K)
+        if "edge_kernel" in inputs:
+            hidden = hidden + ops.einsum("ed,dhk->ehk", inputs["edge_features"], inputs["edge_kernel"])
+        scores = ops.sum(inputs["vector"] * ops.where(hidden > 0, hidden, slope * hidden), axis=-1)
+    else:
+        scores = ops.sum(queries * keys, axis=-1)
+    if "edge_queries" in inputs:
+        edge_queries = ops.take(inputs["edge_queries"], receivers, axis=0)  # (E, H, D)
+        scores = scores + ops.sum(edge_queries * inputs["edge_features"][:, None], axis=-1)
+    return scores + inputs["score_bias"] if "score_bias" in inputs else scores
 
 
 def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tensor | None = None) -> Tensor:
@@ -68,27 +139,15 @@ def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tenso
     return shares if mask is None else ops.where(mask[:, None], shares, 0.0)
 
 
-def fused(
-    terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None, return_alpha: bool
-) -> tuple[Tensor, Tensor | None]:
-    """The same as `portable`, from kernels that walk each node's edges."""
-    inputs = {name: term for name, term in terms._asdict().items() if term is not None}
-    if terms.values is terms.keys:
-        del inputs["values"]
-    operation = operations.Attention(_twin, slope, dropout.rate if dropout else 0.0, return_alpha)
-    results = bridges.active().apply(operation, inputs | kernel_inputs.pack(graph, dropout))
-    return results["out"], results.get("alpha")
-
-
-def _twin(operation: operations.Attention, inputs: Tensors) -> Tensors:
-    terms = Terms(**{"values": inputs["keys"]} | only(inputs, *Terms._fields))
-    graph, dropout = kernel_inputs.unpack(inputs, operation.rate)
-    out, alpha = portable(terms, graph, operation.slope, dropout)
-    return {"out": out, "alpha": alpha} if operation.return_alpha else {"out": out}
-
-
 def position_affinity(positions: Tensor, graph: Graph | Tensor) -> Tensor:
     """(E,): the dot product of the positional encodings at each edge's ends."""
     count = ops.shape(positions)[0]
     senders, receivers, _ = safe_ends(graph, count, count)
     return ops.sum(ops.take(positions, senders, axis=0) * ops.take(positions, receivers, axis=0), axis=-1)
+
+
+def relation_bias(table: Tensor, relations: Tensor) -> Tensor:
+    """(E, H): each edge's row of an (R, H) table, and NaN for a relation that is out of range."""
+    relations = ops.cast(relations, "int32")
+    inside = ops.clip(relations, 0, table.shape[0] - 1)
+    return ops.where((inside == relations)[:, None], ops.take(table, inside, axis=0), float("nan"))

@@ -11,7 +11,7 @@ from gat.kernels.cpu.plans import PADDING_ZEROED, SUMMED, ZEROED, Plan, Rows, Wa
 
 Arrays = dict[str, Spec]
 
-PER_EDGE_INPUTS = ("edge_features", "score_bias", "weights", "head_weights")
+PER_EDGE_INPUTS = ("edge_features", "edge_rows", "score_bias", "weights", "head_weights")
 
 
 def index_edges(_: None, arrays: Arrays) -> Plan:
@@ -33,7 +33,7 @@ def attention_forward(settings: Any, arrays: Arrays) -> Plan:
 
 
 def backward_to_receivers(settings: Any, arrays: Arrays) -> Plan:
-    treatments = {"notes": PADDING_ZEROED, "d_weights": ZEROED, "d_edge_features": ZEROED}
+    treatments = {"notes": PADDING_ZEROED, "d_weights": ZEROED, "d_edge_features": ZEROED, "d_edge_rows": ZEROED}
     treatments |= {"d_vector": SUMMED, "d_edge_kernel": SUMMED}
     return _attention("backward_to_receivers", settings, arrays, ("incoming", "queries", "keys"), treatments)
 
@@ -47,6 +47,8 @@ def _attention(kernel: str, settings: Any, arrays: Arrays, ends: tuple[str, ...]
     _, heads, width = arrays.get("values", arrays.get("d_out", arrays["keys"])).shape
     walk = _walk(arrays, direction, f"{direction}_starts", arrays[nodes], arrays[others], heads * width)
     constants = tiling.tiles(arrays["keys"].shape[2], heads, width) | _dropout(settings.rate)
+    if "edge_rows" in arrays:
+        constants["per_edge"] = Tile(constants["per_head"].heads, arrays["edge_rows"].shape[2])
     arrays = {name: tiling.in_strips(array) for name, array in arrays.items()}
     return plans.make(f"attention.{kernel}", arrays, constants | {"slope": float(settings.slope)}, walk, treatments)
 
@@ -63,7 +65,7 @@ def _sum(kernel: str, settings: Any, arrays: Arrays, nodes: str, treatments: dic
     _, heads, width = arrays["values"].shape
     walk = _walk(arrays, "pairs", "starts", arrays[nodes], arrays["values"], heads * width)
     constants = tiling.tiles(1, heads, width, strips=False) | _dropout(settings.rate)
-    return plans.make(f"attention.{kernel}", arrays, constants, walk, treatments)
+    return plans.make(f"sums.{kernel}", arrays, constants, walk, treatments)
 
 
 def edge_products(_: None, arrays: Arrays) -> Plan:

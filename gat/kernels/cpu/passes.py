@@ -1,5 +1,6 @@
 """Each operation's passes on a CPU: what a kernel is given, and the outputs that it fills."""
 
+from collections.abc import Collection
 from typing import Any
 
 from keras import ops
@@ -9,7 +10,7 @@ from gat.kernels import bridges
 from gat.kernels.cpu import drivers, tiling
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
 
-TERMS = ("queries", "keys", "values", "vector", "edge_features", "edge_kernel", "weights", "dropout_key")
+TERMS = ("queries", "keys", "values", "vector", "weights", "dropout_key")
 
 
 def _run(driver: Any, settings: Any, inputs: Tensors, **blanks: Blank) -> Tensors:
@@ -38,28 +39,73 @@ def first_of_relation(indices: Tensors, num_relations: int) -> Tensor:
 
 
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
-    """`out` and `alpha`."""
+    """`out`, `alpha`, and `edge_sums` if the settings ask for them."""
     _, heads, width = inputs["values" if "values" in inputs else "keys"].shape
-    out = Blank((ops.shape(inputs["queries"])[0], heads, width))
-    alpha = Blank((ops.shape(inputs["incoming"])[0], heads))
-    given = only(inputs, *INCOMING, *TERMS, "score_bias")
-    return _run(drivers.attention_forward, settings, given, out=out, alpha=alpha)
+    nodes, edges = ops.shape(inputs["queries"])[0], ops.shape(inputs["incoming"])[0]
+    given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(settings, inputs)
+    blanks = {"out": Blank((nodes, heads, width)), "alpha": Blank((edges, heads))}
+    if settings.edge_sums:
+        _, strips, strip = given["edge_rows"].shape
+        blanks["edge_sums"] = Blank((nodes, strips * heads, strip))
+    results = _run(drivers.attention_forward, settings, given, **blanks)
+    if settings.edge_sums:
+        results["edge_sums"] = _joined(results["edge_sums"], heads, inputs["edge_features"].shape[1])
+    return results
 
 
-def attention_backward(settings: Any, tensors: Tensors) -> Tensors:
-    """Every input's gradient by name, from the inputs, `alpha`, `d_out` and perhaps `d_alpha`."""
+def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -> Tensors:
+    """At least the `wanted` inputs' gradients by name, from the inputs, `alpha` and the outputs' gradients."""
     _, heads, width = tensors["d_out"].shape
-    notes = Blank((ops.shape(tensors["alpha"])[0], tiling.note_columns(tensors["keys"].shape[2], heads, width)))
-    blanks = _gradients_of(tensors, "queries", "vector", "edge_features", "edge_kernel", "weights")
-    given = only(tensors, *INCOMING, *TERMS, "alpha", "d_out", "d_alpha")
+    columns = tiling.note_columns(tensors["keys"].shape[2], heads, width, "vector" in tensors)
+    given = only(tensors, *INCOMING, *TERMS, "alpha", "d_out", "d_alpha") | _edge_inputs(settings, tensors)
+    blanks = _gradients_of(given, "queries", "vector", "edge_kernel", "edge_queries", "weights")
+    if "edge_features" in wanted:
+        blanks |= _gradients_of(given, "edge_features", "edge_rows")
+    notes = Blank((ops.shape(tensors["alpha"])[0], columns))
     first = _run(drivers.backward_to_receivers, settings, given, notes=notes, **blanks)
 
-    given = only(tensors | first, *OUTGOING, "keys", "vector", "d_out", "notes")
+    given = only(tensors | first, *OUTGOING, "queries", "keys", "vector", "d_out", "notes")
     second = _run(drivers.backward_to_senders, settings, given, **_gradients_of(tensors, "keys", "values", "vector"))
+
     gradients = {name.removeprefix("d_"): gradient for name, gradient in (first | second).items()}
+    if "vector" in tensors:
+        gradients["vector"] = first["d_vector"] + second["d_vector"]
     if "score_bias" in tensors:
         gradients["score_bias"] = first["notes"][:, :heads]
-    return gradients | {"vector": first["d_vector"] + second["d_vector"]}
+    if "edge_queries" in tensors:
+        gradients["edge_queries"] = _joined(gradients["edge_queries"], heads, tensors["edge_features"].shape[1])
+    if "edge_rows" in gradients:
+        through_rows = _joined(gradients["edge_rows"], 1, tensors["edge_features"].shape[1])[:, 0]
+        gradients["edge_features"] = through_rows + gradients.get("edge_features", 0.0)
+    return gradients
+
+
+def _edge_inputs(settings: Any, tensors: Tensors) -> Tensors:
+    """The edge features, and the nodes' rows that meet them, in the forms that the kernels read."""
+    given = only(tensors, "edge_features", "edge_kernel") if "edge_kernel" in tensors else {}
+    if settings.edge_sums or "edge_queries" in tensors:
+        given["edge_rows"] = _cut(tensors["edge_features"][:, None])
+    return given | {name: _cut(rows) for name, rows in only(tensors, "edge_queries", "d_edge_sums").items()}
+
+
+def _cut(rows: Tensor) -> Tensor:
+    """(rows, H, D) as (rows, strips · H, width of a strip), filled up with zeros."""
+    (_, heads, width), count, strip = rows.shape, ops.shape(rows)[0], tiling.EDGE_STRIP
+    if width <= strip:
+        return rows
+    strips = -(-width // strip)
+    rows = ops.pad(rows, ((0, 0), (0, 0), (0, -width % strip))) if width % strip else rows
+    rows = ops.transpose(ops.reshape(rows, (count, heads, strips, strip)), (0, 2, 1, 3))
+    return ops.reshape(rows, (count, strips * heads, strip))
+
+
+def _joined(rows: Tensor, heads: int, width: int) -> Tensor:
+    """The inverse of `_cut`."""
+    count, strips, strip = ops.shape(rows)[0], rows.shape[1] // heads, rows.shape[2]
+    if strips == 1:
+        return rows
+    rows = ops.transpose(ops.reshape(rows, (count, strips, heads, strip)), (0, 2, 1, 3))
+    return ops.reshape(rows, (count, heads, strips * strip))[:, :, :width]
 
 
 def weighted_sum(settings: Any, inputs: Tensors) -> Tensor:

@@ -5,6 +5,7 @@ type, so LLVM sees one vector of known length either way, and splits it for the 
 Arithmetic broadcasts as in NumPy: (heads, width) with (heads, 1), or with a scalar.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
@@ -142,6 +143,30 @@ def head_sums(_: Any, tile: Any) -> Any:
         return vector
 
     return TileType(tile.heads, 1)(tile), emit
+
+
+@intrinsic
+def sum_of_heads(_: Any, tile: Any) -> Any:
+    """(heads, width) → (1, width)."""
+    result = TileType(1, tile.width)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        spare = [tile.lanes] * (result.lanes - tile.width)
+        starts = range(0, tile.size, tile.width)
+        heads = [_pick(builder, values[0], [*range(start, start + tile.width), *spare]) for start in starts]
+        return functools.reduce(builder.fadd, heads)
+
+    return result(tile), emit
+
+
+@intrinsic
+def for_each_head(_: Any, row: Any, like: Any) -> Any:
+    """(1, width) → (heads, width)."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _pick(builder, values[0], [lane % like.width for lane in range(like.lanes)])
+
+    return like(row, like), emit
 
 
 @intrinsic

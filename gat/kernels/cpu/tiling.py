@@ -3,6 +3,7 @@
 from gat.kernels.cpu.native import Spec, Tile
 
 TILE_SIZE = 64  # floats
+EDGE_STRIP = 16  # edge features taken at once, for all the heads of a tile
 
 
 def tiles(key_width: int, heads: int, width: int, strips: bool = True) -> dict[str, Tile]:
@@ -36,8 +37,10 @@ def sign_columns(size: int) -> int:
     return -(-size // 32)
 
 
-def note_columns(key_width: int, heads: int, width: int) -> int:
+def note_columns(key_width: int, heads: int, width: int, additive: bool) -> int:
     """The length of an edge's notes: see `attention.backward_to_receivers`."""
+    if not additive:
+        return 2 * heads
     tile = tiles(key_width, heads, width)["per_key"]
     size = tile.heads * tile.width
     return 2 * heads + heads * key_width // size * sign_columns(size)
