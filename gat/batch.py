@@ -19,6 +19,7 @@ FIELD_LEVELS = {
     "positions": "node",
     "coordinates": "node",
     "graph_features": "graph",
+    "node_types": "node",
 }
 LEVELS = ("node", "edge", "graph")
 
@@ -27,8 +28,8 @@ class Batch(tuple):
     """A model's inputs by name. A `GraphModel` makes one from a `GraphData`, and passes it to `call`.
 
     It always has `features` and `graph`. The other standard fields are `edge_features`, `edge_weights`, `relations`,
-    `positions`, `coordinates` and `graph_features`, and each of those is None where the data lacks it. A batch is also
-    a named tuple of the fields that it has, so Keras passes it through `fit` on every backend.
+    `positions`, `coordinates`, `graph_features` and `node_types`, and each is None where the data lacks it. A batch is
+    also a named tuple of the fields that it has, so Keras passes it through `fit` on every backend.
 
     >>> batch = Batch([[1.0], [2.0]], Graph.from_edges([[0, 1]], 2), edge_weights=[0.5])
     >>> batch.edge_weights, batch.edge_features, len(batch)
@@ -46,6 +47,7 @@ class Batch(tuple):
     positions: Tensor = None
     coordinates: Tensor = None
     graph_features: Tensor = None
+    node_types: Tensor = None
 
     def __new__(cls, features: Any, graph: Any, **fields: Any) -> Batch:
         present = {name: array for name, array in fields.items() if array is not None}

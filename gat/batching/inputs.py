@@ -105,12 +105,15 @@ def title(key: Key) -> str:
 
 def _fields_of(data: GraphData, fields: Sequence[str] | None, levels: dict[str, str]) -> dict[Key, Any]:
     """It notes in `levels` where it found the arrays that are not standard."""
-    if data.features is None:
+    features = data.features
+    if features is None and data.node_types is not None and (fields is None or "node_types" in fields):
+        features = np.ones((data.graph.num_nodes, 1), np.float32)  # the types are all that tells nodes apart
+    if features is None:
         raise InputError(
             "This graph has no node features. Make some, as in "
             "`dataclasses.replace(data, features=gat.encodings.walk_counts(data.graph, 4))`."
         )
-    arrays: dict[Key, Any] = {"features": data.features, "graph": data.graph}
+    arrays: dict[Key, Any] = {"features": features, "graph": data.graph}
     for name in list(FIELD_LEVELS)[1:] if fields is None else fields:
         if name in FIELD_LEVELS:
             array = getattr(data, name)

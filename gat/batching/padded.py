@@ -19,6 +19,8 @@ from gat.graph_data import GraphData
 from gat.layers.inputs import check_rows
 from gat.sparse import SparseFeatures
 
+NAMED_BY = {"relations": "relation_names", "node_types": "node_type_names"}
+
 
 class GraphBatches(Batches):
     """Batches of graphs of different sizes, with labels for their nodes, for their edges or for each graph.
@@ -82,8 +84,9 @@ class GraphBatches(Batches):
                 targets.append(Targets.read(source, own_labels, own_weights, level, sizes))
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
-            if "relations" in inputs.arrays and _relation_names(source) != _relation_names(sources[0]):
-                raise InputError(f"Graph {number} has other `relation_names` than graph 0. Number the relations alike.")
+            for field, names in NAMED_BY.items():
+                if field in inputs.arrays and getattr(source, names, None) != getattr(sources[0], names, None):
+                    raise InputError(f"Graph {number} has other `{names}` than graph 0. Number the `{field}` alike.")
             if _widths(inputs) != _widths(self._inputs[0]):
                 raise InputError(
                     f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those."
@@ -165,7 +168,7 @@ class GraphBatches(Batches):
         rows = dict(zip(LEVELS, (*shape, self.batch_size), strict=True))
         chosen = [self._inputs[i].arrays for i in group.tolist()]
         arrays: dict[Key, Any] = {
-            key: pad(np.concatenate([own[key] for own in chosen]), rows[of]) for key, of in first.levels.items()
+            key: pad(_stacked([own[key] for own in chosen]), rows[of]) for key, of in first.levels.items()
         }
         graphs = [own["graph"] for own in chosen]
         arrays["graph"] = padded_union(graphs, self._sizes[group, :2], shape, self.batch_size)
@@ -195,8 +198,11 @@ def _by_graph(name: str, given: Any, count: int) -> list[Any]:
 def _on_host(inputs: Inputs) -> Inputs:
     inputs.check_complete()
     features = inputs.arrays["features"]
-    if isinstance(features, SparseFeatures) or scipy.sparse.issparse(features):
-        raise InputError("Batches hold dense features. Convert a SciPy matrix with `toarray()`.")
+    if isinstance(features, SparseFeatures):
+        raise InputError("Batches hold dense features. Give sparse ones as the SciPy matrix itself.")
+    if scipy.sparse.issparse(features) and features.ndim == 2:
+        without_columns = _on_host(inputs.changed({"features": np.zeros((features.shape[0], 0), np.float32)}))
+        return without_columns.changed({"features": scipy.sparse.csr_array(features, dtype=np.float32)})
     checked = inputs.checked().arrays
     arrays = {key: in_floatx(to_host(checked[key])) for key in inputs.levels}
     graph, num_nodes = checked["graph"], len(arrays["features"])
@@ -215,8 +221,9 @@ def _on_host(inputs: Inputs) -> Inputs:
     return inputs.changed(arrays | {"graph": graph})
 
 
-def _relation_names(source: Any) -> Any:
-    return getattr(source, "relation_names", None)
+def _stacked(arrays: list[Any]) -> np.ndarray:
+    """Sparse features stay sparse until their batch is made."""
+    return np.concatenate([each if isinstance(each, np.ndarray) else each.toarray() for each in arrays])
 
 
 def _widths(inputs: Inputs) -> dict[Key, tuple[int, ...]]:

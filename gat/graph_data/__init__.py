@@ -8,15 +8,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from gat.errors import InputError, check_count
 from gat.graph import Graph, missing_loops, num_graphs, real_sizes, to_host, with_graph_starts
+from gat.graph_data import by_type, reverse
+from gat.graph_data.blocks import with_one_hot_columns
 from gat.graph_data.loops import blank, loop_features, unlabelled
+from gat.graph_data.rows import checked_rows, rows_at
 
-PER_NODE = "features", "labels", "positions", "coordinates", "masks", "node_data"
+PER_NODE = "features", "labels", "positions", "coordinates", "node_types", "masks", "node_data"
 PER_EDGE = "edge_features", "edge_weights", "relations", "edge_labels", "edge_masks", "edge_data"
-_GROUPS = "masks", "node_data", "edge_masks", "edge_data"  # arrays by name, as in a dictionary or a data frame
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -52,6 +53,8 @@ class GraphData:
     edge_labels: Any = None  # a row per edge
     edge_masks: dict[str, Any] = dataclasses.field(default_factory=dict)  # as `masks`, for those labels
     graph_labels: Any = None  # one number or one row, for the whole graph
+    node_types: Any = None  # (N,) integers
+    node_type_names: Sequence[Any] | None = None  # what each of those integers stands for
 
     def __post_init__(self) -> None:
         if not isinstance(self.graph, Graph) or self.graph.num_nodes != self.graph.num_receivers:
@@ -65,11 +68,95 @@ class GraphData:
         if self.graph_features is not None:
             shape = (count, -1) if count > 1 else (-1,)
             object.__setattr__(self, "graph_features", to_host(self.graph_features).reshape(shape))
-        for name in ("node_names", "relation_names"):
+        for name in ("node_names", "relation_names", "node_type_names"):
             if (names := getattr(self, name)) is not None:
                 object.__setattr__(self, name, names.tolist() if hasattr(names, "tolist") else list(names))
         if self.node_names is not None and len(self.node_names) != self.graph.num_nodes:
             raise InputError(f"`node_names` must name all {self.graph.num_nodes} nodes; got {len(self.node_names)}.")
+        object.__setattr__(self, "node_types", by_type.checked_types(self.node_types, self.node_type_names))
+
+    @classmethod
+    def from_types(
+        cls,
+        nodes: Mapping[str, Any],
+        edges: Mapping[tuple[str, str, str], Any],
+        *,
+        labels: Mapping[str, Any] | None = None,
+        masks: Mapping[str, Mapping[str, Any]] | None = None,
+        edge_features: Mapping[tuple[str, str, str], Any] | None = None,
+        edge_weights: Mapping[tuple[str, str, str], Any] | None = None,
+    ) -> GraphData:
+        """One graph from several types of node and of edge. Types, relations and rows follow the sorted names.
+
+        Each type of node has columns of its own in `features`, so one linear map projects each type apart. The matrix
+        is sparse where that is smaller. Messages follow the edges one way only: see `with_reverse_edges`.
+
+        Args:
+            nodes: For each type, its (n, width) features, dense or sparse; or its number of nodes if it has none.
+            edges: For each (sender's type, relation, receiver's type), (E, 2) pairs numbered within those types.
+            labels: By type of node. The other types are unlabelled. An integer for each node is a class number.
+            masks: By name and then by type, as in `{"train": {"author": mask}}`. They are False for the other types.
+            edge_features: By type of edge, with zeros for the others. If their widths differ, each has its own columns.
+            edge_weights: By type of edge. The other edges weigh 1.
+
+        >>> data = GraphData.from_types(
+        ...     {"paper": [[1.0], [2.0]], "author": 1}, {("author", "wrote", "paper"): [[0, 1]]}, labels={"author": [3]}
+        ... )
+        >>> data.graph.edges.tolist(), data.labels.tolist(), data.nodes_of("paper").tolist()
+        ([[0, 2]], [3, -1, -1], [1, 2])
+        """
+        return cls(**by_type.joined_fields(nodes, edges, labels, masks, edge_features, edge_weights))
+
+    def nodes_of(self, node_type: Any) -> np.ndarray:
+        """The rows of one type's nodes, in the source's order. A type goes by its name, or by its number if unnamed."""
+        if self.node_types is None:
+            raise InputError("This graph has no `node_types`. Make one that has with `GraphData.from_types`.")
+        names = self.node_type_names or range(int(self.node_types.max(initial=-1)) + 1)
+        by_type.check_known("type of node", [node_type], names)
+        return np.flatnonzero(self.node_types[: real_sizes(self.graph)[0]] == names.index(node_type))
+
+    def with_identities(self, *node_types: Any) -> GraphData:
+        """With a one-hot column appended to `features` for each node of these types, so that each learns a vector.
+
+        By default they are the types whose features are absent or all zero; in a graph without types, all nodes. A
+        model that is trained on these columns suits this graph alone.
+
+        >>> GraphData.from_types({"paper": [[5.0]], "venue": 2}, {}).with_identities().features.tolist()
+        [[5.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+        """
+        nodes = np.arange(real_sizes(self.graph)[0])
+        if node_types:
+            nodes = np.unique(np.concatenate([self.nodes_of(each) for each in node_types]))
+        elif self.node_types is not None and self.features is not None:
+            nodes = nodes[~np.isin(self.node_types[nodes], self.node_types[self.features.nonzero()[0]])]
+        if not len(nodes):
+            return self
+        return dataclasses.replace(self, features=with_one_hot_columns(self.features, nodes, self.graph.num_nodes))
+
+    def with_reverse_edges(self, *relations: Any) -> GraphData:
+        """With a reversed copy of each edge of these relations appended, under a new relation for each.
+
+        The reverse of ("author", "wrote", "paper") is ("paper", "rev_wrote", "author"), and that of "cites" is
+        "rev_cites". By default all relations are reversed but "self" and those that have such a partner already. The
+        copies keep their features and weights, have no label, and lie in no mask.
+
+        >>> data = GraphData.from_types({"a": 1, "b": 1}, {("a", "to", "b"): [[0, 0]]}).with_reverse_edges()
+        >>> data.graph.edges.tolist(), data.relation_names
+        ([[0, 1], [1, 0]], [('a', 'to', 'b'), ('b', 'rev_to', 'a')])
+        """
+        if self.relations is None or self.relation_names is None:
+            raise InputError("Reversed edges become relations of their own. Give `relations` and `relation_names`.")
+        real = np.arange(real_sizes(self.graph)[1])
+        names, numbers = reverse.new_relations(self.relations[real], self.relation_names, relations)
+        copied = np.flatnonzero(numbers >= 0)
+        rows = {name: rows_at(getattr(self, name), np.concatenate([real, copied])) for name in PER_EDGE}
+        rows["relations"] = np.concatenate([self.relations[real].astype(np.int32), numbers[copied]])
+        rows["edge_labels"] = unlabelled(rows_at(self.edge_labels, real), len(copied))
+        rows["edge_masks"] = {name: blank(mask[real], len(copied)) for name, mask in self.edge_masks.items()}
+        edges = to_host(self.graph.edges)
+        edges = np.concatenate([edges[real], edges[copied, ::-1]])
+        graph = with_graph_starts(edges, self.graph.num_nodes, self.graph.graph_starts)
+        return dataclasses.replace(self, graph=graph, relation_names=names, **rows)
 
     def with_self_loops(
         self, *, fill_value: Any = 0, num_relations: int | None = None, replace: bool = False
@@ -120,31 +207,6 @@ class GraphData:
                 listed = list(value)
                 parts.append(f"{name}={listed if len(listed) <= 8 else f'[{len(listed):,} in all]'}")
         return f"GraphData({', '.join(parts)})"
-
-
-def checked_rows(name: str, array: Any, count: int, row: str) -> Any:
-    """A field's array, or arrays by name, on the host. This is where pandas loses its index, and position decides."""
-    if array is None:
-        return None
-    if isinstance(array, Mapping) or (name in _GROUPS and hasattr(array, "items")):
-        return {key: _array(key, each, count, row) for key, each in array.items()}
-    return _array(name, array, count, row)
-
-
-def _array(name: str, array: Any, count: int, row: str) -> Any:
-    if array is None or isinstance(array, Mapping):
-        return checked_rows("", array, count, row)
-    array = array if scipy.sparse.issparse(array) else to_host(array)
-    if array.shape[:1] != (count,):
-        raise InputError(f"`{name}` must have a row for each of the {count} {row}s; got shape {array.shape}.")
-    return array
-
-
-def rows_at(field: Any, rows: Any) -> Any:
-    """These rows of a checked field."""
-    if field is None or isinstance(field, dict):
-        return field and {name: rows_at(each, rows) for name, each in field.items()}
-    return (field.tocsr() if scipy.sparse.issparse(field) else field)[rows]
 
 
 def _loop_relation(relations: np.ndarray, names: Sequence[Any] | None, num_relations: int | None) -> int:

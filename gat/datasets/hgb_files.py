@@ -1,0 +1,210 @@
+"""The tab-separated files of an HGB archive. They have no header, and a quote is a letter like any other."""
+
+import codecs
+import contextlib
+import functools
+import hashlib
+import io
+import itertools
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from gat.datasets.cache import cached
+from gat.errors import InputError
+
+MAX_BYTES = 2**32  # of one file, unpacked
+MAX_CLASSES = 100_000
+ROWS_AT_ONCE = 1024  # of features, which are dense until they have been read
+MOST_UNCACHED = 1 << 20  # features of one type
+LINKS_AT_ONCE = 1 << 14
+_DAMAGE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeDecodeError
+
+Line = tuple[int, bytes]  # its number, from 1, and its text
+
+
+class Files(NamedTuple):
+    source: Path
+    members: dict[str, tuple[int, Callable[[], Any]]]  # by name: the size, and a way to open it
+
+    def title(self, name: str) -> str:
+        return str(self.source / name) if self.source.is_dir() else f"{name} in {self.source}"
+
+    def error(self, name: str, line: int, cause: str) -> InputError:
+        return InputError(f"{self.title(name)}, line {line}: {cause}.")
+
+    @contextlib.contextmanager
+    def open(self, name: str) -> Iterator[IO[bytes]]:
+        if name not in self.members:
+            raise InputError(f"{self.source} lacks {name}. It needs node.dat, link.dat, label.dat and label.dat.test.")
+        size, opener = self.members[name]
+        if size > MAX_BYTES:
+            raise InputError(f"{self.title(name)} is larger than the limit of {MAX_BYTES >> 30} GiB.")
+        try:
+            with opener() as stream:
+                yield stream
+        except (*_DAMAGE, OSError, RuntimeError) as error:  # the last, if it has a password
+            raise InputError(f"{self.title(name)} is damaged or cannot be read ({error}). Replace it.") from None
+
+    def lines(self, name: str) -> Iterator[Line]:
+        """Those that are not blank."""
+        with self.open(name) as stream:
+            buffered = io.BufferedReader(stream, 1 << 20)  # type: ignore[type-var]  # a zip file's own is tiny
+            for number, line in enumerate(buffered, 1):
+                if not line.isspace():
+                    yield number, line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+
+
+class Nodes(NamedTuple):
+    ids: np.ndarray  # in the file's order
+    types: np.ndarray  # by id
+    names: list[str]  # by id
+    features: dict[int, list[Line]]  # for each type, in the file's order
+
+
+class Labels(NamedTuple):
+    file: str
+    classes: dict[int, list[int]]  # by id
+
+
+@contextlib.contextmanager
+def opened(source: Path) -> Iterator[Files]:
+    """The files that lie beside the one `node.dat` of a zip file, or of a folder or its subfolders."""
+    with contextlib.ExitStack() as stack:
+        found: dict[PurePosixPath, tuple[int, Callable[[], Any]]]
+        try:
+            if source.is_dir():
+                paths = source.glob("*.dat*" if (source / "node.dat").exists() else "*/*.dat*")
+                found = {
+                    PurePosixPath(path.relative_to(source)): (path.stat().st_size, functools.partial(path.open, "rb"))
+                    for path in paths
+                }
+            else:
+                archive = stack.enter_context(zipfile.ZipFile(source))
+                found = {
+                    PurePosixPath(each.filename): (each.file_size, functools.partial(archive.open, each))
+                    for each in archive.infolist()
+                }
+        except (*_DAMAGE, OSError) as error:
+            raise InputError(f"{source} is damaged, or is no zip file ({error}). Replace it.") from None
+        folders = [path.parent for path in found if path.name == "node.dat" and "__MACOSX" not in path.parts]
+        if len(folders) > 1:
+            raise InputError(f"{source} holds {len(folders)} files named node.dat. Name the folder of one graph.")
+        yield Files(source, {path.name: member for path, member in found.items() if path.parent in folders})
+
+
+def read_nodes(files: Files) -> Nodes:
+    rows: dict[int, tuple[int, int, str]] = {}  # by id: line, type and name
+    features: dict[int, list[Line]] = {}
+    for line, text in files.lines("node.dat"):
+        cells = text.split(b"\t")
+        if len(cells) not in (3, 4) or not (_is_number(cells[0]) and _is_number(cells[2])):
+            raise files.error("node.dat", line, "expected an id, a name, a type's number and any features, with tabs")
+        node, kind = int(cells[0]), int(cells[2])
+        if node in rows:
+            raise files.error("node.dat", line, f"the id {node} is also on line {rows[node][0]}")
+        rows[node] = line, kind, cells[1].decode(errors="replace")
+        features.setdefault(kind, []).append((line, cells[3].strip() if cells[3:] else b""))
+    if not rows:
+        raise InputError(f"{files.title('node.dat')} is empty. Replace it.")
+    if (last := max(rows)) >= len(rows):
+        raise files.error("node.dat", rows[last][0], f"the id is {last}, but ids must run from 0 to {len(rows) - 1}")
+    _, types, names = zip(*(rows[node] for node in range(len(rows))), strict=True)
+    return Nodes(np.array(list(rows)), np.array(types), list(names), features)
+
+
+def read_features(files: Files, nodes: Nodes, kept: set[int]) -> list[Any]:
+    """A matrix for each type, in the order of their numbers. Only those that are `kept` have columns."""
+    return [
+        _cached_block(files, kind, lines)
+        if kind in kept and any(text for _, text in lines)
+        else scipy.sparse.csr_array((len(lines), 0), dtype=np.float32)
+        for kind, lines in sorted(nodes.features.items())
+    ]
+
+
+def _cached_block(files: Files, kind: int, lines: list[Line]) -> scipy.sparse.csr_array:
+    width = next(text for _, text in lines if text).count(b",") + 1
+
+    def parsed() -> tuple[np.ndarray, ...]:
+        row, expected = (
+            np.dtype([("x", np.float32, (width,))]),
+            f"{width:,} finite features, like others of type {kind}",
+        )
+        runs = (lines[first : first + ROWS_AT_ONCE] for first in range(0, len(lines), ROWS_AT_ONCE))
+        block = scipy.sparse.vstack([_sparse(_parsed(files, "node.dat", run, ",", row, expected)["x"]) for run in runs])
+        return block.data, block.indices, block.indptr
+
+    digest = hashlib.sha256()
+    for _, text in lines:
+        digest.update(text + b"\n")
+    arrays = cached("hgb", digest.hexdigest(), parsed) if len(lines) * width > MOST_UNCACHED else parsed()
+    return scipy.sparse.csr_array(arrays, (len(lines), width))
+
+
+def read_links(files: Files, num_nodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The (sender, receiver) pairs, their types and their weights."""
+    row = np.dtype([("ends", np.int64, (2,)), ("type", np.int64), ("x", np.float32)])
+    parts, lines = [np.zeros(0, row)], files.lines("link.dat")
+    while run := list(itertools.islice(lines, LINKS_AT_ONCE)):
+        part = _parsed(files, "link.dat", run, "\t", row, "two ids, a type's number and a weight, with tabs")
+        if (unknown := (part["ends"] < 0) | (part["ends"] >= num_nodes)).any():
+            line = run[unknown.any(axis=1).argmax()][0]
+            raise files.error("link.dat", line, _no_node(part["ends"][unknown][0], num_nodes))
+        parts.append(part)
+    links = np.concatenate(parts)
+    if not len(links):
+        raise InputError(f"{files.title('link.dat')} is empty. Replace it.")
+    return links["ends"], links["type"], links["x"].copy()
+
+
+def read_labels(files: Files, name: str, nodes: Nodes) -> Labels:
+    classes: dict[int, list[int]] = {}
+    for line, text in files.lines(name):
+        cells = text.split(b"\t")
+        if len(cells) != 4 or not all(map(_is_number, (cells[0], cells[2], *cells[3].split(b",")))):
+            raise files.error(name, line, "expected an id, a name, a type's number and class numbers, with tabs")
+        node, kind, own = int(cells[0]), int(cells[2]), sorted(set(map(int, cells[3].split(b","))))
+        if node >= len(nodes.types):
+            raise files.error(name, line, _no_node(node, len(nodes.types)))
+        if kind != nodes.types[node]:
+            raise files.error(name, line, f"node {node} has the type {kind} here, and {nodes.types[node]} in node.dat")
+        if own[-1] >= MAX_CLASSES:
+            raise files.error(name, line, f"the class is {own[-1]}, but classes must run from 0 to {MAX_CLASSES - 1:,}")
+        if classes.setdefault(node, own) != own:
+            raise files.error(name, line, f"node {node} has another label on an earlier line")
+    if not classes:
+        raise InputError(f"{files.title(name)} is empty. Replace it.")
+    return Labels(files.title(name), classes)
+
+
+def _is_number(cell: bytes) -> bool:
+    return cell.strip().isdigit() and len(cell) < 19
+
+
+def _no_node(node: int, num_nodes: int) -> str:
+    return f"there is no node {node}; the ids in node.dat run from 0 to {num_nodes - 1}"
+
+
+def _parsed(files: Files, name: str, lines: list[Line], delimiter: str, row: np.dtype, expected: str) -> np.ndarray:
+    """A record for each line, whose field "x" is finite. A run that fails is halved until the line is found."""
+    with contextlib.suppress(ValueError):
+        if all(text.strip() for _, text in lines):
+            rows = np.loadtxt([text for _, text in lines], row, comments=None, delimiter=delimiter, ndmin=1)
+            if len(rows) == len(lines) and np.isfinite(rows["x"]).all():
+                return rows
+    if len(lines) == 1:
+        raise files.error(name, lines[0][0], f"expected {expected}")
+    halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
+    return np.concatenate([_parsed(files, name, half, delimiter, row, expected) for half in halves])
+
+
+def _sparse(rows: np.ndarray) -> scipy.sparse.csr_array:
+    stored = np.flatnonzero(rows != 0)  # several times faster than SciPy's search among floats
+    return scipy.sparse.csr_array((rows.ravel()[stored], np.divmod(stored, rows.shape[1])), rows.shape)

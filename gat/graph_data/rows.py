@@ -1,0 +1,36 @@
+"""Checking and picking the rows of a graph's arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import scipy.sparse
+
+from gat.errors import InputError
+from gat.graph import to_host
+
+_GROUPS = "masks", "node_data", "edge_masks", "edge_data"  # arrays by name, as in a dictionary or a data frame
+
+
+def checked_rows(name: str, array: Any, count: int, row: str) -> Any:
+    """A field's array, or arrays by name, on the host. This is where pandas loses its index, and position decides."""
+    if array is None:
+        return None
+    if isinstance(array, Mapping) or (name in _GROUPS and hasattr(array, "items")):
+        return {key: _array(key, each, count, row) for key, each in array.items()}
+    return _array(name, array, count, row)
+
+
+def _array(name: str, array: Any, count: int, row: str) -> Any:
+    if array is None or isinstance(array, Mapping):
+        return checked_rows("", array, count, row)
+    array = array if scipy.sparse.issparse(array) else to_host(array)
+    if array.shape[:1] != (count,):
+        raise InputError(f"`{name}` must have a row for each of the {count} {row}s; got shape {array.shape}.")
+    return array
+
+
+def rows_at(field: Any, rows: Any) -> Any:
+    """These rows of a checked field."""
+    if field is None or isinstance(field, dict):
+        return field and {name: rows_at(each, rows) for name, each in field.items()}
+    return (field.tocsr() if scipy.sparse.issparse(field) else field)[rows]
