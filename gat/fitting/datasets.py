@@ -37,7 +37,7 @@ def dataset_of(
     labelled: bool = True,
 ) -> GraphDataset:
     """One graph stays whole, and a list of graphs is batched. Unless `labelled`, the labels are left out."""
-    x = as_data(x)
+    model._note_data(x := as_data(x))
     if isinstance(x, GraphDataset):
         if y is not None or sample_weight is not None:
             raise InputError(f"Give the labels and weights to the {type(x).__name__}, and not beside it.")

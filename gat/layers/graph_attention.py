@@ -12,6 +12,7 @@ from gat.layers.base import Shape
 from gat.layers.multi_head import AttentionLayer
 from gat.ops import attention, choice, dropout
 from gat.ops.activation import activate
+from gat.ops.edges import rows_by_type
 from gat.ops.products import head_products
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
@@ -276,7 +277,7 @@ class MultiHeadGraphAttention(AttentionLayer):
 
     def _score_bias(self, graph: Graph | Tensor, relations: Tensor | None, positions: Tensor | None) -> Tensor | None:
         """(E, H): the terms that are added to a score last."""
-        bias = None if relations is None else attention.relation_bias(self.relation_bias, relations)
+        bias = None if relations is None else rows_by_type(self.relation_bias, relations)
         if positions is None:
             return bias
         affinity = attention.position_affinity(ops.cast(positions, self.variable_dtype), graph)[:, None]

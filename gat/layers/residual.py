@@ -22,12 +22,15 @@ class ResidualBlock(PlainGraphLayer):
         x ← x + feed_forward(norm(x))
 
     Call it as `block((x, graph))` or on a `Batch`. x is dense and has `units` columns. It also takes the
-    `edge_features`, `edge_weights` and `positions` of `MultiHeadGraphAttention`.
+    `edge_features`, `edge_weights`, `relations` and `positions` of `MultiHeadGraphAttention`.
 
     Args:
         units: The width of the input and of the output, which the heads share equally.
         num_heads: Heads of attention.
-        attention, share_weights, attention_dropout, implementation: See `MultiHeadGraphAttention`.
+        attention, share_weights, edge_messages, num_relations, attention_dropout, implementation: See
+            `MultiHeadGraphAttention`.
+        separate_self: Keep a node's own vector beside its neighbours' sum, and mix the two with a linear map before
+            the activation. The graph then needs no self-loops.
         normalization: "layer"; "batch", for `GraphBatchNormalization`; or None.
         residual: Keep the identity path. Without it, a node sees its own features only through a self-loop.
         feed_forward: "mlp" widens to `expansion * units`, applies GELU and narrows again. "boom" (Merity, 2019) sums
@@ -48,6 +51,9 @@ class ResidualBlock(PlainGraphLayer):
         *,
         attention: str = "gatv2",
         share_weights: bool = False,
+        separate_self: bool = False,
+        edge_messages: bool | None = None,
+        num_relations: int | None = None,
         normalization: str | None = "layer",
         residual: bool = True,
         feed_forward: str | None = None,
@@ -75,12 +81,16 @@ class ResidualBlock(PlainGraphLayer):
             num_heads,
             attention=attention,
             share_weights=share_weights,
-            activation=activation,
+            separate_self=separate_self,
+            edge_messages=edge_messages,
+            num_relations=num_relations,
+            activation=None if separate_self else activation,
             input_dropout=dropout_rate,
             attention_dropout=attention_dropout,
             implementation=implementation,
             dtype=policy,
         )
+        self.mixing = keras.layers.Dense(units, activation, use_bias=False, dtype=policy) if separate_self else None
         self.feed_forward_norm = new_normalization(feed_forward and normalization, policy)
         self.feed_forward = feed_forward and FeedForward(feed_forward, expansion, dropout_rate, dtype=policy)
 
@@ -94,10 +104,19 @@ class ResidualBlock(PlainGraphLayer):
                 f"Put a `Dense({self.units})` layer before the first block."
             )
         self.attention.build(inputs_shape, edge_features_shape, positions_shape)
+        if self.mixing:
+            self.mixing.build((None, self.attention.output_dim))
         for norm in (self.attention_norm, self.feed_forward_norm):
             norm.build(inputs_shape if isinstance(norm, PlainGraphLayer) else inputs_shape[0])
         if self.feed_forward:
             self.feed_forward.build(inputs_shape[0])
+
+    def _fields_taken(self) -> set[str]:
+        return super()._fields_taken() & self.attention._fields_taken()
+
+    def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
+        super()._check(x, graph, given)
+        checks.check_relations(given, self.attention.num_relations, graph)
 
     def call(
         self,
@@ -105,12 +124,14 @@ class ResidualBlock(PlainGraphLayer):
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
         positions: Tensor | None = None,
+        relations: Tensor | None = None,
         training: bool | None = None,
     ) -> Tensor:
         x, graph = checks.dense(inputs[0], self.variable_dtype), inputs[1]
         further = {"edge_features": edge_features, "edge_weights": edge_weights, "positions": positions}
         normal = normalized(self.attention_norm, x, graph, training)
-        x = self._join(x, self.attention((normal, graph), **further, training=training))
+        update = self.attention((normal, graph), **further, relations=relations, training=training)
+        x = self._join(x, self.mixing(update) if self.mixing else update)
         if not self.feed_forward:
             return x
         normal = normalized(self.feed_forward_norm, x, graph, training)
@@ -127,7 +148,9 @@ class ResidualBlock(PlainGraphLayer):
 
     def get_config(self) -> dict[str, Any]:
         inner = self.attention.get_config()
-        config = {name: inner[name] for name in ("num_heads", "attention", "share_weights", "activation")}
+        shared = "num_heads", "attention", "share_weights", "separate_self", "edge_messages", "num_relations"
+        config = {name: inner[name] for name in shared}
+        config["activation"] = (self.mixing.get_config() if self.mixing else inner)["activation"]
         config |= {name: getattr(self, name) for name in ("units", "normalization", "residual", "expansion")}
         config |= {"dropout_rate": inner["input_dropout"], "attention_dropout": inner["attention_dropout"]}
         config |= {"feed_forward": self._feed_forward_kind, "implementation": inner["implementation"]}

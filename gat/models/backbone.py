@@ -8,28 +8,31 @@ import keras
 from keras import ops
 
 from gat.batch import LEVELS, Batch
+from gat.batching.type_counts import count_types
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.graph import Tensor
 from gat.layers import EdgeHead, GraphHead, ResidualBlock
-from gat.layers.inputs import count_nodes, dense
+from gat.layers.inputs import as_indices, count_nodes, dense
 from gat.layers.normalization import new_normalization, normalized
 from gat.models.layerwise import Stage
 from gat.models.network import Network, Widths
 from gat.ops import choice, dropout
+from gat.ops.edges import rows_by_type
 from gat.ops.pooling import owners
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
 MANY_FEATURES, DROPOUT_ON_MANY = 256, 0.7
+COUNTED = {"relations": "num_relations", "node_types": "num_node_types"}  # fields of types, and their arguments
 
 
 @keras.saving.register_keras_serializable(package="gat")
 class GAT(Network):
     """A deep graph attention network: a linear map to `units`, a stack of `ResidualBlock`s, and a head.
 
-    It reads a graph's features, and its `edge_features`, `edge_weights`, `positions` and `graph_features` if it has
-    them. It does not read `relations`. The skip connections give each node its own features, so the graph needs no
-    self-loops unless `residual` is off.
+    It reads a graph's features, and whichever it has of `edge_features`, `edge_weights`, `positions`, `graph_features`,
+    `relations` and `node_types`. Each relation learns a term of the scores, and each type of node a vector. The skip
+    connections give each node its own features, so the graph needs no self-loops unless `residual` is off.
 
     Args:
         output_dim: The width of the output, such as the number of classes. None leaves the head out, and gives each
@@ -40,11 +43,14 @@ class GAT(Network):
         head: What the output has a row for: "node", "edge" or "graph".
         pooling: For a graph's head: "mean", "sum", "max" or "attention".
         use_edge_features: Put the data's edge features, if it has any, into the attention scores.
+        edge_messages: Put them into the messages too.
+        num_relations, num_node_types: How many there are. By default, as many as the first data has names for, or else
+            one more than its highest number. Inside another model this one sees no data, and must be told.
         input_dropout: On the features. Many weak ones, as in a bag of words, overfit fast, and a few strong ones cannot
             be spared. So by default it is 0.7 for 256 features or more, and else 0.
         output_activation: Applied to the outputs, in full precision. None gives logits.
-        attention, share_weights, normalization, residual, feed_forward, expansion, activation, dropout_rate,
-            attention_dropout, implementation: See `ResidualBlock`.
+        attention, share_weights, separate_self, normalization, residual, feed_forward, expansion, activation,
+            dropout_rate, attention_dropout, implementation: See `ResidualBlock`.
 
     >>> import numpy as np
     >>> from gat import Graph, GraphData
@@ -53,7 +59,7 @@ class GAT(Network):
     [(3, 5), (2, 5), (1, 5)]
     """
 
-    input_fields: Sequence[str] = ("edge_features", "edge_weights", "positions", "graph_features")
+    input_fields: Sequence[str] = ("edge_features", "edge_weights", "positions", "graph_features", *COUNTED)
     _block_type = ResidualBlock
 
     def __init__(
@@ -67,12 +73,16 @@ class GAT(Network):
         pooling: str = "mean",
         attention: str = "gatv2",
         share_weights: bool = False,
+        separate_self: bool = False,
         normalization: str | None = "layer",
         residual: bool = True,
         feed_forward: str | None = None,
         expansion: int = 2,
         activation: Any = "gelu",
         use_edge_features: bool = True,
+        edge_messages: bool = True,
+        num_relations: int | None = None,
+        num_node_types: int | None = None,
         input_dropout: float | None = None,
         dropout_rate: float = 0.3,
         attention_dropout: float = 0.0,
@@ -92,6 +102,11 @@ class GAT(Network):
             raise InputError('`pooling` needs `head="graph"`.')
         if not use_edge_features:
             self.input_fields = tuple(name for name in self.input_fields if name != "edge_features")
+        counts = {"relations": num_relations, "node_types": num_node_types}
+        self._type_counts = {field: count for field, count in counts.items() if count is not None}
+        for field, count in self._type_counts.items():
+            check_count(COUNTED[field], count)
+        self._required = tuple(self._type_counts)
         self._units, self.output_dim, self.output_level = units, output_dim or units, head
         self._normalization, self._input_dropout = normalization, input_dropout
         self.output_activation = keras.activations.get(output_activation)
@@ -104,6 +119,8 @@ class GAT(Network):
                 num_heads,
                 attention=attention,
                 share_weights=share_weights,
+                separate_self=separate_self,
+                edge_messages=edge_messages,
                 normalization=normalization,
                 residual=residual,
                 feed_forward=feed_forward,
@@ -129,6 +146,27 @@ class GAT(Network):
             self.readout = GraphHead(output_dim, pooling=pooling, dtype=policy)
         self._seed_generator = keras.random.SeedGenerator() if input_dropout != 0 else None
 
+    def _note_data(self, data: Any) -> None:
+        if not self.built:
+            found = {field: count for field, count in count_types(data).items() if field in self.input_fields}
+            self._type_counts = found | dict(self._type_counts)
+
+    def _check_inputs(self, inputs: Any) -> None:
+        super()._check_inputs(inputs)
+        for field, argument in COUNTED.items():
+            if field in self.input_fields and (types := getattr(inputs, field, None)) is not None:
+                if field not in self._type_counts:
+                    raise InputError(f"The model cannot count these `{field}`. Make it with `GAT(..., {argument}=…)`.")
+                as_indices(field, types, argument, self._type_counts[field])
+
+    def get_build_config(self) -> dict[str, Any] | None:
+        config = super().get_build_config()
+        return config | {"type_counts": dict(self._type_counts)} if config and self._type_counts else config
+
+    def build_from_config(self, config: dict[str, Any]) -> None:
+        self._type_counts = config.get("type_counts", self._type_counts)
+        super().build_from_config(config)
+
     def make_weights(self, widths: Widths) -> None:
         if self._input_dropout is None:
             self._input_dropout = DROPOUT_ON_MANY if widths["features"] >= MANY_FEATURES else 0.0
@@ -136,6 +174,7 @@ class GAT(Network):
         shapes = {f"{name}_shape": (None, widths[name]) for name in ("edge_features", "positions") if name in widths}
         self.embedding.build((None, widths["features"]))
         for block in self.blocks:
+            block.attention.num_relations = self._type_counts.get("relations")
             block.build((hidden, (None, 2)), **shapes)
         self.final_norm.build((hidden, (None, 2)) if self._normalization == "batch" else hidden)
         if self.output_level == "node":
@@ -146,6 +185,8 @@ class GAT(Network):
         if "graph_features" in widths:
             self.graph_embedding = keras.layers.Dense(self._units, use_bias=False, dtype=self.dtype_policy)
             self.graph_embedding.build((None, widths["graph_features"]))
+        if count := self._type_counts.get("node_types"):
+            self.type_vectors = self.add_weight((count, self._units), "glorot_uniform", name="type_vectors")
 
     def call(self, inputs: Any, training: bool | None = None) -> Tensor:
         batch = self._as_batch(inputs)
@@ -183,6 +224,8 @@ class GAT(Network):
             x = project(x, kernel, 1, None, False, fused and self._units <= choice.MAX_FUSED_WIDTH)[:, 0] + bias
         else:
             x = self.embedding(x)
+        if "node_types" in self._type_counts:
+            x = x + ops.cast(rows_by_type(self.type_vectors, batch.node_types), x.dtype)
         if batch.graph_features is not None:
             by_graph = ops.pad(self.graph_embedding(batch.graph_features), [[0, 1], [0, 0]])  # padding's row is last
             x = x + ops.take(by_graph, owners(batch.graph, count_nodes(x))[0], axis=0)

@@ -88,7 +88,7 @@ class GraphModel(keras_hooks.Model):
 
     def build_for(self, data: Any) -> None:
         """Makes the weights for data like this, and computes nothing. It takes whatever `fit` takes."""
-        data = as_data(data)
+        self._note_data(data := as_data(data))
         inputs = data[0][0] if isinstance(data, GraphDataset) else data[0] if datasets.is_many_graphs(data) else data
         keras_hooks.call_unrecorded(self, Signature.of(self._prepared(inputs)).symbolic())
 
@@ -98,6 +98,7 @@ class GraphModel(keras_hooks.Model):
             raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
         if datasets.is_many_graphs(inputs := as_data(inputs)):
             raise InputError("A call takes one graph. For several, use `predict`.")
+        self._note_data(inputs)
         is_data, inputs = isinstance(inputs, GraphData), Inputs.read(inputs, self.input_fields)
         if is_data and self.variable_dtype != "float64":
             inputs = inputs.changed({key: in_floatx(array) for key, array in inputs.arrays.items()})
@@ -112,6 +113,9 @@ class GraphModel(keras_hooks.Model):
         """A tuple's further items are the fields that the model was built with, or else its `input_fields`."""
         built = self._signature and self._signature.further_fields
         return built if built and list(inputs.further) == [*range(2, 2 + len(built))] else self.input_fields or ()
+
+    def _note_data(self, data: Any) -> None:
+        """Sees whatever `fit` takes, before it is cut into batches and so before the weights are made."""
 
     def _check_inputs(self, inputs: Any) -> None:
         """A model's own checks."""

@@ -33,7 +33,7 @@ class GraphAttentionNetworkInductive(GAT):
         units_per_head: The width of a head.
         num_heads: Heads in a block.
         num_layers: The number of blocks.
-        attention: "gat" or "gatv2".
+        attention: "gat", "gatv2" or "dot".
         share_weights: One projection for both ends of an edge, in GATv2.
         activation: Applied to the attention layer's output, inside the skip connection.
         dropout_rate: On the inputs of the attention and Boom layers.

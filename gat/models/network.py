@@ -18,7 +18,7 @@ from gat.sparse import SparseFeatures
 
 Widths = dict[str, int]  # of the features, and of each further field that has columns
 
-ONE_NUMBER = {"relations": "int32", "edge_weights": "float32"}  # the fields with no columns
+ONE_NUMBER = {"relations": "int32", "node_types": "int32", "edge_weights": "float32"}  # the fields with no columns
 
 
 class Network(GraphModel):

@@ -144,10 +144,3 @@ def position_affinity(positions: Tensor, graph: Graph | Tensor) -> Tensor:
     count = ops.shape(positions)[0]
     senders, receivers, _ = safe_ends(graph, count, count)
     return ops.sum(ops.take(positions, senders, axis=0) * ops.take(positions, receivers, axis=0), axis=-1)
-
-
-def relation_bias(table: Tensor, relations: Tensor) -> Tensor:
-    """(E, H): each edge's row of an (R, H) table, and NaN for a relation that is out of range."""
-    relations = ops.cast(relations, "int32")
-    inside = ops.clip(relations, 0, table.shape[0] - 1)
-    return ops.where((inside == relations)[:, None], ops.take(table, inside, axis=0), float("nan"))

@@ -18,6 +18,13 @@ def poison(x: Tensor, valid: Tensor) -> Tensor:
     return x + ops.cast(ops.where(valid, 0.0, float("nan")), x.dtype)
 
 
+def rows_by_type(table: Tensor, types: Tensor) -> Tensor:
+    """The table's row for each edge's or node's type, and NaN for a type that is out of range."""
+    types = ops.cast(types, "int32")
+    inside = ops.clip(types, 0, table.shape[0] - 1)
+    return ops.where((inside == types)[:, None], ops.take(table, inside, axis=0), float("nan"))
+
+
 def real_edges(graph: Graph) -> Tensor:
     """(E,) booleans: false for padding."""
     return ops.arange(ops.shape(graph.edges)[0], dtype="int32") < graph.incoming_starts[-1]
