@@ -17,6 +17,8 @@ COMMANDS = {
     "citeseer": Command("citation", "Classify the papers of CiteSeer, as in the GAT paper."),
     "pubmed": Command("citation", "Classify the papers of PubMed, as in the GAT paper."),
     "ppi": Command("ppi", "Predict protein functions in unseen interaction graphs."),
+    "heterophilous": Command("heterophilous", "Classify nodes unlike their neighbours, as in minesweeper or tolokers."),
+    "hgb": Command("hgb", "Classify nodes in a graph with several types of node, such as DBLP or IMDB."),
     "closeness": Command("centrality", "Learn closeness centrality. Needs no download."),
     "betweenness": Command("centrality", "Learn betweenness centrality. Needs no download."),
     "aifb": Command("entities", "Find each researcher's group in the AIFB knowledge graph, with relational attention."),
@@ -38,6 +40,6 @@ COMMANDS = {
     "ciga-sweep": Command("ciga.comparison", "Compare CIGA and its baselines in a table.", "Run it again to continue."),
     "qm9-sweep": Command("qm9.comparison", "Compare the variants of `qm9` in tables.", "Run it again to continue."),
     "search": Command(
-        "search", "Tune a citation graph's `best` recipe on its validation nodes.", "Run it again to continue."
+        "search", "Tune `heterophilous`, `hgb` or a citation graph on validation nodes.", "Run it again to continue."
     ),
 }

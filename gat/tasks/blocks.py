@@ -48,11 +48,9 @@ class Blocks:
 
 
 @group
-class Optimization:
+class Optimizer:
     """The steps of training."""
 
-    batch_size: Count = 1
-    """Graphs in a step."""
     optimizer: Literal["adam", "adan", "muon"] = "muon"
     """The optimizer."""
     learning_rate: Amount = 0.01
@@ -64,6 +62,14 @@ class Optimization:
 
     def new_optimizer(self, steps: int) -> keras.Optimizer:
         return schedules.optimizer(self.optimizer, self.learning_rate, self.schedule, steps, self.weight_decay)
+
+
+@group
+class Optimization(Optimizer):
+    """The steps of training."""
+
+    batch_size: Count = 1
+    """Graphs in a step."""
 
 
 def padded_sizes(on_cpu: int) -> int:

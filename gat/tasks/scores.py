@@ -3,6 +3,7 @@
 from gat.training.scores import Score
 
 ACCURACY = Score("accuracy", "accuracy", better="higher", percent=True)
+MACRO_F1 = Score("macro_f1", "macro-F1", better="higher", percent=True)
 MICRO_F1 = Score("micro_f1", "micro-F1", better="higher", percent=True)
 ROC_AUC = Score("roc_auc", "ROC-AUC", better="higher")
 MCC = Score("mcc", "Matthews correlation", better="higher")

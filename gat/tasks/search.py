@@ -14,7 +14,7 @@ import tyro
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError, import_extra
 from gat.system.files import check_not_an_input, write_json
-from gat.tasks import citation, citation_best
+from gat.tasks import citation, citation_best, recipe_search
 from gat.tasks.flags import DataPath
 from gat.tasks.scores import ACCURACY
 from gat.training import folder, report
@@ -51,6 +51,8 @@ class Settings:
 
 
 def run(command: CommandLine) -> None:
+    if command.arguments and (task := command.arguments[0]) in recipe_search.TASKS:
+        return recipe_search.run(CommandLine(f"search {task}", command.summary, command.arguments[1:]), task)
     settings = command.parse(Settings)
     if settings.resume:
         settings = _resumed(command, settings)

@@ -1,6 +1,6 @@
 """From a command's arguments to its settings."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,17 +30,22 @@ class CommandLine:
         return parsed
 
     def parse_recipe(
-        self, recipes: Mapping[str, T], chosen_by: str = "recipe", usual: str = "", reopens: bool = False
+        self,
+        recipes: Mapping[str, T],
+        chosen_by: str = "recipe",
+        usual: str = "",
+        reopens: bool = False,
+        name_of: Callable[[str], str] = str,
     ) -> T:
         """The settings of a run: a recipe, then what the run stored if it is being reopened, then the flags.
 
-        The flag `chosen_by` names the recipe. Without it the recipe is `usual`, or else the first.
+        The flag `chosen_by` names the recipe, through `name_of`. Without it the recipe is `usual`, or else the first.
         """
         saved = {}
         if reopens or self.given.keys() & {"resume", "evaluate"}:
             out = Path(self.given["out"]) if self.given.get("out") else folder.latest(self.task)
             saved = folder.saved_settings(out, self.task) or {}
-        name = (saved or self.given).get(chosen_by, usual)
+        name = name_of((saved or self.given).get(chosen_by, usual))
         recipe = recipes.get(name) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
         saved = {name: value for name, value in saved.items() if name not in self.given}
         return self.parse(type(recipe), settings.from_json(recipe, saved))

@@ -38,7 +38,7 @@ def conduct(task: str, settings: Any, prepare: Callable[[str, Any], Experiment],
         def evaluate(seed: int, out: Path | None) -> Run:
             assert out is not None
             checkpoint.open_model(out, into=model)
-            return Run(seed, experiment.score(model))
+            return Run(seed, experiment.of_run(seed).score(model))
 
         def draw() -> Figure:
             return experiment.figure(model) if experiment.figure else figures.learning_curves(experiment.title, runs)

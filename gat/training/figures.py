@@ -3,7 +3,6 @@
 import warnings
 from pathlib import Path
 
-import numpy as np
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
@@ -30,9 +29,9 @@ def learning_curves(title: str, runs: list[Run], score: Score | None = None) -> 
     figure = Figure(figsize=(10, 4), layout="constrained")
     for axes, shown in zip(figure.subplots(1, 2), (LOSS, score), strict=True):
         for run in runs:
-            epochs = np.arange(1, len(run.history) + 1)
             for key, colour in ((shown.name, "C0"), (shown.on_validation, "C1")):
-                values = [epoch[key] for epoch in run.history]
+                epochs = [number for number, scores in enumerate(run.history, 1) if key in scores]
+                values = [run.history[number - 1][key] for number in epochs]
                 axes.plot(epochs, values, colour, linewidth=1, alpha=len(runs) ** -0.5, marker="." * (len(epochs) < 20))
             axes.axvline(run.best_epoch, color="grey", linestyle=":", alpha=len(runs) ** -0.5)
         axes.set(xlabel="epoch", ylabel=shown.title)

@@ -33,10 +33,12 @@ class ProgressBar(keras.callbacks.Callback):
         )
         self.bar.disable = not self.bar.console.is_terminal
         self._task = self.bar.add_task("compiling", total=epochs)
+        self._latest: dict[str, float] = {}
         self._last_line = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
-        scores = "  ".join(f"{name} {logs[name]:.4f}" for name in self.shown)
+        self._latest |= logs  # some epochs are not validated
+        scores = "  ".join(f"{name} {self._latest[name]:.4f}" for name in self.shown if name in self._latest)
         self.bar.update(self._task, completed=epoch + 1, description=scores)
         if self.bar.disable and time.monotonic() > self._last_line + PLAIN_LINE_SECONDS:
             self.bar.console.out(f"{self.label}  {epoch + 1}/{self.epochs}  {scores}")

@@ -29,16 +29,19 @@ class EarlyStopping(keras.callbacks.Callback):
         self.watch, self.patience, self.grace = watch, patience, grace
         self.history: list[dict[str, float]] = []
         self.best_weights: list[np.ndarray] = []
-        self.best_epoch = self._last_gain = 0
+        self.best_epoch = self._last_gain = self._last_validated = 0
         self._records = np.full(len(watch), math.inf)
 
     @property
     def out_of_patience(self) -> bool:
-        return len(self.history) - max(self._last_gain, self.grace) >= self.patience
+        return self._last_validated - max(self._last_gain, self.grace) >= self.patience
 
     def record(self, scores: dict[str, float]) -> bool:
         """Adds an epoch, and says whether it is the best so far."""
         self.history.append(scores)
+        if self.watch[0].on_validation not in scores:
+            return False
+        self._last_validated = len(self.history)
         costs = np.array([scores[each.on_validation] * (1 if each.better == "lower" else -1) for each in self.watch])
         gains = costs <= self._records
         self._records = np.minimum(costs, self._records)

@@ -37,6 +37,11 @@ class Experiment:
     train_for: Callable[[int], keras.utils.PyDataset] | None = None  # instead of `train`, where it depends on the seed
     grace: int = 0  # epochs before patience starts to count
     data: str | None = None  # the file read, where it could be one of several
+    validate_every: int = 1  # epochs; the first and the last are validated too
+    for_seed: Callable[[int], "Experiment"] | None = None  # where each seed has its own split
+
+    def of_run(self, seed: int) -> "Experiment":
+        return self.for_seed(seed) if self.for_seed else self
 
 
 class ReusedModel:
@@ -74,9 +79,11 @@ class Trainer(ReusedModel):
         self.experiment, self.training, self.distributed = experiment, training, distributed
         self.saving = saving or Saving()
 
-    def run(self, seed: int, out: Path | None = None, label: str = "") -> Run:
+    def run(
+        self, seed: int, out: Path | None = None, label: str = "", callbacks: Sequence[Any] = (), scored: bool = True
+    ) -> Run:
         """Trains one seed, or resumes it from the folder `out`, and scores it. The model keeps its best weights."""
-        experiment, model = self.experiment, self.model
+        experiment, model, epochs = self.experiment.of_run(seed), self.model, self.training.epochs
         twin = self.restart(seed)
         stopping = EarlyStopping(experiment.watch, self.training.patience, experiment.grace)
         checkpoint = out and Checkpoint(out, stopping, self.saving.checkpoint_seconds, twin)
@@ -85,26 +92,27 @@ class Trainer(ReusedModel):
         if self.distributed:
             self._follow_first_process(stopping)
 
-        if len(stopping.history) < self.training.epochs and not stopping.out_of_patience:
+        if len(stopping.history) < epochs and not stopping.out_of_patience:
             train = experiment.train_for(seed) if experiment.train_for else experiment.train
             if isinstance(train, Batches):
                 train.seed = seed
-            progress = ProgressBar(label or f"seed {seed}", self.training.epochs, experiment.watch)
-            callbacks = [stopping, checkpoint, progress, out and self.saving.tensorboard and TensorBoardLog(out)]
+            progress = ProgressBar(label or f"seed {seed}", epochs, experiment.watch)
+            log, every = out and self.saving.tensorboard and TensorBoardLog(out), experiment.validate_every
             with progress.bar:
                 model.fit(
                     train,
                     validation_data=experiment.validation,
                     initial_epoch=len(stopping.history),
-                    epochs=self.training.epochs,
-                    callbacks=[each for each in callbacks if each],
+                    epochs=epochs,
+                    validation_freq=every if every == 1 else [1, *range(every, epochs, every), epochs],
+                    callbacks=[each for each in (stopping, checkpoint, progress, log, *callbacks) if each],
                     verbose=0,
                     distribute=self.distributed,
                 )
         failure = checkpoint and checkpoint.finish(model)
 
         model.set_weights(stopping.best_weights)
-        run = Run(seed, experiment.score(model), stopping.history, stopping.best_epoch)
+        run = Run(seed, experiment.score(model) if scored else {}, stopping.history, stopping.best_epoch)
         if failure:
             say(report.one_line(run))
             raise failure

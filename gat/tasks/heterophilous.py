@@ -1,0 +1,104 @@
+"""Node classification where neighbours often differ, on the published splits of Platonov et al. (2023)."""
+
+import dataclasses
+
+import keras
+import numpy as np
+
+from gat.datasets import heterophilous
+from gat.encodings.structure import local_counts
+from gat.errors import InputError
+from gat.tasks import deep
+from gat.tasks.node_metrics import WholeGraphAUC
+from gat.tasks.scores import ACCURACY, ROC_AUC
+from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
+from gat.training.options import Runs, Saving
+from gat.training.settings import changed, group
+from gat.training.trainer import Experiment
+
+
+@group
+class Recipe(deep.Recipe):
+    structure: bool = True
+    """Append standardised logs of each node's degree, walks and triangles, which a weighted mean cannot count."""
+    standardize: bool = False
+    """Give each of the file's features mean 0 and variance 1."""
+
+
+@group
+class Settings(Recipe):
+    run: Runs = Runs()
+    saving: Saving = Saving()
+
+
+DEFAULT = changed(Recipe(), layers=4, separate_self=True, input_dropout=None)
+RECIPES = {
+    "default": DEFAULT,
+    "minesweeper": changed(DEFAULT, layers=10, input_dropout=0.0, structure=False, epochs=1000, patience=1000),
+    "tolokers": changed(DEFAULT, input_dropout=0.0, standardize=True),
+}
+# The values that `gat search` steps through.
+SPACE = {
+    "layers": (1, 2, 3, 4, 6, 8, 10, 12, 15),
+    "units": (8, 16, 32, 64),
+    "attention": ("gat", "gatv2", "dot"),
+    "separate_self": (False, True),
+    "normalization": ("layer", "batch"),
+    "feed_forward": ("none", "mlp"),
+    "dropout": (0.0, 0.1, 0.2, 0.3, 0.4, 0.5),
+    "attention_dropout": (0.0, 0.1, 0.3),
+    "learning_rate": (0.001, 0.002, 0.005, 0.01, 0.02),
+    "weight_decay": (0.0, 0.01, 0.1, 0.3),
+    "self_loops": (False, True),
+    "structure": (False, True),
+}
+PUBLISHED = {
+    "minesweeper": {"GAT": {ROC_AUC: 0.9201}, "tuned GAT": {ROC_AUC: 0.9773}},
+    "tolokers": {"GAT": {ROC_AUC: 0.8370}, "Polynormer": {ROC_AUC: 0.8591}},
+}
+
+
+def run(command: CommandLine) -> None:
+    settings = deep.parse(command, {name: Settings(**vars(recipe)) for name, recipe in RECIPES.items()})
+    conduct(command.task, settings, lambda _, settings: prepare(settings, settings.run.seeds), always_save=True)
+
+
+def prepare(recipe: Recipe, seeds: range) -> Experiment:
+    path = heterophilous.locate(str(recipe.data))
+    data = heterophilous.load_heterophilous(path)
+    features = standardized(data.features) if recipe.standardize else data.features
+    if recipe.structure:
+        counts = local_counts(data.graph.edges, data.graph.num_nodes, directed=False)
+        features = np.hstack([features, standardized(counts)])
+    labels = deep.one_hot(data.labels, path)
+    score = ROC_AUC if labels.shape[1] == 2 else ACCURACY
+    splits = data.node_data["train_masks"].shape[1]
+
+    def masks_for(seed: int) -> dict[str, np.ndarray]:
+        return {part: data.node_data[array][:, seed % splits] for part, array in heterophilous.MASKS.items()}
+
+    for seed in seeds[:splits]:
+        for part in deep.SCORED:
+            if score == ROC_AUC and not labels[masks_for(seed)[part]].any(axis=0).all():
+                array = heterophilous.MASKS[part]
+                raise InputError(f"{path}: split {seed % splits} of `{array}` has one class, and ROC-AUC needs both.")
+
+    return deep.experiment(
+        recipe,
+        path,
+        dataclasses.replace(data, features=features, labels=labels),
+        masks_for,
+        loss=keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=recipe.label_smoothing),
+        new_metrics=lambda: [WholeGraphAUC() if score == ROC_AUC else keras.metrics.CategoricalAccuracy(score.name)],
+        scores=[score],
+        watch=score,
+        references=PUBLISHED,
+    )(seeds[0])
+
+
+def standardized(features: np.ndarray) -> np.ndarray:
+    """A constant column becomes 0."""
+    deviations = features.std(axis=0, dtype=np.float64)
+    centred = features - features.mean(axis=0, dtype=np.float64)
+    return (centred / np.where(np.ptp(features, axis=0) > 0, deviations, 1)).astype(np.float32)
