@@ -6,12 +6,13 @@ import pytest
 
 from gat import Batch, Graph, GraphData, layers
 from gat.batching import GraphBatches
-from gat.models import GAT
+from gat.models import GAT, GraphModel
 from tests.helpers import assert_close, column, host, normal, random_edges, randomize
 
 pytestmark = pytest.mark.backend
 
 X, EDGES, OF_EDGES = normal(7, 4), random_edges(7, 15), normal(15, 2)
+RELATIONS, NODE_TYPES = np.arange(15) % 3, np.arange(7) % 2
 
 
 def gelu(x):
@@ -48,6 +49,15 @@ def test_a_block_follows_its_equations(normalization, feed_forward, residual):
         wide = gelu(norm(block.feed_forward_norm, x) @ kernel + bias)
         x = x + (wide @ narrow[0] + narrow[1] if feed_forward == "mlp" else wide.reshape(7, 3, 4).sum(axis=1))
     assert_close(block((X, EDGES), edge_features=OF_EDGES, training=True), x)
+
+
+def test_a_block_that_keeps_a_node_apart_mixes_it_with_its_neighbours_before_the_activation():
+    options = {"separate_self": True, "normalization": None, "activation": "tanh", "num_relations": 3}
+    block = made(layers.ResidualBlock(4, 2, **options), (X, EDGES), relations=RELATIONS)
+    both = host(block.attention((X, EDGES), relations=RELATIONS))
+    assert_close(both[:, :4], X @ host(block.attention.self_kernel) + host(block.attention.bias)[:4])
+    assert_close(block((X, EDGES), relations=RELATIONS), X + np.tanh(dense(block.mixing, both)))
+    assert layers.ResidualBlock.from_config(block.get_config()).get_config() == block.get_config()
 
 
 def test_the_heads_follow_their_equations():
@@ -90,6 +100,46 @@ def test_each_field_reaches_the_output_and_is_saved(field, tmp_path):
     assert np.abs(host(model(first)) - host(model(second))).max() > 1e-3
     model.save(tmp_path / "model.keras")
     assert_close(keras.saving.load_model(tmp_path / "model.keras")(first), model(first))
+
+
+def typed(relations=RELATIONS, node_types=NODE_TYPES, **more):
+    return GraphData(Graph.from_edges(EDGES, 7), X, relations=relations, node_types=node_types, **more)
+
+
+def test_the_types_reach_the_output_and_their_counts_are_saved(tmp_path):
+    model = made(GAT(2, 4, 1, 2, attention="dot", separate_self=True), typed())
+    for other in (typed(relations=RELATIONS[::-1]), typed(node_types=1 - NODE_TYPES)):
+        assert np.abs(host(model(typed())) - host(model(other))).max() > 1e-3
+    model.save(tmp_path / "model.keras")
+    loaded = keras.saving.load_model(tmp_path / "model.keras")
+    assert_close(loaded(typed()), model(typed()))
+    with pytest.raises(ValueError, match="num_relations"):
+        loaded(typed(relations=RELATIONS + 1))
+
+
+def test_the_types_are_counted_over_all_graphs_and_by_their_names():
+    model = GAT(1, 4, 1, 2, head="graph")
+    model.compile("sgd", "mse")
+    names = {"node_type_names": list("abcd"), "graph_labels": [1.0]}
+    model.fit([typed(RELATIONS % 1, **names), typed(2 * RELATIONS, **names)], batch_size=1, shuffle=False, verbose=0)
+    assert (model.blocks[0].attention.relation_bias.shape[0], model.type_vectors.shape[0]) == (5, 4)
+
+
+def test_inside_another_model_it_is_told_the_number_of_types():
+    inputs = Batch(keras.Input((4,)), keras.Input((2,), dtype="int32"), relations=keras.Input((), dtype="int32"))
+    with pytest.raises(ValueError, match="num_relations="):
+        GAT(2, 4, 1, 2)(inputs)
+    inner = GAT(2, 4, 1, 2, num_relations=3)
+    outer = GraphModel(tuple(inputs), inner(inputs))
+    assert_close(outer((X, EDGES, RELATIONS)), inner(typed(node_types=None)))
+
+
+def test_edge_features_enter_the_messages_unless_told_not_to():
+    """A node with one incoming edge attends to it alone, whatever the score."""
+    first, second = (GraphData(Graph.from_edges([[0, 1]], 2), X[:2], edge_features=[[f]]) for f in (0.0, 1.0))
+    with_messages, without = (GAT(2, 4, 1, 2, edge_messages=flag) for flag in (True, False))
+    assert_close(without(first), without(second))
+    assert np.abs(host(with_messages(first)) - host(with_messages(second))).max() > 1e-3
 
 
 def test_without_a_head_or_edge_features_it_gives_embeddings_of_the_graph_alone():

@@ -58,6 +58,10 @@ MODELS = {
         lambda: models.GAT(3, 4, 1, 2, head="graph", feed_forward="mlp"),
         Batch(X, EDGES, edge_features=normal(25, 2), graph_features=X[:1]),
     ),
+    "typed": (
+        lambda: models.GAT(3, 4, 1, 2, attention="dot", separate_self=True),
+        Batch(X, EDGES, edge_features=normal(25, 2), relations=RELATIONS, node_types=RELATIONS[:9]),
+    ),
     "functional": (functional, (X, EDGES)),
     "layers": (every_layer, (X, EDGES, POSITIONS, RELATIONS)),
     "fixed-graph": (fixed_graph, X[None]),
