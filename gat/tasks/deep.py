@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import keras
 import numpy as np
@@ -15,13 +15,13 @@ from gat.graph_data import GraphData
 from gat.models import GAT
 from gat.tasks.blocks import Optimizer
 from gat.tasks.flags import Size
+from gat.training import folder
 from gat.training.command_line import CommandLine
+from gat.training.experiment import conduct
 from gat.training.options import Training
 from gat.training.scores import Score, Scores
 from gat.training.settings import Adjustable, Count, Rate, changed, group, values
 from gat.training.trainer import Experiment
-
-T = TypeVar("T")
 
 SCORED = ("validation", "test")
 MAX_LABEL_ENTRIES = 2**28  # nodes × classes
@@ -84,15 +84,26 @@ class Recipe:
     training: Training = Training(epochs=500, patience=200)
 
 
+def dataset_name(data: str) -> str:
+    """What is the same whether a dataset is given by its name or by its path."""
+    return Path(data).stem.lower().replace("-", "_")
+
+
 def recipe_name(data: str | None, recipes: Collection[str]) -> str:
     """The recipe for a dataset's name, or for a file or folder that is named after one."""
-    name = Path(data or "").stem.lower()
-    return next((each for each in recipes if each.lower() == name), "default")
+    return next((each for each in recipes if each.lower() == dataset_name(data or "")), "default")
 
 
-def parse(command: CommandLine, recipes: Mapping[str, T]) -> T:
-    """The data's recipe, under whatever a reopened run stored, under the flags."""
-    return located(command.parse_recipe(recipes, "data", name_of=lambda data: recipe_name(data, recipes)), recipes)
+def run(command: CommandLine, kind: type, recipes: Mapping[str, Recipe], prepare: Callable[..., Experiment]) -> None:
+    """Trains the data's recipe, under the flags. `kind` is the class of settings: the recipe's, and the runs'."""
+    defaults = {name: kind(**vars(recipe)) for name, recipe in recipes.items()}
+    settings = located(command.parse_recipe(defaults, "data", name_of=lambda data: recipe_name(data, recipes)), recipes)
+    if settings.saving.resume or settings.saving.evaluate:  # the file may have moved, but must be the same
+        out = settings.run.out or folder.latest(command.task)
+        started_on = (folder.saved_settings(out, command.task) or {}).get("data", settings.data)
+        if dataset_name(started_on) != dataset_name(settings.data):
+            raise InputError(f"{out} was started with --data {started_on}. Drop that flag, or name another --out.")
+    conduct(command.task, settings, lambda *_: prepare(settings, settings.run.seeds), always_save=True)
 
 
 def located(settings: Any, names: Collection[str]) -> Any:
@@ -112,14 +123,15 @@ def experiment(
     path: Path,
     data: GraphData,
     masks_for: Callable[[int], dict[str, np.ndarray]],
+    first_seed: int,
     *,
     loss: Any,
     new_metrics: Callable[[], list[keras.Metric]],
     scores: Sequence[Score],
     watch: Score,
     references: Mapping[str, Mapping[str, Scores]],
-) -> Callable[[int], Experiment]:
-    """The experiment for each seed. `data` has its labels as rows of 0 and 1, and `references` go by its name."""
+) -> Experiment:
+    """`data` has its labels as rows of 0 and 1, and `references` go by its name."""
     data = data.with_self_loops() if recipe.self_loops else data
     rivals = references.get(recipe_name(str(path), references))
 
@@ -146,7 +158,7 @@ def experiment(
             for_seed=for_seed,
         )
 
-    return for_seed
+    return for_seed(first_seed)
 
 
 def one_hot(labels: np.ndarray, path: Path) -> np.ndarray:

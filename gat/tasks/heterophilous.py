@@ -8,14 +8,14 @@ import numpy as np
 from gat.datasets import heterophilous
 from gat.encodings.structure import local_counts
 from gat.errors import InputError
-from gat.tasks import deep
+from gat.tasks import deep, scores
 from gat.tasks.node_metrics import WholeGraphAUC
-from gat.tasks.scores import ACCURACY, ROC_AUC
 from gat.training.command_line import CommandLine
-from gat.training.experiment import conduct
 from gat.training.options import Runs, Saving
 from gat.training.settings import changed, group
 from gat.training.trainer import Experiment
+
+ROC_AUC = dataclasses.replace(scores.ROC_AUC, percent=True)
 
 
 @group
@@ -60,8 +60,7 @@ PUBLISHED = {
 
 
 def run(command: CommandLine) -> None:
-    settings = deep.parse(command, {name: Settings(**vars(recipe)) for name, recipe in RECIPES.items()})
-    conduct(command.task, settings, lambda _, settings: prepare(settings, settings.run.seeds), always_save=True)
+    deep.run(command, Settings, RECIPES, prepare)
 
 
 def prepare(recipe: Recipe, seeds: range) -> Experiment:
@@ -72,7 +71,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         counts = local_counts(data.graph.edges, data.graph.num_nodes, directed=False)
         features = np.hstack([features, standardized(counts)])
     labels = deep.one_hot(data.labels, path)
-    score = ROC_AUC if labels.shape[1] == 2 else ACCURACY
+    score = ROC_AUC if labels.shape[1] == 2 else scores.ACCURACY
     splits = data.node_data["train_masks"].shape[1]
 
     def masks_for(seed: int) -> dict[str, np.ndarray]:
@@ -89,12 +88,13 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         path,
         dataclasses.replace(data, features=features, labels=labels),
         masks_for,
+        seeds[0],
         loss=keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=recipe.label_smoothing),
         new_metrics=lambda: [WholeGraphAUC() if score == ROC_AUC else keras.metrics.CategoricalAccuracy(score.name)],
         scores=[score],
         watch=score,
         references=PUBLISHED,
-    )(seeds[0])
+    )
 
 
 def standardized(features: np.ndarray) -> np.ndarray:

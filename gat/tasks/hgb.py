@@ -15,7 +15,6 @@ from gat.tasks import deep
 from gat.tasks.node_metrics import F1
 from gat.tasks.scores import MACRO_F1, MICRO_F1
 from gat.training.command_line import CommandLine
-from gat.training.experiment import conduct
 from gat.training.options import Runs, Saving
 from gat.training.settings import Range, changed, group
 from gat.training.trainer import Experiment
@@ -70,8 +69,7 @@ PUBLISHED = {
 
 
 def run(command: CommandLine) -> None:
-    settings = deep.parse(command, {name: Settings(**vars(recipe)) for name, recipe in RECIPES.items()})
-    conduct(command.task, settings, lambda _, settings: prepare(settings, settings.run.seeds), always_save=True)
+    deep.run(command, Settings, RECIPES, prepare)
 
 
 def prepare(recipe: Recipe, seeds: range) -> Experiment:
@@ -102,12 +100,13 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         path,
         dataclasses.replace(data, features=features, labels=labels),
         masks_for,
+        seeds[0],
         loss=loss,
         new_metrics=lambda: [F1("macro", labels.shape[1], several), F1("micro", labels.shape[1], several)],
         scores=[MACRO_F1, MICRO_F1],
         watch=MACRO_F1 if recipe.stop_on == MACRO_F1.name else MICRO_F1,
         references=PUBLISHED,
-    )(seeds[0])
+    )
 
 
 def weighted_cross_entropy(positive_weight: float, smoothing: float) -> Callable[[Tensor, Tensor], Tensor]:

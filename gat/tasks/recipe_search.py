@@ -32,11 +32,12 @@ from gat.training.stopping import DivergedError
 from gat.training.trainer import Trainer
 
 T = TypeVar("T")
-Trial = dict[str, Any]  # as stored: its `changes` to the recipe, `outcome`, `score`, `progress`, `seconds` and `runs`
+Trial = dict[str, Any]
 Space = Mapping[str, Sequence[Any]]
 
 TASKS = ("heterophilous", "hgb")
 FORMAT, BEST = 1, "best.json"
+STORED = {"changes", "outcome", "score", "progress", "seconds", "runs"}  # of a trial; only a finished one has runs
 MOST_CHANGES, DRAWS = 3, 1000
 # A trial is pruned if, at one of these shares of its epochs, it trails most of the finished trials.
 MILESTONES, LEAST_RIVALS = (0.35, 0.5, 0.7), 3
@@ -189,7 +190,7 @@ def _time_for_another(trials: list[Trial], settings: Settings) -> float:
 
 
 def _usual_folder(name: str, data: str) -> Path:
-    return weights_folder() / f"search-{name}-{Path(data).stem.lower()}"
+    return weights_folder() / f"search-{name}-{deep.dataset_name(data)}"
 
 
 def _parse(command: CommandLine, name: str, recipes: Mapping[str, Any]) -> tuple[Any, set[str]]:
@@ -215,11 +216,15 @@ def _claim(out: Path, title: str, settings: Settings, fixed: set[str]) -> list[T
     manifest, saved = folder.read_manifest(out, title), to_json(settings, without=Mark.UNSAVED)
     if not manifest and ((out / "trials.db").exists() or (out / BEST).exists()):
         raise InputError(f"{out} holds another search. Name a new folder with --out.")
-    for name, value in manifest["settings"].items() if manifest.get("trials") else ():
-        if name not in ("trials", "minutes") and saved.get(name, value) != value:
-            raise InputError(
-                f"{out} holds another search, from {as_flags({name: value})}. "
-                "Continue it with --resume, or name a new folder with --out."
-            )
+    trials = manifest.get("trials", [])
+    if not isinstance(trials, list) or not all(isinstance(each, dict) and each.keys() >= STORED for each in trials):
+        raise InputError(f"{out / folder.MANIFEST} is damaged. Name a new folder with --out.")
+    if trials:
+        cure = "Continue it with --resume alone, or name a new folder with --out."
+        for name, value in manifest["settings"].items():
+            if name not in ("trials", "minutes") and saved.get(name, value) != value:
+                raise InputError(f"{out} holds another search, from {as_flags({name: value})}. {cure}")
+        if varied := fixed & {name for each in trials for name in each["changes"]}:
+            raise InputError(f"{out} holds another search, which varies {flag(min(varied))}. {cure}")
     folder.write_manifest(out, title, saved, fixed=sorted(fixed))
-    return manifest.get("trials", [])
+    return trials

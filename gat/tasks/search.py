@@ -1,7 +1,11 @@
-"""The search behind the citation graphs' `best` recipes. It never scores a test node."""
+"""`gat search`: the search behind the citation graphs' `best` recipes. It never scores a test node.
+
+The slower tasks, which can afford only a few trials, go to `recipe_search`.
+"""
 
 import contextlib
 import dataclasses
+import itertools
 import shlex
 import sqlite3
 import statistics
@@ -38,7 +42,7 @@ FINALISTS, FINAL_SEEDS, FINAL_SHARE = 4, 3, 0.2
 @group
 class Settings:
     dataset: tyro.conf.Positional[Dataset | None] = None
-    """The citation graph."""
+    """The citation graph. `gat search heterophilous --help` and `gat search hgb --help` list other flags."""
     minutes: Amount = 45
     """About how long to search in all. The same command continues a search that was interrupted."""
     epochs: Count | None = None
@@ -51,19 +55,26 @@ class Settings:
 
 
 def run(command: CommandLine) -> None:
-    if command.arguments and (task := command.arguments[0]) in recipe_search.TASKS:
-        return recipe_search.run(CommandLine(f"search {task}", command.summary, command.arguments[1:]), task)
+    words = command.arguments
+    for index, (before, word) in enumerate(itertools.pairwise(["", *words])):
+        if word in recipe_search.TASKS and before not in ("--data", "--out", "--json"):
+            rest = words[:index] + words[index + 1 :]
+            return recipe_search.run(
+                CommandLine(f"search {word}", f"Tune `gat {word}` on validation nodes.", rest), word
+            )
     settings = command.parse(Settings)
     if settings.resume:
         settings = _resumed(command, settings)
     if (dataset := settings.dataset) is None:
-        raise InputError("Name the graph to search on: cora, citeseer or pubmed.")
+        raise InputError("Name what to search on: cora, citeseer, pubmed, heterophilous or hgb.")
     epochs = settings.epochs or citation_best.RECIPES[dataset].training.epochs
     out, json = settings.run.out or _usual_folder(dataset), settings.run.json
     settings = changed(settings, epochs=epochs)
     folder.check_writable(out)
     check_outputs(json)
     check_not_an_input(json, out, out / TRIALS, out / BEST)
+    if (out / folder.MANIFEST).exists() and (out / BEST).exists() and not (out / TRIALS).exists():
+        raise InputError(f"{out} holds another search. Name a new folder with --out.")
 
     with _opened(out) as study:
         _claim(study, out, settings)
