@@ -2,6 +2,7 @@
 
 from gat.datasets.collection import GraphCollection, size_shift
 from gat.datasets.drugood import load_drugood
+from gat.datasets.hgb import load_hgb
 from gat.datasets.motifs import spmotif
 from gat.datasets.planetoid import CitationGraph, load_planetoid
 from gat.datasets.ppi import LabelledGraph, load_ppi
@@ -19,6 +20,7 @@ __all__ = [
     "TransferSet",
     "graph_transfer",
     "load_drugood",
+    "load_hgb",
     "load_planetoid",
     "load_ppi",
     "load_qm9",
