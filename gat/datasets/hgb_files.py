@@ -3,10 +3,10 @@
 import codecs
 import contextlib
 import functools
-import hashlib
 import io
 import itertools
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
@@ -16,15 +16,16 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from gat.datasets.cache import cached
 from gat.errors import InputError
 
 MAX_BYTES = 2**32  # of one file, unpacked
 MAX_CLASSES = 100_000
-ROWS_AT_ONCE = 1024  # of features, which are dense until they have been read
-MOST_UNCACHED = 1 << 20  # features of one type
 LINKS_AT_ONCE = 1 << 14
 _DAMAGE = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, NotImplementedError, UnicodeDecodeError
+# Any cells that are plainly zero, and then one more. Most features are zeros, and are passed over sixteen at a time.
+_ZEROS_AND_CELL = re.compile(rb"((?:%b|%b|0,|0\.0,)*)([^,]*)," % (b"0," * 16, rb"0\.0," * 16))
+_LARGEST = float(np.finfo(np.float32).max)
+_LINK = np.dtype([("ends", np.int64, (2,)), ("type", np.int64), ("weight", np.float32)])
 
 Line = tuple[int, bytes]  # its number, from 1, and its text
 
@@ -57,8 +58,8 @@ class Files(NamedTuple):
         with self.open(name) as stream:
             buffered = io.BufferedReader(stream, 1 << 20)  # type: ignore[type-var]  # a zip file's own is tiny
             for number, line in enumerate(buffered, 1):
-                if not line.isspace():
-                    yield number, line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+                if text := line.removeprefix(codecs.BOM_UTF8).rstrip():
+                    yield number, text
 
 
 class Nodes(NamedTuple):
@@ -110,7 +111,7 @@ def read_nodes(files: Files) -> Nodes:
         if node in rows:
             raise files.error("node.dat", line, f"the id {node} is also on line {rows[node][0]}")
         rows[node] = line, kind, cells[1].decode(errors="replace")
-        features.setdefault(kind, []).append((line, cells[3].strip() if cells[3:] else b""))
+        features.setdefault(kind, []).append((line, cells[3] if cells[3:] else b""))
     if not rows:
         raise InputError(f"{files.title('node.dat')} is empty. Replace it.")
     if (last := max(rows)) >= len(rows):
@@ -122,38 +123,38 @@ def read_nodes(files: Files) -> Nodes:
 def read_features(files: Files, nodes: Nodes, kept: set[int]) -> list[Any]:
     """A matrix for each type, in the order of their numbers. Only those that are `kept` have columns."""
     return [
-        _cached_block(files, kind, lines)
+        _block(files, lines)
         if kind in kept and any(text for _, text in lines)
         else scipy.sparse.csr_array((len(lines), 0), dtype=np.float32)
         for kind, lines in sorted(nodes.features.items())
     ]
 
 
-def _cached_block(files: Files, kind: int, lines: list[Line]) -> scipy.sparse.csr_array:
-    width = next(text for _, text in lines if text).count(b",") + 1
-
-    def parsed() -> tuple[np.ndarray, ...]:
-        row, expected = (
-            np.dtype([("x", np.float32, (width,))]),
-            f"{width:,} finite features, like others of type {kind}",
-        )
-        runs = (lines[first : first + ROWS_AT_ONCE] for first in range(0, len(lines), ROWS_AT_ONCE))
-        block = scipy.sparse.vstack([_sparse(_parsed(files, "node.dat", run, ",", row, expected)["x"]) for run in runs])
-        return block.data, block.indices, block.indptr
-
-    digest = hashlib.sha256()
-    for _, text in lines:
-        digest.update(text + b"\n")
-    arrays = cached("hgb", digest.hexdigest(), parsed) if len(lines) * width > MOST_UNCACHED else parsed()
-    return scipy.sparse.csr_array(arrays, (len(lines), width))
+def _block(files: Files, lines: list[Line]) -> scipy.sparse.csr_array:
+    first, width = next((line, text.count(b",") + 1) for line, text in lines if text)
+    columns, values = [], []
+    for line, text in lines:
+        zeros, cells = zip(*_ZEROS_AND_CELL.findall(text + b",end,"), strict=True)
+        *places, count = itertools.accumulate((each.count(b",") + 1 for each in zeros), initial=-1)
+        if (count := count if text else 0) != width:
+            raise files.error("node.dat", line, f"{count:,} features, but line {first}, of that type, has {width:,}")
+        try:
+            numbers = np.array(list(map(float, cells[:-1])))
+        except ValueError:
+            numbers = np.array([np.nan])
+        if not (np.abs(numbers) <= _LARGEST).all():
+            raise files.error("node.dat", line, "the features must be finite numbers, with commas between them")
+        columns.append(np.array(places[1:], np.int32))
+        values.append(numbers.astype(np.float32))
+    starts = np.cumsum([0, *map(len, values)])
+    return scipy.sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), (len(lines), width))
 
 
 def read_links(files: Files, num_nodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The (sender, receiver) pairs, their types and their weights."""
-    row = np.dtype([("ends", np.int64, (2,)), ("type", np.int64), ("x", np.float32)])
-    parts, lines = [np.zeros(0, row)], files.lines("link.dat")
+    parts, lines = [np.zeros(0, _LINK)], files.lines("link.dat")
     while run := list(itertools.islice(lines, LINKS_AT_ONCE)):
-        part = _parsed(files, "link.dat", run, "\t", row, "two ids, a type's number and a weight, with tabs")
+        part = _links(files, run)
         if (unknown := (part["ends"] < 0) | (part["ends"] >= num_nodes)).any():
             line = run[unknown.any(axis=1).argmax()][0]
             raise files.error("link.dat", line, _no_node(part["ends"][unknown][0], num_nodes))
@@ -161,7 +162,7 @@ def read_links(files: Files, num_nodes: int) -> tuple[np.ndarray, np.ndarray, np
     links = np.concatenate(parts)
     if not len(links):
         raise InputError(f"{files.title('link.dat')} is empty. Replace it.")
-    return links["ends"], links["type"], links["x"].copy()
+    return links["ends"], links["type"], links["weight"].copy()
 
 
 def read_labels(files: Files, name: str, nodes: Nodes) -> Labels:
@@ -192,19 +193,12 @@ def _no_node(node: int, num_nodes: int) -> str:
     return f"there is no node {node}; the ids in node.dat run from 0 to {num_nodes - 1}"
 
 
-def _parsed(files: Files, name: str, lines: list[Line], delimiter: str, row: np.dtype, expected: str) -> np.ndarray:
-    """A record for each line, whose field "x" is finite. A run that fails is halved until the line is found."""
+def _links(files: Files, lines: list[Line]) -> np.ndarray:
+    """A record for each line. A run that fails is halved until the line is found."""
     with contextlib.suppress(ValueError):
-        if all(text.strip() for _, text in lines):
-            rows = np.loadtxt([text for _, text in lines], row, comments=None, delimiter=delimiter, ndmin=1)
-            if len(rows) == len(lines) and np.isfinite(rows["x"]).all():
-                return rows
+        rows = np.loadtxt([text for _, text in lines], _LINK, comments=None, delimiter="\t", ndmin=1)
+        if len(rows) == len(lines) and np.isfinite(rows["weight"]).all():
+            return rows
     if len(lines) == 1:
-        raise files.error(name, lines[0][0], f"expected {expected}")
-    halves = lines[: len(lines) // 2], lines[len(lines) // 2 :]
-    return np.concatenate([_parsed(files, name, half, delimiter, row, expected) for half in halves])
-
-
-def _sparse(rows: np.ndarray) -> scipy.sparse.csr_array:
-    stored = np.flatnonzero(rows != 0)  # several times faster than SciPy's search among floats
-    return scipy.sparse.csr_array((rows.ravel()[stored], np.divmod(stored, rows.shape[1])), rows.shape)
+        raise files.error("link.dat", lines[0][0], "expected two ids, a type's number and a weight, with tabs")
+    return np.concatenate([_links(files, half) for half in (lines[: len(lines) // 2], lines[len(lines) // 2 :])])
