@@ -80,3 +80,27 @@ def write_tu(folder, parts):
     for part, text in parts.items():
         (folder / f"SET_{part}.txt").write_bytes(text.encode())
     return folder
+
+
+def write_heterophilous(path, classes=2, **changes):
+    """60 nodes and three splits. The first feature hints at the class. An array that is changed to None is left out."""
+    random = np.random.default_rng(0)
+    labels, parts = np.arange(60) % classes, np.array([random.permutation(60) % 3 for _ in range(3)])
+    arrays = {"node_features": random.normal(size=(60, 3)) + np.outer(labels, [1, 0, 0]), "node_labels": labels}
+    arrays["edges"] = random.integers(60, size=(100, 2))
+    arrays |= {f"{name}_masks": parts == number for number, name in enumerate(("train", "val", "test"))}
+    np.savez(path, **{name: array for name, array in (arrays | changes).items() if array is not None})
+    return path
+
+
+def write_hgb(path, several_labels=False):
+    """40 films with features, 25 of them to train on, and 5 actors without."""
+    random = np.random.default_rng(0)
+    films = [f"{i}\tfilm\t0\t" + ",".join(map(str, np.eye(3)[i % 3] + random.normal(size=3))) for i in range(40)]
+    labels = [f"{i}\tfilm\t0\t{i % 3}" + ",3" * (several_labels and i % 2) for i in range(40)]
+    files = {"node.dat": films + [f"{i}\tactor\t1" for i in range(40, 45)]}
+    files["link.dat"] = [f"{i}\t{40 + i % 5}\t0\t1.0" for i in range(40)]
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, lines in (files | {"label.dat": labels[:25], "label.dat.test": labels[25:]}).items():
+            archive.writestr(name, "\n".join(lines))
+    return path

@@ -13,6 +13,7 @@ from gat import Graph, GraphData
 from gat.datasets import (
     GraphCollection,
     dictionaries,
+    heterophilous,
     load_planetoid,
     load_ppi,
     load_tu,
@@ -26,7 +27,7 @@ from gat.datasets import (
 from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
 from gat.datasets.edges import undirected
-from tests.archives import write_planetoid, write_ppi, write_tu
+from tests.archives import write_heterophilous, write_planetoid, write_ppi, write_tu
 from tests.helpers import assert_close, random_edges
 
 PUBLISHED = Path(os.environ.get("GAT_DATA", Path(__file__).parents[1] / "data"))
@@ -52,6 +53,7 @@ def served(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setattr(planetoid, "URL", f"http://127.0.0.1:{server.server_port}/")
         monkeypatch.setattr(ppi, "URL", f"{planetoid.URL}ppi.zip")
+        monkeypatch.setattr(heterophilous, "URL", planetoid.URL + "{}.npz")
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("GAT_DATA", raising=False)
         yield folder
@@ -202,3 +204,14 @@ def test_dgl_is_handed_no_file_that_was_changed(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"ind\.citeseer\.graph"):
         through_dgl.load_planetoid("citeseer", tmp_path / "data")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_heterophilous_graph_is_downloaded_once_and_checked(served):
+    write_heterophilous(served / "roman_empire.npz")
+    first = heterophilous.load_heterophilous("Roman-Empire")
+    (served / "roman_empire.npz").rename(served / "tolokers.npz")
+    np.testing.assert_equal(heterophilous.load_heterophilous("roman_empire").features, first.features)
+    with pytest.raises(InputError, match="its checksum differs"):
+        heterophilous.load_heterophilous("tolokers")
+    with pytest.raises(InputError, match=r"Could not download .* Save it as .*heterophilous/questions\.npz"):
+        heterophilous.load_heterophilous("questions")

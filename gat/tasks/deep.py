@@ -13,6 +13,7 @@ from gat.batching import WholeGraph
 from gat.errors import InputError
 from gat.graph_data import GraphData
 from gat.models import GAT
+from gat.system.files import check_not_an_input
 from gat.tasks.blocks import Optimizer
 from gat.tasks.flags import Size
 from gat.training import folder
@@ -103,6 +104,7 @@ def run(command: CommandLine, kind: type, recipes: Mapping[str, Recipe], prepare
         started_on = (folder.saved_settings(out, command.task) or {}).get("data", settings.data)
         if dataset_name(started_on) != dataset_name(settings.data):
             raise InputError(f"{out} was started with --data {started_on}. Drop that flag, or name another --out.")
+    check_not_an_input(settings.run.json, Path(settings.data))
     conduct(command.task, settings, lambda *_: prepare(settings, settings.run.seeds), always_save=True)
 
 

@@ -39,7 +39,7 @@ TASKS = ("heterophilous", "hgb")
 FORMAT, BEST = 1, "best.json"
 STORED = {"changes", "outcome", "score", "progress", "seconds", "runs"}  # of a trial; only a finished one has runs
 MOST_CHANGES, DRAWS = 3, 1000
-# A trial is pruned if, at one of these shares of its epochs, it trails most of the finished trials.
+# A trial is pruned if, at one of these shares of its epochs, it trails more than half of the finished trials.
 MILESTONES, LEAST_RIVALS = (0.35, 0.5, 0.7), 3
 
 
@@ -63,7 +63,7 @@ def run(command: CommandLine, name: str) -> None:
     out, json = settings.run.out or _usual_folder(name, settings.recipe.data), settings.run.json
     folder.check_writable(out)
     check_outputs(json)
-    check_not_an_input(json, out, out / folder.MANIFEST, out / BEST)
+    check_not_an_input(json, out, out / folder.MANIFEST, out / BEST, Path(settings.recipe.data))
     start = to_json(settings.recipe)
     space = {each: steps for each, steps in task.SPACE.items() if each not in fixed and start[each] is not None}
     score = task.prepare(settings.recipe, settings.run.seeds).watch[0]
@@ -123,8 +123,10 @@ def try_out(task: Any, settings: Settings, changes: dict[str, Any], earlier: lis
     keras.config.set_dtype_policy(recipe.training.precision)
     experiment = task.prepare(recipe, settings.run.seeds)
     trainer, score = Trainer(experiment, recipe.training), experiment.watch[0]
-    referee = Referee(score, recipe.training.epochs, [each["progress"] for each in earlier if each["runs"]])
-    referee.deadline, runs, outcome = began + seconds, [], "finished"
+    rivals = [each["progress"] for each in earlier if each["runs"]]
+    referee = Referee(score, recipe.training.epochs, rivals, deadline=began + seconds)
+    runs: list[dict[str, Any]] = []
+    outcome = "finished"
     try:
         for seed in settings.run.seeds:
             result = trainer.run(seed, label=f"trial {len(earlier) + 1}", callbacks=[referee], scored=False)
@@ -148,7 +150,7 @@ class Referee(keras.callbacks.Callback):
     score: Score
     epochs: int
     rivals: list[list[float]]  # the `progress` of each
-    deadline: float = math.inf
+    deadline: float  # on the monotonic clock
 
     def __post_init__(self) -> None:
         super().__init__()
@@ -208,7 +210,8 @@ def _parse(command: CommandLine, name: str, recipes: Mapping[str, Any]) -> tuple
             fixed |= set(manifest.get("fixed", ()))
         else:
             say("There is no search to resume, so a new one starts.")
-    return deep.located(command.parse(Settings[type(default.recipe)], default), recipes), fixed
+    kind = Settings[type(default.recipe)]  # type: ignore[misc]
+    return deep.located(command.parse(kind, default), recipes), fixed
 
 
 def _claim(out: Path, title: str, settings: Settings, fixed: set[str]) -> list[Trial]:
