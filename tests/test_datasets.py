@@ -211,7 +211,7 @@ def test_a_heterophilous_graph_is_downloaded_once_and_checked(served):
     first = heterophilous.load_heterophilous("Roman-Empire")
     (served / "roman_empire.npz").rename(served / "tolokers.npz")
     np.testing.assert_equal(heterophilous.load_heterophilous("roman_empire").features, first.features)
-    with pytest.raises(InputError, match="its checksum differs"):
+    with pytest.raises(ValueError, match="its checksum differs"):
         heterophilous.load_heterophilous("tolokers")
-    with pytest.raises(InputError, match=r"Could not download .* Save it as .*heterophilous/questions\.npz"):
+    with pytest.raises(ValueError, match=r"Could not download .* Save it as .*heterophilous/questions\.npz"):
         heterophilous.load_heterophilous("questions")

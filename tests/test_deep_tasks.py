@@ -91,7 +91,8 @@ def test_the_weighted_loss():
 @pytest.mark.backend
 def test_each_run_takes_its_split_and_keeps_its_best_validated_epoch(gat):
     path = write_heterophilous(Path("own.npz"))
-    command = ["heterophilous", "--data", path, *TINY, "--no-structure", "--epochs", 7, "--validate-every", 3]
+    command = ["heterophilous", "--data", path, *TINY, "--epochs", 7, "--validate-every", 3]
+    command += ["--no-structure", "--no-standardize", "--no-self-loops"]
     record = gat(*command, "--seed", 2, "--runs", 2, "--out", "run", "--plot", "curves.svg")
     for run, split in zip(record["runs"], (2, 0), strict=True):
         logits = saved_logits(run["seed"], data := load_heterophilous(path, split))
@@ -127,7 +128,8 @@ def test_patience_ends_only_at_a_validation():
 @pytest.mark.parametrize("several_labels", [False, True])
 def test_hgb_scores_the_test_file(gat, several_labels):
     path = write_hgb(Path("own.zip"), several_labels)
-    record = gat("hgb", "--data", path, *TINY, "--epochs", 3, "--out", "run")
+    inputs = ["--features", "all", "--identities", "--self-loops"]
+    record = gat("hgb", "--data", path, *TINY, *inputs, "--epochs", 3, "--out", "run")
     data = load_hgb(path).with_identities().with_self_loops()
     assert record["mean"] == pytest.approx(f1_scores(data.labels[25:40], saved_logits(0, data)[25:40]))
 
@@ -243,6 +245,9 @@ def pretend(monkeypatch):
             return Run(seed, {}, [logs | {"seconds": 60}], 1)
 
     monkeypatch.setattr(recipe_search, "Trainer", lambda experiment, training: Trainer(experiment.recipe, training))
+    space = {"dropout": (0.1, 0.2, 0.3, 0.4), "attention": ("gat", "gatv2", "dot"), "structure": (False, True)}
+    monkeypatch.setattr(heterophilous, "SPACE", space | dict.fromkeys(("layers", "heads", "units"), range(1, 20)))
+    monkeypatch.setitem(heterophilous.RECIPES, "tolokers", settings.changed(heterophilous.Recipe(), dropout=0.2))
     monkeypatch.setattr(recipe_search, "time", types.SimpleNamespace(monotonic=lambda: clock[0]))
     monkeypatch.setattr(recipe_search.report, "implementation", lambda _: "fused")
     monkeypatch.setattr(heterophilous, "prepare", lambda each, _: types.SimpleNamespace(recipe=each, watch=[ACCURACY]))
@@ -258,10 +263,10 @@ def stored_trials(folder="weights/search-heterophilous-tolokers"):
 
 def test_a_search_climbs_from_the_recipe_holds_given_flags_and_prunes(gat, pretend):
     held = {"layers": 5, "structure": False, "seed": 4, "epochs": 10}
-    record = gat(*SEARCH, "--layers", 5, "--no-structure", "--seed", 4, "--trials", 80, "--minutes", 100)
+    record = gat(*SEARCH, "--layers", 5, "--no-structure", "--seed", 4, "--trials", 40, "--minutes", 100)
     assert pretend[0] == settings.values(heterophilous.RECIPES["tolokers"]) | held | {"data": "tolokers"}
     assert all(held.items() <= each.items() for each in pretend)
-    assert len({json.dumps(each) for each in pretend}) == len(pretend) == 80
+    assert len({json.dumps(each) for each in pretend}) == len(pretend) == 40
     assert record["best"]["settings"]["dropout"] == max(heterophilous.SPACE["dropout"])
     pruned = [each for each in stored_trials() if each["outcome"] == "pruned"]
     assert pruned and {each["seconds"] for each in pruned} == {24}

@@ -210,7 +210,7 @@ def _parse(command: CommandLine, name: str, recipes: Mapping[str, Any]) -> tuple
             fixed |= set(manifest.get("fixed", ()))
         else:
             say("There is no search to resume, so a new one starts.")
-    kind = Settings[type(default.recipe)]  # type: ignore[misc]
+    kind: Any = Settings[type(default.recipe)]  # type: ignore[misc]
     return deep.located(command.parse(kind, default), recipes), fixed
 
 
