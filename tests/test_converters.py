@@ -68,7 +68,7 @@ def tagged(draw):
         edges += draw(st.lists(st.tuples(ends, ends), min_size=count, max_size=count))
     edges = np.array(draw(st.permutations(edges)), int).reshape(-1, 2)
     graph = with_graph_starts(edges, starts[-1], starts)
-    return GraphData(graph, **tags(graph), relation_names=["even", "odd"])
+    return GraphData(graph, **tags(graph), relation_names=["even", "odd"], node_type_names=["a", "b"])
 
 
 def tags(graph):
@@ -77,6 +77,7 @@ def tags(graph):
     return {
         "features": node[:, None] + 0.5,
         "labels": node + 1,
+        "node_types": (node + 1) % 2,
         "positions": node[:, None] + [2.0, 3],
         "coordinates": node[:, None] + [4.0, 5, 6],
         "masks": {"train": node % 2 == 0, "calibration": node % 3 == 0},

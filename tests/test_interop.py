@@ -39,6 +39,8 @@ def everything(num_nodes):
         edge_weights=np.array([0.5, 2, 3, 4]),
         relations=np.array([1, 0, 1, 0]),
         relation_names=["likes", "cites"],
+        node_types=np.arange(num_nodes) % 3,
+        node_type_names=["user", "paper", "topic", "venue"],
         node_names=["c", "a", "007", "z", "y"][:num_nodes],
         node_data={"age": np.arange(num_nodes) * 1.5, "town": np.array(list("vwxyz")[:num_nodes], object)},
         edge_data={"year": np.array([1, 2, 3, 4])},

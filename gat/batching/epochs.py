@@ -8,6 +8,7 @@ from typing import Any, Self
 import keras
 import numpy as np
 
+from gat.batching.inputs import Inputs
 from gat.batching.targets import Column, Targets
 from gat.errors import check_count
 
@@ -48,6 +49,10 @@ class GraphDataset(keras.utils.PyDataset):
         other._targets = Targets(columns)
         other._use_mask(mask)
         return other
+
+    def _inputs_by_graph(self) -> list[Inputs]:
+        """Each graph as it was given, before any batch is made of it."""
+        raise NotImplementedError
 
     def _whole_inputs(self) -> Any:
         """Inputs that no single batch shows in full, for a model to check; else None."""

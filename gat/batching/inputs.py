@@ -11,7 +11,7 @@ import scipy.sparse
 from gat.batch import FIELD_LEVELS, Batch, as_dict
 from gat.errors import InputError
 from gat.graph import Graph, to_host
-from gat.graph_data import GraphData
+from gat.graph_data import NAMED_BY, GraphData
 from gat.layers import inputs as checks
 from gat.sparse import SparseFeatures
 
@@ -27,6 +27,7 @@ class Inputs:
     arrays: dict[Key, Any]
     levels: dict[Key, str]  # "node", "edge" or "graph", for all but the graph itself
     form: Callable[[dict[Any, Any]], Any]  # gives the arrays back as the caller had them
+    type_names: dict[str, Sequence[Any] | None]  # what the numbers in `relations` and `node_types` stand for
 
     @classmethod
     def read(cls, source: Any, fields: Sequence[str] | None = None, edge_inputs: Sequence[Key] = ()) -> Self:
@@ -50,7 +51,8 @@ class Inputs:
         if not set(edge_inputs) <= arrays.keys() - {"features", "graph"}:
             raise InputError(f"`edge_inputs` must be positions after the graph's, which is 1; got {list(edge_inputs)}.")
         levels |= dict.fromkeys(edge_inputs, "edge")
-        return cls(arrays, {key: levels.get(key, "node") for key in arrays if key != "graph"}, form)
+        names = {field: getattr(source, name, None) for field, name in NAMED_BY.items() if field in arrays}
+        return cls(arrays, {key: levels.get(key, "node") for key in arrays if key != "graph"}, form, names)
 
     @property
     def further(self) -> dict[Key, Any]:

@@ -38,16 +38,16 @@ class LargeInputs:
         self.lists = graph if isinstance(graph, NeighbourLists) else NeighbourLists.from_edges(graph, self.x.shape[0])
         check_rows("x", self.x, self.x.ndim, self.lists.num_nodes, "node")
 
-        self._inputs = inputs.changed({key: to_host(as_array(each)) for key, each in inputs.further.items()})
+        self.given = inputs.changed({key: to_host(as_array(each)) for key, each in inputs.further.items()})
         self.sizes = {"node": self.lists.num_nodes, "edge": self.lists.num_edges, "graph": 1}
-        for key, array in self._inputs.further.items():
+        for key, array in self.given.further.items():
             level = inputs.levels[key]
             if level == "node" and array.shape[:1] == (self.lists.num_edges,) != (self.lists.num_nodes,):
                 raise InputError(f"`{title(key)}` has a row per edge. Say so with `edge_inputs=[{key!r}]`.")
             check_rows(title(key), array, array.ndim, self.sizes[level], level)
 
     def whole(self) -> Any:
-        return self._inputs.changed({"features": self.x, "graph": self.lists}).given_form()
+        return self.given.changed({"features": self.x, "graph": self.lists}).given_form()
 
     def size(self, sample: Sample) -> np.ndarray:
         """Its nodes, its edges, and the values that sparse features store for it."""
@@ -81,12 +81,12 @@ class LargeInputs:
         sparse = scipy.sparse.issparse(self.x)
         x = _sparse_rows(self.x[sample.nodes], size[0], size[2]) if sparse else rows_of(self.x, nodes)
         arrays: dict[Key, Any] = {"features": x, "graph": graph}
-        for key, array in self._inputs.further.items():
-            if self._inputs.levels[key] == "edge":
+        for key, array in self.given.further.items():
+            if self.given.levels[key] == "edge":
                 arrays[key] = pad(rows_of(array, sample.edge_numbers), size[1])
             else:
-                arrays[key] = rows_of(array, nodes if self._inputs.levels[key] == "node" else np.arange(1))
-        return self._inputs.changed(arrays).given_form()
+                arrays[key] = rows_of(array, nodes if self.given.levels[key] == "node" else np.arange(1))
+        return self.given.changed(arrays).given_form()
 
 
 def rows_of(array: np.ndarray, rows: np.ndarray) -> np.ndarray:

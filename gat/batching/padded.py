@@ -15,11 +15,9 @@ from gat.batching.targets import Level, Targets
 from gat.batching.whole import on_device
 from gat.errors import InputError, check_choice, check_count
 from gat.graph import Graph, to_host
-from gat.graph_data import GraphData
+from gat.graph_data import NAMED_BY, GraphData
 from gat.layers.inputs import check_rows
 from gat.sparse import SparseFeatures
-
-NAMED_BY = {"relations": "relation_names", "node_types": "node_type_names"}
 
 
 class GraphBatches(Batches):
@@ -84,13 +82,13 @@ class GraphBatches(Batches):
                 targets.append(Targets.read(source, own_labels, own_weights, level, sizes))
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
-            for field, names in NAMED_BY.items():
-                if field in inputs.arrays and getattr(source, names, None) != getattr(sources[0], names, None):
-                    raise InputError(f"Graph {number} has other `{names}` than graph 0. Number the `{field}` alike.")
             if _widths(inputs) != _widths(self._inputs[0]):
                 raise InputError(
                     f"Graph {number} has other inputs or widths than graph 0. All graphs must agree in those."
                 )
+            for field, names in inputs.type_names.items():
+                if names != self._inputs[0].type_names[field]:
+                    raise InputError(f"Graph {number} has other `{NAMED_BY[field]}` than graph 0. Number them alike.")
 
         graphs = [each.arrays["graph"] for each in self._inputs]
         self._sizes = np.array([(graph.num_nodes, graph.num_edges, 1) for graph in graphs])  # in the order of LEVELS
@@ -109,6 +107,9 @@ class GraphBatches(Batches):
     def _use_mask(self, mask: str | None) -> None:
         super()._use_mask(mask)
         self._ready: dict[bytes, Any] = {}
+
+    def _inputs_by_graph(self) -> list[Inputs]:
+        return self._inputs
 
     def _is_padded(self) -> bool:
         if self._count % self.batch_size or (self._regroups and (self._sizes != self._sizes[0]).any()):

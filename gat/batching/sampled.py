@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from gat.batching.epochs import Batches
-from gat.batching.inputs import Key
+from gat.batching.inputs import Inputs, Key
 from gat.batching.large import LargeInputs, rows_of
 from gat.batching.neighbours import ALL, Sample
 from gat.batching.padding import pad
@@ -112,6 +112,9 @@ class SampledBatches(Batches):
 
     def _whole_inputs(self) -> Any:
         return self._inputs.whole()
+
+    def _inputs_by_graph(self) -> list[Inputs]:
+        return [self._inputs.given]
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
         index = range(len(self))[index]

@@ -1,34 +1,40 @@
 """How many relations and types of node some data has, for a model that learns a row for each."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from gat.batch import Batch
 from gat.batching.epochs import GraphDataset
 from gat.batching.inputs import Inputs, as_data
+from gat.errors import InputError
+from gat.graph_data import NAMED_BY, GraphData
 
-NAMES = {"relations": "relation_names", "node_types": "node_type_names"}  # the fields that number types
+MAX_UNNAMED = 2**24
 
 
 def count_types(data: Any) -> dict[str, int]:
     """By field: the number of names, or else one more than the highest number. Only arrays on the host count."""
     counts: dict[str, int] = {}
-    for field, count in _counts(as_data(data)):
-        counts[field] = max(count, counts.get(field, 1))
+    for inputs in _inputs_by_graph(as_data(data)):
+        for field, names in inputs.type_names.items():
+            if isinstance(numbers := inputs.arrays[field], np.ndarray | list):
+                count = len(names) if names else _highest(field, np.asarray(numbers)) + 1
+                counts[field] = max(count, counts.get(field, 1))
     return counts
 
 
-def _counts(data: Any) -> Iterator[tuple[str, int]]:
+def _highest(field: str, numbers: np.ndarray) -> int:
+    highest = int(numbers.max(initial=0)) if numbers.dtype.kind in "iu" else 0  # the model refuses all else
+    if highest >= MAX_UNNAMED:
+        raise InputError(f"`{field}` has {highest:,}, but must stay below {MAX_UNNAMED:,}. Number the types from 0.")
+    return highest
+
+
+def _inputs_by_graph(data: Any) -> list[Inputs]:
+    """Only of graphs whose arrays have names, which those in a plain tuple do not."""
     if isinstance(data, GraphDataset):
-        inputs = data._inputs
-        data = getattr(inputs, "_inputs", inputs)
-    if isinstance(data, list):
-        for each in data:
-            yield from _counts(as_data(each))
-        return
-    for field, names in NAMES.items():
-        arrays = data.arrays if isinstance(data, Inputs) else data
-        numbers = arrays.get(field) if isinstance(arrays, dict) else getattr(data, field, None)
-        if isinstance(numbers, np.ndarray):
-            yield field, len(getattr(data, names, None) or ()) or int(numbers.max(initial=0)) + 1
+        return data._inputs_by_graph()
+    graphs = map(as_data, data) if type(data) in (list, tuple) else [data]
+    return [Inputs.read(each, list(NAMED_BY)) for each in graphs if isinstance(each, GraphData | Batch | Mapping)]

@@ -71,6 +71,9 @@ class WholeGraph(GraphDataset):
     def _for_prediction(self) -> "WholeGraph":
         return WholeGraph(self._inputs.given_form()) if self._hops else self
 
+    def _inputs_by_graph(self) -> list[Inputs]:
+        return [self._inputs]
+
     def on_epoch_begin(self) -> None:
         # A `GraphModel` reads the batch by another way, so this is some other Keras model.
         if self._hides_rows():

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from gat.errors import InputError, check_count
+from gat.errors import InputError
 from gat.graph import Graph, missing_loops, num_graphs, real_sizes, to_host, with_graph_starts
 from gat.graph_data import by_type, reverse
 from gat.graph_data.blocks import with_one_hot_columns
-from gat.graph_data.loops import blank, loop_features, unlabelled
-from gat.graph_data.rows import checked_rows, rows_at
+from gat.graph_data.loops import loop_features, loop_relation
+from gat.graph_data.rows import blank, checked_rows, rows_at, unlabelled
 
 PER_NODE = "features", "labels", "positions", "coordinates", "node_types", "masks", "node_data"
 PER_EDGE = "edge_features", "edge_weights", "relations", "edge_labels", "edge_masks", "edge_data"
+NAMED_BY = {"relations": "relation_names", "node_types": "node_type_names"}  # the fields that number types
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +68,7 @@ class GraphData:
         if self.graph_features is not None:
             shape = (count, -1) if count > 1 else (-1,)
             object.__setattr__(self, "graph_features", to_host(self.graph_features).reshape(shape))
-        for name in ("node_names", "relation_names", "node_type_names"):
+        for name in ("node_names", *NAMED_BY.values()):
             if (names := getattr(self, name)) is not None:
                 object.__setattr__(self, name, names.tolist() if hasattr(names, "tolist") else list(names))
         if self.node_names is not None and len(self.node_names) != self.graph.num_nodes:
@@ -138,7 +138,7 @@ class GraphData:
 
         The reverse of ("author", "wrote", "paper") is ("paper", "rev_wrote", "author"), and that of "cites" is
         "rev_cites". By default all relations are reversed but "self" and those that have such a partner already. The
-        copies keep their features and weights, have no label, and lie in no mask.
+        copies keep their features and weights, have no label, and lie in no mask. A batch loses any padded edges.
 
         >>> data = GraphData.from_types({"a": 1, "b": 1}, {("a", "to", "b"): [[0, 0]]}).with_reverse_edges()
         >>> data.graph.edges.tolist(), data.relation_names
@@ -187,7 +187,7 @@ class GraphData:
         if rows["edge_features"] is not None:
             rows["edge_features"] = loop_features(rows["edge_features"], edges[:, 1], loops[:, 0], fill_value)
         if rows["relations"] is not None:
-            number = _loop_relation(rows["relations"], names, num_relations)
+            number = loop_relation(rows["relations"], names, num_relations)
             rows["relations"] = blank(rows["relations"].astype(np.int32), len(loops), number)
         rows["edge_weights"] = blank(rows["edge_weights"], len(loops), 1)
         rows["edge_labels"] = unlabelled(rows["edge_labels"], len(loops))
@@ -207,21 +207,3 @@ class GraphData:
                 listed = list(value)
                 parts.append(f"{name}={listed if len(listed) <= 8 else f'[{len(listed):,} in all]'}")
         return f"GraphData({', '.join(parts)})"
-
-
-def _loop_relation(relations: np.ndarray, names: Sequence[Any] | None, num_relations: int | None) -> int:
-    least = int(relations.max()) + 1 if len(relations) else 0
-    if num_relations is not None:
-        check_count("num_relations", num_relations, least)
-        if names and len(names) != num_relations:
-            raise InputError(f"`num_relations` is {num_relations}, but there are {len(names)} names. Leave it out.")
-        return num_relations
-    if names and len(names) < least:
-        raise InputError(f"There is a relation {least - 1}, but only {len(names)} `relation_names`. Name them all.")
-    if not names:
-        warnings.warn(
-            "The relations have no names, so the loops take the number after this graph's highest, which may differ "
-            "in another graph. Pass the dataset's count: `with_self_loops(num_relations=…)`.",
-            stacklevel=3,
-        )
-    return len(names) if names else least

@@ -21,7 +21,7 @@ def joined_fields(nodes: Any, edges: Any, labels: Any, masks: Any, features: Any
         raise InputError('`nodes` must map each type\'s name to its features or its count, as in {"author": 40}.')
     if not isinstance(edges, Mapping) or not all(_is_edge_type(kind) for kind in edges):
         raise InputError("`edges` must map each (sender's type, relation, receiver's type) to its (E, 2) pairs.")
-    if not isinstance(masks or {}, Mapping):
+    if not isinstance(masks, Mapping | None):
         raise InputError('`masks` must be given by name and then by type, as in {"train": {"author": mask}}.')
     blocks = {name: _features(name, nodes[name]) for name in sorted(nodes)}
     counts = {name: block.shape[0] for name, block in blocks.items()}
@@ -35,7 +35,7 @@ def joined_fields(nodes: Any, edges: Any, labels: Any, masks: Any, features: Any
         "labels": _labels(_parts("labels", labels, counts), counts),
         "masks": {name: _mask(f"masks[{name!r}]", each, counts) for name, each in (masks or {}).items()},
         "edge_features": _edge_features(_parts("edge_features", features, sizes), sizes),
-        "edge_weights": _filled("edge_weights", _parts("edge_weights", weights, sizes), sizes, np.float32(1)),
+        "edge_weights": _weights(_parts("edge_weights", weights, sizes), sizes),
         "relations": _numbers(sizes) if sizes else None,
         "relation_names": list(sizes) or None,
         "node_types": _numbers(counts),
@@ -121,6 +121,7 @@ def _filled(title: str, parts: dict[Any, np.ndarray], sizes: Sizes, blank: np.ge
     """The parts end to end, with rows of `blank` for the types that have none."""
     if not parts:
         return None
+    parts = {kind: part for kind, part in parts.items() if len(part)} or parts  # `[]` has no width
     shapes = {part.shape[1:] for part in parts.values()}
     if len(shapes) > 1:
         found = ", ".join(f"{part.shape} for {kind!r}" for kind, part in parts.items())
@@ -143,6 +144,13 @@ def _mask(title: str, given: Any, sizes: Sizes) -> np.ndarray:
         raise InputError(f"`{title}` must hold True or False for each node of a type, not the nodes' numbers.")
     mask = _filled(title, parts, sizes, np.False_)
     return np.zeros(sum(sizes.values()), bool) if mask is None else mask
+
+
+def _weights(parts: dict[Any, np.ndarray], sizes: Sizes) -> np.ndarray | None:
+    for kind, part in parts.items():
+        if part.size != len(part):
+            raise InputError(f"`edge_weights[{kind}]` must have one number for each edge; got shape {part.shape}.")
+    return _filled("edge_weights", {kind: part.ravel() for kind, part in parts.items()}, sizes, np.float32(1))
 
 
 def _edge_features(parts: dict[Any, np.ndarray], sizes: Sizes) -> np.ndarray | None:

@@ -1,11 +1,14 @@
 """The rows that added self-loops get in a graph's per-edge arrays."""
 
+import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from gat.errors import InputError, check_choice
+from gat.errors import InputError, check_choice, check_count
+from gat.graph_data.rows import blank
 
 # Each one's operation and starting value, under PyG's names.
 REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
@@ -16,23 +19,6 @@ REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
     "min": (np.minimum, np.inf),
     "max": (np.maximum, -np.inf),
 }
-
-
-def blank(array: Any, count: int, value: Any = 0) -> Any:
-    """With `count` more rows of `value`, or of no text."""
-    if array is None:
-        return None
-    if scipy.sparse.issparse(array):
-        return scipy.sparse.vstack([array, type(array)((count, array.shape[1]), dtype=array.dtype)], "csr")
-    value = None if array.dtype == object else "" if array.dtype.kind in "SU" else value
-    return np.concatenate([array, np.full((count, *array.shape[1:]), value, array.dtype)])
-
-
-def unlabelled(labels: Any, count: int) -> Any:
-    """With `count` more rows that say "no label"."""
-    if labels is None or isinstance(labels, dict):
-        return labels and {name: unlabelled(each, count) for name, each in labels.items()}
-    return blank(labels.astype(np.int64), count, -1) if labels.dtype.kind in "biu" else blank(labels, count, np.nan)
 
 
 def loop_features(features: Any, receivers: np.ndarray, nodes: np.ndarray, fill_value: Any) -> Any:
@@ -59,3 +45,21 @@ def _reduced(features: np.ndarray, receivers: np.ndarray, nodes: np.ndarray, kin
     operation.at(totals, receivers, features)
     totals[degrees == 0] = kind == "mul"
     return ((totals.T / np.maximum(degrees, 1)).T if kind == "mean" else totals)[nodes].astype(features.dtype)
+
+
+def loop_relation(relations: np.ndarray, names: Sequence[Any] | None, num_relations: int | None) -> int:
+    least = int(relations.max()) + 1 if len(relations) else 0
+    if num_relations is not None:
+        check_count("num_relations", num_relations, least)
+        if names and len(names) != num_relations:
+            raise InputError(f"`num_relations` is {num_relations}, but there are {len(names)} names. Leave it out.")
+        return num_relations
+    if names and len(names) < least:
+        raise InputError(f"There is a relation {least - 1}, but only {len(names)} `relation_names`. Name them all.")
+    if not names:
+        warnings.warn(
+            "The relations have no names, so the loops take the number after this graph's highest, which may differ "
+            "in another graph. Pass the dataset's count: `with_self_loops(num_relations=…)`.",
+            stacklevel=3,
+        )
+    return len(names) if names else least

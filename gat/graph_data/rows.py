@@ -1,8 +1,9 @@
-"""Checking and picking the rows of a graph's arrays."""
+"""Checking, picking and appending the rows of a graph's arrays."""
 
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import scipy.sparse
 
 from gat.errors import InputError
@@ -34,3 +35,20 @@ def rows_at(field: Any, rows: Any) -> Any:
     if field is None or isinstance(field, dict):
         return field and {name: rows_at(each, rows) for name, each in field.items()}
     return (field.tocsr() if scipy.sparse.issparse(field) else field)[rows]
+
+
+def blank(array: Any, count: int, value: Any = 0) -> Any:
+    """With `count` more rows of `value`, or of no text."""
+    if array is None:
+        return None
+    if scipy.sparse.issparse(array):
+        return scipy.sparse.vstack([array, type(array)((count, array.shape[1]), dtype=array.dtype)], "csr")
+    value = None if array.dtype == object else "" if array.dtype.kind in "SU" else value
+    return np.concatenate([array, np.full((count, *array.shape[1:]), value, array.dtype)])
+
+
+def unlabelled(labels: Any, count: int) -> Any:
+    """With `count` more rows that say "no label"."""
+    if labels is None or isinstance(labels, dict):
+        return labels and {name: unlabelled(each, count) for name, each in labels.items()}
+    return blank(labels.astype(np.int64), count, -1) if labels.dtype.kind in "biu" else blank(labels, count, np.nan)

@@ -7,7 +7,7 @@ import numpy as np
 from gat.datasets.through_dgl import import_dgl
 from gat.errors import InputError
 from gat.graph import Graph, num_graphs
-from gat.graph_data import GraphData
+from gat.graph_data import NAMED_BY, GraphData
 from gat.interop import typed
 from gat.interop.arrays import as_numpy, for_torch, is_numeric
 from gat.interop.attributes import Naming, as_data, check_kind, gather, spread
@@ -28,10 +28,11 @@ def from_dgl(
     relations: str | None = None,
     split: int | None = None,
 ) -> GraphData:
-    """A `DGLGraph`, with its edges in order, or a dataset's `(graph, label)`. Several types of edge become relations.
+    """A `DGLGraph`, with its edges in order, or a dataset's `(graph, label)`.
 
-    A batch keeps its graphs apart. Each argument names the attribute for that field, where it is not the usual one.
-    Features may name several. `split` is the column to take from masks that hold several splits.
+    A heterograph's types become `node_types` and `relations`, and a batch keeps its graphs apart. Each argument names
+    the attribute for that field, where it is not the usual one. Features may name several. `split` is the column to
+    take from masks that hold several splits.
     """
     label = None
     if isinstance(graph, tuple | list) and len(graph) == 2 and not hasattr(graph[1], "ntypes"):
@@ -68,7 +69,7 @@ def from_dgl(
             rows = as_numpy(groups[level].pop(ROW))
             for name, text in ours.get(f"{level}s", {}).items():
                 groups[level][name] = np.concatenate([np.full((2, *text.shape[1:]), None), text])[rows]
-    more |= {"node_names": groups["node"].pop(NAMES, None), "relation_names": ours.get("relation_names")}
+    more |= {"node_names": groups["node"].pop(NAMES, None)} | {name: ours.get(name) for name in NAMED_BY.values()}
     notes = [note for note in ours.get("notes", ()) if label is None or note[2] != "graph_labels"]
     return gather(pairs(), graph.num_nodes(), groups, chosen, notes=notes, **more)
 
@@ -78,14 +79,15 @@ def to_dgl(data: GraphData | Graph) -> Any:
 
     DGL stores only numbers, and nothing for a whole graph, so the rest goes into the graph's `gat_data`, a dict that
     `from_dgl` reads. The attribute `gat_row` ties names and text to their nodes and edges, whatever is added or
-    removed. A batch becomes one of DGL's, with its edges graph by graph.
+    removed. Types of node become `node_type`, and a batch becomes one of DGL's, with its edges graph by graph.
     """
     data, dgl = graph_by_graph(as_data(data)), import_dgl("`to_dgl`")
     tensor = dgl.backend.tensor
     ends = tuple(tensor(np.array(end, np.int64)) for end in data.graph.edges.T)
     graph = dgl.graph(ends, num_nodes=data.graph.num_nodes)
     groups, notes = spread(data, NAMING)
-    graph.gat_data = {"relation_names": data.relation_names, "graph_data": groups["graph"], "notes": notes}
+    graph.gat_data = {name: getattr(data, name) for name in NAMED_BY.values()}
+    graph.gat_data |= {"graph_data": groups["graph"], "notes": notes}
     if num_graphs(data.graph) > 1:
         owners = Owners.of(data.graph)
         graph.set_batch_num_nodes(tensor(owners.node_counts()))

@@ -18,6 +18,7 @@ Note = tuple[str, str, str, Any, bool]  # level, attribute, field, its key in th
 Notes = Sequence[Sequence[Any]]
 
 MASKS = {"train": ("train_mask",), "validation": ("val_mask", "valid_mask"), "test": ("test_mask",)}
+TYPE_NAMES = "gat_node_type_names"
 USUAL = {
     "positions": ("node", ("positions", "random_walk_pe", "laplacian_eigenvector_pe", "PE")),
     "coordinates": ("node", ("pos", "coordinates")),
@@ -88,7 +89,8 @@ def _parts(data: GraphData, label: str) -> Iterator[tuple[str, str, str, Any, An
         for key, mask in getattr(data, field).items():
             if level == "edge" or key not in MASKS:
                 yield level, MASKS[key][0] if key in MASKS else f"{key}_mask", field, key, mask
-    fields = {"labels": ("node", (label,))} if isinstance(data.labels, dict) else {}
+    fields: dict[str, Any] = {"labels": ("node", (label,))} if isinstance(data.labels, dict) else {}
+    fields["node_types"] = "node", ("node_type",)  # never guessed from that name, but read by its note
     for field, (level, names) in (fields | USUAL).items():
         value = getattr(data, field)
         name = label if field.endswith("labels") else names[0]

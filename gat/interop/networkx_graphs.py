@@ -15,7 +15,7 @@ from gat.graph_data import GraphData
 from gat.interop.arrays import Arrays, stacked
 from gat.interop.attributes import EDGE_FIELDS, Naming, as_data, check_kind, gather, names_of, spread
 from gat.interop.batches import Owners
-from gat.interop.further import MASKS
+from gat.interop.further import MASKS, TYPE_NAMES
 
 NAMING = Naming("features", "label", "features", "weight", "relation")
 NOTES, COUNT = "gat_notes", "gat_num_graphs"  # of the graph. The notes are text, which every file format can hold
@@ -66,6 +66,7 @@ def from_networkx(
     own_names, count = whole.pop("relation_names", None), whole.pop(COUNT, None)
     more: Arrays = {"node_names": list(graph), "notes": json.loads(whole.pop(NOTES, "[]"))}
     more["relation_names"] = own_names if relation_names is None else relation_names
+    more["node_type_names"] = whole.pop(TYPE_NAMES, None)
     more["owners"] = _owners(nodes.pop(OWNER), count) if count and OWNER in nodes else None
     data = gather(pairs, len(numbers), {"node": nodes, "edge": edges, "graph": whole}, chosen, **more)
     if relation_names is not None and (unlisted := (data.relation_names or [])[len(relation_names) :]):
@@ -76,7 +77,7 @@ def from_networkx(
 def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
     """A `DiGraph` whose nodes are the `node_names`, or a multigraph if an edge repeats.
 
-    Nodes have `features`, `label` and the masks, and edges `features`, `weight` and `relation`.
+    Nodes have `features`, `label`, `node_type` and the masks, and edges `features`, `weight` and `relation`.
     With `directed=False`, an edge and its reverse of the same relation become one, with the attributes of the first.
     """
     data = as_data(data)
@@ -87,6 +88,7 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
     groups, notes = spread(data, NAMING)
     nodes, links, whole = groups["node"], groups["edge"], groups["graph"]
     whole |= {"relation_names": data.relation_names} if data.relation_names else {}
+    whole |= {TYPE_NAMES: data.node_type_names} if data.node_type_names else {}
     whole |= {NOTES: json.dumps(notes)} if notes else {}
     if num_graphs(data.graph) > 1:
         nodes[OWNER], whole[COUNT] = Owners.of(data.graph)

@@ -12,7 +12,7 @@ from gat.graph_data import GraphData
 from gat.interop.arrays import Arrays, for_torch, is_numeric
 from gat.interop.attributes import Naming, as_data, spread
 from gat.interop.batches import Owners, graph_by_graph
-from gat.interop.further import Groups, Note, unused
+from gat.interop.further import TYPE_NAMES, Groups, Note, unused
 from gat.interop.pyg_graphs import NAMES, NOTES, OWN
 from gat.interop.pyg_levels import level_by_name, num_rows
 
@@ -23,7 +23,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
     """A `Data` with `x`, `y`, the masks, `edge_attr`, `edge_weight` and `edge_type`. Names and text become lists.
 
     `y` is the graph's label if the nodes have none. A batch becomes a `Batch`, with its edges graph by graph.
-    The text `gat_notes` tells `from_pyg` what the other attributes belong to.
+    Types of node become `node_type`, and the text `gat_notes` tells `from_pyg` what the other attributes belong to.
     """
     data = graph_by_graph(as_data(data))
     torch, pyg = (import_extra(module, "pyg", "`to_pyg`") for module in ("torch", "torch_geometric.data"))
@@ -40,6 +40,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
     levels = {name: level for name, level in levels.items() if (name, level) != ("y", "graph")}
     shared: Arrays = {NOTES: json.dumps({"levels": levels, "fields": notes})} if levels or notes else {}
     shared |= {NAMES[1]: list(data.relation_names)} if data.relation_names else {}
+    shared |= {TYPE_NAMES: list(data.node_type_names)} if data.node_type_names else {}
     groups["node"] |= {NAMES[0]: list(data.node_names)} if data.node_names else {}
     edge_index = torch.from_numpy(np.array(data.graph.edges.T, np.int64, order="C"))
     if num_graphs(data.graph) > 1:

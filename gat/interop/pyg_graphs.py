@@ -15,12 +15,12 @@ from gat.interop import typed
 from gat.interop.arrays import Arrays, as_numpy, is_numeric
 from gat.interop.attributes import check_kind, gather, names_of
 from gat.interop.batches import Owners
-from gat.interop.further import MASKS, USUAL, Groups, Notes
+from gat.interop.further import MASKS, TYPE_NAMES, USUAL, Groups, Notes
 from gat.interop.pyg_levels import check_levels, level_by_name, num_rows, sort_levels
 
 NAMES = ("node_names", "relation_names")
 NOTES = "gat_notes"  # text, which PyG's batching and transforms leave alone
-OWN = ("edge_index", "num_nodes", "gat_edge_keys", NOTES, *NAMES)
+OWN = ("edge_index", "num_nodes", "gat_edge_keys", NOTES, TYPE_NAMES, *NAMES)
 
 
 def from_pyg(
@@ -34,7 +34,7 @@ def from_pyg(
     split: int | None = None,
     levels: Mapping[str, str] | None = None,
 ) -> GraphData:
-    """A `Data`, or a `HeteroData`, whose types of edge become relations. A `Batch` keeps its graphs apart.
+    """A `Data`, or a `HeteroData`, whose types become `node_types` and `relations`. A `Batch` keeps its graphs apart.
 
     A graph's own `y` becomes `graph_labels`, and is also `graph_data["y"]`.
 
@@ -123,6 +123,10 @@ def _owners(store: Any, count: int) -> Owners:
 def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batch: bool) -> Arrays:
     """A batch keeps a list for each of its graphs, and each graph numbers its relations by its own list."""
     names = {name: data[name] for name in NAMES if name in data}
+    if TYPE_NAMES in data:
+        names["node_type_names"], *others = data[TYPE_NAMES] if is_batch else [data[TYPE_NAMES]]
+        if any(list(each) != list(names["node_type_names"]) for each in others):
+            raise InputError("The graphs of this batch have different `node_type_names`. Number their types alike.")
     if is_batch and "node_names" in names:
         names["node_names"] = [*itertools.chain(*names["node_names"])]
     if is_batch and "relation_names" in names:

@@ -1,4 +1,4 @@
-"""A graph with several types of node or edge, as one graph with relations."""
+"""A graph with several types of node or edge, as one graph with `node_types` and `relations`."""
 
 from typing import Any
 
@@ -11,6 +11,7 @@ from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, gather, names_of
 from gat.interop.further import unused
 
 EdgeType = tuple[str, str, str]  # sender's type, relation, receiver's type
+DGL_UNTYPED = "_N"  # its name for nodes that were given no type
 
 
 def flatten(
@@ -38,10 +39,13 @@ def flatten(
     weights = [*EDGE_FIELDS["edge_weights"], *names_of(chosen["edge_weights"], ())]
     node_data = _joined([arrays for _, arrays in nodes.values()], list(counts.values()), labels, weights)
     edge_data = _joined([arrays for _, arrays in edges.values()], sizes, [*labels, "edge_label"], weights)
+    types = np.repeat(np.arange(len(nodes)), list(counts.values()))
+    if list(nodes) not in ([], [DGL_UNTYPED]):
+        more |= {"node_types": types, "node_type_names": list(nodes)}
     if len(nodes) > 1:
         if "node_type" in node_data:
             node_data[unused("node_type", node_data)] = node_data["node_type"]
-        node_data["node_type"] = np.repeat(np.arange(len(nodes)), list(counts.values()))
+        node_data["node_type"] = types
         more["node_names"] = [(kind, number) for kind, count in counts.items() for number in range(count)]
     if chosen["relations"] is None:
         edge_data["_relation"] = np.repeat(np.arange(len(edges)), sizes)
