@@ -4,6 +4,7 @@ Triton does one or the other in a process, so run this file with TRITON_INTERPRE
 """
 
 import functools
+import math
 import os
 
 import keras
@@ -14,10 +15,23 @@ from gat import Graph
 from gat.batching.padding import padded_union
 from gat.graph import kernel_indices
 from gat.kernels import bridges, operations
+from gat.layers import MultiHeadGraphAttention
 from gat.ops import attention, sums
 from gat.ops.dropout import Dropout
 from gat.ops.edges import sort_edges
-from tests.helpers import BACKEND, assert_close, host, normal, random_edges, value_and_gradients
+from tests import reference
+from tests.helpers import (
+    BACKEND,
+    assert_close,
+    assert_same_results,
+    differentiate,
+    host,
+    normal,
+    probe,
+    random_edges,
+    randomize,
+    value_and_gradients,
+)
 
 triton = pytest.importorskip("triton", reason="needs Triton, from the `gpu` extra")
 import triton.language as tl  # noqa: E402
@@ -95,9 +109,10 @@ def padded_graph_with_hubs():
 
 
 def attention_terms(kind, heads, width, senders, receivers):
-    key_width = width if kind == "gatv2" else 1
+    key_width = 1 if kind == "gat" else width
     terms = {"queries": normal(receivers, heads, key_width, seed=1), "keys": normal(senders, heads, key_width)}
-    terms["vector"] = normal(1, heads, key_width) / key_width**0.5
+    if kind != "dot":
+        terms["vector"] = normal(1, heads, key_width) / key_width**0.5
     return terms if kind == "gatv2" else terms | {"values": normal(senders, heads, width, seed=2)}
 
 
@@ -137,25 +152,66 @@ def add_up(fused, tensors, graph, dropout):
 @interpreted
 @pytest.mark.usefixtures("interpreter")
 class TestInterpreted:
-    @pytest.mark.parametrize(("kind", "heads", "width"), [("gatv2", 1, 1), ("gatv2", 3, 5), ("gat", 2, 121)])
+    @pytest.mark.parametrize(("kind", "edge_width"), [("gat", 2), ("gatv2", 4), ("dot", 3)])
+    def test_a_layer_with_edge_messages_against_the_dense_reference(self, kind, edge_width):
+        edges = np.int32([[0, 1], [2, 1], [1, 1], [2, 0]] * 3)  # a hub, a whole node, and one with no edges
+        inputs = {"x": normal(3, 2), "edge_features": normal(12, edge_width), "edge_weights": normal(12)}
+        layer = MultiHeadGraphAttention(3, 2, attention=kind, edge_messages=True, implementation="fused")
+        layer.build(((None, 2), (None, 2)), edge_features_shape=(None, edge_width))
+        randomize(layer)
+        arrays = {name: host(value) for name, value in ({v.name: v for v in layer.weights} | inputs).items()}
+        dense = functools.partial(reference.attend, edges=edges, heads=2, edge_messages=True)
+        expected = dense(arrays), reference.gradients(lambda each: probe(*dense(each)), arrays)
+        assert_same_results(differentiate(layer, edges, inputs), expected)
+
+    @pytest.mark.parametrize(
+        ("kind", "heads", "width"), [("gatv2", 1, 1), ("gatv2", 3, 5), ("gat", 2, 121), ("dot", 3, 5)]
+    )
     def test_odd_widths_on_raw_edges_between_two_sets_of_nodes(self, kind, heads, width):
         assert_paths_agree(attend, attention_terms(kind, heads, width, 2, 3), random_edges(2, 6, 3))
 
     @pytest.mark.parametrize(
-        ("kind", "heads", "width", "edge_width"), [("gatv2", 3, 33, 2), ("gatv2", 2, 3, 20), ("gat", 8, 8, 2)]
+        ("kind", "heads", "width", "edge_width", "edge_messages"),
+        [
+            ("gatv2", 3, 33, 2, True),
+            ("gatv2", 2, 3, 20, False),
+            ("gat", 8, 8, 2, False),
+            ("dot", 3, 2, 37, True),  # the edge features are the widest, and make two groups of heads
+            ("dot", 2, 3, 1, False),
+        ],
     )
-    def test_hubs_and_padding_with_every_option(self, kind, heads, width, edge_width):
+    def test_hubs_and_padding_with_every_option(self, kind, heads, width, edge_width, edge_messages):
         terms = attention_terms(kind, heads, width, 5, 5)
         terms |= per_edge_terms(31, heads, terms["keys"].shape[2], edge_width)
+        if edge_messages:
+            terms["message_kernel"] = normal(edge_width, heads, width, seed=5)
         assert_paths_agree(attend, terms, padded_graph_with_hubs(), rate=0.4)
+
+    @pytest.mark.parametrize("kind", ["gat", "gatv2", "dot"])
+    def test_edge_features_and_weights_that_need_no_gradient(self, kind):
+        terms = attention_terms(kind, 2, 3, 2, 2) | {"message_kernel": normal(2, 2, 3, seed=5)}
+        terms |= per_edge_terms(4, 2, terms["keys"].shape[2])
+        fixed = {name: keras.ops.convert_to_tensor(terms.pop(name)) for name in ("edge_features", "weights")}
+        assert_paths_agree(
+            lambda fused, tensors, *rest: attend(fused, tensors | fixed, *rest), terms, random_edges(2, 4)
+        )
 
     def test_a_hub_in_half_precision_whose_pieces_have_scores_far_apart(self):
         terms = {name: term.astype("float16") for name, term in attention_terms("gat", 2, 3, 2, 2).items()}
         terms["score_bias"] = np.repeat(np.float32([[-300, 200], [-200, -np.inf], [-201, 199]]), 6, axis=0)
         assert_paths_agree(attend, terms, np.int32([[0, 1], [1, 1]] * 9), tolerance=2e-3)
 
+    def test_edge_messages_at_a_hub_whose_pieces_have_scores_far_apart(self):
+        terms = attention_terms("dot", 2, 3, 2, 2) | per_edge_terms(18, 2, 3) | {"message_kernel": normal(2, 2, 3)}
+        terms["score_bias"] = np.repeat(np.float32([[-120, 60], [-20, -np.inf], [-21, 59]]), 6, axis=0)
+        assert_paths_agree(attend, terms, np.int32([[0, 1], [1, 1]] * 9))
+
     def test_a_graph_with_no_edges(self):
         assert_paths_agree(attend, attention_terms("gatv2", 2, 3, 2, 2), Graph.from_edges([], 2))
+
+    def test_edge_messages_on_a_graph_with_no_edges(self):
+        terms = attention_terms("dot", 2, 3, 2, 2) | per_edge_terms(0, 2, 3) | {"message_kernel": normal(2, 2, 3)}
+        assert_paths_agree(attend, terms, Graph.from_edges([], 2))
 
     @pytest.mark.parametrize(("weights", "width"), [((31,), 40), ((31, 3), 2)], ids=["by edge", "by head"])
     def test_the_weighted_sum(self, weights, width):
@@ -191,7 +247,9 @@ class TestInterpretedPieces:
         assert (found[:, 2] - found[:, 1]).max() < 2 * size
 
 
-def calls_of_every_pass(monkeypatch, kind, heads, width, dtype, every_option):
+@pytest.fixture
+def calls(monkeypatch):
+    """The kernel calls that the passes ask for. None is run."""
     calls = []
 
     def run(launch, inputs, blanks):
@@ -204,41 +262,75 @@ def calls_of_every_pass(monkeypatch, kind, heads, width, dtype, every_option):
         return outputs
 
     monkeypatch.setattr(bridges.active(), "run", run)
-    graph, settings = padded_graph_with_hubs(), operations.Attention(None, 0.2, 0.5, True)
-    inputs = {name: keras.ops.cast(x, dtype) for name, x in attention_terms(kind, heads, width, 5, 5).items()}
-    inputs |= kernel_indices(graph) | {"vector": keras.ops.cast(inputs["vector"], "float32")}
-    dropout = {"dropout_key": np.int32([1])}
-    if every_option:
-        inputs |= per_edge_terms(31, heads, inputs["keys"].shape[2]) | dropout | {"d_alpha": normal(31, heads)}
-    results = passes.attention_forward(settings, inputs)
-    passes.attention_backward(settings, inputs | {"alpha": results["alpha"], "d_out": results["out"]})
+    monkeypatch.setattr(compiler, "check_triton", lambda: None)
+    return calls
 
+
+def run_attention(graph, terms, edge_messages=False, wanted=None):
+    if "vector" not in terms and "edge_kernel" in terms:
+        edge_width, heads, _ = terms["edge_kernel"].shape
+        terms = terms | {"edge_queries": normal(graph.num_nodes, heads, edge_width)}
+        del terms["edge_kernel"]
+    settings = operations.Attention(None, 0.2, 0.5, True, edge_messages)
+    inputs = {name: keras.ops.convert_to_tensor(each) for name, each in (terms | kernel_indices(graph)).items()}
+    results = passes.attention_forward(settings, inputs)
+    upstream = {f"d_{name}": result for name, result in results.items()}
+    passes.attention_backward(settings, inputs | upstream | {"alpha": results["alpha"]}, wanted or list(terms))
+
+
+def run_every_pass(kind, heads, width, dtype, every_option, edge_messages):
+    graph, dropout = padded_graph_with_hubs(), {"dropout_key": np.int32([1])}
+    terms = attention_terms(kind, heads, width, 5, 5)
+    terms |= {name: keras.ops.cast(each, dtype) for name, each in terms.items() if name != "vector"}
+    if every_option:
+        terms |= per_edge_terms(31, heads, terms["keys"].shape[2]) | dropout
+    run_attention(graph, terms, edge_messages)
+
+    settings = operations.WeightedSum(None, 0.5)
     walk = {"pairs": graph.incoming, "starts": graph.incoming_starts, "values": normal(5, heads, width)}
     walk |= {"head_weights": normal(31, heads)} | dropout if every_option else {"weights": normal(31)}
     passes.weight_gradients(settings, walk | {"d_out": passes.weighted_sum(settings, walk)})
-    return calls
 
 
 @compiled
 @pytest.mark.parametrize(
     ("capability", "layer"),
     [
-        (80, ("gatv2", 8, 8, "float16", True)),
-        (90, ("gatv2", 8, 8, "float16", True)),
-        (80, ("gat", 6, 121, "bfloat16", True)),
-        (90, ("gatv2", 8, 32, "float32", False)),
+        (80, ("gatv2", 8, 8, "float16", True, False)),
+        (90, ("gatv2", 8, 8, "float16", True, True)),
+        (80, ("gat", 6, 121, "bfloat16", True, True)),
+        (90, ("gatv2", 8, 32, "float32", False, False)),
+        (90, ("dot", 8, 8, "float16", True, True)),
     ],
 )
-def test_every_kernel_compiles(monkeypatch, capability, layer):
-    calls = calls_of_every_pass(monkeypatch, *layer)
+def test_every_kernel_compiles(calls, capability, layer):
+    run_every_pass(*layer)
     assert {call.kernel.fn.__name__ for call in calls} == {
-        *("forward", "backward_to_receivers", "backward_to_senders", "join_pieces")
+        *("forward", "backward_to_receivers", "backward_to_senders", "join_pieces"),
+        *["backward_to_edges"] * ("edge_features" in calls[0].arguments),
     }
     for call in calls:
         binary = compiler.compile_for(capability, call.kernel, compiler.variant_of(call)).asm
         assert f".target sm_{capability}" in binary["ptx"]
         assert binary["cubin"]
         assert "atom." not in binary["ptx"], "atomics would make results vary"
+
+
+@pytest.mark.parametrize("kind", ["gat", "gatv2", "dot"])
+def test_edge_messages_keep_no_vector_for_each_head_of_each_edge(calls, kind):
+    num_edges, heads, width = 4096, 4, 128  # each head is a group of its own
+    terms = attention_terms(kind, heads, width, 5, 5)
+    terms |= per_edge_terms(num_edges, heads, terms["keys"].shape[2], edge_width=width)
+    run_attention(Graph.from_edges(random_edges(5, num_edges), 5), terms, edge_messages=True)
+    arrays = {each for call in calls for each in call.arguments.values() if isinstance(each, Operand)}
+    assert max(math.prod(array.shape[1:]) for array in arrays if array.shape[0] == num_edges) == width
+
+
+@pytest.mark.parametrize("wanted", ["queries", "edge_features"])
+def test_the_edge_features_get_a_pass_only_if_their_gradient_is_wanted(calls, wanted):
+    terms = attention_terms("dot", 2, 3, 5, 5) | per_edge_terms(31, 2, 3)
+    run_attention(padded_graph_with_hubs(), terms, edge_messages=True, wanted=[wanted])
+    assert ("backward_to_edges" in [call.kernel.fn.__name__ for call in calls]) == (wanted == "edge_features")
 
 
 @pytest.mark.parametrize(

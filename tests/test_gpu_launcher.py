@@ -184,14 +184,15 @@ def test_a_triton_with_another_calling_convention_is_refused(driver, monkeypatch
 
 @pytest.mark.skipif(BACKEND != "jax", reason="only JAX lowers a step for a device that is absent")
 @pytest.mark.parametrize(("obstacle", "callbacks"), [(None, 2), ("they hang", 0)])
-def test_a_step_takes_the_kernels_of_the_device_that_it_is_lowered_for(monkeypatch, obstacle, callbacks):
+@pytest.mark.parametrize("attention", ["gatv2", "dot"])
+def test_a_step_takes_the_kernels_of_the_device_that_it_is_lowered_for(monkeypatch, attention, obstacle, callbacks):
     import jax
 
     monkeypatch.setattr(selfcheck, "gpu_obstacle", lambda: obstacle)
-    layer, graph = MultiHeadGraphAttention(4, 2, attention="gatv2"), Graph.from_edges([[0, 1], [2, 1]], 3)
-    layer.build(((None, 5), (None, 2)))
+    layer, graph = MultiHeadGraphAttention(4, 2, attention=attention), Graph.from_edges([[0, 1], [2, 1]], 3)
+    layer.build(((None, 5), (None, 2)), edge_features_shape=(None, 3))
     with jax.default_device("cpu"):
-        step = jax.jit(jax.grad(lambda x: layer((x, graph)).sum())).trace(normal(3, 5))
+        step = jax.jit(jax.grad(lambda x: layer((x, graph), edge_features=x[:2, :3]).sum())).trace(normal(3, 5))
         on_gpu = step.lower(lowering_platforms=("cuda",)).as_text()
     assert re.findall(r"custom_call @(\w+)", on_gpu) == ["xla_buffer_python_gpu_callback"] * callbacks
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -157,6 +158,15 @@ class TestFirstUse:
         in_a_new_process()
         assert runs() == 3
 
+    @pytest.mark.parametrize("source", ["gpu/attention.py", "selfcheck/cases.py"])
+    def test_a_verdict_does_not_outlive_its_kernels_or_its_cases(self, quick_child, monkeypatch, tmp_path, source):
+        copy = shutil.copytree(Path(devices.__file__).parents[1], tmp_path / "sources")
+        monkeypatch.setattr(devices, "__file__", str(copy / "selfcheck" / "devices.py"))
+        runs = quick_child(GOOD)
+        assert (in_a_new_process(), in_a_new_process(), runs()) == (None, None, 1)
+        (copy / source).write_text("changed = True")
+        assert (in_a_new_process(), runs()) == (None, 2)
+
     @pytest.mark.parametrize("contents", ['{"format": 1, "set', "", "[]", '{"verdict": {"outcome": "passed"}}'])
     def test_a_damaged_verdict_is_made_again(self, quick_child, contents):
         runs = quick_child(GOOD)
@@ -227,6 +237,15 @@ def test_the_comparison_notices_a_fault_and_only_a_fault(monkeypatch, fault):
     monkeypatch.setattr(bridges.active(), "apply", lambda operation, inputs: operation.portable(fault(inputs)))
     case = cases.COMPARED["GATv2 with dropout, edge features, weights and positions"]()
     assert agrees(measuring.compare(case)) == (fault is dict)
+
+
+@pytest.mark.parametrize("name", ["edge_queries", "edge_sums"])
+def test_the_comparison_notices_a_fault_in_the_edge_terms_of_a_dot_product(monkeypatch, name):
+    def spoiled(tensors):
+        return tensors | {name: 1.02 * tensors[name]} if name in tensors else tensors
+
+    monkeypatch.setattr(bridges.active(), "apply", lambda step, inputs: spoiled(step.portable(spoiled(inputs))))
+    assert not agrees(measuring.compare(cases.COMPARED["dot products with dropout, edge messages and weights"]()))
 
 
 @pytest.mark.backend

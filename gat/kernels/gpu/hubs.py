@@ -101,15 +101,17 @@ def join_pieces(
 ):  # fmt: skip
     """Fills each hub's row with the sum of its pieces' rows.
 
-    With `alpha`, each piece has taken a softmax of its own, and is scaled by its share of the hub's.
+    With `piece_top`, each piece has taken a softmax of its own, and is scaled by its share of the hub's. So is its
+    part of `alpha`, in the one launch that is given it.
     """
-    task, _, heads = this_program(H, HEADS)
+    task, heads = this_program(H, HEADS)
     node, start, stop, _, is_piece, first_piece, end_piece = find_task(
         starts, task, num_nodes, num_edges, num_pieces, piece_size
     )
     if is_piece:
-        if alpha is not None:
+        if piece_top is not None:
             top, scale = _joint_softmax(piece_top, piece_total, first_piece, end_piece, heads, H, HEADS)
+        if alpha is not None:
             share = _mass(piece_top, piece_total, task, True, heads, top, H) * scale
             for first in range(start, stop, WARP):
                 _senders, edges, live = next_edges(pairs, first, stop, num_others, num_edges, WARP)
@@ -122,7 +124,7 @@ def join_pieces(
             for first in range(first_piece, end_piece, EDGES):
                 pieces, present = next_rows(first, end_piece, EDGES)
                 tile = load(piece_rows, pieces, present, heads, H, U, U_LANES)
-                if alpha is not None:
+                if piece_top is not None:
                     tile *= _mass(piece_top, piece_total, pieces, present, heads, top, H) * scale
                 total += tile
             store(rows, node, True, heads, H, U, U_LANES, tl.sum(total, 0, keep_dims=True))

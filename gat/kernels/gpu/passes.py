@@ -3,6 +3,7 @@
 Those sums use the tensors' own methods, since `keras.ops` on PyTorch would move them to Keras's default device.
 """
 
+from collections.abc import Collection
 from typing import Any
 
 from keras import ops
@@ -15,7 +16,7 @@ from gat.kernels.gpu.calls import Plan
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
 from gat.ops.edges import safe_ends, sort_edges
 
-TERMS = ("queries", "keys", "values", "vector", "weights", "dropout_key")
+TERMS = ("queries", "keys", "values", "vector", "edge_queries", "weights", "dropout_key")
 
 
 def _run(plan: Plan, settings: Any, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
@@ -30,55 +31,64 @@ def index_edges(edges: Tensor, num_senders: int, num_receivers: int) -> tuple[Te
 
 
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
-    """`out` and `alpha`."""
+    """`out`, `alpha`, and `edge_sums` if the settings ask for them."""
     messages = like(inputs.get("values", inputs["keys"]))
     num_edges, (_, heads, width) = inputs["incoming"].shape[0], messages.shape
     _check_nodes(inputs["incoming_starts"], inputs["queries"])
     _check_nodes(inputs["outgoing_starts"], *only(inputs, "keys", "values").values())
     _check_edges(inputs, num_edges, heads)
 
-    blanks = {"out": Blank((inputs["queries"].shape[0], heads, width), messages.dtype)}
+    num_receivers = inputs["queries"].shape[0]
+    blanks = {"out": Blank((num_receivers, heads, width), messages.dtype)}
+    if settings.edge_sums:
+        blanks["edge_sums"] = Blank((num_receivers, heads, inputs["edge_features"].shape[1]))
     blanks |= _pieces_of(blanks, num_edges) | {"alpha": Blank((num_edges, heads))}
     blanks |= dict.fromkeys(("piece_top", "piece_total"), Blank((sizes.num_pieces(num_edges), heads)))
-    given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(inputs)
-    return only(_run(plans.attention_forward, settings, given, blanks), "out", "alpha")
+    given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(settings, inputs)
+    return only(_run(plans.attention_forward, settings, given, blanks), "out", "alpha", "edge_sums")
 
 
-def attention_backward(settings: Any, tensors: Tensors) -> Tensors:
-    """Every input's gradient by name, from the inputs, `alpha`, `d_out` and perhaps `d_alpha`."""
-    given = only(tensors, *INCOMING, *OUTGOING, *TERMS, "alpha", "d_out", "d_alpha") | _edge_inputs(tensors)
-    results = _run(plans.attention_backward, settings, given, _backward_blanks(given))
+def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -> Tensors:
+    """At least the `wanted` inputs' gradients by name, from the inputs, `alpha` and the outputs' gradients."""
+    given = only(tensors, *INCOMING, *OUTGOING, *TERMS, "alpha", "d_out", "d_edge_sums", "d_alpha")
+    given |= _edge_inputs(settings, tensors)
+    results = _run(plans.attention_backward, settings, given, _backward_blanks(given, wanted))
 
-    gradients = {name: results[f"d_{name}"] for name in only(tensors, "queries", "keys", "values")}
-    gradients |= {"vector": results["d_vector"].sum(0)[None], "score_bias": results["d_scores"]}
-    if "weights" in given:
-        gradients["weights"] = results["d_weights"].sum(1)
-    if "edge_features" in given:
-        gradients["edge_features"] = results["d_edge_features"].sum(2)
-        gradients["edge_kernel"] = results["d_edge_kernel"].sum(0)
-    if "edge_terms" in given:
-        d_terms, kernel = _as_matrix(results["d_edge_terms"]), tensors["edge_kernel"]
-        gradients["edge_features"] = d_terms @ _as_matrix(kernel).T
+    gradients = {name: results[f"d_{name}"] for name in given if f"d_{name}" in results}
+    gradients["score_bias"] = results["d_scores"]
+    if "vector" in gradients:
+        gradients["vector"] = gradients["vector"].sum(0)[None]
+    if "weights" in gradients:
+        gradients["weights"] = gradients["weights"].sum(1)
+    if "edge_kernel" in gradients:
+        gradients["edge_kernel"] = gradients["edge_kernel"].sum(0)
+    if "edge_terms" in gradients:
+        d_terms, kernel = _as_matrix(gradients.pop("edge_terms")), tensors["edge_kernel"]
         gradients["edge_kernel"] = (tensors["edge_features"].T @ d_terms).reshape(kernel.shape)
+        if "edge_features" in wanted:
+            gradients["edge_features"] = d_terms @ _as_matrix(kernel).T + gradients.get("edge_features", 0.0)
     return gradients
 
 
-def _backward_blanks(given: Tensors) -> dict[str, Blank]:
+def _backward_blanks(given: Tensors, wanted: Collection[str]) -> dict[str, Blank]:
     (num_edges, heads), (num_receivers, _, key_width) = given["alpha"].shape, given["queries"].shape
-    edge_width = given["edge_features"].shape[1] if "edge_features" in given else 0
+    edge_width = given["edge_kernel"].shape[0] if "edge_kernel" in given else 0
     rows = sizes.partial_sums(num_receivers, num_edges, edge_width)
 
-    blanks = {f"d_{name}": like(tensor) for name, tensor in only(given, "queries", "keys", "values").items()}
+    per_node = only(given, "queries", "keys", "values", "edge_queries")
+    blanks = {f"d_{name}": like(tensor) for name, tensor in per_node.items()}
     blanks |= _pieces_of(blanks, num_edges) | {"piece_mean": Blank((sizes.num_pieces(num_edges), heads))}
-    blanks |= {"d_scores": Blank((num_edges, heads)), "d_vector": Blank((rows, heads, key_width))}
-    if "weights" in given:
-        blanks["d_weights"] = Blank((num_edges, heads))
-    if "edge_features" in given:
-        groups = sizes.tile(heads, max(key_width, given["d_out"].shape[2])).groups
-        blanks["d_edge_features"] = Blank((num_edges, edge_width, groups))
+    blanks["d_scores"] = Blank((num_edges, heads))
+    if "vector" in given:
+        blanks["d_vector"] = Blank((rows, heads, key_width))
+    if "edge_kernel" in given:
         blanks["d_edge_kernel"] = Blank((rows, edge_width, heads, key_width))
     if "edge_terms" in given:
         blanks["d_edge_terms"] = like(given["edge_terms"])
+    if "weights" in wanted:
+        blanks["d_weights"] = Blank((num_edges, heads))
+    if "edge_features" in wanted and "edge_features" in given:
+        blanks["d_edge_features"] = like(given["edge_features"])
     return blanks
 
 
@@ -102,14 +112,20 @@ def _pieces_of(blanks: dict[str, Blank], num_edges: int) -> dict[str, Blank]:
     return {f"piece_{name}": Blank((sizes.num_pieces(num_edges), *blank.shape[1:])) for name, blank in blanks.items()}
 
 
-def _edge_inputs(tensors: Tensors) -> Tensors:
-    """The edge features and their kernel if they are few, and otherwise their (E, H, K) product."""
-    if "edge_features" not in tensors:
-        return {}
+def _edge_inputs(settings: Any, tensors: Tensors) -> Tensors:
+    """What the kernels read of the edge features. For an additive score, many are multiplied by their kernel first.
+
+    That product is (E, H, K). With edge messages it is made only where K is 1, so that no vector is kept for each head
+    of each edge.
+    """
+    if "edge_kernel" not in tensors:
+        return only(tensors, "edge_features")
     features, kernel = tensors["edge_features"], tensors["edge_kernel"]
-    if 0 < features.shape[1] <= min(kernel.shape[2], sizes.MAX_EDGE_WIDTH):
+    edge_width, heads, key_width = kernel.shape
+    if edge_width <= min(key_width, sizes.MAX_EDGE_WIDTH) or (settings.edge_sums and key_width > 1):
         return {"edge_features": features, "edge_kernel": kernel}
-    return {"edge_terms": (features @ _as_matrix(kernel)).reshape(features.shape[0], *kernel.shape[1:])}
+    product = {"edge_terms": (features @ _as_matrix(kernel)).reshape(features.shape[0], heads, key_width)}
+    return product | {"edge_features": features} if settings.edge_sums else product
 
 
 def _as_matrix(tensor: Tensor) -> Tensor:

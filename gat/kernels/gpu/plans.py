@@ -1,35 +1,41 @@
 """The kernel calls of each pass: their order, sizes, tiles and grids."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from gat.kernels import hashing
 from gat.kernels.gpu import attention, hubs, sizes
-from gat.kernels.gpu.calls import Call, Operands
+from gat.kernels.gpu.calls import Call, Operand, Operands
 
 Arguments = dict[str, Any]
 
 
 def attention_forward(settings: Any, operands: Operands) -> list[Call]:
     arguments = _attention_arguments(settings, operands, "incoming")
-    softmax = {name: operands[name] for name in ("alpha", "piece_top", "piece_total")}
-    return [_on_every_task(attention.forward, arguments), _join(arguments, "out", **softmax)]
+    return [
+        _on_every_task(attention.forward, arguments),
+        *_joins(arguments, "out", alpha=operands["alpha"]),
+        *_joins(arguments, "edge_sums"),
+    ]
 
 
 def attention_backward(settings: Any, operands: Operands) -> list[Call]:
     incoming, outgoing = (_attention_arguments(settings, operands, each) for each in ("incoming", "outgoing"))
-    rows, pieces = operands["d_vector"].shape[0], incoming["num_pieces"]
+    tasks, pieces = _count_tasks(incoming), incoming["num_pieces"]
+    rows = operands["d_vector"].shape[0] if "d_vector" in operands else tasks
     return [
-        _to_receivers(incoming, _count_tasks(incoming), rows, finish_hubs=False),
+        _to_receivers(incoming, tasks, rows, finish_hubs=False),
         _to_receivers(incoming, pieces, min(rows, pieces), finish_hubs=True),
-        _join(incoming, "d_queries"),
+        *_joins(incoming, "d_queries", "d_edge_queries"),
+        *([Call(attention.backward_to_edges, tasks, incoming)] if "d_edge_features" in operands else []),
         _on_every_task(attention.backward_to_senders, outgoing),
-        *(_join(outgoing, name) for name in ("d_keys", "d_values") if name in operands),
+        *_joins(outgoing, "d_keys", "d_values"),
     ]
 
 
 def weighted_sum(settings: Any, operands: Operands) -> list[Call]:
     arguments = _arguments(settings, operands, operands["values"].shape)
-    return [_on_every_task(attention.forward, arguments), _join(arguments, "out")]
+    return [_on_every_task(attention.forward, arguments), *_joins(arguments, "out")]
 
 
 def weight_gradients(settings: Any, operands: Operands) -> list[Call]:
@@ -44,9 +50,8 @@ def _attention_arguments(settings: Any, operands: Operands, direction: str) -> A
     key_width = operands["keys"].shape[2]
     walk = {"pairs": operands[direction], "starts": operands[f"{direction}_starts"]}
     score = {"K": key_width, "K_LANES": sizes.lanes(key_width), "slope": float(settings.slope)}
-    score |= _tiling(heads, width, key_width)
-    if "edge_features" in operands:
-        score["D"] = operands["edge_features"].shape[1]
+    edge_width = operands["edge_features"].shape[1] if "edge_features" in operands else 1
+    score |= {"D": edge_width, "D_LANES": sizes.lanes(edge_width)} | _tiling(heads, width, key_width, edge_width)
     return _arguments(settings, operands | walk, (others, heads, width)) | score
 
 
@@ -57,7 +62,6 @@ def _arguments(settings: Any, operands: Operands, gathered: tuple[int, ...]) -> 
     return {
         **operands,
         **_tiling(heads, width),
-        "D": 0,
         "num_nodes": operands["starts"].shape[0] - 1,
         "num_others": num_others,
         "num_edges": num_edges,
@@ -68,8 +72,8 @@ def _arguments(settings: Any, operands: Operands, gathered: tuple[int, ...]) -> 
     }
 
 
-def _tiling(heads: int, width: int, key_width: int = 1) -> Arguments:
-    tile = sizes.tile(heads, max(width, key_width))
+def _tiling(heads: int, width: int, *other_widths: int) -> Arguments:
+    tile = sizes.tile(heads, max((width, *other_widths)))
     lanes = sizes.lanes(width)
     return {"H": heads, "U": width, "U_LANES": lanes, "EDGES": tile.edges, "HEADS": tile.heads, "GROUPS": tile.groups}
 
@@ -87,7 +91,9 @@ def _to_receivers(arguments: Arguments, tasks: int, rows: int, finish_hubs: bool
     return Call(attention.backward_to_receivers, rows * arguments["GROUPS"], arguments | more)
 
 
-def _join(arguments: Arguments, name: str, **softmax: Any) -> Call:
-    rows = {"rows": arguments[name], "piece_rows": arguments[f"piece_{name}"], "alpha": None}
-    arguments = arguments | rows | softmax | _tiling(*arguments[name].shape[1:])
-    return Call(hubs.join_pieces, arguments["num_pieces"] * arguments["GROUPS"], arguments)
+def _joins(arguments: Arguments, *names: str, alpha: Operand | None = None) -> Iterator[Call]:
+    """One for each of these outputs that the pass has."""
+    for name in filter(arguments.__contains__, names):
+        rows = {"rows": arguments[name], "piece_rows": arguments[f"piece_{name}"], "alpha": alpha}
+        joining = arguments | rows | _tiling(*arguments[name].shape[1:])
+        yield Call(hubs.join_pieces, joining["num_pieces"] * joining["GROUPS"], joining)

@@ -42,4 +42,5 @@ def num_pieces(num_edges: int) -> int:
 
 def partial_sums(num_receivers: int, num_edges: int, edge_width: int) -> int:
     """Fewer with edge features, where each also holds a copy of the edge kernel."""
-    return min(num_pieces(num_edges) + num_receivers, -(-PARTIAL_SUMS // min(max(edge_width, 1), 8)))
+    shrinkage = max(1, min(edge_width, 8), edge_width // 2)  # the copies' size stops growing at 16 features
+    return min(num_pieces(num_edges) + num_receivers, -(-PARTIAL_SUMS // shrinkage))

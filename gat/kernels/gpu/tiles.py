@@ -11,10 +11,10 @@ import triton.language as tl
 
 @triton.jit
 def this_program(H: tl.constexpr, HEADS: tl.constexpr):
-    """This program's row, its group, and that group's heads. Neighbouring programs share a row, and so its indices."""
+    """This program's row and its group of heads. Neighbouring programs share a row, and so its indices."""
     groups: tl.constexpr = (H + HEADS - 1) // HEADS
     group = tl.program_id(0) % groups
-    return tl.program_id(0) // groups, group, group * HEADS + tl.arange(0, HEADS)[None, :, None]
+    return tl.program_id(0) // groups, group * HEADS + tl.arange(0, HEADS)[None, :, None]
 
 
 @triton.jit

@@ -60,8 +60,14 @@ def _gatv2_with_everything() -> Case:
 
 
 def _gat_on_sparse_features() -> Case:
-    layer = _attention(8, 8, "gat", attention_dropout=0.4, input_dropout=0.5, dropout_per_head=True)
+    layer = _attention(8, 8, "gat", attention_dropout=0.4, input_dropout=0.5, dropout_per_head=True, edge_messages=True)
     return Case(layer, _awkward_graph(), _per_edge(), SparseFeatures.from_matrix(coarse(NODES, FEATURES)))
+
+
+def _dot_products() -> Case:
+    """With no bias, since the keys' has a gradient of zero, and there would be only rounding to compare."""
+    layer = _attention(24, 6, "dot", attention_dropout=0.4, use_bias=False)
+    return Case(layer, _awkward_graph(), {"x": coarse(NODES, FEATURES)} | _per_edge())
 
 
 def _weighted_sum() -> Case:
@@ -72,7 +78,8 @@ def _weighted_sum() -> Case:
 COMPARED = {
     "GATv2": _gatv2,
     "GATv2 with dropout, edge features, weights and positions": _gatv2_with_everything,
-    "GAT with dropout, edge features and sparse features": _gat_on_sparse_features,
+    "GAT with dropout, edge messages and sparse features": _gat_on_sparse_features,
+    "dot products with dropout, edge messages and weights": _dot_products,
     "the weighted sum": _weighted_sum,
 }
 
