@@ -1,13 +1,13 @@
 """PyTorch Geometric as an oracle, through `from_pyg_layer`."""
 
 import copy
+import itertools
 
 import numpy as np
 import pytest
 
 from gat import Graph, GraphData
 from gat.interop import from_pyg_layer
-from gat.kernels import bridges
 from tests.helpers import assert_close, column, differentiate, host, normal, random_edges
 
 torch = pytest.importorskip("torch", reason="needs the `peers` extra")
@@ -23,17 +23,23 @@ CASES = [
     ("GATv2Conv", {"share_weights": True, "residual": True}),
     ("GATv2Conv", {"in_channels": (6, 4), "concat": False, "bias": False}),
     ("GATv2Conv", {"edge_dim": 2}),
+    ("TransformerConv", {"edge_dim": 2, "beta": True}),
+    ("TransformerConv", {"in_channels": (6, 4), "concat": False}),
 ]
+
+
+def randomized(conv):
+    """Biases too, whose zeros would hide a fault."""
+    torch.manual_seed(0)
+    for parameter in conv.parameters():
+        torch.nn.init.normal_(parameter, std=0.5)
+    return conv
 
 
 @pytest.mark.parametrize(("kind", "options"), CASES)
 def test_outputs_and_gradients_agree(implementation, kind, options):
-    if implementation == "fused" and "edge_dim" in options and bridges.active().device() != "cpu":
-        pytest.skip("the GPU kernels take no edge features")
-    torch.manual_seed(0)
-    conv = getattr(pyg, kind)(**{"in_channels": 6, "out_channels": 3, "heads": 2, "add_self_loops": False} | options)
-    for parameter in conv.parameters():
-        torch.nn.init.normal_(parameter, std=0.5)
+    loops = {} if kind == "TransformerConv" else {"add_self_loops": False}
+    conv = randomized(getattr(pyg, kind)(**{"in_channels": 6, "out_channels": 3, "heads": 2} | loops | options))
     inputs = {"x": normal(7, 6)}
     inputs |= {"receiver_features": normal(5, 4)} if "in_channels" in options else {}
     inputs |= {"edge_features": normal(20, 2)} if "edge_dim" in options else {}
@@ -58,7 +64,30 @@ def test_outputs_and_gradients_agree(implementation, kind, options):
         held.data = parameter.grad
     for variable in from_pyg_layer(holder).weights:
         if (kind, variable.name) != ("GATConv", "edge_kernel"):  # ours is the product of two of PyG's
-            assert_close(gradients[variable.name], variable, label=variable.name)
+            scale = float(variable.name == "key_bias")  # whose gradient cancels to zero
+            assert_close(gradients[variable.name], variable, label=variable.name, scale=scale)
+
+
+@pytest.mark.parametrize(("root_weight", "beta"), list(itertools.product([False, True], repeat=2)))
+def test_a_transformer_converts_with_any_options(root_weight, beta):
+    x, edges = normal(7, 6), random_edges(7, 20)
+    for heads, concat, bias, edge_dim in itertools.product([1, 2], [False, True], [False, True], [None, 2]):
+        options = {"heads": heads, "concat": concat, "bias": bias, "edge_dim": edge_dim}
+        conv = randomized(pyg.TransformerConv(6, 3, root_weight=root_weight, beta=beta, dropout=0.3, **options)).eval()
+        features = edge_dim and normal(20, edge_dim)
+        expected = conv(torch.tensor(x), torch.tensor(edges.T).long(), edge_dim and torch.tensor(features))
+        layer = from_pyg_layer(conv)
+        layer.implementation = "portable"
+        assert_close(layer((x, edges), edge_features=features), expected.detach().numpy(), label=str(options))
+        assert layer.attention_dropout == 0.3
+
+
+def test_a_lazy_transformer_converts_once_called_though_its_unused_skip_stays_lazy():
+    conv, x, edges = pyg.TransformerConv(-1, 3, root_weight=False), normal(7, 6), random_edges(7, 20)
+    with pytest.raises(ValueError, match="still lazy"):
+        from_pyg_layer(conv)
+    expected = conv(torch.tensor(x), torch.tensor(edges.T).long())
+    assert_close(from_pyg_layer(conv)((x, edges)), expected.detach().numpy())
 
 
 def test_added_loops_are_warned_of_and_the_advice_works():
@@ -74,6 +103,8 @@ def test_layers_that_cannot_convert_say_why():
         (pyg.GCNConv(2, 2), "got GCNConv"),
         (pyg.GATConv(-1, 2), "still lazy"),
         (pyg.GATConv(2, 2, aggr="max"), "aggr"),
+        (pyg.TransformerConv(2, 2, aggr="mean"), "aggr"),
+        (pyg.TransformerConv(2, 2, flow="target_to_source"), "flow"),
     ):
         with pytest.raises(ValueError, match=message):
             from_pyg_layer(conv)
@@ -94,6 +125,10 @@ def test_a_subclass_converts_only_if_it_computes_the_same():
         from_pyg_layer(Doubled(2, 3))
     conv.lin = torch.nn.Sequential(conv.lin, torch.nn.ReLU())
     with pytest.raises(ValueError, match="its own `lin`"):
+        from_pyg_layer(conv)
+    conv = pyg.TransformerConv(2, 3)
+    conv.lin_key = torch.nn.Sequential(conv.lin_key, torch.nn.ReLU())
+    with pytest.raises(ValueError, match=r"its own `lin_key`.* a plain TransformerConv"):
         from_pyg_layer(conv)
 
 

@@ -11,44 +11,44 @@ from gat.layers import MultiHeadGraphAttention
 # The methods that make up what a PyG layer computes.
 STEPS = ("forward", "edge_updater", "edge_update", "propagate", "message", "aggregate", "update")
 LINEAR_MAPS = ("lin", "lin_src", "lin_dst", "lin_l", "lin_r", "lin_edge", "res")
+LINEAR_MAPS += ("lin_query", "lin_key", "lin_value", "lin_skip", "lin_beta")
+
+Weights = dict[str, np.ndarray | None]  # by our names. None where PyG's layer has no such weight
 
 
 def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
-    """A built layer with the settings and weights of a `GATConv` or `GATv2Conv`.
+    """A built layer with the settings and weights of a `GATConv`, `GATv2Conv` or `TransformerConv`.
 
     Call it as `layer((x, edge_index.T))`. It warns if `conv` adds self-loops, since ours never does.
     A subclass that changes what the layer computes is refused.
     """
-    kinds = {f"{kind.__module__.partition('.')[0]}.{kind.__name__}" for kind in type(conv).__mro__}
-    v2 = "torch_geometric.GATv2Conv" in kinds
-    if not v2 and "torch_geometric.GATConv" not in kinds:
-        raise InputError(f"Expected PyTorch Geometric's GATConv or GATv2Conv; got {type(conv).__name__}.")
+    pygs = [each.__name__ for each in type(conv).__mro__ if each.__module__.startswith("torch_geometric.")]
+    kind = next((name for name in pygs if name in _READERS), None)
+    if kind is None:
+        raise InputError(
+            f"Expected PyTorch Geometric's GATConv, GATv2Conv or TransformerConv; got {type(conv).__name__}."
+        )
     if changed := _changes(conv):
         raise InputError(
             f"This {type(conv).__name__} has its own `{changed[0]}`, which would be lost. If it computes the same, "
-            f"load its `state_dict()` into a plain {'GATv2Conv' if v2 else 'GATConv'} and convert that."
+            f"load its `state_dict()` into a plain {kind} and convert that."
         )
     if conv.flow != "source_to_target" or conv.aggr not in ("add", "sum"):
         raise InputError(f"Only the default `flow` and `aggr` convert; got {conv.flow!r} and {conv.aggr!r}.")
-    if any("Uninitialized" in type(parameter).__name__ for parameter in conv.parameters()):
-        raise InputError("This layer's sizes are still lazy. Call it once in PyTorch, then convert it.")
-    if conv.add_self_loops:
+    options, found = _READERS[kind](conv)
+    if kind != "TransformerConv" and conv.add_self_loops:
         warnings.warn(f"This PyG layer adds self-loops and ours does not. {_loop_advice(conv)}", stacklevel=2)
 
-    found = _gatv2_weights(conv) if v2 else _gat_weights(conv)
-    found |= {"bias": _array(conv.bias), "residual_kernel": _kernel(conv.res)}
     weights = {name: value for name, value in found.items() if value is not None}
     layer = MultiHeadGraphAttention(
         conv.out_channels,
         conv.heads,
         "concat" if conv.concat else "avg",
-        "gatv2" if v2 else "gat",
-        share_weights=v2 and conv.share_weights,
-        negative_slope=conv.negative_slope,
-        use_bias="bias" in weights,
+        use_bias=any(name.endswith("bias") for name in weights),
         residual="residual_kernel" in weights,
         project_residual="residual_kernel" in weights,
         attention_dropout=conv.dropout,
+        **options,
     )
     shapes = {name: (None, len(value)) for name, value in weights.items()}
     layer.build(
@@ -57,7 +57,8 @@ def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
         receiver_features_shape=shapes.get("receiver_kernel"),
     )
     for variable in layer.weights:
-        variable.assign(weights[variable.name].reshape(variable.shape))
+        if variable.name in weights or not variable.name.endswith("bias"):  # a bias that PyG lacks stays at zero
+            variable.assign(weights[variable.name].reshape(variable.shape))
     return layer
 
 
@@ -87,34 +88,61 @@ def _loop_advice(conv: Any) -> str:
     )
 
 
-def _gatv2_weights(conv: Any) -> dict[str, np.ndarray | None]:
-    weights = {
-        "kernel": _kernel(conv.lin_l),
-        "kernel_bias": _array(conv.lin_l.bias),
-        "attention_vector": _array(conv.att),
-        "edge_kernel": _kernel(conv.lin_edge),
-    }
-    if not conv.share_weights:
-        weights |= {"receiver_kernel": _kernel(conv.lin_r), "receiver_bias": _array(conv.lin_r.bias)}
-    return weights
-
-
-def _gat_weights(conv: Any) -> dict[str, np.ndarray | None]:
+def _read_gat(conv: Any) -> tuple[dict[str, Any], Weights]:
     edge_kernel = _kernel(conv.lin_edge)
     if edge_kernel is not None:  # PyG's edge matrix and edge vector only ever act as their product
         edge_kernel = (edge_kernel.reshape(-1, conv.heads, conv.out_channels) * _array(conv.att_edge)).sum(axis=-1)
-    return {
+    return {"attention": "gat", "negative_slope": conv.negative_slope}, {
         "kernel": _kernel(conv.lin_src if conv.lin is None else conv.lin),
         "receiver_kernel": _kernel(conv.lin_dst),
         "sender_vector": _array(conv.att_src),
         "receiver_vector": _array(conv.att_dst),
         "edge_kernel": edge_kernel,
+        "residual_kernel": _kernel(conv.res),
+        "bias": _array(conv.bias),
     }
 
 
+def _read_gatv2(conv: Any) -> tuple[dict[str, Any], Weights]:
+    weights = {
+        "kernel": _kernel(conv.lin_l),
+        "kernel_bias": _array(conv.lin_l.bias),
+        "attention_vector": _array(conv.att),
+        "edge_kernel": _kernel(conv.lin_edge),
+        "residual_kernel": _kernel(conv.res),
+        "bias": _array(conv.bias),
+    }
+    if not conv.share_weights:
+        weights |= {"receiver_kernel": _kernel(conv.lin_r), "receiver_bias": _array(conv.lin_r.bias)}
+    return {"attention": "gatv2", "negative_slope": conv.negative_slope, "share_weights": conv.share_weights}, weights
+
+
+def _read_transformer(conv: Any) -> tuple[dict[str, Any], Weights]:
+    weights = {
+        "kernel": _kernel(conv.lin_value),
+        "kernel_bias": _array(conv.lin_value.bias),
+        "receiver_kernel": _kernel(conv.lin_query),
+        "receiver_bias": _array(conv.lin_query.bias),
+        "key_kernel": _kernel(conv.lin_key),
+        "key_bias": _array(conv.lin_key.bias),
+        "edge_kernel": _kernel(conv.lin_edge),
+    }
+    if conv.root_weight:  # without it, PyG still makes `lin_skip` and never uses it
+        weights |= {"residual_kernel": _kernel(conv.lin_skip), "bias": _array(conv.lin_skip.bias)}
+        weights["gate_kernel"] = _kernel(conv.lin_beta)
+    return {"attention": "dot", "gated_residual": weights.get("gate_kernel") is not None}, weights
+
+
+_READERS = {"GATConv": _read_gat, "GATv2Conv": _read_gatv2, "TransformerConv": _read_transformer}
+
+
 def _kernel(linear: Any) -> np.ndarray | None:
-    return None if linear is None else _array(linear.weight.T)
+    return None if linear is None else _array(linear.weight, transposed=True)
 
 
-def _array(parameter: Any) -> np.ndarray | None:
-    return None if parameter is None else parameter.detach().float().cpu().numpy().copy()
+def _array(parameter: Any, transposed: bool = False) -> np.ndarray | None:
+    if parameter is None:
+        return None
+    if "Uninitialized" in type(parameter).__name__:
+        raise InputError("This layer's sizes are still lazy. Call it once in PyTorch, then convert it.")
+    return (parameter.T if transposed else parameter).detach().float().cpu().numpy().copy()
