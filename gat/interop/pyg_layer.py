@@ -10,8 +10,10 @@ from gat.layers import MultiHeadGraphAttention
 
 # The methods that make up what a PyG layer computes.
 STEPS = ("forward", "edge_updater", "edge_update", "propagate", "message", "aggregate", "update")
-LINEAR_MAPS = ("lin", "lin_src", "lin_dst", "lin_l", "lin_r", "lin_edge", "res")
-LINEAR_MAPS += ("lin_query", "lin_key", "lin_value", "lin_skip", "lin_beta")
+LINEAR_MAPS = (
+    *("lin", "lin_src", "lin_dst", "lin_l", "lin_r", "lin_edge", "res"),
+    *("lin_query", "lin_key", "lin_value", "lin_skip", "lin_beta"),
+)
 
 Weights = dict[str, np.ndarray | None]  # by our names. None where PyG's layer has no such weight
 
