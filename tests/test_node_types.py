@@ -261,7 +261,7 @@ def test_pyg_can_split_the_types_again():
 # Batches and models
 
 
-def library(authors=12, seed=0, words=60):
+def library(authors=12, seed=0):
     """An author's class is the word of their papers. The papers that they reviewed, as many, have the other word."""
     random, classes = np.random.default_rng(seed), np.arange(authors) % 2
     papers = 2 * authors
@@ -269,7 +269,7 @@ def library(authors=12, seed=0, words=60):
         np.stack([np.arange(papers) // 2, 2 * random.integers(authors, size=papers) + np.repeat(word, 2)], axis=1)
         for word in (classes, 1 - classes)
     )
-    bags = scipy.sparse.csr_array((np.ones(papers), (np.arange(papers), np.arange(papers) % 2)), (papers, words))
+    bags = scipy.sparse.csr_array((np.ones(papers), (np.arange(papers), np.arange(papers) % 2)), (papers, 60))
     at = np.stack([np.arange(papers), random.integers(3, size=papers)], axis=1)
     return GraphData.from_types(
         {"author": normal(authors, 1, seed=seed) / 10, "paper": bags, "venue": 3},
@@ -318,6 +318,13 @@ def test_all_neighbours_and_layer_by_layer_give_the_whole_graphs_outputs(feature
     assert_close(model.evaluate(data, verbose=0), loss)  # on the part of the graph that reaches the test nodes
 
 
+def test_a_graph_in_a_list_may_lack_a_type():
+    lacking = from_types({"author": np.zeros((0, 1))}, {WROTE: []})
+    batch = GraphBatches([lacking, from_types()], batch_size=2)[0][0]
+    assert host(batch.node_types).tolist() == [1, 1, 1, 2, 0, 0, 1, 1, 1, 2]
+    assert host(batch.relations).tolist() == [1, 2, 0, 0, 1, 2]
+
+
 def test_a_sample_keeps_the_types_of_its_nodes_and_edges():
     data = library()
     data = dataclasses.replace(data, positions=np.arange(data.graph.num_nodes)[:, None])
@@ -331,8 +338,8 @@ def test_a_sample_keeps_the_types_of_its_nodes_and_edges():
 
 @pytest.mark.backend
 def test_a_padded_batch_of_typed_graphs_gives_each_ones_outputs():
-    graphs = [library(authors, seed, words=8) for seed, authors in enumerate((1, 12, 4))]
-    assert {scipy.sparse.issparse(each.features) for each in graphs} == {True, False}
+    graphs = [library(authors, seed) for seed, authors in enumerate((1, 12, 4))]
+    graphs[0] = dataclasses.replace(graphs[0], features=graphs[0].features.toarray())  # the others are sparse
     model = randomized(graphs)
     outputs = model.predict(GraphBatches(graphs, batch_size=2, max_shapes=1))
     for found, data in zip(outputs, graphs, strict=True):

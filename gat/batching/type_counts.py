@@ -26,8 +26,9 @@ def count_types(data: Any) -> dict[str, int]:
 
 
 def _highest(field: str, numbers: np.ndarray) -> int:
-    highest = int(numbers.max(initial=0)) if numbers.dtype.kind in "iu" else 0  # the model refuses all else
-    if highest >= MAX_UNNAMED:
+    if numbers.size and numbers.dtype.kind not in "iu":
+        raise InputError(f"`{field}` must be integers; got {numbers.dtype}. Put any names in `{NAMED_BY[field]}`.")
+    if (highest := int(numbers.max(initial=0))) >= MAX_UNNAMED:
         raise InputError(f"`{field}` has {highest:,}, but must stay below {MAX_UNNAMED:,}. Number the types from 0.")
     return highest
 

@@ -17,7 +17,7 @@ def block_diagonal(blocks: Sequence[Any]) -> Any:
     if not shape[1]:
         return None
     stored = sum(each.count_nonzero() if scipy.sparse.issparse(each) else np.count_nonzero(each) for each in blocks)
-    if _is_smaller_sparse(shape, stored):
+    if _is_smaller_sparse(shape, int(stored)):
         parts = [scipy.sparse.coo_array(block.astype(np.float32, copy=False)) for block in blocks]
         return in_smaller_form(scipy.sparse.block_diag(parts))
     matrix, row, column = np.zeros(shape, np.float32), 0, 0
