@@ -2,6 +2,7 @@
 
 from gat.datasets.collection import GraphCollection, size_shift
 from gat.datasets.drugood import load_drugood
+from gat.datasets.heterophilous import load_heterophilous
 from gat.datasets.hgb import load_hgb
 from gat.datasets.motifs import spmotif
 from gat.datasets.planetoid import CitationGraph, load_planetoid
@@ -20,6 +21,7 @@ __all__ = [
     "TransferSet",
     "graph_transfer",
     "load_drugood",
+    "load_heterophilous",
     "load_hgb",
     "load_planetoid",
     "load_ppi",
