@@ -32,15 +32,23 @@ class Settings(Recipe):
     saving: Saving = Saving()
 
 
-DEFAULT = changed(Recipe(), layers=4, separate_self=True, input_dropout=None)
+DEFAULT = changed(Recipe(), layers=4, separate_self=True, input_dropout=None, learning_rate=0.01, weight_decay=0.3)
 RECIPES = {
     "default": DEFAULT,
-    "minesweeper": changed(DEFAULT, layers=10, input_dropout=0.0, structure=False, epochs=1000, patience=1000),
-    "tolokers": changed(DEFAULT, input_dropout=0.0, standardize=True),
+    "minesweeper": changed(
+        DEFAULT,
+        **dict(layers=15, heads=1, units=16, attention="gat", normalization="batch", activation="relu"),
+        **dict(structure=False, input_dropout=0.0, learning_rate=0.03, weight_decay=0.6, epochs=600, patience=600),
+    ),
+    "tolokers": changed(
+        DEFAULT,
+        **dict(heads=2, units=16, attention="dot", input_dropout=0.0, standardize=True),
+        **dict(optimizer="muon", weight_decay=0.0, epochs=200),
+    ),
 }
 # The values that `gat search` steps through.
 SPACE = {
-    "layers": (1, 2, 3, 4, 6, 8, 10, 12, 15),
+    "layers": (1, 2, 3, 4, 6, 8, 10, 12, 15, 20),
     "units": (8, 16, 32, 64),
     "attention": ("gat", "gatv2", "dot"),
     "separate_self": (False, True),
@@ -48,8 +56,8 @@ SPACE = {
     "feed_forward": ("none", "mlp"),
     "dropout": (0.0, 0.1, 0.2, 0.3, 0.4, 0.5),
     "attention_dropout": (0.0, 0.1, 0.3),
-    "learning_rate": (0.001, 0.002, 0.005, 0.01, 0.02),
-    "weight_decay": (0.0, 0.01, 0.1, 0.3),
+    "learning_rate": (0.002, 0.005, 0.01, 0.02, 0.03, 0.05),
+    "weight_decay": (0.0, 0.03, 0.1, 0.3, 0.6, 1.0),
     "self_loops": (False, True),
     "structure": (False, True),
 }

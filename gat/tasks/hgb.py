@@ -41,23 +41,32 @@ class Settings(Recipe):
     saving: Saving = Saving()
 
 
-DEFAULT = changed(Recipe(), self_loops=True, dropout=0.5, input_dropout=None, epochs=200, patience=100)
+DEFAULT = changed(
+    Recipe(),
+    **dict(layers=4, heads=4, units=8, attention="gat", dropout=0.3, input_dropout=None, label_smoothing=0.1),
+    **dict(learning_rate=0.02, weight_decay=0.5, epochs=150, patience=150),
+)
 RECIPES = {
     "default": DEFAULT,
-    "DBLP": changed(DEFAULT, layers=4, features="labelled", input_dropout=0.7),
-    "IMDB": changed(DEFAULT, layers=4, input_dropout=0.7, positive_weight=2.0, stop_on="micro_f1"),
+    "DBLP": changed(DEFAULT, input_dropout=0.7),
+    "IMDB": changed(
+        DEFAULT,
+        **dict(dropout=0.5, input_dropout=0.8, label_smoothing=0.2, positive_weight=2.0, identities=False),
+        **dict(learning_rate=0.01, weight_decay=1.0, epochs=80, stop_on="micro_f1"),
+    ),
 }
 # The values that `gat search` steps through.
 SPACE = {
     "layers": (2, 3, 4, 5, 6, 8),
-    "units": (8, 16, 32, 64),
+    "units": (4, 8, 16, 32, 64),
     "attention": ("gat", "gatv2", "dot"),
     "dropout": (0.1, 0.3, 0.5, 0.6, 0.7),
     "input_dropout": (0.0, 0.3, 0.5, 0.7, 0.8, 0.9),
     "attention_dropout": (0.0, 0.2, 0.5),
-    "learning_rate": (0.001, 0.002, 0.005, 0.01, 0.02),
-    "weight_decay": (0.0, 0.01, 0.1, 0.3),
+    "learning_rate": (0.002, 0.005, 0.01, 0.02, 0.03),
+    "weight_decay": (0.0, 0.1, 0.5, 1.0, 2.0, 4.0),
     "label_smoothing": (0.0, 0.1, 0.2, 0.4),
+    "self_loops": (False, True),
     "features": ("all", "labelled", "none"),
     "identities": (False, True),
     "positive_weight": (1.0, 1.5, 2.0, 3.0),
