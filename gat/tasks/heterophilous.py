@@ -6,13 +6,14 @@ import keras
 import numpy as np
 
 from gat.datasets import heterophilous
+from gat.encodings import laplacian
 from gat.encodings.structure import local_counts
 from gat.errors import InputError
 from gat.tasks import deep, scores
 from gat.tasks.node_metrics import WholeGraphAUC
 from gat.training.command_line import CommandLine
 from gat.training.options import Runs, Saving
-from gat.training.settings import changed, group
+from gat.training.settings import Whole, changed, group
 from gat.training.trainer import Experiment
 
 ROC_AUC = dataclasses.replace(scores.ROC_AUC, percent=True)
@@ -22,6 +23,8 @@ ROC_AUC = dataclasses.replace(scores.ROC_AUC, percent=True)
 class Recipe(deep.Recipe):
     structure: bool = True
     """Append standardised logs of each node's degree, walks and triangles, which a weighted mean cannot count."""
+    eigenvectors: Whole = 0
+    """Append so many eigenvectors of the graph's Laplacian, which say in which part of the graph a node lies."""
     standardize: bool = False
     """Give each of the file's features mean 0 and variance 1."""
 
@@ -60,6 +63,7 @@ SPACE = {
     "weight_decay": (0.0, 0.03, 0.1, 0.3, 0.6, 1.0),
     "self_loops": (False, True),
     "structure": (False, True),
+    "eigenvectors": (0, 16, 32, 64, 128),
 }
 PUBLISHED = {
     "minesweeper": {"GAT": {ROC_AUC: 0.9201}, "tuned GAT": {ROC_AUC: 0.9773}},
@@ -78,6 +82,8 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
     if recipe.structure:
         counts = local_counts(data.graph.edges, data.graph.num_nodes, directed=False)
         features = np.hstack([features, standardized(counts)])
+    if recipe.eigenvectors:
+        features = np.hstack([features, standardized(laplacian(data.graph, recipe.eigenvectors))])
     labels = deep.one_hot(data.labels, path)
     score = ROC_AUC if labels.shape[1] == 2 else scores.ACCURACY
     splits = data.node_data["train_masks"].shape[1]
