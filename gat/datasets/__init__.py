@@ -9,6 +9,7 @@ from gat.datasets.planetoid import CitationGraph, load_planetoid
 from gat.datasets.ppi import LabelledGraph, load_ppi
 from gat.datasets.qm9 import load_qm9
 from gat.datasets.rdf import load_rdf
+from gat.datasets.smiles import load_smiles, scaffold_split
 from gat.datasets.transfer import TransferSet, graph_transfer
 from gat.datasets.tu import load_tu
 from gat.datasets.xyz import load_xyz
@@ -27,9 +28,11 @@ __all__ = [
     "load_ppi",
     "load_qm9",
     "load_rdf",
+    "load_smiles",
     "load_tables",
     "load_tu",
     "load_xyz",
+    "scaffold_split",
     "size_shift",
     "spmotif",
 ]

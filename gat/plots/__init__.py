@@ -5,6 +5,7 @@ from gat.plots.charts import attention_entropy, embeddings
 from gat.plots.molecules import molecule
 from gat.plots.neighbours import neighbourhood
 from gat.plots.selections import subgraphs
+from gat.plots.whole import whole_graph
 
 __all__ = [
     "Trace",
@@ -16,4 +17,5 @@ __all__ = [
     "strongest_edges",
     "subgraphs",
     "trace",
+    "whole_graph",
 ]

@@ -1,0 +1,104 @@
+"""A user's molecules as graphs, from SMILES, and splitting them by scaffold."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gat.datasets import chemistry
+from gat.errors import InputError
+from gat.graph import Graph, to_host
+from gat.graph_data import GraphData
+
+MAX_LENGTH, MAX_ATOMS = 10_000, 1_000  # of one molecule
+HELD_OUT = 0.1  # for validation, and as much again for the test
+MAX_NAMED = 5
+
+
+def load_smiles(smiles: Iterable[str], labels: Any = None, *, descriptors: bool = True) -> list[GraphData]:
+    """Molecules as graphs of their heavy atoms, with each bond both ways. It needs the `molecules` extra.
+
+    A salt is one graph of several parts, and methane is one node. A SMILES that does not parse, or that has more than
+    1,000 atoms, is left out with a warning. Each graph's `graph_data` holds its "smiles", and its "row" among those given.
+
+    Args:
+        smiles: A text for each molecule.
+        labels: A number or a row for each, by position, which become the `graph_labels`. NaN is a missing label.
+        descriptors: Give each molecule 18 `graph_features`, such as its weight, its logP and its number of rings.
+    """
+    if isinstance(smiles, str):
+        raise InputError(f"Give a list of SMILES, as in `load_smiles([{smiles[:40]!r}])`.")
+    texts = list(smiles)
+    if labels is not None and (labels := to_host(labels)).shape[:1] != (len(texts),):
+        raise InputError(f"`labels` must have a row for each of the {len(texts)} SMILES; got the shape {labels.shape}.")
+    scales, graphs, failed = chemistry.DESCRIPTORS if descriptors else {}, [], []
+    for row, text in enumerate(texts):
+        if (molecule := parse(text)) is None:
+            failed.append(row)
+        else:
+            label = None if labels is None else labels[row]
+            graphs.append(as_graph(molecule, scales, graph_labels=label, graph_data={"smiles": text, "row": row}))
+    if failed:
+        named = ", ".join(f"{row} ({str(texts[row])[:30]!r})" for row in failed[:MAX_NAMED])
+        rest = " and more" * (len(failed) > MAX_NAMED)
+        warnings.warn(f"Left out {len(failed):,} SMILES that cannot be read, at {named}{rest}.", stacklevel=2)
+    return graphs
+
+
+def scaffold_split(molecules: Sequence[GraphData], seed: int = 0) -> dict[str, list[GraphData]]:
+    """About 80% of the molecules to "train" on, and 10% each for "validation" and the "test".
+
+    Molecules with the same rings and linkers (Bemis and Murcko, 1996) stay together, so the test is on new chemistry.
+    Those without a ring are one group. A group of more than 5% is trained on, and `seed` deals out the others.
+    """
+    if not all(isinstance(each, GraphData) and "smiles" in each.graph_data for each in molecules):
+        raise InputError("Give the molecules as `gat.datasets.load_smiles` returns them.")
+    parts = split_groups([scaffold(each.graph_data["smiles"]) for each in molecules], seed)
+    return {name: [molecules[row] for row in np.flatnonzero(mask)] for name, mask in parts.items()}
+
+
+def parse(text: Any) -> Any:
+    """RDKit's molecule, or None."""
+    chem = chemistry.rdkit()
+    # RDKit would stop at a space or at a foreign letter, and keep the molecule so far.
+    if not isinstance(text, str) or len(text) > MAX_LENGTH or not text.isascii():
+        return None
+    options = chem.SmilesParserParams()
+    options.parseName = False
+    with chem.rdBase.BlockLogs():
+        molecule = chem.MolFromSmiles(text.strip(), options)
+    return molecule if molecule is not None and 0 < molecule.GetNumAtoms() <= MAX_ATOMS else None
+
+
+def as_graph(molecule: Any, scales: Mapping[str, float], **fields: Any) -> GraphData:
+    """`scales` names the descriptors."""
+    with chemistry.rdkit().rdBase.BlockLogs():
+        atoms, (pairs, of_bonds) = chemistry.atom_features(molecule), chemistry.bonds(molecule)
+        described = chemistry.describe(molecule, scales) if scales else None
+    graph = Graph.from_edges(np.concatenate([pairs, pairs[:, ::-1]]), len(atoms))
+    return GraphData(graph, atoms, edge_features=np.concatenate([of_bonds] * 2), graph_features=described, **fields)
+
+
+def scaffold(text: str) -> str:
+    chem, molecule = chemistry.rdkit(), parse(text)
+    chem.RemoveStereochemistry(molecule)
+    with chem.rdBase.BlockLogs():
+        return chem.MolToSmiles(chemistry.rdkit("Chem.Scaffolds.MurckoScaffold").GetScaffoldForMol(molecule))
+
+
+def split_groups(groups: Sequence[str], seed: int) -> dict[str, np.ndarray]:
+    """A mask for each part, with no group in two of them."""
+    _, group_of, sizes = np.unique(np.array(groups, object), return_inverse=True, return_counts=True)
+    room = dict.fromkeys(("test", "validation"), max(1, round(HELD_OUT * len(groups))))
+    largest, parts = max(1, room["test"] / 2), np.full(len(sizes), "train", object)
+    for group in np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= largest)):
+        if sizes[group] <= room[part := max(room, key=room.__getitem__)]:
+            parts[group], room[part] = part, room[part] - sizes[group]
+    masks = {name: parts[group_of] == name for name in ("train", "validation", "test")}
+    if not all(mask.any() for mask in masks.values()):
+        raise InputError(
+            f"These {len(groups):,} molecules have {len(sizes):,} scaffolds, and too few of those are rare enough to "
+            "hold out. Split them at random instead."
+        )
+    return masks

@@ -1,0 +1,117 @@
+"""A whole small graph or molecule, with its attention."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import scipy.sparse.csgraph
+from matplotlib.collections import LineCollection
+from matplotlib.colors import Normalize
+from matplotlib.figure import Figure
+
+from gat.datasets import chemistry, smiles
+from gat.errors import InputError
+from gat.graph_data import GraphData
+from gat.plots.attention import mean_attention
+from gat.plots.colours import plain
+
+MAX_NODES = 1_000
+INCHES_PER_EDGE, MIN_INCHES, MAX_INCHES = 0.75, 3.5, 14.0
+FONT_POINTS, LETTER_INCHES, LINE_INCHES = 8, 0.085, 0.22
+ELEMENT_COLOURS = {"C": "0.15", "N": "#1f4fd0", "O": "#d02020", "S": "#9a7d00", "P": "#c06000"}
+
+
+def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
+    """A graph of up to 1,000 nodes, with each edge shaded by its attention against an even share.
+
+    The half of a line that touches a node shows how much that node attends to the other end. A molecule from
+    `gat.datasets.load_smiles` is drawn as a chemist would, with its atoms numbered from 1 in the order of its SMILES.
+    A name that would overlap another is left out.
+
+    Args:
+        data: The graph that the model was given.
+        attention: As for `strongest_edges`.
+        title: Written above the picture.
+    """
+    if not isinstance(data, GraphData) or not 0 < data.graph.num_nodes <= MAX_NODES:
+        raise InputError(f"Only a `GraphData` of 1 to {MAX_NODES:,} nodes can be drawn whole.")
+    edges, weights = mean_attention(data.graph, attention)
+    ratios, between = against_even(edges, weights), edges[:, 0] != edges[:, 1]
+    edges, ratios = edges[between], ratios[between]
+    molecule = smiles.parse(data.graph_data.get("smiles"))
+    points = _spread(edges, data.graph.num_nodes) if molecule is None else _depiction(molecule)
+    points, size = _in_inches(points, edges)
+
+    figure = Figure(figsize=(size[0] + 1.3, size[1] + 0.7))
+    width, height = figure.get_size_inches()
+    axes = figure.add_axes((0, 0, size[0] / width, size[1] / height), xlim=(0, size[0]), ylim=(0, size[1]))
+    axes.set_axis_off()
+    halves = np.stack([points[edges[:, 1]], points[edges].mean(axis=1)], axis=1)
+    axes.add_collection(LineCollection(list(points[edges]), colors="0.5", linewidths=0.7, zorder=1))
+    widths = 1 + 2.5 * np.minimum(ratios, 2)
+    shaded = LineCollection(list(halves), array=ratios, cmap="coolwarm", norm=Normalize(0, 2), linewidths=widths)
+    axes.add_collection(shaded)
+    bar = figure.add_axes((size[0] / width, 0.2, 0.16 / width, 0.55))
+    figure.colorbar(shaded, bar, label="attention, as a multiple of an even share", ticks=[0, 1, 2], extend="max")
+    axes.scatter(*points.T, s=14, color="0.3", zorder=3)
+
+    names = [plain(name, 12) for name in node_names(data)]
+    colours = [ELEMENT_COLOURS.get(name.rstrip("0123456789+-"), "#187a30") if molecule else "0.15" for name in names]
+    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "0.75", "linewidth": 0.5}
+    for node in _apart(points, names):
+        style = {"size": FONT_POINTS, "color": colours[node], "ha": "center", "va": "center"}
+        axes.annotate(names[node], points[node], bbox=box, zorder=4, **style)
+    figure.suptitle("\n".join(plain(line, int(11 * width)) for line in title.splitlines()), size=10)
+    return figure
+
+
+def against_even(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each edge's attention over what it would have if its receiver attended evenly."""
+    return weights * np.bincount(edges[:, 1])[edges[:, 1]]
+
+
+def node_names(data: GraphData) -> list[str]:
+    """An atom is its element and its number, with the sign of any charge."""
+    if (molecule := smiles.parse(data.graph_data.get("smiles"))) is None:
+        return [str(name) for name in data.node_names or range(data.graph.num_nodes)]
+    signs = {-1: "-", 0: "", 1: "+"}
+    return [
+        f"{atom.GetSymbol()}{atom.GetIdx() + 1}{signs[np.sign(atom.GetFormalCharge())]}" for atom in molecule.GetAtoms()
+    ]
+
+
+def _depiction(molecule: Any) -> np.ndarray:
+    chemistry.rdkit("Chem.rdDepictor").Compute2DCoords(molecule)
+    return molecule.GetConformer().GetPositions()[:, :2]
+
+
+def _spread(edges: np.ndarray, count: int) -> np.ndarray:
+    """Distances on the page follow those in the graph, and parts that are not joined lie just out of reach."""
+    adjacency = scipy.sparse.csr_array((np.ones(len(edges)), edges.T), (count, count))
+    hops = scipy.sparse.csgraph.shortest_path(adjacency, directed=False, unweighted=True)
+    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 2 + 2
+    distances = {node: dict(enumerate(row)) for node, row in enumerate(hops.tolist())}
+    return np.array(list(nx.kamada_kawai_layout(nx.empty_graph(count), distances).values()))
+
+
+def _in_inches(points: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The points on the page, and the size of the drawing."""
+    centred = points - (points.max(axis=0) + points.min(axis=0)) / 2
+    extent = np.maximum(np.ptp(points, axis=0), 1e-9)
+    usual = np.median(np.linalg.norm(np.subtract(*points[edges.T]), axis=1)) if len(edges) else extent.max() / 2
+    scale = max(INCHES_PER_EDGE / max(usual, 1e-9), 0.4 * len(points) ** 0.5 / extent.max())
+    scale = min(scale, MAX_INCHES / extent.max())
+    size = np.maximum(extent * scale + 1.2, (MIN_INCHES + 1.5, MIN_INCHES))
+    return centred * scale + size / 2, size
+
+
+def _apart(points: np.ndarray, names: Sequence[str]) -> list[int]:
+    """The nodes whose names fit, taken in order."""
+    halves = np.array([((len(name) + 1) * LETTER_INCHES / 2, LINE_INCHES / 2) for name in names])
+    halves[:, 0] += [sum(not (c.islower() or c.isdigit()) or c in "mw" for c in name) * 0.02 for name in names]
+    kept: list[int] = []
+    for node in range(len(points)):
+        if (np.abs(points[kept] - points[node]) >= halves[kept] + halves[node]).any(axis=1).all():
+            kept.append(node)
+    return kept
