@@ -4,6 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -22,6 +23,8 @@ from gat.models import GraphAttentionNetworkTransductive, GraphAttentionNetworkT
 from gat.ops import attention as maths
 from gat.ops.products import head_products
 from gat.tasks import ciga, citation, citation_paper, ppi, qm9
+from gat.tasks.own_graph.jobs import molecules as molecule_job
+from gat.tasks.own_graph.settings import Settings as TrainSettings
 from gat.training.settings import changed
 from gat.training.stopping import EarlyStopping
 from gat.training.trainer import Experiment, ReusedModel
@@ -108,6 +111,14 @@ def spmotif_epoch(device: str, implementation: str) -> Run:
 def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:
     changes = {"variant": variant, "connectivity": connectivity, "split": "shuffled", "train_size": molecules}
     experiment = qm9.prepare("qm9", changed(qm9.RECIPES["paper"], **changes))
+    model = _compiled(experiment)
+    return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
+
+
+def esol_epoch(device: str, data: str, optimizer: str) -> Run:
+    given = changed(TrainSettings(), molecules=Path(data), label=[[workloads.ESOL_LABEL]], optimizer=optimizer)
+    job = molecule_job.read(given)
+    experiment = job.experiment(job.resolved(given), job.split(0))
     model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 

@@ -8,6 +8,7 @@ from gat.datasets import LabelledGraph, load_ppi, load_rdf
 
 PPI_LAYERS = (4, 256), (4, 256), (6, 121)  # heads and units in the GAT paper's model
 RELATIONAL_WIDTH = 64
+ESOL_LABEL = "measured log solubility in mols per litre"
 LARGE_NODES, LARGE_EDGES = 500_000, 10_000_000
 
 

@@ -22,7 +22,7 @@ ATOM_KINDS = {
 }
 BOND_KINDS = {"order": ("SINGLE", "DOUBLE", "TRIPLE", "AROMATIC"), "stereo": ("STEREONONE", "STEREOZ", "STEREOE")}
 RING_SIZES = 3, 4, 5, 6, 7  # the last stands for all larger ones too
-# By their names in `rdkit.Chem.Descriptors`, with their scales. Each takes microseconds.
+# By their names in `rdkit.Chem.Descriptors`, with their scales. All are quick to compute.
 DESCRIPTORS = {
     "HeavyAtomCount": 20.0,
     "MolWt": 300.0,
@@ -43,6 +43,7 @@ DESCRIPTORS = {
     "NumAromaticHeterocycles": 1.0,
     "NumSaturatedRings": 1.0,
 }
+FINGERPRINT_SIZE = 2048
 
 
 def rdkit(module: str = "Chem") -> Any:
@@ -83,6 +84,16 @@ def bonds(molecule: Any) -> tuple[np.ndarray, np.ndarray]:
 def describe(molecule: Any, scales: Mapping[str, float]) -> np.ndarray:
     """asinh(value / scale) for each descriptor, which is about linear up to the scale and tames what lies beyond."""
     return _bounded(np.arcsinh([descriptor(name)(molecule) / scale for name, scale in scales.items()]))
+
+
+def fingerprint(molecule: Any) -> dict[int, int]:
+    """How often each hashed neighbourhood of up to two bonds occurs (Morgan's method)."""
+    return _fingerprinter().GetCountFingerprint(molecule).GetNonzeroElements()
+
+
+@functools.cache
+def _fingerprinter() -> Any:
+    return rdkit("Chem.rdFingerprintGenerator").GetMorganGenerator(radius=2, fpSize=FINGERPRINT_SIZE)
 
 
 @functools.cache

@@ -54,7 +54,7 @@ def scaffold_split(molecules: Sequence[GraphData], seed: int = 0) -> dict[str, l
     """
     if not all(isinstance(each, GraphData) and "smiles" in each.graph_data for each in molecules):
         raise InputError("Give the molecules as `gat.datasets.load_smiles` returns them.")
-    parts = split_groups([scaffold(each.graph_data["smiles"]) for each in molecules], seed)
+    parts = split_groups([scaffold(parse(each.graph_data["smiles"])) for each in molecules], seed)
     return {name: [molecules[row] for row in np.flatnonzero(mask)] for name, mask in parts.items()}
 
 
@@ -71,20 +71,19 @@ def parse(text: Any) -> Any:
     return molecule if molecule is not None and 0 < molecule.GetNumAtoms() <= MAX_ATOMS else None
 
 
-def as_graph(molecule: Any, scales: Mapping[str, float], **fields: Any) -> GraphData:
-    """`scales` names the descriptors."""
+def as_graph(molecule: Any, scales: Mapping[str, float], further: Any = (), **fields: Any) -> GraphData:
+    """Its `graph_features` are the descriptors that `scales` names, and then the `further` numbers."""
     with chemistry.rdkit().rdBase.BlockLogs():
         atoms, (pairs, of_bonds) = chemistry.atom_features(molecule), chemistry.bonds(molecule)
-        described = chemistry.describe(molecule, scales) if scales else None
+        described = np.hstack([chemistry.describe(molecule, scales), further], dtype=np.float32) if scales else None
     graph = Graph.from_edges(np.concatenate([pairs, pairs[:, ::-1]]), len(atoms))
     return GraphData(graph, atoms, edge_features=np.concatenate([of_bonds] * 2), graph_features=described, **fields)
 
 
-def scaffold(text: str) -> str:
-    chem, molecule = chemistry.rdkit(), parse(text)
-    chem.RemoveStereochemistry(molecule)
+def scaffold(molecule: Any) -> str:
+    chem = chemistry.rdkit()
     with chem.rdBase.BlockLogs():
-        return chem.MolToSmiles(chemistry.rdkit("Chem.Scaffolds.MurckoScaffold").GetScaffoldForMol(molecule))
+        return chem.MolToSmiles(chem.MurckoDecompose(molecule), isomericSmiles=False)
 
 
 def split_groups(groups: Sequence[str], seed: int) -> dict[str, np.ndarray]:

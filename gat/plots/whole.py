@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from gat.datasets import chemistry, smiles
 from gat.errors import InputError
 from gat.graph_data import GraphData
-from gat.plots.attention import mean_attention
+from gat.plots.attention import is_nearly_uniform, mean_attention
 from gat.plots.colours import plain
 
 MAX_NODES = 1_000
@@ -37,13 +37,15 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     if not isinstance(data, GraphData) or not 0 < data.graph.num_nodes <= MAX_NODES:
         raise InputError(f"Only a `GraphData` of 1 to {MAX_NODES:,} nodes can be drawn whole.")
     edges, weights = mean_attention(data.graph, attention)
+    if np.bincount(edges[:, 1]).max(initial=0) > 1 and not len(uneven_edges(edges, weights)):
+        title = f"{title}\nAttention is nearly uniform".strip()
     ratios, between = against_even(edges, weights), edges[:, 0] != edges[:, 1]
     edges, ratios = edges[between], ratios[between]
     molecule = smiles.parse(data.graph_data.get("smiles"))
     points = _spread(edges, data.graph.num_nodes) if molecule is None else _depiction(molecule)
     points, size = _in_inches(points, edges)
 
-    figure = Figure(figsize=(size[0] + 1.3, size[1] + 0.7))
+    figure = Figure(figsize=(size[0] + 1.3, size[1] + 0.3 + 0.2 * len(title.splitlines())))
     width, height = figure.get_size_inches()
     axes = figure.add_axes((0, 0, size[0] / width, size[1] / height), xlim=(0, size[0]), ylim=(0, size[1]))
     axes.set_axis_off()
@@ -69,6 +71,15 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
 def against_even(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Each edge's attention over what it would have if its receiver attended evenly."""
     return weights * np.bincount(edges[:, 1])[edges[:, 1]]
+
+
+def uneven_edges(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The rows of the edges that get more than an even share at a node that plainly chooses, strongest first."""
+    order = np.argsort(edges[:, 1], kind="stable")
+    by_node = np.split(order, np.flatnonzero(np.diff(edges[order, 1])) + 1)
+    chosen = [row for rows in by_node if len(rows) > 1 and not is_nearly_uniform(weights[rows]) for row in rows]
+    ratios = against_even(edges, weights)
+    return np.array(sorted((row for row in chosen if ratios[row] > 1), key=lambda row: -ratios[row]), int)
 
 
 def node_names(data: GraphData) -> list[str]:

@@ -1,0 +1,51 @@
+"""A table with a column of SMILES."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from gat.errors import InputError
+from gat.tables import headers, splitting
+from gat.tables.meaning import Interpreter
+from gat.tables.reading import Reading
+from gat.tables.table import Column, Table, read_table
+from gat.tables.texts import TEXT, listed
+
+USUAL_NAME = "smiles"
+
+
+def read_molecules(
+    path: Path, name: str | None, reading: Reading, wanted: Sequence[str] = (), earlier: str | None = None
+) -> tuple[Interpreter, Column]:
+    """The table and its SMILES. Without a `name`, those are in the `earlier` column, or in the one named like them."""
+    names = [*filter(None, (name, earlier)), USUAL_NAME]
+    table = _single_column(path, names, reading) or read_table(
+        path, reading.header, [*wanted, *filter(None, [name])] or names[:1], reading.encoding
+    )
+    if not len(table):
+        raise InputError(f"{path} has no rows under its header.")
+    if name is None:
+        alike = [each.name for each in table.columns if USUAL_NAME in headers.plain_name(each.name)]
+        only = ["0"] if len(table.columns) == 1 and not table.has_header else []
+        if not (found := [each for each in names if table.has(each)] or alike * (len(alike) == 1) or only):
+            raise InputError(
+                f"Name the column of SMILES with --smiles. {path} has {listed([each.name for each in table.columns])}."
+                + " If those are not names, add --no-header." * table.has_header
+            )
+        name = found[0]
+    return Interpreter(table, reading.missing, reading.decimal, "molecules"), table.column(name, "--smiles")
+
+
+def _single_column(path: Path, names: Sequence[str], reading: Reading) -> Table | None:
+    """A text file whose header is one of the `names` alone. The bars and spaces of extended SMILES part nothing there."""
+    if not (reading.header and path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".smi")):
+        return None
+    text = splitting.read_text(path, reading.encoding).decode()
+    if not (first := re.match(r'"?([^"\n]*)"?\n', text)) or not any(headers.has_names([first[1]], [n]) for n in names):
+        return None
+    cells = {number: line.strip() for number, line in enumerate(text.split("\n")[1:], 2) if line.strip()}
+    column = Column(first[1].strip(), pa.array([each.strip('"') for each in cells.values()], TEXT))
+    return Table(path, [column], np.array(list(cells), np.int32), ",", True, [])
