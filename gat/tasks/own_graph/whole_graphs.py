@@ -25,7 +25,7 @@ Graphs = Sequence[GraphData | None]  # one for each row of a table; None where t
 
 MAX_BATCH, MIN_BATCH, NODES_IN_A_BATCH = 64, 8, 16_384
 STEPS_FOR_NUMBERS, STEPS_FOR_CLASSES = 3_000, 1_500  # a class says less than a number, and is overfitted sooner
-MIN_EPOCHS, MAX_EPOCHS = 10, 150
+MIN_EPOCHS, MAX_EPOCHS = 10, 100
 
 
 class WholeGraphJob(LabelledJob):
