@@ -21,7 +21,7 @@ from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
-from gat.tasks import ciga, citation, citation_paper, ppi, qm9
+from gat.tasks import ciga, citation, citation_paper, heterophilous, ppi, qm9
 from gat.training.settings import changed
 from gat.training.stopping import EarlyStopping
 from gat.training.trainer import Experiment, ReusedModel
@@ -161,6 +161,26 @@ def attention_step(
     return _passes(attend, graph, z, np.random.default_rng(1).normal(0, 0.1, (2, heads, units)).astype(np.float32))
 
 
+def dot_step(device: str, heads: int, units: int, edge_width: int) -> Run:
+    """Forward and backward, without the nodes' projections. The edges' projection and its gradient are included."""
+    nodes, edges, edge_features = workloads.dot_inputs(heads, units, edge_width)
+    kernel = np.random.default_rng(1).normal(0, 0.1, (edge_width, heads, units)).astype(np.float32)
+
+    def attend(fixed: tuple[Graph, Tensor], queries: Tensor, keys: Tensor, values: Tensor, kernel: Tensor) -> Tensor:
+        graph, edge_features = fixed
+        terms = maths.Terms(queries * units**-0.5, keys, values, None, edge_features, kernel, message_kernel=kernel)
+        return maths.fused(terms, graph, 0.0, None, return_alpha=False)[0]
+
+    return _passes(attend, (Graph.from_edges(edges, nodes.shape[1]), edge_features), *nodes, kernel)
+
+
+def tolokers_epoch(device: str) -> Run:
+    """A training step, and the validation pass with its ROC-AUC."""
+    experiment = heterophilous.prepare(changed(heterophilous.RECIPES["tolokers"], data="tolokers"), range(1))
+    model = _compiled(experiment)
+    return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
+
+
 def layer_step(device: str, kind: str, implementation: str, nodes: int, degree: int, order: str = "random") -> Run:
     """A layer of width 64, forward and backward, on `workloads.local_graph`."""
     _require(device)
@@ -182,7 +202,7 @@ def _layer_passes(layer: keras.Layer, graph: Graph, x: np.ndarray) -> Run:
     )
 
 
-def _passes(function: Callable[..., Tensor], graph: Graph, *arrays: np.ndarray) -> Run:
+def _passes(function: Callable[..., Tensor], graph: Any, *arrays: np.ndarray) -> Run:
     """`function(graph, *arrays)`, which has the shape of the first array, and its gradient to each."""
     inputs = keras.tree.map_structure(keras.ops.convert_to_tensor, (graph, arrays[0][::-1].copy(), arrays))
 

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse.csgraph
 
 from gat import Graph, GraphData
-from gat.datasets import LabelledGraph, load_ppi, load_rdf
+from gat.datasets import LabelledGraph, load_heterophilous, load_ppi, load_rdf
 
 PPI_LAYERS = (4, 256), (4, 256), (6, 121)  # heads and units in the GAT paper's model
 RELATIONAL_WIDTH = 64
@@ -87,3 +87,10 @@ def least_bytes(nodes: int, edges: int, heads: int, units: int) -> int:
     the nodes' gradient. Each pass reads an index for each edge.
     """
     return 4 * (5 * nodes * heads * units + 2 * edges)
+
+
+def dot_inputs(heads: int, units: int, edge_width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Random queries, keys and values (3, N, heads, units), and tolokers' edges with random features."""
+    graph, random = load_heterophilous("tolokers").graph, np.random.default_rng(0)
+    nodes = random.standard_normal((3, graph.num_nodes, heads, units), np.float32)
+    return nodes, graph.edges, random.standard_normal((graph.num_edges, edge_width), np.float32)

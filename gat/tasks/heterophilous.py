@@ -45,7 +45,7 @@ RECIPES = {
     ),
     "tolokers": changed(
         DEFAULT,
-        **dict(heads=2, units=16, attention="dot", input_dropout=0.0, standardize=True),
+        **dict(layers=3, heads=2, attention="gat", dropout=0.3, input_dropout=0.1, standardize=True, eigenvectors=64),
         **dict(optimizer="muon", weight_decay=0.0, epochs=200),
     ),
 }
@@ -58,6 +58,7 @@ SPACE = {
     "normalization": ("layer", "batch"),
     "feed_forward": ("none", "mlp"),
     "dropout": (0.0, 0.1, 0.2, 0.3, 0.4, 0.5),
+    "input_dropout": (0.0, 0.1, 0.2, 0.3, 0.5),
     "attention_dropout": (0.0, 0.1, 0.3),
     "learning_rate": (0.002, 0.005, 0.01, 0.02, 0.03, 0.05),
     "weight_decay": (0.0, 0.03, 0.1, 0.3, 0.6, 1.0),

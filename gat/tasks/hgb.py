@@ -51,7 +51,7 @@ RECIPES = {
     "DBLP": changed(DEFAULT, input_dropout=0.7),
     "IMDB": changed(
         DEFAULT,
-        **dict(dropout=0.5, input_dropout=0.8, label_smoothing=0.2, positive_weight=2.0, identities=False),
+        **dict(dropout=0.5, input_dropout=0.8, label_smoothing=0.2, positive_weight=2.0),
         **dict(learning_rate=0.01, weight_decay=1.0, epochs=80, stop_on="micro_f1"),
     ),
 }
