@@ -193,7 +193,8 @@ class MultiHeadGraphAttention(AttentionLayer):
         self.key_bias = weight("key_bias", "bias", (heads, units), dot and separate and biased)
         own_messages = v1 and has_edges and self.edge_messages  # the others' `edge_kernel` is wide enough to serve
         self.message_kernel = weight("message_kernel", "kernel", (edge_width, heads * units), own_messages)
-        self.relation_bias = weight("relation_bias", "attention", (self.num_relations, heads), bool(self.num_relations))
+        relations = self.num_relations or 0
+        self.relation_bias = weight("relation_bias", "attention", (relations, heads), relations > 0)
         self.gate_kernel = weight("gate_kernel", "kernel", (3 * self.output_dim, 1), self.gated_residual)
         self.self_kernel = weight(
             "self_kernel", "kernel", (receiver_features, self.output_dim // 2), self.separate_self

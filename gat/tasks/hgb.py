@@ -43,16 +43,31 @@ class Settings(Recipe):
 
 DEFAULT = changed(
     Recipe(),
-    **dict(layers=4, heads=4, units=8, attention="gat", dropout=0.3, input_dropout=None, label_smoothing=0.1),
-    **dict(learning_rate=0.02, weight_decay=0.5, epochs=150, patience=150),
+    layers=4,
+    heads=4,
+    units=8,
+    attention="gat",
+    dropout=0.3,
+    input_dropout=None,
+    label_smoothing=0.1,
+    learning_rate=0.02,
+    weight_decay=0.5,
+    epochs=150,
+    patience=150,
 )
 RECIPES = {
     "default": DEFAULT,
     "DBLP": changed(DEFAULT, input_dropout=0.7),
     "IMDB": changed(
         DEFAULT,
-        **dict(dropout=0.5, input_dropout=0.8, label_smoothing=0.2, positive_weight=2.0),
-        **dict(learning_rate=0.01, weight_decay=1.0, epochs=80, stop_on="micro_f1"),
+        dropout=0.5,
+        input_dropout=0.8,
+        label_smoothing=0.2,
+        positive_weight=2.0,
+        learning_rate=0.01,
+        weight_decay=1.0,
+        epochs=80,
+        stop_on="micro_f1",
     ),
 }
 # The values that `gat search` steps through.
