@@ -16,7 +16,7 @@ from gat.errors import InputError
 from gat.models import GraphAttentionNetworkTransductive
 from gat.system import hardware
 from gat.tables.targets import Target
-from gat.tasks.own_graph import objective
+from gat.tasks.own_graph import objective, scoring
 from gat.training.checkpoint import Checkpoint
 from gat.training.scores import by_name
 from tests.helpers import assert_close, normal, random_edges
@@ -90,7 +90,7 @@ def test_train_predict_and_explain(gat):
     ).out
     listed = [[cell.strip() for cell in line.split("│")] for line in said.splitlines() if line.startswith("│")]
     neighbours = nx.planted_partition_graph(2, 100, 0.1, 0.004, seed=1)[3]
-    assert {row[1] for row in listed} == {"m3 (itself)", *(f"m{node}" for node in neighbours)}
+    assert {row[1] for row in listed} == {f"m{node}" for node in neighbours}
     assert sum(float(row[2]) for row in listed) == pytest.approx(1, abs=0.01)
     for picture in ("moved/explain-m3.png", "h.png", "z.png"):
         assert matplotlib.image.imread(picture).std() > 0.02
@@ -186,7 +186,7 @@ def test_a_newer_or_damaged_folder_is_named(gat):
     Path("run/model.keras").write_bytes(b"PK")
     with pytest.raises(SystemExit, match="damaged"):
         gat("predict", "run", *TABLES)
-    Path("run/run.json").write_text(json.dumps(json.loads((SAVED / "run.json").read_bytes()) | {"format": 2}))
+    Path("run/run.json").write_text(json.dumps(json.loads((SAVED / "run.json").read_bytes()) | {"format": 3}))
     with pytest.raises(SystemExit, match="newer release"):
         gat("predict", "run", *TABLES)
 
@@ -198,8 +198,8 @@ def test_the_loss_and_scores_skip_missing_labels():
     outputs = np.array([[0, np.log(3), 3.5, 9, -9], [0, 0.1, 100, 0, np.log(4)]], np.float32)
     expected = [-np.log(0.75) + (2 * 3 - 1), np.log(1 + np.exp(0.1)) - np.log(0.8)]
     assert_close(objective.loss(targets)(objective.as_goals(labels, targets), outputs), np.array(expected) / 3)
-    scores = objective.scores(objective.decode(outputs, targets).values, labels, targets)
-    assert by_name(scores) == pytest.approx({"accuracy": 2 / 3, "micro_f1": 0.8, "mae": 6})
+    scores = by_name(scoring.scores(objective.decode(outputs, targets), labels, targets))
+    assert [scores[name] for name in ("accuracy", "micro_f1", "mae")] == pytest.approx([(0.5 + 1) / 2, 0.8, 6])
 
 
 @pytest.mark.backend

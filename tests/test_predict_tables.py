@@ -1,6 +1,7 @@
 """How `gat predict` reads new tables, and writes their ids."""
 
 import csv
+import dataclasses
 import io
 import json
 from pathlib import Path
@@ -14,15 +15,13 @@ from gat.system import hardware
 from gat.tables import features
 from gat.tables.dataset import interpret
 from gat.tables.joining import Reading, join
-from gat.tasks.own_graph.predictor import TASK, Predictor
-from gat.training import folder
 
 SAVED = Path(__file__).parent / "saved" / "train"
 
 
 @pytest.fixture
 def later(tmp_path):
-    """Encodes a later table of cells with the features that a first one gave, by way of a run folder."""
+    """Encodes a later table of cells with the features that a first one gave, by way of JSON."""
 
     def joined(cells):
         rows = [f"n{row};{cell}" for row, cell in enumerate(cells)]
@@ -34,10 +33,9 @@ def later(tmp_path):
     def run(training, new):
         first = joined(training)
         learned = interpret(first, [], None, [], "auto").features
-        predictor = Predictor(Reading(), first.reading, False, learned, [], None, {})
-        folder.write_manifest(tmp_path, TASK, {}, predictor=predictor.as_dict())
+        stored = [features.Feature(**json.loads(json.dumps(dataclasses.asdict(each)))) for each in learned]
         nodes = joined(new).nodes
-        x, warnings = features.encode(nodes, Predictor.open(tmp_path).features, later=True)
+        x, warnings = features.encode(nodes, stored, later=True)
         x = x.toarray() if hasattr(x, "toarray") else x
         return x[:, 0] * learned[0].scale + learned[0].centre, " ".join(nodes.notes() + warnings)
 
@@ -90,11 +88,6 @@ COUNTS = [0, 0, 0, 2, 0, 0, 5, 0]
 def test_a_column_unlike_the_training_gets_a_warning(later, training, new, warning):
     assert warning in later(training, new)[1]
     assert later(training, training[::-1])[1] == ""
-
-
-def test_a_feature_is_stored_with_the_released_fields():
-    stored = json.loads((SAVED / "run.json").read_bytes())["predictor"]["features"]
-    assert Predictor.open(SAVED).as_dict()["features"] == stored
 
 
 def test_predict_warns_and_offers_exact_text(tmp_path, monkeypatch, capsys):

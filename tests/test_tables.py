@@ -20,6 +20,7 @@ from gat.datasets import load_tables
 from gat.encodings import structure
 from gat.errors import InputError
 from gat.tables import splitting, table, targets
+from gat.tables.splits import Splitter
 from gat.tables.writing import as_csv
 
 EDGES = "from,to\n007,NA\nNA,7\n7,x\nx,#tag\n#tag,007\n"
@@ -215,7 +216,7 @@ def test_a_formula_stays_text():
 )
 def test_the_split_covers_the_labelled_nodes_and_trains_on_every_class(classes, seed):
     labels = np.where(np.array(classes) < 0, np.nan, classes)
-    masks = targets.split(labels[:, None], [targets.Target("y", list("abcd"))], seed)
+    masks = Splitter("nodes").masks(labels[:, None], [targets.Target("y", list("abcd"))], seed)
     assert (sum(masks.values()) == np.isfinite(labels)).all()
     assert set(labels[masks["train"]]) == set(classes) - {-1}
     assert abs(masks["test"].sum() - 0.2 * np.isfinite(labels).sum()) <= 1

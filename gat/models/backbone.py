@@ -194,6 +194,18 @@ class GAT(Network):
             batch = batch._replace(features=self._stage(block, batch, training))
         return batch.features
 
+    def without_head(self) -> "GAT":
+        """A copy of this built model that gives each node's embedding. The two share no weights."""
+        if not self.built:
+            raise InputError("The model has no weights yet. Train it, or load a trained one.")
+        twin = type(self).from_config(
+            self.get_config() | {"output_dim": None, "head": "node", "pooling": "mean", "output_activation": None}
+        )
+        twin.build_from_config(self.get_build_config() or {})
+        of_head = set(map(id, self.readout.weights))
+        twin.set_weights([ops.convert_to_numpy(each) for each in self.weights if id(each) not in of_head])
+        return twin
+
     def stages(self) -> Sequence[Stage]:
         if self.output_level != "node":
             raise InputError("Only a model with a row for each node can go layer by layer.")

@@ -96,6 +96,11 @@ def entering(edges: np.ndarray, weights: np.ndarray, node: int) -> np.ndarray:
     return rows[np.argsort(-weights[rows], kind="stable")]
 
 
+def is_nearly_uniform(weights: np.ndarray) -> bool:
+    """Whether each of several edges into one node gets within a quarter of an even share."""
+    return len(weights) > 1 and bool(np.abs(weights - weights.mean()).max() <= weights.mean() / 4)
+
+
 def count_nodes(graph: Any) -> int:
     return graph.num_receivers if isinstance(graph, Graph) else int(host_edges(graph).max(initial=-1)) + 1
 

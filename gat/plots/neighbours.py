@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from gat.errors import InputError, check_count
 from gat.plots import colours
-from gat.plots.attention import count_nodes, entering, mean_attention, node_number
+from gat.plots.attention import count_nodes, entering, is_nearly_uniform, mean_attention, node_number
+from gat.plots.labels import set_apart
 
 OUTER_NODES = 45  # about as many names as fit around the outer ring
 RADII = 1.0, 1.8
@@ -28,7 +29,8 @@ def neighbourhood(
 ) -> Figure:
     """The node, the senders that it attends to most, and around them the strongest of theirs.
 
-    An arrow's width is its edge's attention, on a scale for each ring.
+    An arrow's width is its edge's attention, on a scale for each ring. Where attention is nearly uniform, the title
+    says so, and no edge is drawn as stronger than another.
     The first four arguments are those of `strongest_edges`.
 
     Args:
@@ -46,8 +48,11 @@ def neighbourhood(
     def senders(receiver: int) -> dict[int, float]:
         """Strongest first, with repeated edges added up."""
         totals: dict[int, float] = {}
-        for row in entering(edges, weights, receiver):
-            totals[int(edges[row, 0])] = totals.get(int(edges[row, 0]), 0) + weights[row]
+        rows = entering(edges, weights, receiver)
+        is_even = is_nearly_uniform(weights[rows])
+        for row in np.sort(rows) if is_even else rows:
+            share = 1 / len(rows) if is_even else weights[row]
+            totals[int(edges[row, 0])] = totals.get(int(edges[row, 0]), 0) + share
         return dict(sorted(totals.items(), key=lambda item: -item[1]))
 
     direct = senders(centre)
@@ -64,17 +69,28 @@ def neighbourhood(
         arrows += [(other, each, theirs[other]) for other in far]
 
     labels = None if labels is None else colours.checked_labels(labels, count_nodes(graph))
-    figure = _draw(places, arrows, names, labels, label_name)
-    shown = f"the strongest {len(near)} of its {len(direct):,}" if len(near) < len(direct) else f"its {len(near)}"
+    is_even = is_nearly_uniform(weights[entering(edges, weights, centre)])
+    figure, texts = _draw(places, arrows, names, labels, label_name, with_numbers=not is_even)
+    some = f"{'the strongest ' * (not is_even)}{len(near)} of its {len(direct):,}"
+    shown = some if len(near) < len(direct) else f"its {len(near)}"
     title = f"Attention of {colours.plain(node, 40)} on {shown} neighbour{'s' * (len(direct) != 1)}"
-    figure.suptitle(title + ("" if own is None else f" (and {own:.2g} on itself)"))
+    ending = " is nearly uniform" if is_even else "" if own is None else f" (and {own:.2g} on itself)"
+    figure.suptitle(title + ending)
+    set_apart(figure, texts)
     return figure
 
 
 def _draw(
-    places: dict[int, tuple[int, float]], arrows: list[tuple[int, int, float]], names: Any, labels: Any, title: str
-) -> Figure:
-    """`places` has each node's ring and its angle clockwise from the top."""
+    places: dict[int, tuple[int, float]],
+    arrows: list[tuple[int, int, float]],
+    names: Any,
+    labels: Any,
+    title: str,
+    with_numbers: bool,
+) -> tuple[Figure, list[Any]]:
+    """The figure, and its level texts. `places` has each node's ring and its angle clockwise from the top."""
+    texts: list[Any] = []
+    level: dict[str, Any] = {"textcoords": "offset points", "ha": "center", "va": "center"}
     figure = Figure(figsize=(9, 7.6), layout="compressed")
     axes = figure.subplots()
     points = {
@@ -90,10 +106,9 @@ def _draw(
         }
         style |= {"shrinkA": SIZES[places[sender][0]] ** 0.5 / 2, "shrinkB": SIZES[places[receiver][0]] ** 0.5 / 2 + 3}
         axes.annotate("", points[receiver], points[sender], arrowprops=style, zorder=1)
-        if inner:
-            box = {"facecolor": "white", "edgecolor": "none", "pad": 1.5}
-            x, y = 0.6 * points[sender]
-            axes.text(x, y, f"{weight:.2g}", fontsize=8, ha="center", va="center", bbox=box)
+        if inner and with_numbers:
+            box = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+            texts.append(axes.annotate(f"{weight:.2g}", 0.62 * points[sender], (0, 0), fontsize=8, bbox=box, **level))
 
     sizes = [SIZES[ring] for ring, _ in places.values()]
     shown = None if labels is None else labels[list(places)]
@@ -102,7 +117,8 @@ def _draw(
         text = colours.plain(node if names is None else names[node], 16)
         if ring == 1:
             box = {"facecolor": "white", "edgecolor": "none", "pad": 0.5, "alpha": 0.8}
-            axes.annotate(text, points[node], (0, -17), textcoords="offset points", fontsize=9, ha="center", bbox=box)
+            outward = (0, 14 if np.cos(angle) > 0.01 else -14)
+            texts.append(axes.annotate(text, points[node], outward, fontsize=9, bbox=box, **level))
         elif ring == 2:
             right = np.sin(angle) >= 0
             turned = {"rotation": (90 if right else 270) - np.degrees(angle), "rotation_mode": "anchor"}
@@ -111,4 +127,4 @@ def _draw(
     reach = 2.45 if any(ring == 2 for ring, _ in places.values()) else 1.3
     axes.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     axes.set_axis_off()
-    return figure
+    return figure, texts

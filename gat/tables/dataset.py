@@ -10,13 +10,13 @@ import numpy as np
 from gat.errors import InputError, check_choice
 from gat.graph import Graph
 from gat.graph_data import GraphData
-from gat.tables import features as encoding
+from gat.tables import features as featuring
 from gat.tables import targets as labelling
+from gat.tables.choosing import named_columns
 from gat.tables.joining import Joined, join
 from gat.tables.meaning import Interpreter
-from gat.tables.numbers import is_number
 from gat.tables.reading import Reading
-from gat.tables.table import Column, Table
+from gat.tables.table import Column
 from gat.tables.texts import quoted
 
 Names = Sequence[str | int] | str | int
@@ -25,7 +25,7 @@ Names = Sequence[str | int] | str | int
 class Columns(NamedTuple):
     """What the node table gives a model."""
 
-    features: list[encoding.Feature]
+    features: list[featuring.Feature]
     x: Any  # (N, F)
     targets: list[labelling.Target]
     labels: np.ndarray  # (N, targets), NaN where there is none
@@ -40,8 +40,8 @@ def interpret(
         if label or features or ignore:
             raise InputError("Labels and features are columns of the node table. Give that too.")
         return Columns([], np.zeros((len(joined.ids), 0), np.float32), [], np.zeros((len(joined.ids), 0)), [])
-    labelled, ignored = _named(nodes.table, label, "--label"), _named(nodes.table, ignore, "--ignore")
-    chosen = _named(nodes.table, features or (), "--features")
+    labelled, ignored = named_columns(nodes.table, label, "--label"), named_columns(nodes.table, ignore, "--ignore")
+    chosen = named_columns(nodes.table, features or (), "--features")
     others = set(joined.node_columns)
     for column in (*labelled, *chosen):
         if column not in others:
@@ -49,24 +49,12 @@ def interpret(
         if column in labelled and column in chosen:
             raise InputError(f"Column {quoted(column.name)} is the label, so it cannot be among the --features.")
 
-    read = [labelling.read(nodes, column, label_kind) for column in labelled]
+    targets, labels, notes = labelling.read_all(nodes, labelled, label_kind)
     candidates = joined.node_columns if features is None else chosen
     unused = {*labelled, *ignored}
-    used, left_out = encoding.choose(nodes, [c for c in candidates if c not in unused], features is not None)
-    labels = np.array([values for _, values, _ in read]).reshape(len(read), len(joined.ids)).T
-    notes = [note for _, _, notes in read for note in notes] + encoding.describe(used) + left_out + nodes.notes()
-    return Columns(used, encoding.encode(nodes, used)[0], [target for target, _, _ in read], labels, notes)
-
-
-def _named(table: Table, names: Sequence[str], purpose: str) -> list[Column]:
-    parts = [part for name in names for part in ([name] if table.has(name) else name.split(","))]
-    columns = [table.column(part, purpose) for part in parts]
-    for part, column in zip(parts, columns, strict=True):
-        if table.separator and not table.has(part) and (is_number(column.name) or column.has(column.name)):
-            raise InputError(
-                f"The first row of {table.path} looks like data, with {quoted(column.name)}. Add --no-header."
-            )
-    return list(dict.fromkeys(columns))
+    used, left_out = featuring.choose(nodes, [c for c in candidates if c not in unused], features is not None)
+    notes += featuring.describe(used) + left_out + nodes.notes()
+    return Columns(used, featuring.encode(nodes, used)[0], targets, labels, notes)
 
 
 def load_tables(
@@ -87,6 +75,7 @@ def load_tables(
     drop_unknown: bool = False,
     missing: Names = (),
     decimal: Literal[".", ","] | None = None,
+    encoding: str = "utf-8",
 ) -> GraphData:
     """Reads an edge table and perhaps a node table, as `gat train` does. The arguments are its flags.
 
@@ -107,7 +96,7 @@ def load_tables(
         "relation": relation,
     }
     named: dict[str, Any] = {name: str(column) for name, column in ends.items() if column is not None}
-    reading = dataclasses.replace(reading, missing=_texts(missing), **named)
+    reading = dataclasses.replace(reading, missing=_texts(missing), encoding=encoding, **named)
     joined = join(
         Path(edges).expanduser(), Path(nodes).expanduser() if nodes else None, reading, directed, _texts(label)
     )

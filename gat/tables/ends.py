@@ -21,7 +21,7 @@ def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     """An edge list often has no header, so its first row is an edge if it looks like the others."""
     header = reading.header and reading.edge_header
     named = [name for name in (reading.sender_column, reading.receiver_column, reading.relation) if name]
-    rows = open_table(path, header, named)
+    rows = open_table(path, header, named, reading.encoding)
     if isinstance(rows, Table):
         return rows
     row = rows.row(0)

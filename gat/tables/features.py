@@ -1,5 +1,6 @@
-"""Node columns as features: which to use, and their encoding, which a run folder keeps."""
+"""Columns as features: which to use, and their encoding, which a run folder keeps."""
 
+import collections
 import dataclasses
 import itertools
 import math
@@ -36,6 +37,7 @@ class Feature:
     marks_blanks: bool = False  # with a second feature, 1 where the cell is empty
     decimal: str | None = None  # the mark that the numbers had
     dates: str | None = None  # their format, such as %d-%m-%Y, if the numbers are seconds since 1970
+    separator: str | None = None  # where a cell lists several categories, as `Comedy|Drama` does
 
     @property
     def names(self) -> list[str]:
@@ -44,13 +46,18 @@ class Feature:
         return [self.column, f"{self.column}="][: 1 + self.marks_blanks]
 
 
-def choose(nodes: Interpreter, columns: Sequence[Column], named: bool) -> tuple[list[Feature], list[str]]:
-    """The features, and notes on the columns left out. Those that the user `named` are used whatever they hold."""
+def choose(
+    nodes: Interpreter, columns: Sequence[Column], named: bool, lists: bool = False, most: int = MAX_CATEGORIES
+) -> tuple[list[Feature], list[str]]:
+    """The features, and notes on the columns left out. Those that the user `named` are used whatever they hold.
+
+    With `lists`, a cell may list several categories. A column keeps its `most` commonest.
+    """
     features: list[Feature] = []
     left_out: dict[str, list[str]] = {}
     nodes.examine(columns)
     for column in columns:
-        outcome = _plan(nodes, column, named) if column.name else "without a name"
+        outcome = _plan(nodes, column, named, lists, most) if column.name else "without a name"
         if isinstance(outcome, Feature):
             nodes.table.column(column.name, "a feature")  # a later table is matched by name, so it must be unique
             features.append(outcome)
@@ -61,15 +68,15 @@ def choose(nodes: Interpreter, columns: Sequence[Column], named: bool) -> tuple[
     return features, [f"Left out as {reason}: {listed(names)}." for reason, names in left_out.items()]
 
 
-def describe(features: Sequence[Feature]) -> list[str]:
-    kinds: dict[str, list[str]] = {"Numeric": [], "Time": [], "Categorical": []}
+def describe(features: Sequence[Feature], whose: str = "") -> list[str]:
+    kinds: dict[str, list[str]] = {"Numeric": [], "Time": [], "Categorical": [], "List": []}
     for feature in features:
         kind = "Time" if feature.dates else "Numeric" if feature.categories is None else "Categorical"
-        kinds[kind].append(feature.column)
-    return [f"{kind} features: {listed(names)}." for kind, names in kinds.items() if names]
+        kinds["List" if feature.separator else kind].append(feature.column)
+    return [f"{kind} features{whose}: {listed(names)}." for kind, names in kinds.items() if names]
 
 
-def _plan(nodes: Interpreter, column: Column, named: bool) -> Feature | str:
+def _plan(nodes: Interpreter, column: Column, named: bool, lists: bool, most: int) -> Feature | str:
     """The column's encoding, or why it has none."""
     blank = nodes.values(column).blank
     if not named and (blank.all() or len(blank) == 1):
@@ -82,14 +89,34 @@ def _plan(nodes: Interpreter, column: Column, named: bool) -> Feature | str:
         return _scaled(column, seconds, dates=order)
 
     counts = column.counts[~blank]
+    if lists and (feature := _as_lists(column, blank, most)):
+        return feature
     if not named and 2 * len(counts) > counts.sum() and len(counts) > 2:
         if nodes.dates(column) is not None:
             return "dates that read two ways or none, unlike 2024-01-31"
         spaced = pc.match_substring(column.values, " ").true_count > len(counts) / 4
         return "free text" if spaced else "identifiers"
     texts = itertools.compress(column.values.to_pylist(), ~blank)
-    ranked = sorted(zip((-counts).tolist(), texts, strict=True))[:MAX_CATEGORIES]
+    ranked = sorted(zip((-counts).tolist(), texts, strict=True))[:most]
     return Feature(column.name, sorted(text for count, text in ranked if named or count < -1) + [""] * int(blank.any()))
+
+
+def _as_lists(column: Column, blank: np.ndarray, most: int) -> Feature | None:
+    """Cells are lists if some separator cuts them into fewer different parts than there are different cells."""
+    for separator, share in (("|", 1.0), (";", 0.5), (",", 0.5)):  # the last two also occur in plain text
+        if not pc.match_substring(column.values, separator).true_count:
+            continue
+        uses: collections.Counter[str] = collections.Counter()
+        for text, count in zip(column.values.filter(~blank).to_pylist(), column.counts[~blank].tolist(), strict=True):
+            uses.update(dict.fromkeys(_parts(text, separator), count))
+        if 0 < len(uses) < share * np.count_nonzero(~blank):
+            ranked = sorted(uses, key=lambda part: (-uses[part], part))[:most]
+            return Feature(column.name, sorted(ranked), separator=separator)
+    return None
+
+
+def _parts(text: str, separator: str) -> set[str]:
+    return {part.strip() for part in text.split(separator)} - {""}
 
 
 def _scaled(column: Column, values: np.ndarray, decimal: str | None = None, dates: str | None = None) -> Feature:
@@ -132,7 +159,11 @@ def encode(nodes: Interpreter, features: Sequence[Feature], later: bool = False)
     nodes.examine(columns)
     rows, slots, entries, warnings, width = [], [], [], [], 0
     for feature, column in zip(features, columns, strict=True):
-        if feature.categories is None:
+        if feature.separator:
+            ticks = _ticks(column, feature)
+            stored, slot = ticks[column.codes].nonzero()
+            entry, warning = np.ones(len(slot)), later and _unlike_categories(nodes, column, ticks.sum(axis=1) == 0)
+        elif feature.categories is None:
             values = _amounts(nodes, column, feature, later)[column.codes]
             slot = np.isnan(values)
             entry = np.minimum(np.maximum((values - feature.centre) / feature.scale, -MAX_DEVIATIONS), MAX_DEVIATIONS)
@@ -147,16 +178,26 @@ def encode(nodes: Interpreter, features: Sequence[Feature], later: bool = False)
             entry = slot >= 0
         if warning:
             warnings.append(f"Warning: column {quoted(column.name)} {warning}")
-        stored = entry.nonzero()[0]
+        if not feature.separator:
+            stored = entry.nonzero()[0]
+            slot, entry = slot[stored], entry[stored]
         rows.append(stored.astype(np.int32))
-        slots.append(slot[stored] + np.int32(width))
-        entries.append(entry[stored].astype(np.float32))
+        slots.append(slot + np.int32(width))
+        entries.append(entry.astype(np.float32))
         width += len(feature.names)
     positions = np.concatenate(rows), np.concatenate(slots)
     matrix = scipy.sparse.coo_array((np.concatenate(entries), positions), (len(nodes.table), width))
     if len(warnings) > MAX_WARNINGS:
         warnings[MAX_WARNINGS:] = [f"Warning: {len(warnings) - MAX_WARNINGS:,} more columns are empty or unusual."]
     return matrix.tocsr() if matrix.nnz < MAX_SPARSE_DENSITY * np.prod(matrix.shape) else matrix.toarray(), warnings
+
+
+def _ticks(column: Column, feature: Feature) -> scipy.sparse.csr_array:
+    """(distinct values, categories): 1 for each category that a value lists."""
+    known = {text: position for position, text in enumerate(feature.categories or ())}
+    listed = (_parts(text, str(feature.separator)) & known.keys() for text in column.values.to_pylist())
+    places = np.array([(row, known[part]) for row, parts in enumerate(listed) for part in parts], np.int32)
+    return scipy.sparse.csr_array((np.ones(len(places)), places.reshape(-1, 2).T), (len(column.values), len(known)))
 
 
 def _amounts(nodes: Interpreter, column: Column, feature: Feature, later: bool) -> np.ndarray:

@@ -40,12 +40,16 @@ class Joined(NamedTuple):
     relations: np.ndarray | None = None  # (E,)
     relation_names: list[str] | None = None
 
-    def summary(self) -> list[str]:
+    def summary(self, merged: bool = True) -> list[str]:
+        """`merged` says that rows which repeat an edge count once."""
         pairs = self.pairs[self.known]
         count = len(self.edges) if self.directed else np.count_nonzero(self.edges[:, 0] <= self.edges[:, 1])
         columns = [quoted(name) for name in (self.reading.sender_column or "", self.reading.receiver_column or "")]
         edges = f"{count:,} {'un' * (not self.directed)}directed edges ({' → '.join(columns)})"
-        notes = [f"Merged {repeats:,} rows that repeat an edge."] if (repeats := len(pairs) - count) else []
+        repeats = f"{len(pairs) - count:,} rows that repeat an edge"
+        notes = [f"Merged {repeats}." if merged else f"Kept {repeats}, each with its features."] * bool(
+            len(pairs) > count
+        )
         linked = np.zeros(len(self.ids), bool)
         linked[pairs] = True
         if len(alone := np.flatnonzero(~linked)):
@@ -70,19 +74,20 @@ def join(
 
     `usual` names the id columns of earlier tables. They are taken where these have them and `reading` names none.
     """
-    node_table = read_table(nodes, reading.header, [*wanted, *filter(None, [reading.id_column])]) if nodes else None
-    keys = _id_columns(node_table, reading, usual, bool(wanted)) if node_table is not None else []
+    header_names = [*wanted, *filter(None, [reading.id_column])]
+    node_table = read_table(nodes, reading.header, header_names, reading.encoding) if nodes else None
+    keys = id_columns(node_table, reading, usual, bool(wanted)) if node_table is not None else []
     possible = pa.concat_arrays([key.cells for key in keys]) if keys else None
     table = read_edges(edges, reading, possible)
-    ends = end_columns(table, _as_usual(reading, usual, table, "sender_column", "receiver_column"), possible)
-    key = _choose_ids(node_table, keys, ends) if node_table else None
+    ends = end_columns(table, as_usual(reading, usual, table, "sender_column", "receiver_column"), possible)
+    key = choose_ids(node_table, keys, ends) if node_table else None
     notes = [*(node_table.notes if node_table else ()), *table.notes]
 
     ids, pairs = _number(ends, key)
     known: Any = slice(None)
     if pairs.min(initial=0) < 0:
         known = (pairs >= 0).all(axis=1)
-        notes.append(_unknown_ends(table, ends, pairs, node_table, key, reading.drop_unknown and known.any()))
+        notes.append(unknown_ends(table, ends, pairs, node_table, key, reading.drop_unknown and known.any()))
     elif key and all(re.search(r"\w(Id|_id|ID)$", end.name) for end in ends):  # as in userId and movieId
         other = [end for end in ends if end.name != key.name]
         notes += [_two_kinds(other[0])] if len(other) == 1 and not headers.names_ids(key.name) else []
@@ -90,7 +95,7 @@ def join(
     kinds = relations = relation_names = None
     typing = [table.column(reading.relation, "--relation")] if reading.relation else []
     if typing:
-        relation_names, kinds = _relations(table, typing[0], ends)
+        relation_names, kinds = read_relations(table, typing[0], ends)
         unique, rows = first_listings(pairs[known], directed, kinds[known])
         relations = kinds[known][rows]
         notes.append(f"{len(relation_names):,} relations in {quoted(typing[0].name)}: {listed(relation_names)}.")
@@ -115,16 +120,16 @@ def join(
     )
 
 
-def _as_usual(reading: Reading, usual: Reading | None, table: Table, *fields: str) -> Reading:
+def as_usual(reading: Reading, usual: Reading | None, table: Table, *fields: str) -> Reading:
     names = {field: getattr(usual, field) for field in fields if usual and not getattr(reading, field)}
     return dataclasses.replace(reading, **names) if all(n and table.has(n) for n in names.values()) else reading
 
 
-def _id_columns(table: Table, reading: Reading, usual: Reading | None, named: bool) -> list[Column]:
+def id_columns(table: Table, reading: Reading, usual: Reading | None, named: bool) -> list[Column]:
     """The node table's one or two columns that may hold the ids. `named` says that other names vouch for the header."""
     if not len(table) or not table.columns:
         raise InputError(f"{table.path} has no rows under its header.")
-    if name := _as_usual(reading, usual, table, "id_column").id_column:
+    if name := as_usual(reading, usual, table, "id_column").id_column:
         return [table.column(name, "the ids")]
     first = table.columns[0]
     if table.separator and table.has_header and not named and not headers.names_ids(first.name):
@@ -138,7 +143,7 @@ def _id_columns(table: Table, reading: Reading, usual: Reading | None, named: bo
     return [first, *called] if len(first.values) == len(table) else called
 
 
-def _choose_ids(table: Table, keys: list[Column], ends: list[Column]) -> Column:
+def choose_ids(table: Table, keys: list[Column], ends: list[Column]) -> Column:
     """The column that the edges refer to, checked to name each node once."""
     key = keys[0]
     if len(keys) > 1:
@@ -182,7 +187,7 @@ def _number(ends: list[Column], key: Column | None) -> tuple[pa.Array, np.ndarra
         return ids, np.stack([*map(np.take, pool.map(positions, values), codes)], axis=1)
 
 
-def _relations(table: Table, column: Column, ends: list[Column]) -> tuple[list[str], np.ndarray]:
+def read_relations(table: Table, column: Column, ends: list[Column]) -> tuple[list[str], np.ndarray]:
     """The sorted names, and each row's position among them. An empty cell is a relation like any other."""
     if column in ends:
         raise InputError(f"Column {quoted(column.name)} cannot be both the --relation and an end of the edges.")
@@ -198,11 +203,11 @@ def _relations(table: Table, column: Column, ends: list[Column]) -> tuple[list[s
 def _two_kinds(end: Column) -> str:
     return (
         f"If {quoted(end.name)} holds another kind of node, as users are to films, ids that match by chance are taken "
-        "for one node. Give each kind a prefix, and list both in the node table."
+        "for one node. Add --bipartite, or give a node table for each kind."
     )
 
 
-def _unknown_ends(
+def unknown_ends(
     table: Table, ends: list[Column], pairs: np.ndarray, nodes: Table | None, key: Column | None, allowed: bool
 ) -> str:
     """A note of the edges that are dropped, or an error if that is not `allowed`."""

@@ -41,6 +41,7 @@ class Interpreter:
     table: Table
     missing: Sequence[str] = ()
     decimal: str | None = None
+    rows: str = "nodes"  # what its rows are, for messages
     _values: dict[Column, Values] = dataclasses.field(default_factory=dict)
     _numbers: dict[tuple[Column, str | None], tuple[np.ndarray, str | None]] = dataclasses.field(default_factory=dict)
     _guesses: dict[str, dict[str, None]] = dataclasses.field(default_factory=dict)  # the columns, by decimal mark

@@ -26,6 +26,8 @@ class Reading:
     """Further texts that stand for an empty label or feature, such as NA or -1."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. It is needed only where a table can be read both ways."""
+    encoding: str = "utf-8"
+    """That of the text files, such as cp1252 or utf-16."""
 
     def reading(self) -> "Reading":
         """These fields alone, out of a command's flags."""

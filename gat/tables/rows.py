@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gat.errors import InputError
-from gat.tables import splitting
+from gat.tables import splitting, workbooks
 from gat.tables.texts import flags, matches
 
 
@@ -49,9 +49,13 @@ class Rows:
             self.lines = self.lines[kept]
 
 
-def read_rows(path: Path) -> Rows:
-    source = splitting.read_text(path)
-    separator, width = splitting.layout(source, path)
+def read_rows(path: Path, encoding: str = "utf-8") -> Rows:
+    if path.suffix.lower() in workbooks.SUFFIXES:
+        source, width, notes = workbooks.as_csv(path)
+        separator = ","
+    else:
+        source, notes = splitting.read_text(path, encoding), []
+        separator, width = splitting.layout(source, path)
     text = splitting.unpadded(source, separator)
     if quotes := b'"' in text:
         text += b"\n\n"  # an unclosed quote then always runs past its line
@@ -64,13 +68,13 @@ def read_rows(path: Path) -> Rows:
         ) from None
 
     lines = np.arange(1, len(cells) + len(others) + 1, dtype=np.int32)
-    aside, notes = [row.number - 1 for row in others], []
+    aside = [row.number - 1 for row in others]
     if multiline := quotes and text.count(b"\n") > len(lines):
         breaks = np.zeros_like(lines)  # the line ends within each row's cells
         breaks[np.delete(lines, aside) - 1] = sum(pc.count_substring(each, "\n").to_numpy() for each in cells.columns)
         breaks[aside] = [row.text.count("\n") for row in others]
         lines += np.cumsum(breaks) - breaks
-        notes = _check_quotes(text, lines[breaks > 0], breaks[breaks > 0], separator, width, path)
+        notes += _check_quotes(text, lines[breaks > 0], breaks[breaks > 0], separator, width, path)
     filled = {int(lines[row.number - 1]): row for row in others if row.text.replace(separator, "").strip(' "\t\xa0')}
     rows = Rows(path, separator, cells, np.delete(lines, aside), filled, notes=notes)
 

@@ -19,26 +19,29 @@ from gat.tables.texts import TEXT
 MAX_BYTES, MAX_COLUMNS, MAX_OTHER_ROWS, MAX_EMPTY_CELLS = 2**31, 200_000, 10**6, 10**8
 SEPARATORS = "\t;,|"  # in order of preference; the last resort is any run of white space
 SAMPLE_LINES, SAMPLE_BYTES = 200, 2**18
+OTHER_ENCODING = "Save it as 'CSV UTF-8', or name its --encoding, such as cp1252 or utf-16."
 
 
-def read_text(path: Path) -> bytes:
+def read_text(path: Path, encoding: str = "utf-8") -> bytes:
     """UTF-8 with composed accents, plain line ends and no byte-order marks."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
             text = stream.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the limit. Keep fewer rows or columns.")
-        if not text.isascii():
-            text = unicodedata.normalize("NFC", text.decode()).replace("\ufeff", "").encode()
-    except UnicodeDecodeError:
+        if encoding != "utf-8" or not text.isascii():
+            text = unicodedata.normalize("NFC", text.decode(encoding)).replace("\ufeff", "").encode()
+    except UnicodeError:
         raise InputError(
-            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'; the name of a gzip or Parquet file must end "
-            "in .gz or .parquet."
+            f"{path} is not {encoding.upper()} text. {OTHER_ENCODING} The name of a gzip, Parquet or Excel file must "
+            "end in .gz, .parquet or .xlsx."
         ) from None
+    except LookupError:
+        raise InputError(f"There is no --encoding {encoding!r}. Name one such as cp1252, latin-1 or utf-16.") from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise InputError(f"{path} is cut short or is not a gzip file. Copy or compress it again.") from None
     if b"\0" in text:
-        raise InputError(f"{path} holds NUL bytes, so it is not UTF-8 text. Save it as 'CSV UTF-8'.")
+        raise InputError(f"{path} holds NUL bytes, so it is not {encoding.upper()} text. {OTHER_ENCODING}")
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
 
 

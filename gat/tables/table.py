@@ -105,7 +105,7 @@ class Table:
         return self.place(row), quoted(column.values[column.codes[row]].as_py())
 
 
-def open_table(path: Path, header: bool, wanted: Sequence[str]) -> Rows | Table:
+def open_table(path: Path, header: bool, wanted: Sequence[str], encoding: str = "utf-8") -> Rows | Table:
     """A Parquet table, or a text file's rows from its header or first record on, checked to be equally wide.
 
     `wanted` are names that the header should have, which help to tell it from a title.
@@ -116,7 +116,7 @@ def open_table(path: Path, header: bool, wanted: Sequence[str]) -> Rows | Table:
         raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB, the limit for a table. Keep fewer rows or columns.")
     if path.is_dir() or path.suffix.lower() in (".parquet", ".pq"):
         return _read_parquet(path)
-    rows = read_rows(path)
+    rows = read_rows(path, encoding)
     top = headers.first_row(rows, header, wanted)
     first, width = rows.lines[top], rows.cells.num_columns
     for line, row in rows.others.items():
@@ -136,8 +136,8 @@ def open_table(path: Path, header: bool, wanted: Sequence[str]) -> Rows | Table:
     return rows
 
 
-def read_table(path: Path, header: bool = True, wanted: Sequence[str] = ()) -> Table:
-    rows = open_table(path, header, wanted)
+def read_table(path: Path, header: bool = True, wanted: Sequence[str] = (), encoding: str = "utf-8") -> Table:
+    rows = open_table(path, header, wanted, encoding)
     return rows if isinstance(rows, Table) else tabulate(rows, header, headers.is_commented(rows, wanted))
 
 

@@ -1,4 +1,4 @@
-"""Label columns as classes or numbers, and the split of the labelled nodes."""
+"""Label columns as classes or numbers."""
 
 import collections
 import dataclasses
@@ -15,8 +15,6 @@ from gat.tables.texts import listed, quoted
 
 MAX_CLASSES = 1000
 MAX_NUMBERED_CLASSES = 20  # whole numbers with more values than this are amounts, unless they count from 0 or 1
-MIN_LABELLED = 5
-SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
 YES_AND_NO = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 
 
@@ -60,7 +58,7 @@ def read(nodes: Interpreter, column: Column, kind: str) -> tuple[Target, np.ndar
             return (
                 Target(column.name, None, centre, scale),
                 labels,
-                [f"Label {name}: {span} on {len(present):,} nodes."],
+                [f"Label {name}: {span} on {len(present):,} {nodes.rows}."],
             )
         distinct, numbering = np.unique(values[~blank], return_inverse=True)  # 1 and 1.0 are one class
         classes = [np.format_float_positional(value, trim="-") for value in distinct]
@@ -88,20 +86,20 @@ def _check_classes(
     name = quoted(column.name)
     if len(classes) == 1:
         raise InputError(
-            f"Column {name} has only the class {quoted(classes[0])}. An empty cell is a node to predict, "
-            "so label some nodes of another class."
+            f"Column {name} has only the class {quoted(classes[0])}. An empty cell is one to predict, "
+            f"so label some {nodes.rows} of another class."
         )
     several = _several_labels(classes)
     lonely = [classes[index] for index in np.flatnonzero(sizes == 1)]
     if len(classes) > MAX_CLASSES or 2 * len(lonely) > sizes.sum():
-        cure = several or [f"Choose a label with at most {MAX_CLASSES:,} classes that nodes share."]
+        cure = several or [f"Choose a label with at most {MAX_CLASSES:,} classes that {nodes.rows} share."]
         raise InputError(
-            f"Column {name} has {len(classes):,} classes on {sizes.sum():,} nodes, {len(lonely):,} with one example. "
-            + cure[0]
+            f"Column {name} has {len(classes):,} classes on {sizes.sum():,} {nodes.rows}, {len(lonely):,} with one "
+            f"example. {cure[0]}"
         )
     ranked = np.argsort(-sizes, kind="stable")
     shown = ", ".join(f"{quoted(classes[index])} {sizes[index]:,}" for index in ranked[:8]) + ", …" * (len(sizes) > 8)
-    notes = [f"Label {name}: {len(classes)} classes on {sizes.sum():,} nodes ({shown}).", *several]
+    notes = [f"Label {name}: {len(classes)} classes on {sizes.sum():,} {nodes.rows} ({shown}).", *several]
     if numeric and len(classes) > 2:
         notes.append("Its numbers are read as classes. If they are amounts, give --label-kind numbers.")
     if lonely:
@@ -132,18 +130,8 @@ def _several_labels(classes: list[str]) -> list[str]:
     ]
 
 
-def split(labels: np.ndarray, targets: Sequence[Target], seed: int) -> dict[str, np.ndarray]:
-    """Random masks over the nodes with any label. The first target's classes are spread evenly, training first."""
-    labelled = np.flatnonzero(np.isfinite(labels).any(axis=1))
-    if len(labelled) < MIN_LABELLED:
-        raise InputError(f"Only {len(labelled)} nodes have a label. Training and scoring need {MIN_LABELLED} or more.")
-    random = np.random.default_rng(seed)
-    labelled = random.permutation(labelled)
-    groups = np.nan_to_num(labels[labelled, 0], nan=-1) if targets[0].classes else np.zeros(len(labelled))
-    ranks = np.zeros(len(labelled))
-    for group in np.unique(groups):
-        nodes = np.flatnonzero(groups == group)
-        ranks[nodes[1:]] = (np.arange(1, len(nodes)) + random.random()) / len(nodes)
-    ends = np.round(np.cumsum(list(SHARES.values())) * len(labelled)).astype(int)
-    parts = np.split(labelled[np.argsort(ranks, kind="stable")], ends[:-1])
-    return {name: np.isin(np.arange(len(labels)), part) for name, part in zip(SHARES, parts, strict=True)}
+def read_all(rows: Interpreter, columns: Sequence[Column], kind: str) -> tuple[list[Target], np.ndarray, list[str]]:
+    """As `read`, with the labels as (rows, columns)."""
+    found = [read(rows, column, kind) for column in columns]
+    labels = np.array([values for _, values, _ in found]).reshape(len(found), len(rows.table)).T
+    return [target for target, _, _ in found], labels, [note for _, _, notes in found for note in notes]

@@ -27,11 +27,11 @@ COMMANDS = {
     "ciga": Command("ciga", "Classify graphs out of distribution, with CIGA or a baseline."),
     "qm9": Command("qm9", "Learn a property of small molecules, with geometry and positional encodings."),
     "dictionary-lookup": Command("dictionary_lookup", "The GATv2 paper's task, which `--attention gat` cannot learn."),
-    "train": Command("own_graph.train", "Learn a column of your own node table, with your edge table."),
+    "train": Command("own_graph.train", "Learn from your own tables: labels of nodes, edges or molecules, or links."),
     "predict": Command(
         "own_graph.predict", "Print a `gat train` model's predictions, on the same graph or another.", ""
     ),
-    "explain": Command("own_graph.explain", "Draw and list the edges that such a model attends to around a node.", ""),
+    "explain": Command("own_graph.explain", "Draw and list the edges that such a model attends to.", ""),
     "diagnose": Command("diagnose", "List and draw the worst bottlenecks of your own graph.", ""),
     "doctor": Command("doctor", "Check the fused kernels on this machine, and print a report to paste into a bug.", ""),
     "oversquashing": Command(

@@ -15,7 +15,7 @@ from gat.errors import InputError
 from gat.system import files
 from gat.training.settings import Mark, flag, to_json
 
-FORMAT = 1
+FORMAT, LATER_FORMATS = 1, {"train": 2}
 MANIFEST = "run.json"
 OTHER_FOLDER = "Name another folder with --out."
 
@@ -39,7 +39,7 @@ def has_seeds(folder: Path) -> bool:
 
 def write_manifest(folder: Path, task: str, settings: dict[str, Any], **facts: Any) -> None:
     """Keeps any other facts that the manifest holds already."""
-    manifest = {"format": FORMAT, "task": task, "settings": settings, **facts}
+    manifest = {"format": LATER_FORMATS.get(task, FORMAT), "task": task, "settings": settings, **facts}
     files.write_json(folder / MANIFEST, read_manifest(folder, task) | manifest)
 
 
@@ -53,7 +53,7 @@ def read_manifest(folder: Path, task: str, cure: str = OTHER_FOLDER) -> dict[str
         version, owner, manifest["settings"] = int(manifest["format"]), manifest["task"], dict(manifest["settings"])
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path} is damaged or is not ours. {cure}") from None
-    files.check_format(folder, version, FORMAT)
+    files.check_format(folder, version, LATER_FORMATS.get(str(owner), FORMAT))
     if owner != task:
         raise InputError(f"{folder} holds a run of {owner}, not of {task}. {cure}")
     return manifest

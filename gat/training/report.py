@@ -59,7 +59,7 @@ def print_table(title: str, runs: list[Run], references: References) -> None:
         cells = {score: mean_and_deviation(summary, score, score.text, len(runs)) for score in summary["mean"]}
         table.add_row(printable(part), *(cells.get(score, "") for score in columns), style="bold")
         for label, scores in references.get(part, {}).items():
-            table.add_row(f"  {label}", *(score.text(scores[score]) for score in columns))
+            table.add_row(f"  {label}", *(score.text(scores[score]) if score in scores else "" for score in columns))
     Console(markup=False, emoji=False).print(table)
 
 

@@ -122,7 +122,8 @@ def to_json(settings: Any, without: Mark | None = None) -> dict[str, Any]:
         if isinstance(value, Path):
             return str(value.expanduser().resolve())
         if isinstance(value, list):  # of a flag that can be repeated
-            return [each for repetition in value for each in repetition]
+            every = [each for repetition in value for each in repetition]
+            return plain(every[0]) if len(every) == 1 and isinstance(every[0], Path) else list(map(plain, every))
         return list(value) if isinstance(value, tuple) else value
 
     return {name: plain(each.value) for name, each in flags(settings).items() if without not in each.declared}
@@ -132,6 +133,8 @@ def from_json(defaults: T, saved: dict[str, Any]) -> T:
     """The defaults, with the values that a run stored. It may lack some flags, and hold others."""
 
     def typed(value: Any, declared: list[Any]) -> Any:
+        if list[Path] in declared:
+            return [[Path(each)] for each in ([value] if isinstance(value, str) else value)]
         if isinstance(value, list):
             return [value] * bool(value) if list[str] in declared else tuple(value)
         return Path(value) if isinstance(value, str) and Path in declared else value

@@ -1,101 +1,94 @@
-"""What `gat predict` and `gat explain` share: a saved model, and new tables as its inputs."""
+"""What `gat predict` and `gat explain` share: a finished run's folder, and the flags that name new tables."""
 
 import dataclasses
 import sys
+from collections.abc import Callable, Iterable, Mapping, Set
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-import keras
 import numpy as np
 import tyro
 
-from gat.encodings import structure
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
-from gat.tables import features
-from gat.tables.joining import Joined, Reading, join
-from gat.tables.texts import listed
-from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, TASK, Predictor, load_model, with_structure
-from gat.tasks.scores import ACCURACY, MAE, MICRO_F1
-from gat.training import report
+from gat.tables.encoded import Encoded, Plan
+from gat.tables.linking import link
+from gat.tables.reading import Reading
+from gat.tasks.own_graph import stored
+from gat.tasks.own_graph.job import Columns
+from gat.tasks.own_graph.settings import JOBS, TAKEN_BY, Paths, flat
 from gat.training.command_line import CommandLine
-from gat.training.folder import read_manifest
+from gat.training.folder import MANIFEST
 from gat.training.options import Backend
-from gat.training.settings import group
+from gat.training.settings import flag, group
 
 
 @group
 class Flags:
     folder: Annotated[Path, tyro.conf.Positional]
     """What `gat train` wrote. The tables are read as they were then, but for any flags that you give."""
-    edges: Path
-    """The edge table."""
-    nodes: Path | None = None
-    """The node table. It needs no labels, and can be left out if the model uses none of its columns."""
+    edges: Paths = dataclasses.field(default_factory=list)
+    """The edge tables."""
+    nodes: Paths = dataclasses.field(default_factory=list)
+    """The node tables. They need no labels, and a single one can be left out if the model uses none of its columns."""
+    molecules: Path | None = None
+    """The table of molecules, for a model of those."""
+    smiles: str | None = None
+    """Its column of SMILES, if that is named otherwise than in training."""
+    graphs: Path | None = None
+    """The table of graphs, for a model of whole graphs."""
+    graph_id: str | None = None
+    """The column that names a row's graph, likewise."""
     backend: Backend = None
     tables: Reading = Reading()
 
-
-class Applied(NamedTuple):
-    model: keras.Model
-    data: GraphData  # with self-loops
-    ids: list[str]
+    @property
+    def input_files(self) -> list[Path]:
+        return [*flat(self.edges), *flat(self.nodes), *filter(None, (self.molecules, self.graphs))]
 
 
-def parse_flags(command: CommandLine, kind: type[Flags]) -> tuple[Any, Predictor]:
-    """The reading flags default to those of the training."""
+class Output(NamedTuple):
+    """What a job predicts."""
+
+    columns: Columns
+    embed: Callable[[], tuple[Columns, np.ndarray]]  # what tells the embeddings apart, and those; NaN for none
+
+
+def parse_flags(
+    command: CommandLine, kind: type[Flags], taken_by: Mapping[str, Set[str]]
+) -> tuple[Any, dict[str, Any]]:
+    """The flags, and the run's predictor. `taken_by` has the jobs that each of the command's own flags suits."""
+    command = CommandLine(command.task, command.summary, _with_folder_first(command.arguments))
     given = command.parse(kind)
-    manifest = read_manifest(given.folder, TASK, cure="Name a folder that `gat train` wrote.")
-    if "checksum" in manifest and "predictor" not in manifest:
-        raise InputError(f"{given.folder} is not finished. Continue it with: gat train --resume --out {given.folder}")
-    predictor = Predictor.open(given.folder)
-    return command.parse(kind, default=dataclasses.replace(given, tables=predictor.reading)), predictor
+    saved, reading = stored.open_predictor(given.folder)
+    trained = f"{given.folder} was trained with {flag(JOBS[saved['job']])}"
+    for name, jobs in {**TAKEN_BY, **taken_by}.items():
+        if name in command.given and saved["job"] not in jobs:
+            raise InputError(f"{trained}, so it does not take {flag(name)}.")
+    if not getattr(given, needed := "molecules" if saved["job"] == "molecules" else "edges"):
+        raise InputError(f"{trained}. Name the table to apply it to with {flag(needed)}.")
+    return command.parse(kind, default=dataclasses.replace(given, tables=reading, edges=[], nodes=[])), saved
 
 
-def apply(flags: Flags, predictor: Predictor) -> Applied:
-    wanted = [feature.column for feature in predictor.features]
-    if wanted and not flags.nodes:
-        raise InputError(f"The model needs {listed(wanted)} from a node table. Name one with --nodes.")
-    joined = join(flags.edges, flags.nodes, flags.tables, predictor.directed, wanted, predictor.as_read)
-    ids = joined.ids.to_pylist()
-    if not ids:
-        raise InputError(f"{flags.edges} has no edges under its header.")
-    x, notes = np.zeros((len(ids), 0), np.float32), list[str]()
-    if joined.nodes:
-        x, warnings = features.encode(joined.nodes, predictor.features, later=True)
-        notes = joined.nodes.notes() + warnings
-
-    name = predictor.choose_model(joined.edges, ids)
-    if predictor.structure:
-        counts = structure.local_counts(joined.edges, len(ids), predictor.directed)
-        positions = structure.positions(joined.edges, ids) if name == LOCAL_MODEL else None
-        x = with_structure(x, counts, predictor.structure, positions)
-    if name == MODEL and LOCAL_MODEL in predictor.test:
-        both = [_listing(predictor.test[each]) for each in (MODEL, LOCAL_MODEL)]
-        notes.append(
-            "This graph has under half of the training graph's edges, so positions in that graph do not apply. "
-            f"Without them the model's test scores were {both[0]}, and with them {both[1]}."
-        )
-    print(*joined.summary(), *notes, sep="\n", file=sys.stderr)
-    graph, relations = Graph.from_edges(joined.edges, len(ids)), _relations(joined, predictor)
-    data = GraphData(graph, x, relations=relations, relation_names=predictor.relations).with_self_loops()
-    return Applied(load_model(flags.folder / name, x.shape[1]), data, ids)
+def _with_folder_first(words: list[str]) -> list[str]:
+    """After --edges or --nodes, a run's folder would be taken for one more table."""
+    for at in range(1, len(words)):
+        if not words[at - 1].startswith("--") and Path(words[at], MANIFEST).is_file():
+            return [words[at], *words[:at], *words[at + 1 :]]
+    return words
 
 
-def _listing(scores: dict[str, float]) -> str:
-    return report.listing({each: scores[each.name] for each in (MICRO_F1, ACCURACY, MAE) if each.name in scores})
+def encode_again(flags: Flags, plan: Plan) -> Encoded:
+    """The tables that the flags name, linked and encoded as in training."""
+    wanted = [each.column for each in plan.node_features[0]] if len(plan.node_features) == 1 else []
+    linked = link(flat(flags.edges), flat(flags.nodes), flags.tables, plan.layout.directed, False, wanted, plan.layout)
+    if not linked.ids:
+        raise InputError(f"{flat(flags.edges)[0]} has no edges under its header.")
+    encoded = plan.encode(linked, later=True)
+    note([*encoded.summary, *encoded.notes])
+    return encoded
 
 
-def _relations(joined: Joined, predictor: Predictor) -> np.ndarray | None:
-    """Numbered as they were in training."""
-    if (joined.relation_names is None) != (predictor.relations is None):
-        raise InputError(
-            f"The model was trained with{'out' * (predictor.relations is None)} a --relation. Do the same."
-        )
-    if joined.relation_names is None or predictor.relations is None:
-        return None
-    numbers = {name: number for number, name in enumerate(predictor.relations)}
-    if new := [name for name in joined.relation_names if name not in numbers]:
-        raise InputError(f"The model has not seen the relations {listed(new)}. Delete those edges, or train again.")
-    return np.array([numbers[name] for name in joined.relation_names], np.int32)[joined.relations]
+def note(lines: Iterable[str]) -> None:
+    """Notes go to standard error, since the predictions may go to standard output."""
+    for line in lines:
+        print(line, file=sys.stderr)

@@ -1,85 +1,136 @@
-"""`gat explain`: the edges that a model attends to around one node."""
+"""`gat explain`: what a model attends to for one node, pair of nodes, molecule or graph."""
 
 import dataclasses
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import rich.console
 import rich.table
 import tyro
+from matplotlib.figure import Figure
 
 from gat import plots
 from gat.errors import InputError
-from gat.plots.attention import entering, mean_attention
+from gat.graph_data import GraphData
+from gat.plots.attention import Trace, entering, is_nearly_uniform, mean_attention
+from gat.tables.linked import Linked
+from gat.tables.targets import Target
 from gat.tables.texts import listed, quoted
 from gat.tasks.own_graph import applying, objective
+from gat.tasks.own_graph.job import module_of
 from gat.training import figures
 from gat.training.command_line import CommandLine
 from gat.training.outputs import check_outputs
 from gat.training.report import printable, say
-from gat.training.settings import Count
+from gat.training.settings import Count, flag
 
 UNSAFE = r"[^\w-]"  # in a file's name
+SUBJECTS = {"node": {"nodes"}, "pair": {"links", "edge_labels"}, "row": {"molecules"}, "graph": {"graphs"}}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(applying.Flags):
-    node: str
-    """The node's id."""
+    node: str | None = None
+    """The node's id. Where several types of node have it, write TYPE:ID."""
+    pair: tuple[str, str] | None = None
+    """For a model of links or of edge labels: the ids of the two ends."""
+    row: Count | None = None
+    """For a model of molecules: the molecule's number in its table, from 1."""
+    graph: str | None = None
+    """For a model of whole graphs: the graph's id."""
     top: Count = 10
     """How many edges to list."""
     layer: Count | None = None
     """The layer whose attention to show, from 1. By default the mean of all."""
     plot: Annotated[Path | None, tyro.conf.arg(aliases=["--out"])] = None
-    """The image file to draw the neighbourhood in. By default explain-ID.png in the model's folder."""
+    """The image file to draw in. By default explain-ID.png in the model's folder."""
     entropy: Path | None = None
     """Also draw each head's entropy, in this image file."""
     embeddings: Path | None = None
     """Also draw all nodes' embeddings, in this image file."""
 
+    @property
+    def picture(self) -> Path:
+        subject = tidied("-".join(self.pair) if self.pair else str(self.node or self.row or self.graph))
+        name = re.sub(UNSAFE, lambda match: f"_{ord(match[0]):02X}", subject)[:60]
+        return self.plot or self.folder / f"explain-{name}.png"
+
 
 def run(command: CommandLine) -> None:
-    flags, predictor = applying.parse_flags(command, Flags)
-    node = unicodedata.normalize("NFC", flags.node.strip())
-    picture = (
-        flags.plot or flags.folder / f"explain-{re.sub(UNSAFE, lambda match: f'_{ord(match[0]):02X}', node)[:60]}.png"
-    )
-    check_outputs(None, picture, flags.entropy, flags.embeddings)
-    model, data, ids = applying.apply(flags, predictor)
-    graph, relations = data.graph, [] if data.relations is None else [data.relations]
-    if node not in ids:
-        raise InputError(f"No node has the id {quoted(node)}. The ids are {listed(ids, 3)}.")
+    flags, saved = applying.parse_flags(command, Flags, SUBJECTS)
+    if not getattr(flags, subject := next(name for name, jobs in SUBJECTS.items() if saved["job"] in jobs)):
+        raise InputError(f"Say what to explain, with {flag(subject)}.")
+    check_outputs(None, flags.picture, flags.entropy, flags.embeddings)
+    module_of(saved["job"]).explain(flags, saved)
 
-    trace = plots.trace(model, data)
+
+def tidied(text: str) -> str:
+    """As the tables' cells are."""
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def find_node(linked: Linked, text: str, likeliest_type: int | None = None) -> int:
+    """By TYPE:ID, or by an id that the likeliest type has, or that only one has."""
+    if (text := tidied(text)) in linked.names:
+        return linked.names.index(text)
+    found = [row for row, each in enumerate(linked.ids) if each == text]
+    found = [row for row in found if linked.node_types[row] == likeliest_type] or found
+    if not found:
+        raise InputError(f"No node has the id {quoted(text)}. The ids are {listed(linked.names, 3)}.")
+    if found[1:]:
+        raise InputError(f"Several nodes have that id. Name one of {listed([linked.names[row] for row in found])}.")
+    return found[0]
+
+
+def chosen_attention(flags: Flags, trace: Trace) -> Any:
     if flags.layer is not None and not 1 <= flags.layer <= len(trace.attention):
         raise InputError(f"--layer must be from 1 to {len(trace.attention)}; got {flags.layer}.")
-    attention = trace.attention[flags.layer - 1] if flags.layer else trace.attention
-    prediction, row = objective.decode(model.predict_on_batch(data), predictor.targets), ids.index(node)
-    for target, value, confidence in zip(predictor.targets, *(each[row] for each in prediction), strict=True):
-        sure = f" (confidence {confidence:.2f})" if target.classes else ""
-        say(printable(f"{node}: {target.column} is predicted as {objective.as_text(value, target)}{sure}."))
+    return trace.attention[flags.layer - 1] if flags.layer else trace.attention
 
-    target, values = predictor.targets[0], prediction.values[:, 0]
-    title = f"predicted {target.column}"
-    table = rich.table.Table("edge from", "attention", printable(title), *["relation"] * len(relations))
-    edges, weights = mean_attention(graph, attention)
-    for edge in entering(edges, weights, row)[: flags.top]:
-        sender = edges[edge, 0]
-        cells = [
-            ids[sender] + " (itself)" * int(sender == row),
-            f"{weights[edge]:.3f}",
-            objective.as_text(values[sender], target),
+
+def say_prediction(name: str, prediction: objective.Prediction, row: int, targets: Sequence[Target]) -> None:
+    for target, value, chances in zip(targets, prediction.values[row], prediction.probabilities, strict=True):
+        sure = f" (confidence {chances[row].max():.2f})" if target.classes else ""
+        say(printable(f"{name}: {target.column} is predicted as {objective.as_text(value, target)}{sure}."))
+
+
+def list_edges(
+    flags: Flags, data: GraphData, attention: Any, node: int, names: Sequence[str], **columns: Callable[[int], str]
+) -> None:
+    """Prints the strongest edges into a node, or says that none stands out. `columns` describe a sender."""
+    edges, weights = mean_attention(data.graph, attention)
+    if not len(rows := entering(edges, weights, node)):
+        return say(printable(f"No edge enters {names[node]}, so the model has only that node's own features."))
+    if is_nearly_uniform(weights[rows]):
+        say(
+            printable(f"Attention is nearly uniform over the {len(rows):,} edges into {names[node]}: none stands out.")
+            + " That is the mean of all layers, and --layer shows one."
+            * (isinstance(attention, list) and len(attention) > 1)
+        )
+        rows = np.sort(rows)
+    relations = [] if data.relation_names is None else [list(map(str, data.relation_names))]
+    table = rich.table.Table("edge from", "attention", *map(printable, columns), *["relation"] * len(relations))
+    for edge in rows[: flags.top]:
+        sender = int(edges[edge, 0])
+        cells = [names[sender] + " (itself)" * (sender == node), f"{weights[edge]:.3f}"]
+        cells += [describe(sender) for describe in columns.values()] + [
+            each[data.relations[edge]] for each in relations
         ]
-        table.add_row(*map(printable, cells + [[*(predictor.relations or ()), ""][each[edge]] for each in relations]))
-    rich.console.Console(markup=False, emoji=False).print(table)
+        table.add_row(*map(printable, cells))
+    return rich.console.Console(markup=False, emoji=False).print(table)
 
-    labels = np.array(target.classes)[values.astype(int)] if target.classes else values
-    figures.save(plots.neighbourhood(graph, attention, node, names=ids, labels=labels, label_name=title), picture)
+
+def save_pictures(
+    flags: Flags, picture: Figure, data: GraphData, trace: Trace, labels: Any = None, title: str = ""
+) -> None:
+    """The main one, and those of --entropy and --embeddings. `labels` colour the nodes."""
+    figures.save(picture, flags.picture)
     if flags.entropy:
-        figures.save(plots.attention_entropy(graph, trace.attention), flags.entropy)
+        figures.save(plots.attention_entropy(data.graph, trace.attention), flags.entropy)
     if flags.embeddings:
         figures.save(plots.embeddings(trace.embeddings[-1], labels, label_name=title), flags.embeddings)
-    say(f"Drawn in {', '.join(str(path) for path in (picture, flags.entropy, flags.embeddings) if path)}")
+    say(f"Drawn in {', '.join(str(path) for path in (flags.picture, flags.entropy, flags.embeddings) if path)}")

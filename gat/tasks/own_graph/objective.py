@@ -1,5 +1,6 @@
-"""The loss, predictions and scores of any mix of class and number columns, whose outputs lie side by side."""
+"""The loss and the predictions of any mix of class and number columns, whose outputs lie side by side."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -9,16 +10,24 @@ from keras import ops
 
 from gat.graph import Tensor
 from gat.tables.targets import Target
-from gat.tasks.scores import ACCURACY, MAE, MICRO_F1
-from gat.training.scores import Score, Scores
+from gat.training.scores import Score
 
-MAX_SCORED_APART = 12
 LABEL_LOSS = Score("label_loss", "label loss", better="lower")  # the loss without the penalty on the weights
 
 
 class Prediction(NamedTuple):
     values: np.ndarray  # (N, targets): class numbers, or numbers in their own units
-    confidence: np.ndarray  # the predicted class's probability; NaN for a number
+    probabilities: list[np.ndarray]  # for each target, (N, classes), or (N, 0) for a number
+
+    @classmethod
+    def of(cls, estimates: Sequence[np.ndarray], targets: Sequence[Target]) -> "Prediction":
+        """From each target's (N, classes) probabilities, or its (N, 1) numbers. A row of NaN is no prediction."""
+        pairs = list(zip(estimates, targets, strict=True))
+        values = [each.argmax(axis=1) + 0 * each[:, 0] if target.classes else each[:, 0] for each, target in pairs]
+        return cls(np.stack(values, axis=1), [each if target.classes else each[:, :0] for each, target in pairs])
+
+    def at(self, rows: np.ndarray) -> "Prediction":
+        return Prediction(self.values[rows], [each[rows] for each in self.probabilities])
 
 
 def _slots(targets: Sequence[Target]) -> list[np.ndarray]:
@@ -56,61 +65,72 @@ def loss(targets: Sequence[Target]) -> Callable[[Tensor, Tensor], Tensor]:
 
 
 def decode(outputs: np.ndarray, targets: Sequence[Target]) -> Prediction:
-    values, confidence = np.full((2, len(outputs), len(targets)), np.nan)
-    for index, (target, slot) in enumerate(zip(targets, _slots(targets), strict=True)):
-        part = outputs[:, slot].astype(np.float64)
+    parts = [outputs[:, slot].astype(np.float64) for slot in _slots(targets)]
+    estimates = [
+        scipy.special.softmax(part, axis=1) if target.classes else part * target.scale + target.centre
+        for part, target in zip(parts, targets, strict=True)
+    ]
+    return Prediction.of(estimates, targets)
+
+
+def usual(labels: np.ndarray, targets: Sequence[Target]) -> Prediction:
+    """One row: the best guess that knows only these labels, which is the commonest class or the median."""
+    estimates = []
+    for values, target in zip(labels.T, targets, strict=True):
+        known = values[np.isfinite(values)]
         if target.classes:
-            values[:, index], confidence[:, index] = part.argmax(axis=1), scipy.special.softmax(part, 1).max(axis=1)
+            estimates.append(np.bincount(known.astype(int), minlength=target.width)[None] / max(len(known), 1))
         else:
-            values[:, index] = part[:, 0] * target.scale + target.centre
-    return Prediction(values, confidence)
+            estimates.append(np.full((1, 1), np.median(known) if len(known) else target.centre))
+    return Prediction.of(estimates, targets)
 
 
-def usual_values(labels: np.ndarray, targets: Sequence[Target]) -> np.ndarray:
-    """(targets,): the best guess that knows nothing of a node, which is the commonest class or the median."""
-    known = [column[np.isfinite(column)] for column in labels.T]
-    return np.array(
-        [
-            np.bincount(values.astype(int), minlength=1).argmax()
-            if target.classes
-            else np.median(values if len(values) else 0)
-            for values, target in zip(known, targets, strict=True)
-        ]
-    )
+def pooled(labels: np.ndarray, targets: Sequence[Target], gather: Callable[[np.ndarray], np.ndarray]) -> Prediction:
+    """The mean of the labels that `gather` sums for each row, and of one further label that is the mean of all."""
+    estimates = []
+    for values, target in zip(labels.T, targets, strict=True):
+        known = np.isfinite(values)[:, None]
+        amounts = (
+            1.0 * (values[:, None] == np.arange(target.width)) if target.classes else np.nan_to_num(values)[:, None]
+        )
+        estimates.append((gather(amounts) + amounts.sum(axis=0) / max(known.sum(), 1)) / (gather(1.0 * known) + 1))
+    return Prediction.of(estimates, targets)
 
 
-def scores(predicted: np.ndarray, labels: np.ndarray, targets: Sequence[Target]) -> Scores:
-    """Pooled over the known labels: accuracy of classes, micro-F1 of several yes-or-no columns, MAE of numbers."""
-    known, classes = np.isfinite(labels), np.array([bool(target.classes) for target in targets])
-    flags = known & np.array([target.is_yes_or_no for target in targets])
-    results = {}
-    if sum(target.is_yes_or_no for target in targets) > 1:
-        hits = (predicted * labels)[flags].sum()
-        results[MICRO_F1] = float(2 * hits / max((predicted + labels)[flags].sum(), 1))
-    if (known & classes).any():
-        results[ACCURACY] = float((predicted == labels)[known & classes].mean())
-    if (known & ~classes).any():
-        results[MAE] = float(np.abs(predicted - labels)[known & ~classes].mean())
-    return results
-
-
-def scores_apart(predicted: np.ndarray, labels: np.ndarray, targets: Sequence[Target]) -> dict[str, Scores]:
-    """Each column's own score, where there are a few."""
-    if not 1 < len(targets) <= MAX_SCORED_APART:
-        return {}
-    return {f"test: {each.column}": scores(predicted[:, [i]], labels[:, [i]], [each]) for i, each in enumerate(targets)}
-
-
-def as_columns(ids: Sequence[str], prediction: Prediction, targets: Sequence[Target]) -> dict[str, Sequence[str]]:
-    columns: dict[str, Sequence[str]] = {"id": ids}
-    for target, values, confidence in zip(targets, prediction.values.T, prediction.confidence.T, strict=True):
-        prefix = f"{target.column}_" * (len(targets) > 1)
+def as_columns(
+    prediction: Prediction, targets: Sequence[Target], probabilities: bool = False
+) -> dict[str, Sequence[str]]:
+    """A row without a prediction has empty cells."""
+    columns: dict[str, Sequence[str]] = {}
+    for target, values, chances in zip(targets, prediction.values.T, prediction.probabilities, strict=True):
+        prefix = _prefix(target, targets)
         columns[f"{prefix}prediction"] = [as_text(value, target) for value in values]
-        columns[f"{prefix}confidence"] = [f"{each:.4f}" if target.classes else "" for each in confidence]
+        columns[f"{prefix}confidence"] = _texts(chances.max(axis=1), ".4f") if target.classes else [""] * len(values)
+        for number, name in enumerate(target.classes or () if probabilities else ()):
+            columns[f"{prefix}probability_{name}"] = _texts(chances[:, number], ".7g")
     return columns
 
 
+def label_columns(labels: np.ndarray, targets: Sequence[Target]) -> dict[str, Sequence[str]]:
+    return {
+        f"{_prefix(target, targets)}label": [as_text(v, target) for v in values]
+        if target.classes
+        else _texts(values, ".15g")
+        for target, values in zip(targets, labels.T, strict=True)
+    }
+
+
 def as_text(value: float, target: Target) -> str:
+    if math.isnan(value):
+        return ""
     if target.classes:
         return target.classes[int(value)]
-    return np.format_float_positional(value, max(0, 4 - int(np.floor(np.log10(target.scale)))), trim="-")
+    return np.format_float_positional(value, max(0, 4 - math.floor(math.log10(target.scale))), trim="-")
+
+
+def _prefix(target: Target, targets: Sequence[Target]) -> str:
+    return f"{target.column}_" * (len(targets) > 1)
+
+
+def _texts(values: np.ndarray, style: str) -> list[str]:
+    return ["" if math.isnan(each) else format(each, style) for each in values.tolist()]

@@ -1,21 +1,34 @@
-"""`gat predict`: a CSV with a row for each node."""
+"""`gat predict`: a CSV with a row for each node, edge, link, molecule or graph."""
 
 import dataclasses
 import sys
 from pathlib import Path
 
+import numpy as np
+
 from gat.system.files import check_not_an_input, write_text
 from gat.tables.writing import apostrophe_notes, as_csv
-from gat.tasks.own_graph import applying, objective
+from gat.tasks.own_graph import applying, stored
+from gat.tasks.own_graph.job import beside, module_of
+from gat.tasks.own_graph.settings import JOBS
 from gat.training.command_line import CommandLine
 from gat.training.folder import MANIFEST
 from gat.training.outputs import check_outputs
+from gat.training.settings import Count
 
-MAX_EDGES_AT_ONCE = 5_000_000
+TAKEN_BY = {"pairs": {"links"}, "top": {"links"}, "probabilities": JOBS.keys() - {"links"}}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Flags(applying.Flags):
+    pairs: Path | None = None
+    """For a model of links: a table of the pairs of nodes to score."""
+    top: Count | None = None
+    """For a model of links: list so many of each node's likeliest new links."""
+    probabilities: bool = False
+    """Add a column with each class's probability."""
+    embeddings: Path | None = None
+    """Also write the vector that the model has for each node, molecule or graph, to this CSV file."""
     out: Path | None = None
     """Write the CSV to this file, instead of printing it."""
     exact_text: bool = False
@@ -23,16 +36,21 @@ class Flags(applying.Flags):
 
 
 def run(command: CommandLine) -> None:
-    flags, predictor = applying.parse_flags(command, Flags)
-    check_outputs(flags.out)
-    check_not_an_input(flags.out, flags.edges, flags.nodes, *flags.folder.glob("*.keras"), flags.folder / MANIFEST)
-    model, data, ids = applying.apply(flags, predictor)
-    predict = model.predict_by_layer if data.graph.num_edges > MAX_EDGES_AT_ONCE else model.predict_on_batch
-    prediction = objective.decode(predict(data), predictor.targets)
-    columns = objective.as_columns(ids, prediction, predictor.targets)
-    text = as_csv(columns, flags.exact_text)
-    for note in [] if flags.exact_text else apostrophe_notes(columns):
-        print(note, file=sys.stderr)
+    flags, saved = applying.parse_flags(command, Flags, TAKEN_BY)
+    kept = [*flags.folder.glob("*.keras"), *(flags.folder / name for name in (MANIFEST, stored.SPLIT, stored.HELD_OUT))]
+    for path in (flags.out, flags.embeddings):
+        check_outputs(path)
+        check_not_an_input(path, *flags.input_files, flags.pairs, *kept)
+    check_not_an_input(flags.embeddings, flags.out)
+
+    output: applying.Output = module_of(saved["job"]).predict(flags, saved)
+    if flags.embeddings:
+        names, vectors = output.embed()
+        cells = np.where(np.isnan(vectors), "", np.char.mod("%.6g", vectors)).T.tolist()
+        table = beside(names, {f"embedding_{number}": each for number, each in enumerate(cells)})
+        write_text(flags.embeddings, as_csv(table, flags.exact_text))
+    text = as_csv(output.columns, flags.exact_text)
+    applying.note([] if flags.exact_text else apostrophe_notes(output.columns))
     if flags.out:
         write_text(flags.out, text)
     else:

@@ -1,41 +1,113 @@
 """The flags of `gat train`."""
 
 import dataclasses
-import math
+import itertools
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import numpy as np
+import keras
 import tyro
 
 from gat.errors import InputError
-from gat.tables.joining import Reading
-from gat.tables.targets import SHARES
-from gat.tasks.flags import Sampling, Size
+from gat.tables.reading import Reading
+from gat.training import schedules
 from gat.training.options import Devices, Implementation, Runs, Saving
-from gat.training.settings import Adjustable, Amount, Count, PerProcess, Rate, Unsaved, changed, group, values
+from gat.training.settings import (
+    Adjustable,
+    Amount,
+    Count,
+    PerProcess,
+    Range,
+    Rate,
+    Unsaved,
+    changed,
+    flag,
+    group,
+    values,
+)
 
 # Both `--label a b` and `--label a --label b`.
 Names = Annotated[list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="COLUMN [COLUMN ...]")]
+Paths = Annotated[list[list[Path]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="FILE [FILE ...]")]
+
+# Each job's module in `jobs/`, and the flag that chooses it. The last is chosen where no other is.
+JOBS = {"molecules": "molecules", "graphs": "graphs", "links": "links", "edge_labels": "edge_label", "nodes": "label"}
+ONE_GRAPH = {"nodes", "links", "edge_labels"}
+# The flags that only some jobs take.
+TAKEN_BY = {
+    **{name: {job} for job, name in JOBS.items()},
+    **{"label": {"nodes", "molecules", "graphs"}, "label_kind": JOBS.keys() - {"links"}},
+    **{"smiles": {"molecules"}, "graph_id": {"graphs"}, "structure": {"nodes"}, "network": {"nodes"}},
+    **dict.fromkeys(("bipartite", "fanout", "memory"), ONE_GRAPH),
+    **dict.fromkeys(("edges", "nodes", "directed", "id_column", "relation"), JOBS.keys() - {"molecules"}),
+    **dict.fromkeys(("sender_column", "receiver_column", "edge_header", "drop_unknown"), JOBS.keys() - {"molecules"}),
+}
+
+
+def flat(repeated: list[list[Any]]) -> list[Any]:
+    """The values of a flag that can be repeated."""
+    return list(itertools.chain(*repeated))
+
+
+@group
+class Splitting:
+    """By default the rows are split at random. The split is saved in the folder."""
+
+    split: str | None = None
+    """A column that says train, validation or test. For molecules, also `scaffold`."""
+    time: str | None = None
+    """A column of dates or numbers. The latest rows are tested on, and no edge informs an earlier row."""
+
+
+@group
+class Shape:
+    """The network. A flag that is None takes a value that suits the job and the data."""
+
+    layers: Count | None = None
+    """Blocks of attention: how many hops a prediction looks."""
+    heads: Count | None = None
+    """Heads of attention in a block."""
+    units: Count | None = None
+    """The width of a head."""
+    attention: Literal["gat", "gatv2", "dot"] | None = None
+    """How an edge is scored."""
+    minutes: Amount = 0
+    """First search for so long among depths, widths and kinds of attention, on the validation rows."""
+    network: Literal["deep", "shallow"] = "deep"
+    """For node labels, `shallow` is plain GATv2 layers, or relational ones, which read no edge features."""
 
 
 @group
 class Fitting:
-    """Training each network."""
+    """Training each network. A flag that is None takes a value that suits the job and the data."""
 
     epochs: Adjustable[Count | None] = None
-    """The most epochs for each model. By default 400, or down to 20 where --fanout makes many steps of each."""
+    """The most epochs for each model."""
     patience: Adjustable[Count | None] = None
-    """Stop after this many epochs with no lower validation loss. By default 40, or likewise down to 3."""
+    """Stop after this many epochs with no better validation score."""
     dropout: Rate | None = None
-    """After each layer. By default 0.5 for sparse features such as words, and else 0.2."""
+    """Within the network."""
     input_dropout: Rate | None = None
-    """On the features and on attention. By default 0.5 for such features, and else 0."""
-    learning_rate: Amount = 0.01
-    """Adam's."""
+    """On the features."""
+    optimizer: Literal["adam", "muon"] | None = None
+    """Its rate warms up, and falls to zero at the last epoch. The shallow network's is constant."""
+    learning_rate: Amount | None = None
+    """The highest learning rate."""
     weight_decay: Amount | None = None
-    """λ in the penalty λ/2 · Σw². By default 0.005 for such features, and else 0.0001."""
+    """Decoupled from the gradient. In the shallow network it is λ in the penalty λ/2 · Σw²."""
     implementation: Unsaved[Implementation] = "auto"
+
+
+@group
+class Batching:
+    """A graph that is too large for memory is trained on sampled neighbourhoods."""
+
+    memory: Annotated[float, Range(above=0)] = 4.0
+    """Sample if a step on the whole graph would take more than about so many GiB."""
+    fanout: tuple[Annotated[int, Range(at_least=-1)], ...] | None = None
+    """Sample in any case: for each layer, the most neighbours of a node to take. -1 takes all."""
+    batch_size: Count | None = None
+    """The labelled rows in a step, where there are several steps in an epoch."""
 
 
 @group
@@ -47,44 +119,106 @@ class TrainSaving(Saving):
 
 @group
 class Settings:
-    edges: PerProcess[Adjustable[Path]]
-    """The edge table: CSV, TSV or space-separated, perhaps gzipped, or Parquet."""
-    nodes: PerProcess[Adjustable[Path]]
-    """The node table, with a row for each node."""
+    edges: PerProcess[Adjustable[Paths]] = dataclasses.field(default_factory=list)
+    """The edge table: CSV, TSV or space-separated, perhaps gzipped; Parquet; or .xlsx. Further ones add edges."""
+    nodes: PerProcess[Adjustable[Paths]] = dataclasses.field(default_factory=list)
+    """A table with a row for each node. Several are several types of node."""
     label: Names = dataclasses.field(default_factory=list)
-    """The columns to predict; at least one. Rows where they are empty are the ones to predict."""
+    """The columns to predict, of the nodes, molecules or graphs. Rows where they are empty are the ones to predict."""
+    links: bool = False
+    """Learn which links are missing."""
+    edge_label: Names = dataclasses.field(default_factory=list)
+    """The columns of the edge table to predict."""
+    molecules: PerProcess[Adjustable[Path | None]] = None
+    """A table with a row for each molecule, instead of --edges and --nodes."""
+    smiles: str | None = None
+    """Its column of SMILES. By default the one with that name."""
+    graphs: PerProcess[Adjustable[Path | None]] = None
+    """A table with a row for each of many graphs."""
+    graph_id: str | None = None
+    """The column that names a row's graph, in that table and in those of the nodes and edges."""
     features: Names = dataclasses.field(default_factory=list)
-    """The columns to learn from, or `none`. By default all that hold numbers or categories."""
+    """The columns to learn from, or `none`. By default all that hold numbers or categories; of molecules, none."""
     ignore: Names = dataclasses.field(default_factory=list)
     """Columns not to learn from."""
     label_kind: Literal["auto", "classes", "numbers"] = "auto"
     """`auto` reads text, and whole numbers with few values, as classes."""
     directed: bool = False
     """Messages go only from an edge's first node to its second."""
+    bipartite: bool = False
+    """The two ends of an edge are different types of node, and one or both have no table."""
     structure: bool = False
-    """Add structural features even though there are others."""
+    """Also try a model that knows each node's position in this graph, as is done where there are no features."""
+    splitting: Splitting = Splitting()
     reading: Reading = Reading()
-    size: Size = Size(layers=2, heads=4, units=16)
+    shape: Shape = Shape()
     fitting: Fitting = Fitting()
-    sampling: Sampling = Sampling()
+    batching: Batching = Batching()
     run: Runs = Runs()
-    """Each seed has a split of its own. The first run's model is the one for `gat predict`."""
+    """Each seed has a random split of its own. The first run's model is the one for `gat predict`."""
     saving: TrainSaving = TrainSaving()
     devices: Devices = Devices()
 
+    @property
+    def job(self) -> str:
+        return next((job for job, name in JOBS.items() if getattr(self, name)), "nodes")
+
+    @property
+    def input_files(self) -> list[Path]:
+        return [*flat(self.edges), *flat(self.nodes), *filter(None, (self.molecules, self.graphs))]
+
+    @property
+    def chosen_features(self) -> list[str] | None:
+        """None leaves the choice to us."""
+        return None if not self.features else [] if flat(self.features) == ["none"] else flat(self.features)
+
     def check(self) -> None:
-        if not any(self.label):
-            raise InputError("Name the column to predict with --label.")
-        self.sampling.check_against(self.size, self.devices)
+        job, given, usual = self.job, values(self), values(Settings())
+        if job in TAKEN_BY["label"] and not any(self.label):
+            others = " For edges, give --edge-label or --links." * (job == "nodes")
+            raise InputError(f"Name the column to predict with --label.{others}")
+        for name, jobs in TAKEN_BY.items():
+            if job not in jobs and given[name] != usual[name]:
+                raise InputError(f"{flag(name)} does not go with {flag(JOBS[job])}. Drop one of them.")
+        if job != "molecules" and not any(self.edges):
+            raise InputError("Name the edge table with --edges, or a table of molecules with --molecules.")
+        if job == "nodes" and not any(self.nodes):
+            raise InputError(
+                "--label is a column of the node table, so give --nodes. For an edge's, give --edge-label."
+            )
+        if self.splitting.split and self.splitting.time:
+            raise InputError("Give either --split or --time.")
+        if self.shape.network == "shallow" and (self.shape.attention not in (None, "gatv2") or self.shape.minutes):
+            raise InputError("--attention and --minutes need the deep network. Drop --network shallow.")
+        fanout, layers = self.batching.fanout, self.shape.layers
+        if fanout is not None and (not fanout or 0 in fanout or len(fanout) != (layers or len(fanout))):
+            raise InputError(
+                f"--fanout needs a count above 0, or -1, for each of the {f'{layers} ' * bool(layers)}--layers, as in "
+                f"--fanout{' 10' * (layers or 2)}"
+            )
 
-    def resolved(self, x: Any, num_labelled: int) -> Self:
-        """With values that suit the data for the settings that are None.
-
-        Many weak features, as in a bag of words, overfit fast. A few strong ones cannot spare any to dropout.
-        """
-        words = not isinstance(x, np.ndarray) and x.nnz >= 10 * x.shape[0]
-        usual = {"dropout": (0.2, 0.5), "input_dropout": (0.0, 0.5), "weight_decay": (1e-4, 5e-3)}
-        steps = math.ceil(SHARES["train"] * num_labelled / self.sampling.seeds_per_step) if self.sampling.fanout else 1
-        defaults = {name: pair[words] for name, pair in usual.items()}
-        defaults |= {"epochs": max(400 // steps, 20), "patience": max(40 // steps, 3)}
+    def filled(self, **defaults: Any) -> Self:
+        """With these values for the flags that are None."""
         return changed(self, **{name: each for name, each in defaults.items() if values(self)[name] is None})
+
+    def backbone(self) -> dict[str, Any]:
+        """The arguments of `gat.models.GAT` that the flags decide. None of them may be None any more."""
+        shape, fitting = self.shape, self.fitting
+        assert shape.heads
+        assert shape.units
+        sizes = {"units": shape.heads * shape.units, "num_layers": shape.layers, "num_heads": shape.heads}
+        rates = {"dropout_rate": fitting.dropout, "input_dropout": fitting.input_dropout}
+        return sizes | rates | {"attention": shape.attention, "implementation": fitting.implementation}
+
+    def new_optimizer(self, steps_per_epoch: int) -> keras.Optimizer:
+        fitting: Any = self.fitting
+        if self.shape.network == "shallow":
+            return schedules.optimizer(fitting.optimizer, fitting.learning_rate, "constant", 0)
+        steps = steps_per_epoch * fitting.epochs
+        return schedules.optimizer(fitting.optimizer, fitting.learning_rate, "cosine", steps, fitting.weight_decay)
+
+    def outgrows_memory(self, num_nodes: int, num_edges: int, edge_width: int = 0) -> bool:
+        """Whether a step on the whole graph would take more than --memory. The factors are rough counts of arrays."""
+        shape: Any = self.shape
+        in_a_block = 20 * num_nodes * shape.heads * shape.units + 3 * num_edges * shape.heads
+        return 4 * (shape.layers * in_a_block + num_edges * (10 + 2 * edge_width)) > self.batching.memory * 2**30

@@ -1,7 +1,6 @@
-"""`gat train`: from two tables to a model, and its score beside that of a model without the graph."""
+"""`gat train`: from tables to a model, and its score beside those of simple baselines."""
 
 import dataclasses
-import itertools
 import shutil
 import zlib
 from pathlib import Path
@@ -9,65 +8,95 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-import tyro
 
-from gat.encodings import structure
 from gat.errors import InputError
 from gat.system.files import atomic, check_not_an_input, write_text
-from gat.tables.dataset import Columns, interpret
-from gat.tables.joining import Joined, join
-from gat.tables.texts import listed
+from gat.tables.splits import PARTS
 from gat.tables.writing import apostrophe_notes, as_csv
-from gat.tasks.own_graph import objective
-from gat.tasks.own_graph.fitting import BLIND, Trial, trial
-from gat.tasks.own_graph.predictor import LOCAL_MODEL, MODEL, PREDICTIONS, TASK, Predictor, Structure, with_structure
+from gat.tasks.own_graph import tuning
+from gat.tasks.own_graph.job import MODEL, Job, Split, Trial, at, beside, module_of
 from gat.tasks.own_graph.settings import Settings
-from gat.training import checkpoint, figures, folder, outputs, processes, report
+from gat.tasks.own_graph.stored import HELD_OUT, LOCAL_MODEL, PREDICTIONS, SPLIT, TASK
+from gat.training import checkpoint, figures, folder, outputs, report
 from gat.training.command_line import CommandLine
 from gat.training.report import Run, say
-from gat.training.scores import Scores, by_name, summarise
-from gat.training.settings import to_json
+from gat.training.scores import Scores, summarise
+from gat.training.settings import changed, to_json
 
-RESULTS = MODEL, LOCAL_MODEL, PREDICTIONS
+RESULTS = MODEL, LOCAL_MODEL, PREDICTIONS, SPLIT, HELD_OUT
 
 
 def run(command: CommandLine) -> None:
-    given = command.parse_recipe({"default": Settings(edges=tyro.MISSING, nodes=tyro.MISSING)})
+    is_format_1 = "network" not in (command.saved() or ["network"])  # which had only the shallow network
+    given = command.parse_recipe({"": changed(Settings(), network="shallow" if is_format_1 else "deep")})
+    if given.shape.minutes and given.devices.distributed:
+        raise InputError(
+            "--minutes searches on one device. Search first, then distribute with the flags that it prints."
+        )
     with outputs.opened(TASK, given, given.devices, always_save=True) as output:
         if out := output.out:
             _check_nothing_is_lost(out, given)
-        if given.devices.distributed:
-            say(processes.share_out(given.sampling.seeds_per_step))
-        joined, columns = _read(given)
-        settings = given.resolved(columns.x, num_labelled=int(np.isfinite(columns.labels).any(axis=1).sum()))
-        features, scaling = _features(settings, joined, columns)
-        trials: list[Trial] = []
+        job: Job = module_of(given.job).read(given)
+        say("\n".join(job.notes))
+        settings, split = job.resolved(given), job.split(given.run.seed)
+        counts = {name: int(mask.sum()) for name, mask in split.masks.items()}
+        others = len(split.masks["test"]) - sum(counts.values())
+        parts = ", ".join(f"{count:,} {name}" for name, count in counts.items())
+        say(f"Split {split.how}: {parts}; {others:,} without a label{' or a part' * bool(given.splitting.split)}.")
 
-        def run_seed(seed: int, seed_folder: Path | None) -> Run:
-            trials.append(trial(settings, joined, columns, features, seed, seed_folder))
-            return trials[-1].best.run
+        with output.holding(checksum=_checksum(job, out)):
+            search = _search(job, given, out) if given.shape.minutes else None
+            settings = job.resolved(changed(given, **search["best"])) if search else settings
+            if settings.batching.fanout and not given.batching.fanout:
+                fanout = " ".join(map(str, settings.batching.fanout))
+                say(f"The whole graph would take more than --memory, so it is sampled: --fanout {fanout}")
+            trials: list[Trial] = []
 
-        with output.holding(checksum=_checksum(joined, columns, out)):
+            def run_seed(seed: int, seed_folder: Path | None) -> Run:
+                own = split if seed == split.seed else job.split(seed)
+                trials.append(job.trial(settings, own, seed_folder))
+                if seed_folder:
+                    _write_split(seed_folder, own, trials[-1])
+                return trials[-1].run
+
             runs = output.each_seed(run_seed)
-            first, rivals = trials[0], _mean_rivals(trials)
-            _print_scores(runs, rivals, columns, first.counts["test"])
+            baselines = _means([each.baselines for each in trials])
+            rivals = _means([each.variants or {} for each in trials]) | baselines
+            report.print_table(job.title, runs, {"test": rivals})
+            say(verdict(runs, baselines, f"{counts['test']:,} {job.rows}"))
             outputs.write_all(
-                lambda: _save(out, settings, joined, columns, scaling, first) if out else None,
+                lambda: _save(out, settings, job, trials[0]) if out else None,
                 lambda: dataclasses.replace(output, settings=settings).write(
                     runs,
                     {"test": rivals},
-                    lambda: figures.learning_curves("Learning curves", runs, objective.LABEL_LOSS),
-                    implementation=first.models[MODEL].implementation,
-                    nodes=first.counts,
-                    features=[feature.column for feature in columns.features],
-                    notes=joined.summary() + columns.notes,
+                    lambda: figures.learning_curves("Learning curves", runs, job.watch),
+                    job=given.job,
+                    implementation=trials[0].models[MODEL].implementation,
+                    features=job.feature_columns,
+                    notes=job.notes,
+                    search=search,
+                    **{job.rows: counts},
                 ),
             )
 
 
+def verdict(runs: list[Run], baselines: dict[str, Scores], tested: str) -> str:
+    """The main score, against the best of the baselines."""
+    score, ours = next(iter(summarise([each.scores["test"] for each in runs])["mean"].items()))
+    line, sign = f"Test {score.heading} on {tested}: {score.text(ours)}.", 1 if score.better == "higher" else -1
+    if not (rivals := {name: each[score] for name, each in baselines.items() if score in each}):
+        return line
+    name = max(rivals, key=lambda each: sign * rivals[each])
+    if sign * rivals[name] < sign * ours:
+        return f"{line} The best baseline, {name}, scores {score.text(rivals[name])}."
+    outcome = "does as well" if rivals[name] == ours else "wins"
+    return f"{line} A simple baseline {outcome}: {name} scores {score.text(rivals[name])}."
+
+
 def _check_nothing_is_lost(out: Path, settings: Settings) -> None:
-    check_not_an_input(settings.run.json, settings.edges, settings.nodes, *(out / name for name in RESULTS))
+    check_not_an_input(settings.run.json, *settings.input_files, *(out / name for name in RESULTS))
     for name in RESULTS:
+        check_not_an_input(out / name, *settings.input_files)
         if (out / name).exists() and not folder.has_seeds(out):
             finished = " Its run is finished, and kept no checkpoints." if (out / folder.MANIFEST).exists() else ""
             raise InputError(
@@ -75,99 +104,56 @@ def _check_nothing_is_lost(out: Path, settings: Settings) -> None:
             )
 
 
-def _read(settings: Settings) -> tuple[Joined, Columns]:
-    label, features, ignore = (
-        list(itertools.chain(*names)) for names in (settings.label, settings.features, settings.ignore)
-    )
-    joined = join(settings.edges, settings.nodes, settings.reading, settings.directed, label)
-    if not len(joined.edges):
-        raise InputError(f"{settings.edges} has no edges under its header.")
-    chosen = None if not settings.features else [] if features == ["none"] else features
-    columns = interpret(joined, label, chosen, ignore, settings.label_kind)
-
-    say("\n".join([*joined.summary(), *columns.notes]))
-    if joined.edge_columns:
-        say(f"Left out of the edge table: {listed([column.name for column in joined.edge_columns])}.")
-    return joined, columns
-
-
-def _features(settings: Settings, joined: Joined, columns: Columns) -> tuple[dict[str, Any], Structure | None]:
-    """The features of each model to try, by its file name, and how any structural ones were scaled."""
-    if columns.x.shape[1] and not settings.structure:
-        return {MODEL: columns.x}, None
-    say("Structural features: degrees, triangles, and each node's position in this graph.")
-    ids = joined.ids.to_pylist()
-    counts = structure.local_counts(joined.edges, len(ids), settings.directed).astype(np.float64)
-    scaling = Structure(counts.mean(axis=0).tolist(), np.maximum(counts.std(axis=0), 0.01).tolist())
-    positions = {MODEL: None, LOCAL_MODEL: structure.positions(joined.edges, ids)}
-    return {name: with_structure(columns.x, counts, scaling, each) for name, each in positions.items()}, scaling
-
-
-def _checksum(joined: Joined, columns: Columns, out: Path | None) -> int:
+def _checksum(job: Job, out: Path | None) -> int:
     """Of the data as read. A run in `out` must have the same: other rows would have another split."""
-    x = columns.x
-    arrays = [
-        joined.edges,
-        joined.relations,
-        columns.labels,
-        *((x.data, x.indices) if scipy.sparse.issparse(x) else [x]),
-    ]
     checksum = 0
-    for array in (each for each in arrays if each is not None):
-        checksum = zlib.crc32(array.tobytes(), checksum)
+    for array in (each for each in job.arrays() if each is not None):
+        for part in (array.data, array.indices) if scipy.sparse.issparse(array) else [array]:
+            checksum = zlib.crc32(part.tobytes(), checksum)
     if out and folder.read_manifest(out, TASK).get("checksum", checksum) != checksum:
         raise InputError(f"The tables have changed since {out} was started. Restore them, or start a new run.")
     return checksum
 
 
-def _mean_rivals(trials: list[Trial]) -> dict[str, Scores]:
-    """Of the rivals that every seed has, with the same scores."""
-    return {
-        name: summarise([each.rivals[name] for each in trials])["mean"]
-        for name, scores in trials[0].rivals.items()
-        if all(each.rivals.get(name, {}).keys() == scores.keys() for each in trials)
-    }
+def _search(job: Job, given: Settings, out: Path | None) -> dict[str, Any]:
+    """A resumed run keeps what its search found."""
+    assert out is not None
+    if "search" not in (manifest := folder.read_manifest(out, TASK)):
+        manifest["search"] = tuning.search(job, given)
+        folder.write_manifest(out, TASK, manifest["settings"], search=manifest["search"])
+    return manifest["search"]
 
 
-def _print_scores(runs: list[Run], rivals: dict[str, Scores], columns: Columns, num_tested: int) -> None:
-    title = ", ".join(target.column for target in columns.targets[:3]) + ", …" * (len(columns.targets) > 3)
-    report.print_table(title, runs, {"test": rivals})
-    if BLIND in rivals:
-        score, mean = next(iter(summarise([each.scores["test"] for each in runs])["mean"].items()))
-        both = f"{score.text(mean)} with the graph, {score.text(rivals[BLIND][score])} without"
-        say(f"Test {score.heading} on {num_tested:,} nodes: {both}.")
+def _means(by_seed: list[dict[str, Scores]]) -> dict[str, Scores]:
+    """Of the rivals that every seed has."""
+    shared = [name for name in by_seed[0] if all(name in each for each in by_seed)]
+    return {name: summarise([each[name] for each in by_seed])["mean"] for name in shared}
 
 
-def _save(
-    out: Path, settings: Settings, joined: Joined, columns: Columns, scaling: Structure | None, first: Trial
-) -> None:
-    """Writes what `gat predict` reads, and the predictions for the rows without a label."""
-    ids, saved = joined.ids.to_pylist(), f"The model is in {out}"
-    for name, fitted in first.models.items():
-        assert fitted.out is not None
+def _write_split(place: Path, split: Split, trial: Trial) -> None:
+    parts = np.select([split.masks[name] for name in PARTS], PARTS, "")
+    table = beside(split.names, {"split": parts.tolist()})
+    write_text(place / SPLIT, as_csv(table))
+    rows = np.flatnonzero(split.masks["validation"] | split.masks["test"])
+    write_text(place / HELD_OUT, as_csv(beside(at(table, rows), trial.held_out(rows))))
+
+
+def _save(out: Path, settings: Settings, job: Job, first: Trial) -> None:
+    """Writes what `gat predict` reads, the first split, and the predictions for the rows without a label."""
+    sources = {name: Path(fitted.out or "", checkpoint.MODEL) for name, fitted in first.models.items()}
+    sources |= {name: folder.of_seed(out, settings.run.seed) / name for name in (SPLIT, HELD_OUT)}
+    for name, source in sources.items():
         with atomic(out / name) as scratch:
-            shutil.copyfile(fitted.out / checkpoint.MODEL, scratch)
-    if len(rows := np.flatnonzero(np.isnan(columns.labels).any(axis=1))):
-        prediction = objective.Prediction(*(each[rows] for each in first.best.prediction))
-        table = objective.as_columns([ids[row] for row in rows], prediction, columns.targets)
+            shutil.copyfile(source, scratch)
+    saved = f"The model and the split are in {out}"
+    if table := first.unlabelled:
         write_text(out / PREDICTIONS, as_csv(table))
         for note in apostrophe_notes(table):
             say(note)
-        saved += f", with {PREDICTIONS} for the {len(rows):,} rows that lack a label"
+        saved += f", with {PREDICTIONS} for the {len(next(iter(table.values()))):,} rows that lack a label"
 
-    if scaling and LOCAL_MODEL in first.models:
-        scaling = dataclasses.replace(scaling, edge_sample=structure.sample_edges(joined.edges, ids))
-    predictor = Predictor(
-        settings.reading,
-        joined.reading,
-        settings.directed,
-        columns.features,
-        columns.targets,
-        scaling,
-        {name: by_name(fitted.run.scores["test"]) for name, fitted in first.models.items()},
-        joined.relation_names,
-    )
-    folder.write_manifest(out, TASK, to_json(settings), predictor=predictor.as_dict())  # last: it marks a finished run
+    predictor = {"job": settings.job, "reading": dataclasses.asdict(settings.reading), **job.predictor(first)}
+    folder.write_manifest(out, TASK, to_json(settings), predictor=predictor)  # last: it marks a finished run
     if LOCAL_MODEL not in first.models:  # a shorter run in this folder may have kept one
         (out / LOCAL_MODEL).unlink(missing_ok=True)
     say(f"{saved}.")
