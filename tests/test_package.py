@@ -93,4 +93,6 @@ def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
             pytest.importorskip("tensorflow", reason="the last example exports a SavedModel")
             if BACKEND == "torch":
                 continue
+        if block.startswith("# Needs RDKit"):
+            pytest.importorskip("rdkit", reason="SMILES need the molecules extra")
         exec(block, namespace)

@@ -220,7 +220,7 @@ def write_graphs(count=300):
     return graphs[1:]
 
 
-def test_graphs_from_tables_to_picture(gat):
+def test_graphs_from_tables_to_picture(gat, monkeypatch):
     rows = write_graphs()
     flags = ["--graph-id", "graph", "--label", "mixed", "--ignore", "leak", "coin", "--epochs", 25]
     said = gat("train", *TABLES, *flags, *SMALL, "--json", "result.json").out
@@ -241,6 +241,8 @@ def test_graphs_from_tables_to_picture(gat):
     explain = ["explain", "model", *TABLES, "--drop-unknown", "--graph"]
     assert f"mixed is predicted as {predicted['g7']}" in gat(*explain, "g7", "--embeddings", "nodes.png").out
     assert matplotlib.image.imread("model/explain-g7.png").std() > 0.02
+    monkeypatch.setattr("gat.plots.whole.MAX_NODES", 2)
+    assert "so only those around" in gat(*explain, "g7").out
     assert "has no node" in refusal(gat, *explain, "hollow")
     assert "No graph has the id 'g0'" in refusal(gat, *explain, "g0")
 

@@ -20,7 +20,7 @@ def load_smiles(smiles: Iterable[str], labels: Any = None, *, descriptors: bool 
     """Molecules as graphs of their heavy atoms, with each bond both ways. It needs the `molecules` extra.
 
     A salt is one graph of several parts, and methane is one node. A SMILES that does not parse, or that has more than
-    1,000 atoms, is left out with a warning. Each graph's `graph_data` holds its "smiles", and its "row" among those given.
+    1,000 atoms, is left out with a warning. A graph's `graph_data` holds its "smiles", and its "row" from 0.
 
     Args:
         smiles: A text for each molecule.
@@ -55,7 +55,7 @@ def scaffold_split(molecules: Sequence[GraphData], seed: int = 0) -> dict[str, l
     if not all(isinstance(each, GraphData) and "smiles" in each.graph_data for each in molecules):
         raise InputError("Give the molecules as `gat.datasets.load_smiles` returns them.")
     parts = split_groups([scaffold(parse(each.graph_data["smiles"])) for each in molecules], seed)
-    return {name: [molecules[row] for row in np.flatnonzero(mask)] for name, mask in parts.items()}
+    return {name: [molecules[row] for row in np.flatnonzero(mask).tolist()] for name, mask in parts.items()}
 
 
 def parse(text: Any) -> Any:
@@ -92,8 +92,8 @@ def split_groups(groups: Sequence[str], seed: int) -> dict[str, np.ndarray]:
     room = dict.fromkeys(("test", "validation"), max(1, round(HELD_OUT * len(groups))))
     largest, parts = max(1, room["test"] / 2), np.full(len(sizes), "train", object)
     for group in np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= largest)):
-        if sizes[group] <= room[part := max(room, key=room.__getitem__)]:
-            parts[group], room[part] = part, room[part] - sizes[group]
+        if (size := int(sizes[group])) <= room[part := max(room, key=room.__getitem__)]:
+            parts[group], room[part] = part, room[part] - size
     masks = {name: parts[group_of] == name for name in ("train", "validation", "test")}
     if not all(mask.any() for mask in masks.values()):
         raise InputError(

@@ -56,13 +56,13 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     axes.add_collection(shaded)
     bar = figure.add_axes((size[0] / width, 0.2, 0.16 / width, 0.55))
     figure.colorbar(shaded, bar, label="attention, as a multiple of an even share", ticks=[0, 1, 2], extend="max")
-    axes.scatter(*points.T, s=14, color="0.3", zorder=3)
+    axes.scatter(points[:, 0], points[:, 1], s=14, color="0.3", zorder=3)
 
     names = [plain(name, 12) for name in node_names(data)]
     colours = [ELEMENT_COLOURS.get(name.rstrip("0123456789+-"), "#187a30") if molecule else "0.15" for name in names]
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "0.75", "linewidth": 0.5}
     for node in _apart(points, names):
-        style = {"size": FONT_POINTS, "color": colours[node], "ha": "center", "va": "center"}
+        style: Any = {"size": FONT_POINTS, "color": colours[node], "ha": "center", "va": "center"}
         axes.annotate(names[node], points[node], bbox=box, zorder=4, **style)
     figure.suptitle("\n".join(plain(line, int(11 * width)) for line in title.splitlines()), size=10)
     return figure

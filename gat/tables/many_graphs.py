@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -77,88 +77,110 @@ def join_graphs(
     key = table.column("id" if has_own_name else graph_id, "--graph-id")
     name = graph_id if has_own_name else key.name
     _check_ids(table, key, key.codes, "graph", "Keep one row for each graph.")
-    earlier = usual and Reading(
-        id_column=usual.id_columns[0], sender_column=usual.end_columns[0][0], receiver_column=usual.end_columns[0][1]
-    )
+    earlier = None
+    if usual:
+        [id_column], [(sender, receiver)] = usual.id_columns, usual.end_columns
+        earlier = Reading(id_column=id_column, sender_column=sender, receiver_column=receiver)
+    of_nodes = _read_nodes(nodes, name, reading, earlier) if nodes else None
+    of_edges = _read_edges(edges, name, reading, earlier, of_nodes and of_nodes.keys[0].values)
+    if not (of_edges.graph or (of_nodes and of_nodes.graph)):
+        raise InputError(f"Nothing says which graph a node belongs to. Give {nodes or edges} a column {quoted(name)}.")
+    ends, parts = of_edges.keys, [*filter(None, [of_nodes]), of_edges]
+    ids = of_nodes.keys[0].values if of_nodes else pa.concat_arrays([end.values for end in ends]).unique()
+    ids = ids.filter(pc.not_equal(ids, ""))
+    notes = [*table.notes, *(note for part in parts for note in part.table.notes)]
 
-    node_table = read_table(nodes, reading.header, [name], reading.encoding) if nodes else None
-    of_nodes, node_rest = _set_aside(node_table, name) if node_table is not None else (None, None)
-    node_key = None if node_rest is None else _node_ids(node_rest, reading, earlier)
-    ids = None if node_key is None else node_key.values
-    edge_table = read_table(edges, reading.header and reading.edge_header, [name], reading.encoding)
-    edge_table = edge_table if edge_table.has(name) else read_edges(edges, reading, ids)
-    of_edges, edge_rest = _set_aside(edge_table, name)
-    if of_nodes is None and of_edges is None:
-        raise InputError(
-            f"Nothing says which graph a node belongs to. Give {nodes or edges} a column {quoted(name)}, as in {graphs}."
-        )
-    own = joining.as_usual(reading, earlier, edge_rest, "sender_column", "receiver_column")
-    ends = end_columns(edge_rest if own.sender_column is None else edge_table, own, ids)
-    if ids is None:
-        ids = pa.concat_arrays([end.values for end in ends]).unique()
-        ids = ids.filter(pc.not_equal(ids, ""))
+    def owners(part: _Part) -> np.ndarray:
+        return _owners(part, table, key, reading.drop_unknown, notes)
 
-    notes = [note for each in (table, node_table, edge_table) if each is not None for note in each.notes]
-    named = np.stack([_positions(end, ids) for end in ends], axis=1)
-    edge_owners = of_edges and _owners(edge_table, of_edges, table, key, reading.drop_unknown, notes)
-    if node_table is not None and node_key and of_nodes:
-        owners = _owners(node_table, of_nodes, table, key, reading.drop_unknown, notes)
-        if edge_owners is None:
-            cure = f"If ids start again in each graph, give {edges} the column {quoted(name)} too."
-            _check_ids(node_table, node_key, node_key.codes, "node", cure)
-            edge_owners = np.append(owners, -1)[named[:, 0]]
-        within = of_nodes.codes.astype(np.int64) * len(ids) + node_key.codes
-        _check_ids(node_table, node_key, within, "node", "Keep one row for each node of a graph.")
-        node_rows = np.flatnonzero(owners >= 0)
-        node_rows = node_rows[np.argsort(owners[node_rows], kind="stable")]
-        codes = owners[node_rows] * len(ids) + node_key.codes[node_rows]
+    named = np.stack([_positions(end.cells, ids) for end in ends], axis=1)
+    if of_nodes and not (of_nodes.graph and of_edges.graph):
+        cure = f"If ids start again in each graph, give both {nodes} and {edges} the column {quoted(name)}."
+        _check_ids(of_nodes.table, of_nodes.keys[0], of_nodes.keys[0].codes, "node", cure)
+    # A node is known by its code: its graph's row times the number of ids, plus its id's position among those.
+    if of_nodes and of_nodes.graph:
+        node_owners, own_ids = owners(of_nodes), of_nodes.keys[0]
+        within = of_nodes.graph.codes.astype(np.int64) * len(ids) + own_ids.codes
+        _check_ids(of_nodes.table, own_ids, within, "node", "Keep one row for each node of a graph.")
+        edge_owners = owners(of_edges) if of_edges.graph else np.append(node_owners, -1)[named[:, 0]]
+        node_rows = np.argsort(node_owners, kind="stable")[np.count_nonzero(node_owners < 0) :]
+        codes = node_owners[node_rows] * len(ids) + own_ids.codes[node_rows]
     else:
-        if node_table is not None and node_key:
-            _check_ids(node_table, node_key, node_key.codes, "node", f"Or give it the column {quoted(name)}.")
-        assert edge_owners is not None
-        touched = (edge_owners[:, None] * len(ids) + named)[(named >= 0).all(axis=1) & (edge_owners >= 0)]
-        codes = np.unique(touched)
+        edge_owners = owners(of_edges)
+        codes = np.unique((edge_owners[:, None] * len(ids) + named)[(named >= 0).all(axis=1) & (edge_owners >= 0)])
+        if not len(codes):
+            raise InputError(f"{edges} has no edge between two known nodes, so the graphs are empty.")
         node_rows = codes % len(ids)
 
-    if not len(codes):
-        raise InputError(f"{edges} has no edge between two known nodes, so the graphs are empty.")
-    wanted_codes = np.where(named >= 0, edge_owners[:, None] * len(ids) + named, -1)
-    pairs = _positions(Column("", pa.array(wanted_codes.ravel())), pa.array(codes)).reshape(-1, 2)
-    in_a_graph = (edge_owners >= 0) | ((named < 0).any(axis=1) & (of_edges is None))
-    if (unknown := (pairs < 0).any(axis=1) & in_a_graph).any():
-        notes.append(_unknown_ends(edge_table, ends, named, pairs, unknown, reading.drop_unknown))
-
-    typing = [edge_table.column(reading.relation, "--relation")] if reading.relation else []
-    kind_names, kinds = joining.read_relations(edge_table, typing[0], ends) if typing else (None, None)
-    edge_rows = Interpreter(edge_table, reading.missing, reading.decimal, "edges")
-    columns = tuple(each for each in edge_rest.columns if each not in ends + typing)
-    edge_set = EdgeSet("edges", edge_rows, pairs.astype(np.int32), columns, kinds, kind_names)
-    node_set = NodeSet("nodes", ids)
-    if node_table is not None and node_rest is not None and node_key:
-        columns = tuple(each for each in node_rest.columns if each is not node_key)
-        node_set = NodeSet("nodes", node_key.cells, Interpreter(node_table, reading.missing, reading.decimal), columns)
-    layout = Layout(directed, ["nodes"], [node_key and node_key.name], [[end.name for end in ends]], [[0, 0]])
+    end_codes = np.where(named >= 0, edge_owners[:, None] * len(ids) + named, -1)
+    pairs = _positions(pa.array(end_codes.ravel()), pa.array(codes)).reshape(-1, 2).astype(np.int32)
+    is_dropped = (edge_owners < 0) & (bool(of_edges.graph) | (named >= 0).all(axis=1))  # with its graph
+    if (unknown := (pairs < 0).any(axis=1) & ~is_dropped).any():
+        notes.append(_unknown_ends(of_edges.table, ends, named, pairs, unknown, reading.drop_unknown))
     summary = (
-        f"Read {len(table):,} graphs with {len(codes):,} nodes and {np.count_nonzero(edge_set.known):,} rows of "
-        f"{'un' * (not directed)}directed edges ({' → '.join(quoted(end.name) for end in ends)})."
+        f"Read {len(table):,} graphs with {len(codes):,} nodes and {np.count_nonzero(pairs.min(axis=1) >= 0):,} rows "
+        f"of {'un' * (not directed)}directed edges ({' → '.join(quoted(end.name) for end in ends)})."
     )
-    linked = Linked([node_set], [edge_set], layout, lambda _: [summary, *notes])
+    linked = _linked(of_nodes, of_edges, ids, pairs, reading, directed, [summary, *notes])
     rows = Interpreter(table, reading.missing, reading.decimal, "graphs")
     return ManyGraphs(rows, key, name, linked, node_rows, codes // len(ids))
 
 
-def _set_aside(table: Table, name: str) -> tuple[Column | None, Table]:
-    """The column of that name if there is one, and the table without it."""
-    column = table.column(name, "--graph-id") if table.has(name) else None
-    return column, dataclasses.replace(table, columns=[each for each in table.columns if each is not column])
+class _Part(NamedTuple):
+    """The table of nodes, or that of edges."""
+
+    table: Table
+    graph: Column | None
+    keys: list[Column]  # the ids, or the two ends
+
+    @property
+    def others(self) -> tuple[Column, ...]:
+        return tuple(each for each in self.table.columns if each not in (self.graph, *self.keys))
 
 
-def _node_ids(table: Table, reading: Reading, earlier: Reading | None) -> Column:
-    if not len(table) or not table.columns:
-        raise InputError(f"{table.path} needs a row for each node, and a column of their ids.")
-    if name := joining.as_usual(reading, earlier, table, "id_column").id_column:
-        return table.column(name, "the ids")
-    return next((each for each in table.columns if headers.plain_name(each.name) in headers.ID_NAMES), table.columns[0])
+def _read_nodes(path: Path, name: str, reading: Reading, earlier: Reading | None) -> _Part:
+    table = read_table(path, reading.header, [name], reading.encoding)
+    part = _Part(table, table.column(name, "--graph-id") if table.has(name) else None, [])
+    if not len(table) or not part.others:
+        raise InputError(f"{path} needs a row for each node, and a column of their ids.")
+    if chosen := joining.as_usual(reading, earlier, table, "id_column").id_column:
+        return part._replace(keys=[table.column(chosen, "the ids")])
+    called = [each for each in part.others if headers.plain_name(each.name) in headers.ID_NAMES]
+    return part._replace(keys=[*called, *part.others][:1])
+
+
+def _read_edges(path: Path, name: str, reading: Reading, earlier: Reading | None, ids: pa.Array | None) -> _Part:
+    table = read_table(path, reading.header and reading.edge_header, [name], reading.encoding)
+    graph = table.column(name, "--graph-id") if table.has(name) else None
+    table = table if graph else read_edges(path, reading, ids)  # without that name it may have no header
+    reading = joining.as_usual(reading, earlier, table, "sender_column", "receiver_column")
+    # The ends are sought among the other columns, but a position counts in the whole table.
+    given = {field: getattr(reading, field) for field in ("sender_column", "receiver_column", "relation")}
+    names: Any = {field: table.column(each, "the edges").name for field, each in given.items() if each}
+    others = dataclasses.replace(table, columns=list(_Part(table, graph, []).others))
+    return _Part(table, graph, end_columns(others, dataclasses.replace(reading, **names), ids))
+
+
+def _linked(
+    nodes: _Part | None,
+    edges: _Part,
+    ids: pa.Array,
+    pairs: np.ndarray,
+    reading: Reading,
+    directed: bool,
+    notes: list[str],
+) -> Linked:
+    node_set = NodeSet("nodes", ids)
+    if nodes:
+        rows = Interpreter(nodes.table, reading.missing, reading.decimal)
+        node_set = NodeSet("nodes", nodes.keys[0].cells, rows, nodes.others)
+    relation = edges.table.column(reading.relation, "--relation") if reading.relation else None
+    kind_names, kinds = joining.read_relations(edges.table, relation, edges.keys) if relation else (None, None)
+    rows = Interpreter(edges.table, reading.missing, reading.decimal, "edges")
+    columns = tuple(each for each in edges.others if each is not relation)
+    ends: list[str | None] = [end.name for end in edges.keys]
+    layout = Layout(directed, ["nodes"], [nodes.keys[0].name if nodes else None], [ends], [[0, 0]])
+    return Linked([node_set], [EdgeSet("edges", rows, pairs, columns, kinds, kind_names)], layout, lambda _: notes)
 
 
 def _check_ids(table: Table, key: Column, codes: np.ndarray, thing: str, cure: str) -> None:
@@ -173,19 +195,22 @@ def _check_ids(table: Table, key: Column, codes: np.ndarray, thing: str, cure: s
         raise InputError(f"{table.place(again[0])} repeats the {thing} {text} in column {quoted(key.name)}. {cure}")
 
 
-def _positions(column: Column, ids: pa.Array) -> np.ndarray:
+def _positions(cells: pa.Array, ids: pa.Array) -> np.ndarray:
     """Each cell's position among the ids, or −1."""
-    return pc.index_in(column.cells, ids).fill_null(-1).to_numpy().astype(np.int64)
+    return pc.index_in(cells, ids).fill_null(-1).to_numpy().astype(np.int64)
 
 
-def _owners(table: Table, column: Column, graphs: Table, key: Column, may_drop: bool, notes: list[str]) -> np.ndarray:
-    owners = _positions(column, key.cells)
+def _owners(part: _Part, graphs: Table, key: Column, may_drop: bool, notes: list[str]) -> np.ndarray:
+    """Each row's graph, or −1."""
+    table, column = part.table, part.graph
+    assert column is not None
+    owners = _positions(column.cells, key.cells)
     if len(unknown := np.flatnonzero(owners < 0)):
         text = quoted(column.cells[unknown[0]].as_py())
         if not may_drop or len(unknown) == len(owners):
             raise InputError(
-                f"{table.place(unknown[0])}: {text} is not an id in column {quoted(key.name)} of {graphs.path}. Ids are "
-                f"compared as text. --drop-unknown leaves out such rows, {len(unknown):,} of {len(owners):,}."
+                f"{table.place(unknown[0])}: {text} is not an id in column {quoted(key.name)} of {graphs.path}. "
+                f"Ids are compared as text. --drop-unknown leaves out such rows, {len(unknown):,} of {len(owners):,}."
             )
         notes.append(f"Dropped {len(unknown):,} rows of {table.path} with an unknown graph, such as {text}.")
     return owners

@@ -40,7 +40,7 @@ def read_molecules(
 
 
 def _single_column(path: Path, names: Sequence[str], reading: Reading) -> Table | None:
-    """A text file whose header is one of the `names` alone. The bars and spaces of extended SMILES part nothing there."""
+    """A text file whose header is one of the `names` alone. There a bar or a space in a SMILES parts no cells."""
     if not (reading.header and path.is_file() and path.suffix.lower() in (".csv", ".tsv", ".txt", ".smi")):
         return None
     text = splitting.read_text(path, reading.encoding).decode()

@@ -69,7 +69,7 @@ class WholeGraphJob(LabelledJob):
 
         def batches(part: str, **options: Any) -> GraphBatches:
             rows = np.flatnonzero(split.masks[part])
-            graphs = [self.graphs[row] for row in rows]
+            graphs = [self.graphs[row] for row in rows.tolist()]
             return GraphBatches(graphs, goals[rows], settings.batching.batch_size, level="graph", **options)
 
         @functools.cache

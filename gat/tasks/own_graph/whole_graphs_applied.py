@@ -44,7 +44,13 @@ def explain(flags: Any, saved: dict[str, Any], name: str, data: GraphData) -> No
         say(f"Attention is nearly uniform at every node: no edge stands out.{of_all}")
 
     title = f"{name}\n{targets[0].column} is predicted as {objective.as_text(prediction.values[0, 0], targets[0])}"
-    explaining.save_pictures(flags, plots.whole_graph(data, attention, title=title), data, trace)
+    if data.graph.num_nodes <= whole.MAX_NODES:
+        picture = plots.whole_graph(data, attention, title=title)
+    else:
+        names, node = whole.node_names(data), edges[uneven[0], 1] if len(uneven) else 0
+        say(printable(f"The graph has over {whole.MAX_NODES:,} nodes, so only those around {names[node]} are drawn."))
+        picture = plots.neighbourhood(data.graph, attention, names[node], names=names)
+    explaining.save_pictures(flags, picture, data, trace)
 
 
 def _list_edges(edges: np.ndarray, weights: np.ndarray, rows: np.ndarray, names: list[str]) -> None:

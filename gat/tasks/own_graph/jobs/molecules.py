@@ -23,7 +23,7 @@ from gat.tasks.own_graph.job import Columns, Split, Trial
 from gat.tasks.own_graph.settings import Settings, flat
 from gat.tasks.own_graph.whole_graphs import Graphs, WholeGraphJob
 
-MAX_NAMED = 20  # of the rows that are left out
+MAX_NAMED, MAX_NUMBERED = 20, 500  # of the rows that are left out: with their text, and then by number
 # Between them they have most kinds of atom and bond. A folder keeps their features, to notice an RDKit that differs.
 WITNESSES = "C[C@H](N)C(=O)[O-].[Na+]", "N#C/C=C/c1ccc(Cl)nc1S(=O)(=O)NC1CC1", "O=c1[nH]c2ccsc2n1CCOP(=O)(O)O"
 
@@ -87,7 +87,7 @@ class MoleculeJob(WholeGraphJob):
     def _repeats(self) -> list[str]:
         labelled = [text for text, own in zip(self.canonical, self.labels, strict=True) if np.isfinite(own).any()]
         count = len(labelled) - len(set(labelled))
-        note = f"Rows that repeat an earlier molecule: {count:,}. One that is both trained and tested on flatters the score."
+        note = f"Rows that repeat an earlier molecule: {count:,}. A test row that was trained on flatters the score."
         return [note] * (count > 0 and self.scaffolds is None)
 
     def split(self, seed: int) -> Split:
@@ -145,11 +145,10 @@ def _read_again(flags: Any, saved: dict[str, Any]) -> tuple[Interpreter, Column,
 def _molecules(texts: Sequence[str], x: np.ndarray, scales: dict[str, float]) -> Iterator[tuple[Any, GraphData | None]]:
     """RDKit's molecule and our graph, whose `graph_features` end with its row of `x`; or twice None."""
     for text, further in zip(texts, x, strict=True):
-        molecule = smiles.parse(text)
-        yield (
-            molecule,
-            None if molecule is None else smiles.as_graph(molecule, scales, further, graph_data={"smiles": text}),
-        )
+        if (molecule := smiles.parse(text)) is None:
+            yield None, None
+        else:
+            yield molecule, smiles.as_graph(molecule, scales, further, graph_data={"smiles": text})
 
 
 def _witnessed(scales: dict[str, float]) -> list[float]:
@@ -177,8 +176,7 @@ def _summary(rows: Interpreter, column: Column, graphs: Graphs) -> list[str]:
     notes = [f"Read {len(sizes):,} molecules of {min(sizes)} to {max(sizes)} atoms from {quoted(column.name)}."]
     fault = f"does not parse as a SMILES of up to {smiles.MAX_ATOMS:,} atoms, and is left out."
     notes += [f"{_place(rows, column, row)} {fault}" for row in failed[:MAX_NAMED]]
-    more = failed[MAX_NAMED:]
-    notes += [
-        f"So are {len(more):,} more rows: {', '.join(str(row + 1) for row in more[:500])}{', …' * (len(more) > 500)}."
-    ] * bool(more)
+    if more := failed[MAX_NAMED:]:
+        numbers = ", ".join(str(row + 1) for row in more[:MAX_NUMBERED]) + ", …" * (len(more) > MAX_NUMBERED)
+        notes.append(f"So are {len(more):,} more rows: {numbers}.")
     return notes + rows.table.notes
