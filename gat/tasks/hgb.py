@@ -57,7 +57,7 @@ DEFAULT = changed(
 )
 RECIPES = {
     "default": DEFAULT,
-    "DBLP": changed(DEFAULT, input_dropout=0.7),
+    "DBLP": changed(DEFAULT, input_dropout=0.7, weight_decay=1.0),
     "IMDB": changed(
         DEFAULT,
         dropout=0.5,
