@@ -174,9 +174,10 @@ def dot_step(device: str, heads: int, units: int, edge_width: int) -> Run:
     return _passes(attend, (Graph.from_edges(edges, nodes.shape[1]), edge_features), *nodes, kernel)
 
 
-def tolokers_epoch(device: str) -> Run:
+def tolokers_epoch(device: str, shape: dict[str, Any]) -> Run:
     """A training step, and the validation pass with its ROC-AUC."""
     experiment = heterophilous.prepare(changed(heterophilous.RECIPES["tolokers"], data="tolokers"), range(1))
+    assert experiment.train[0][0].features.shape[1] == shape["features"]
     model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
