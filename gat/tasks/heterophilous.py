@@ -60,6 +60,7 @@ RECIPES = {
         input_dropout=0.3,
         standardize=True,
         eigenvectors=64,
+        self_loops=True,
         optimizer="muon",
         learning_rate=0.02,
         weight_decay=0.0,
