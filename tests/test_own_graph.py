@@ -10,19 +10,22 @@ import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
+from sklearn import metrics
 
 from gat import Graph, cli, plots
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkTransductive
 from gat.system import hardware
 from gat.tables.targets import Target
-from gat.tasks.own_graph import objective, scoring
+from gat.tasks.own_graph import objective, scoring, train, tuning
+from gat.tasks.scores import RMSE
 from gat.training.checkpoint import Checkpoint
+from gat.training.report import Run
 from gat.training.scores import by_name
 from tests.helpers import assert_close, normal, random_edges
 
 SAVED = Path(__file__).parent / "saved" / "train"
-SMALL = ["--heads", 1, "--units", 8, "--epochs", 40, "--learning-rate", 0.03]
+SMALL = ["--layers", 2, "--heads", 1, "--units", 8, "--epochs", 60, "--learning-rate", 0.03, "--dropout", 0.1]
 TABLES = ["--edges", "edges.csv", "--nodes", "nodes.csv"]
 
 
@@ -246,3 +249,75 @@ def test_typed_edges(gat):
     write("edges.csv", [("from", "kind", "to"), ("n1", "cousin", "n2")])
     with pytest.raises(SystemExit, match="not seen the relations 'cousin'"):
         gat("predict", "run", *TABLES)
+
+
+def table(path):
+    return list(csv.DictReader(io.StringIO(Path(path).read_text())))
+
+
+def test_users_and_films_with_a_split_that_can_be_rescored(gat):
+    """A user's label is the sign of the stars that they give, which only the edges' column shows."""
+    random = np.random.default_rng(0)
+    happy, parts = random.integers(2, size=120), ["train", "train", "val", "test"] * 30
+    write("users.csv", [("user_id", "happy", "part"), *zip(range(120), happy, parts, strict=True)])
+    ratings = [(user, random.integers(20), 4 * happy[user] + random.normal()) for user in [*range(120)] * 3]
+    write("ratings.csv", [("user_id", "film_id", "stars"), *ratings])
+    tables = ["--edges", "ratings.csv", "--nodes", "users.csv"]
+    flags = ["--bipartite", "--label", "happy", "--split", "part", "--out", "run", "--json", "r.json"]
+    gat("train", *tables, *flags, *SMALL, "--layers", 1, "--implementation", "portable")
+    record, tested = json.loads(Path("r.json").read_bytes()), table("run/held-out.csv")[1::2]
+    assert record["mean"]["roc_auc"] > 0.95
+    assert [row["split"] for row in table("run/split.csv")] == ["train", "train", "validation", "test"] * 30
+
+    predicted = records(gat("predict", *tables, "run", "--probabilities", "--embeddings", "z.csv").out)
+    chances = [float(predicted[row["id"]]["probability_1"]) for row in tested]
+    assert chances == pytest.approx([float(row["probability_1"]) for row in tested], abs=1e-4)
+    assert metrics.roc_auc_score(happy[3::4], chances) == pytest.approx(record["mean"]["roc_auc"])
+    assert len(predicted) == 120
+    assert [(len(row), row["type"]) for row in table("z.csv")] == [(10, "users")] * 120 + [(10, "film")] * 20
+    assert "film:" in gat("explain", "run", *tables, "--node", 3).out
+
+
+def test_random_labels_score_at_chance_by_time_on_a_sampled_graph(gat):
+    random = np.random.default_rng(0)
+    write("nodes.csv", [("id", "day", "coin"), *((f"n{n}", n // 3, random.integers(2)) for n in range(1500))])
+    write("edges.csv", [("a", "b"), *((f"n{a}", f"n{b}") for a, b in random.integers(1500, size=(6000, 2)))])
+    flags = ["--label", "coin", "--time", "day", "--memory", 1e-4, "--out", "run", "--json", "r.json"]
+    said = gat("train", *TABLES, *flags, *SMALL, "--layers", 1, "--epochs", 10).out
+    record = json.loads(Path("r.json").read_bytes())
+    assert "so it is sampled: --fanout 15" in said
+    assert record["features"] == []
+    assert record["mean"]["roc_auc"] == pytest.approx(0.5, abs=0.1)
+    assert [row["split"] for row in table("run/split.csv")] == ["train"] * 900 + ["validation"] * 300 + ["test"] * 300
+
+
+def test_the_search_keeps_the_shape_that_validates_best(gat, monkeypatch):
+    write_teams()
+    monkeypatch.setattr(tuning, "SPACE", {"layers": (1, 2), "units": (2, 16)})
+    flags = ["--label", "team", "--features", "hint", "--layers", 1, "--epochs", 5, "--implementation", "portable"]
+    gat("train", *TABLES, *flags, "--minutes", 30, "--out", "run", "--json", "r.json")
+    record = json.loads(Path("r.json").read_bytes())
+    losses = {
+        each["changes"].get("units", 16): float(each["outcome"].split()[-1]) for each in record["search"]["trials"]
+    }
+    assert losses.keys() == {2, 16}
+    assert (record["settings"]["layers"], record["settings"]["units"]) == (1, min(losses, key=losses.get))
+    assert "trial" not in gat("train", "--resume", "--out", "run", "--implementation", "portable").out
+
+
+def test_the_verdict_says_when_a_baseline_wins():
+    runs, rivals = [Run(0, {"test": {RMSE: 1.0}})], {"the mean": {RMSE: 1.5}, "ridge": {RMSE: 0.9}}
+    assert "A simple baseline wins: ridge scores 0.900" in train.verdict(runs, rivals, "9 rows")
+    assert "best baseline, the mean," in train.verdict(runs, {"the mean": rivals["the mean"]}, "9 rows")
+
+
+def test_an_unfinished_released_folder_resumes(gat):
+    """`expected.csv` is what that release predicted after the same further epochs."""
+    shutil.copytree(SAVED.with_name("train-resumable"), "run")
+    said = gat(
+        "train", "--resume", "--out", "run", "--edges", "run/edges.csv", "--nodes", "run/nodes.csv", "--epochs", 6
+    )
+    assert "after epoch 3" in said.out
+    for row, expected in zip(table("run/predictions.csv"), table("run/expected.csv"), strict=True):
+        assert (row["id"], row["prediction"]) == (expected["id"], expected["prediction"])
+        assert float(row["confidence"]) == pytest.approx(float(expected["confidence"]), abs=2e-3)

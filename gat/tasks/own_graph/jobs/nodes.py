@@ -114,14 +114,17 @@ class NodeJob(LabelledJob):
         """Many weak features, as in a bag of words, overfit fast. A few strong ones cannot spare any to dropout."""
         x, graph, fanout = self.encoded.x, self.data.graph, settings.batching.fanout
         words = not isinstance(x, np.ndarray) and x.nnz >= 10 * x.shape[0]
+        # Each pair is for few features, and for words.
         if self.shallow:
             usual = {"dropout": (0.2, 0.5), "input_dropout": (0.0, 0.5), "weight_decay": (1e-4, 5e-3)}
-            fixed, epochs = {"layers": 2, "optimizer": "adam", "learning_rate": 0.01}, 400
+            fixed: dict[str, Any]
+            fixed, epochs = {"layers": 2, "heads": 4}, 400
         else:
-            usual = {"dropout": (0.2, 0.5), "input_dropout": (0.0, 0.7), "weight_decay": (0.0, 0.0)}
-            fixed, epochs = {"layers": 3, "optimizer": "muon", "learning_rate": 0.01}, 200
-        given, settings = settings, settings.filled(layers=fanout and len(fanout)).filled(**fixed)
-        settings = settings.filled(heads=4, units=16, attention="gatv2", **{k: v[words] for k, v in usual.items()})
+            usual = {"input_dropout": (0.0, 0.7), "heads": (2, 4)}
+            fixed, epochs = {"layers": 3, "dropout": 0.3, "weight_decay": 0.5}, 200
+        given, settings = settings, settings.filled(layers=fanout and len(fanout))
+        settings = settings.filled(units=16, attention="gatv2", optimizer="adam", learning_rate=0.01, **fixed)
+        settings = settings.filled(**{name: pair[words] for name, pair in usual.items()})
 
         width = 0 if self.data.edge_features is None else self.data.edge_features.shape[1]
         if not fanout and not self.shallow and settings.outgrows_memory(graph.num_nodes, graph.num_edges, width):
