@@ -309,15 +309,3 @@ def test_the_verdict_says_when_a_baseline_wins():
     runs, rivals = [Run(0, {"test": {RMSE: 1.0}})], {"the mean": {RMSE: 1.5}, "ridge": {RMSE: 0.9}}
     assert "A simple baseline wins: ridge scores 0.900" in train.verdict(runs, rivals, "9 rows")
     assert "best baseline, the mean," in train.verdict(runs, {"the mean": rivals["the mean"]}, "9 rows")
-
-
-def test_an_unfinished_released_folder_resumes(gat):
-    """`expected.csv` is what that release predicted after the same further epochs."""
-    shutil.copytree(SAVED.with_name("train-resumable"), "run")
-    said = gat(
-        "train", "--resume", "--out", "run", "--edges", "run/edges.csv", "--nodes", "run/nodes.csv", "--epochs", 6
-    )
-    assert "after epoch 3" in said.out
-    for row, expected in zip(table("run/predictions.csv"), table("run/expected.csv"), strict=True):
-        assert (row["id"], row["prediction"]) == (expected["id"], expected["prediction"])
-        assert float(row["confidence"]) == pytest.approx(float(expected["confidence"]), abs=2e-3)

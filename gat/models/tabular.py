@@ -1,4 +1,4 @@
-"""The network that `gat train` fits to a user's tables. Private, but registered so that its files open."""
+"""The network in `gat train` folders of format 1. Private, but registered so that its files open."""
 
 from collections.abc import Sequence
 from typing import Any

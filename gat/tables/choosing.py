@@ -56,11 +56,11 @@ class Choice(NamedTuple):
         return cls(chosen, {*reserved, *named_among(tables, ignore, "--ignore")})
 
     def features(
-        self, rows: Interpreter, columns: Sequence[Column], lists: bool = True, most: int = features.MAX_CATEGORIES
+        self, rows: Interpreter, columns: Sequence[Column], most: int = features.MAX_CATEGORIES
     ) -> tuple[list[features.Feature], list[str]]:
         """One table's features, and notes on those left out. `columns` are all of its own but the ids."""
         own = columns if self.chosen is None else [each for each in self.chosen if each in rows.table.columns]
         for column in set(own) - set(columns):
             raise InputError(f"Column {quoted(column.name)} holds the ids. If another does, name it with --id-column.")
         candidates = [each for each in dict.fromkeys(own) if each not in self.unused]
-        return features.choose(rows, candidates, self.chosen is not None, lists, most)
+        return features.choose(rows, candidates, self.chosen is not None, True, most)

@@ -28,19 +28,15 @@ class Plan:
     kind_names: list[str] | None  # the values of the --relation
 
     @classmethod
-    def choose(cls, linked: Linked, choice: Choice, plain: bool = False) -> tuple["Plan", list[str]]:
-        """The plan, and notes on it. A `plain` one has no lists and no edge features."""
+    def choose(cls, linked: Linked, choice: Choice) -> tuple["Plan", list[str]]:
+        """The plan, and notes on it."""
         notes, of_nodes, of_edges = list[str](), [], []
         for nodes in linked.nodes:
-            used, left_out = choice.features(nodes.rows, nodes.columns, not plain) if nodes.rows else ([], [])
+            used, left_out = choice.features(nodes.rows, nodes.columns) if nodes.rows else ([], [])
             of_nodes.append(used)
             notes += features.describe(used, f" of {quoted(nodes.name)}" * (len(linked.nodes) > 1)) + left_out
         for edges in linked.edges:
-            if plain:
-                names = [each.name for each in edges.columns if each not in choice.unused]
-                used, left_out = [], [f"Left out of the edge table: {listed(names)}."] * bool(names)
-            else:
-                used, left_out = choice.features(edges.rows, edges.columns, most=MAX_EDGE_CATEGORIES)
+            used, left_out = choice.features(edges.rows, edges.columns, most=MAX_EDGE_CATEGORIES)
             of_edges.append(used)
             notes += (
                 features.describe(used, f" of {quoted(edges.name) if linked.edges[1:] else 'the edges'}") + left_out

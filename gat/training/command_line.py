@@ -29,13 +29,6 @@ class CommandLine:
         settings.check(parsed)
         return parsed
 
-    def saved(self, reopens: bool = False) -> dict[str, Any]:
-        """The stored settings of the run that the command reopens, if it does."""
-        if not (reopens or self.given.keys() & {"resume", "evaluate"}):
-            return {}
-        out = Path(self.given["out"]) if self.given.get("out") else folder.latest(self.task)
-        return folder.saved_settings(out, self.task) or {}
-
     def parse_recipe(
         self,
         recipes: Mapping[str, T],
@@ -48,7 +41,10 @@ class CommandLine:
 
         The flag `chosen_by` names the recipe, through `name_of`. Without it the recipe is `usual`, or else the first.
         """
-        saved = self.saved(reopens)
+        saved = {}
+        if reopens or self.given.keys() & {"resume", "evaluate"}:
+            out = Path(self.given["out"]) if self.given.get("out") else folder.latest(self.task)
+            saved = folder.saved_settings(out, self.task) or {}
         name = name_of((saved or self.given).get(chosen_by, usual))
         recipe = recipes.get(name) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
         saved = {name: value for name, value in saved.items() if name not in self.given}

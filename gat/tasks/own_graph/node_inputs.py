@@ -62,11 +62,9 @@ def local_counts(data: GraphData, directed: bool, time: str | None) -> np.ndarra
     return np.diff(walk_counts(data.graph, structure.WALK_STEPS), prepend=0)
 
 
-def for_network(data: GraphData, x: Any, shallow: bool) -> GraphData:
-    """The deep network takes a few relations as edge features too, so that they change what an edge carries."""
+def for_network(data: GraphData, x: Any) -> GraphData:
+    """A few relations become edge features too, so that they change what an edge carries."""
     data = dataclasses.replace(data, features=x)
-    if shallow:
-        return data.with_self_loops()
     if data.relation_names is None or len(data.relation_names) > MAX_RELATIONS_AS_FEATURES:
         return data
     kinds = np.eye(len(data.relation_names), dtype=np.float32)[data.relations]

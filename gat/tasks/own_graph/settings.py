@@ -37,7 +37,7 @@ ONE_GRAPH = {"nodes", "links", "edge_labels"}
 TAKEN_BY = {
     **{name: {job} for job, name in JOBS.items()},
     **{"label": {"nodes", "molecules", "graphs"}, "label_kind": JOBS.keys() - {"links"}},
-    **{"smiles": {"molecules"}, "graph_id": {"graphs"}, "structure": {"nodes"}, "network": {"nodes"}},
+    **{"smiles": {"molecules"}, "graph_id": {"graphs"}, "structure": {"nodes"}},
     **dict.fromkeys(("bipartite", "fanout", "memory"), ONE_GRAPH),
     **dict.fromkeys(("edges", "nodes", "directed", "id_column", "relation"), JOBS.keys() - {"molecules"}),
     **dict.fromkeys(("sender_column", "receiver_column", "edge_header", "drop_unknown"), JOBS.keys() - {"molecules"}),
@@ -73,8 +73,6 @@ class Shape:
     """How an edge is scored."""
     minutes: Amount = 0
     """First search for so long among depths, widths and kinds of attention, on the validation rows."""
-    network: Literal["deep", "shallow"] = "deep"
-    """For node labels, `shallow` is plain GATv2 layers, or relational ones, which read no edge features."""
 
 
 @group
@@ -90,11 +88,11 @@ class Fitting:
     input_dropout: Rate | None = None
     """On the features."""
     optimizer: Literal["adam", "muon"] | None = None
-    """Its rate warms up, and falls to zero at the last epoch. The shallow network's is constant."""
+    """Its rate warms up, and falls to zero at the last epoch."""
     learning_rate: Amount | None = None
     """The highest learning rate."""
     weight_decay: Amount | None = None
-    """Decoupled from the gradient. In the shallow network it is λ in the penalty λ/2 · Σw²."""
+    """Decoupled from the gradient."""
     implementation: Unsaved[Implementation] = "auto"
 
 
@@ -188,8 +186,6 @@ class Settings:
             )
         if self.splitting.split and self.splitting.time:
             raise InputError("Give either --split or --time.")
-        if self.shape.network == "shallow" and (self.shape.attention not in (None, "gatv2") or self.shape.minutes):
-            raise InputError("--attention and --minutes need the deep network. Drop --network shallow.")
         fanout, layers = self.batching.fanout, self.shape.layers
         if fanout is not None and (not fanout or 0 in fanout or len(fanout) != (layers or len(fanout))):
             raise InputError(
@@ -212,8 +208,6 @@ class Settings:
 
     def new_optimizer(self, steps_per_epoch: int) -> keras.Optimizer:
         fitting: Any = self.fitting
-        if self.shape.network == "shallow":
-            return schedules.optimizer(fitting.optimizer, fitting.learning_rate, "constant", 0)
         steps = steps_per_epoch * fitting.epochs
         return schedules.optimizer(fitting.optimizer, fitting.learning_rate, "cosine", steps, fitting.weight_decay)
 

@@ -57,7 +57,7 @@ def load_model(path: Path, width: int) -> keras.Model:
 
 
 def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """That format had labels of nodes, one table of each kind, and the shallow network."""
+    """That format had labels of nodes, one table of each kind, and a `TableNetwork`."""
     read, notation = saved["as_read"], saved.get("notation", [{}] * len(saved["features"]))
     layout = {"directed": saved["directed"], "types": ["nodes"], "id_columns": [read["id_column"]]}
     layout |= {"end_columns": [[read["sender_column"], read["receiver_column"]]], "end_types": [[0, 0]]}
@@ -69,4 +69,4 @@ def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
         "kind_names": saved.get("relations"),
     }
     kept = {name: saved[name] for name in ("reading", "targets", "structure", "test")}
-    return kept | {"job": "nodes", "plan": plan, "labelled_type": 0, "time": None, "self_loops": True}
+    return kept | {"job": "nodes", "plan": plan, "labelled_type": 0, "time": None}

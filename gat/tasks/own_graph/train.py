@@ -27,8 +27,7 @@ RESULTS = MODEL, LOCAL_MODEL, PREDICTIONS, SPLIT, HELD_OUT
 
 
 def run(command: CommandLine) -> None:
-    is_format_1 = "network" not in (command.saved() or ["network"])  # which had only the shallow network
-    given = command.parse_recipe({"": changed(Settings(), network="shallow" if is_format_1 else "deep")})
+    given = command.parse_recipe({"default": Settings()})
     if given.shape.minutes and given.devices.distributed:
         raise InputError(
             "--minutes searches on one device. Search first, then distribute with the flags that it prints."

@@ -16,7 +16,6 @@ from gat.errors import InputError
 from gat.graph import Graph
 from gat.graph_data import GraphData
 from gat.models import GAT
-from gat.models.tabular import TableNetwork
 from gat.tables import giveaways, targets
 from gat.tables.choosing import Choice, named_among
 from gat.tables.encoded import Plan
@@ -50,11 +49,7 @@ class NodeJob(LabelledJob):
     rows = "nodes"
 
     def __init__(self, settings: Settings) -> None:
-        label, self.time, self.shallow = (
-            flat(settings.label),
-            settings.splitting.time,
-            settings.shape.network == "shallow",
-        )
+        label, self.time = flat(settings.label), settings.splitting.time
         files = flat(settings.edges), flat(settings.nodes)
         linked = link(*files, settings.reading, settings.directed, settings.bipartite, label)
         if not len(linked.edges[0].pairs):
@@ -71,7 +66,7 @@ class NodeJob(LabelledJob):
         timed = [table.column(self.time, "--time") for table in linked.tables if self.time and table.has(self.time)]
         reserved = [*columns, *timed, *filter(None, [self.splitter.column])]
         choice = Choice.of(linked.tables, settings.chosen_features, flat(settings.ignore), reserved)
-        plan, feature_notes = Plan.choose(linked, choice, plain=self.shallow)
+        plan, feature_notes = Plan.choose(linked, choice)
         self.encoded, self.feature_columns = plan.encode(linked), plan.columns
         self.data = node_inputs.message_graph(self.encoded, self.type, self.time)
         self.own_x = self.encoded.features_of(self.type)
@@ -83,12 +78,10 @@ class NodeJob(LabelledJob):
             )
         self.features, self.scaling = self._with_structure(settings)
 
-    def _with_structure(self, settings: Settings) -> tuple[dict[str, Any], node_inputs.Structure | None]:
-        """The features of each model to try, by its file name, and how any structural ones were scaled."""
+    def _with_structure(self, settings: Settings) -> tuple[dict[str, Any], node_inputs.Structure]:
+        """The features of each model to try, by its file name, and how the structural ones were scaled."""
         x, edges = self.encoded.x, self.data.graph.edges
         placed = (settings.structure or not self.own_x.shape[1]) and not self.time
-        if self.shallow and x.shape[1] and not placed:
-            return {MODEL: x}, None
         counts = node_inputs.local_counts(self.data, settings.directed, self.time)
         scaling = node_inputs.Structure.of(counts)
         positions = {MODEL: None} | (
@@ -114,27 +107,20 @@ class NodeJob(LabelledJob):
         """Many weak features, as in a bag of words, overfit fast. A few strong ones cannot spare any to dropout."""
         x, graph, fanout = self.encoded.x, self.data.graph, settings.batching.fanout
         words = not isinstance(x, np.ndarray) and x.nnz >= 10 * x.shape[0]
-        # Each pair is for few features, and for words.
-        if self.shallow:
-            usual = {"dropout": (0.2, 0.5), "input_dropout": (0.0, 0.5), "weight_decay": (1e-4, 5e-3)}
-            fixed: dict[str, Any]
-            fixed, epochs = {"layers": 2, "heads": 4}, 400
-        else:
-            usual = {"input_dropout": (0.0, 0.7), "heads": (2, 4)}
-            fixed, epochs = {"layers": 3, "dropout": 0.3, "weight_decay": 0.5}, 200
         given, settings = settings, settings.filled(layers=fanout and len(fanout))
-        settings = settings.filled(units=16, attention="gatv2", optimizer="adam", learning_rate=0.01, **fixed)
-        settings = settings.filled(**{name: pair[words] for name, pair in usual.items()})
+        settings = settings.filled(layers=3, heads=4 if words else 2, units=16, attention="gatv2")
+        settings = settings.filled(dropout=0.3, input_dropout=0.7 if words else 0.0)
+        settings = settings.filled(optimizer="adam", learning_rate=0.01, weight_decay=0.5)
 
         width = 0 if self.data.edge_features is None else self.data.edge_features.shape[1]
-        if not fanout and not self.shallow and settings.outgrows_memory(graph.num_nodes, graph.num_edges, width):
+        if not fanout and settings.outgrows_memory(graph.num_nodes, graph.num_edges, width):
             layers = given.shape.layers or 2
             fanout = (15, 10, 5, *[1] * layers)[:layers]
             settings = dataclasses.replace(settings, shape=dataclasses.replace(settings.shape, layers=layers))
         if not fanout:
             if settings.batching.batch_size or settings.devices.distributed:
                 raise InputError("Without --fanout the graph is one batch, on one device. Add it, as in --fanout 10 10")
-            return settings.filled(epochs=epochs, patience=40)
+            return settings.filled(epochs=200, patience=40)
         size = settings.batching.batch_size or SEEDS_PER_STEP
         steps = math.ceil(SHARES[0] * np.isfinite(self.labels).any(axis=1).sum() / size)
         return settings.filled(fanout=fanout, epochs=max(400 // steps, 20), patience=max(40 // steps, 3))
@@ -167,7 +153,7 @@ class NodeJob(LabelledJob):
         margins = self.span.start, data.graph.num_nodes - self.span.stop  # the nodes of other types
         goals = np.pad(objective.as_goals(self.labels, self.targets), [margins, (0, 0)])
         masks = {name: np.pad(mask, margins) for name, mask in split.masks.items()}
-        data = node_inputs.for_network(dataclasses.replace(data, labels=goals, masks=masks), x, self.shallow)
+        data = node_inputs.for_network(dataclasses.replace(data, labels=goals, masks=masks), x)
         fanout, size = settings.batching.fanout, settings.batching.batch_size or SEEDS_PER_STEP
         train = (
             SampledBatches(data, fanout=fanout, batch_size=size, shuffle=True, seed=split.seed)
@@ -182,7 +168,7 @@ class NodeJob(LabelledJob):
 
         experiment = Experiment(
             title=title,
-            new_model=lambda: _new_model(sum(target.width for target in self.targets), settings, data),
+            new_model=lambda: GAT(sum(each.width for each in self.targets), separate_self=True, **settings.backbone()),
             compile=self.compile(settings, len(train)),
             train=train,
             watch=[self.watch],
@@ -204,15 +190,16 @@ class NodeJob(LabelledJob):
 
     def predictor(self, first: Trial) -> dict[str, Any]:
         scaling = self.scaling
-        if scaling and LOCAL_MODEL in first.models:
+        if LOCAL_MODEL in first.models:
             sample = structure.sample_edges(self.data.graph.edges, self.encoded.linked.names)
             scaling = dataclasses.replace(scaling, edge_sample=sample)
         return {
             "plan": dataclasses.asdict(self.encoded.plan),
             "targets": [dataclasses.asdict(each) for each in self.targets],
-            "structure": scaling and dataclasses.asdict(scaling),
+            "structure": dataclasses.asdict(scaling),
             "test": {name: by_name(fitted.run.scores["test"]) for name, fitted in first.models.items()},
-            **{"labelled_type": self.type, "time": self.time, "self_loops": self.shallow},
+            "labelled_type": self.type,
+            "time": self.time,
         }
 
 
@@ -233,20 +220,3 @@ def _label_columns(linked: Linked, names: list[str]) -> tuple[int, list[Column]]
     for column in set(columns) - set(linked.nodes[owners[0]].columns):
         raise InputError(f"Column {quoted(column.name)} holds the ids. If another does, name it with --id-column.")
     return owners[0], columns
-
-
-def _new_model(width: int, settings: Any, data: GraphData) -> keras.Model:
-    shape, fitting = settings.shape, settings.fitting
-    if shape.network == "deep":
-        return GAT(width, separate_self=True, **settings.backbone())
-    return TableNetwork(
-        width,
-        **{"num_layers": shape.layers, "num_heads": shape.heads, "units_per_head": shape.units},
-        **{
-            "input_dropout": fitting.input_dropout,
-            "dropout_rate": fitting.dropout,
-            "weight_decay": fitting.weight_decay,
-        },
-        num_relations=len(data.relation_names) if data.relation_names else None,
-        implementation=fitting.implementation,
-    )

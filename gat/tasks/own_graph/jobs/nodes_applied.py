@@ -1,5 +1,6 @@
 """`gat predict` and `gat explain` for a model of node labels."""
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import keras
@@ -9,6 +10,7 @@ from gat import plots
 from gat.encodings import structure
 from gat.errors import InputError
 from gat.graph_data import GraphData
+from gat.models.tabular import TableNetwork
 from gat.tables.encoded import Plan
 from gat.tables.linked import Linked
 from gat.tables.targets import Target
@@ -43,7 +45,7 @@ def predict(flags: Any, saved: dict[str, Any]) -> applying.Output:
 
     def embed() -> tuple[Columns, np.ndarray]:
         types: Columns = {"type": [linked.nodes[each].name for each in linked.node_types]} if linked.nodes[1:] else {}
-        is_deep = hasattr(model, "without_head")
+        is_deep = not isinstance(model, TableNetwork)
         vectors = applied.outputs(model.without_head()) if is_deep else plots.trace(model, data).embeddings[-1]
         return types | {"id": linked.ids}, vectors
 
@@ -82,7 +84,7 @@ def _apply(flags: applying.Flags, saved: dict[str, Any]) -> Applied:
     with stored.reading_manifest(flags.folder):
         plan, targets = Plan.from_dict(saved["plan"]), [Target(**each) for each in saved["targets"]]
         scaling = saved["structure"] and node_inputs.Structure(**saved["structure"])
-        labelled_type, time, shallow, test = (saved[key] for key in ("labelled_type", "time", "self_loops", "test"))
+        labelled_type, time, test = (saved[key] for key in ("labelled_type", "time", "test"))
     if time and not flags.nodes:
         raise InputError(f"The model needs {time!r} from a node table. Name one with --nodes.")
     encoded = applying.encode_again(flags, plan)
@@ -101,7 +103,11 @@ def _apply(flags: applying.Flags, saved: dict[str, Any]) -> Applied:
             ]
         )
     model = stored.load_model(flags.folder / name, x.shape[1])
-    return Applied(model, node_inputs.for_network(data, x, shallow), encoded.linked, targets, labelled_type)
+    if isinstance(model, TableNetwork):
+        data = dataclasses.replace(data, features=x).with_self_loops()
+    else:
+        data = node_inputs.for_network(data, x)
+    return Applied(model, data, encoded.linked, targets, labelled_type)
 
 
 def _listing(scores: dict[str, float]) -> str:
