@@ -16,7 +16,7 @@ from gat.graph_data import GraphData
 from gat.plots.attention import is_nearly_uniform, mean_attention
 from gat.plots.colours import plain
 
-MAX_NODES = 1_000
+MAX_NODES, ABOVE_EVEN = 1_000, 1.1
 INCHES_PER_EDGE, MIN_INCHES, MAX_INCHES = 0.75, 3.5, 14.0
 FONT_POINTS, LETTER_INCHES, LINE_INCHES = 8, 0.085, 0.22
 ELEMENT_COLOURS = {"C": "0.15", "N": "#1f4fd0", "O": "#d02020", "S": "#9a7d00", "P": "#c06000"}
@@ -51,11 +51,13 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     axes.set_axis_off()
     halves = np.stack([points[edges[:, 1]], points[edges].mean(axis=1)], axis=1)
     axes.add_collection(LineCollection(list(points[edges]), colors="0.5", linewidths=0.7, zorder=1))
+    if molecule:
+        axes.add_collection(LineCollection(_further_bonds(molecule, points), colors="0.5", linewidths=0.9, zorder=1))
     widths = 1 + 2.5 * np.minimum(ratios, 2)
     shaded = LineCollection(list(halves), array=ratios, cmap="coolwarm", norm=Normalize(0, 2), linewidths=widths)
     axes.add_collection(shaded)
     bar = figure.add_axes((size[0] / width, 0.2, 0.16 / width, 0.55))
-    figure.colorbar(shaded, bar, label="attention, as a multiple of an even share", ticks=[0, 1, 2], extend="max")
+    figure.colorbar(shaded, bar, label="attention / an even share", ticks=[0, 1, 2], extend="max")
     axes.scatter(points[:, 0], points[:, 1], s=14, color="0.3", zorder=3)
 
     names = [plain(name, 12) for name in node_names(data)]
@@ -74,12 +76,12 @@ def against_even(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def uneven_edges(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The rows of the edges that get more than an even share at a node that plainly chooses, strongest first."""
+    """The rows of the edges that get well over an even share at a node that plainly chooses, strongest first."""
     order = np.argsort(edges[:, 1], kind="stable")
     by_node = np.split(order, np.flatnonzero(np.diff(edges[order, 1])) + 1)
     chosen = [row for rows in by_node if len(rows) > 1 and not is_nearly_uniform(weights[rows]) for row in rows]
     ratios = against_even(edges, weights)
-    return np.array(sorted((row for row in chosen if ratios[row] > 1), key=lambda row: -ratios[row]), int)
+    return np.array(sorted((row for row in chosen if ratios[row] > ABOVE_EVEN), key=lambda row: -ratios[row]), int)
 
 
 def node_names(data: GraphData) -> list[str]:
@@ -97,13 +99,30 @@ def _depiction(molecule: Any) -> np.ndarray:
     return molecule.GetConformer().GetPositions()[:, :2]
 
 
+def _further_bonds(molecule: Any, points: np.ndarray) -> list[np.ndarray]:
+    """A short line beside each double bond, and two beside a triple one."""
+    chemistry.rdkit().KekulizeIfPossible(molecule, clearAromaticFlags=True)
+    lines = []
+    for bond in molecule.GetBonds():
+        ends = points[[bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()]]
+        along = ends[1] - ends[0]
+        sides = {"DOUBLE": [1], "TRIPLE": [1, -1]}.get(bond.GetBondType().name, [])
+        lines += [ends + np.outer([0.25, -0.25], along) + 0.1 * side * along[::-1] * (1, -1) for side in sides]
+    return lines
+
+
 def _spread(edges: np.ndarray, count: int) -> np.ndarray:
     """Distances on the page follow those in the graph, and parts that are not joined lie just out of reach."""
     adjacency = scipy.sparse.csr_array((np.ones(len(edges)), edges.T), (count, count))
     hops = scipy.sparse.csgraph.shortest_path(adjacency, directed=False, unweighted=True)
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 2 + 2
     distances = {node: dict(enumerate(row)) for node, row in enumerate(hops.tolist())}
-    return np.array(list(nx.kamada_kawai_layout(nx.empty_graph(count), distances).values()))
+    # Classical scaling gives a start without twists, and the noise parts nodes that it puts on one spot.
+    centring = np.eye(count) - 1 / count
+    sizes, directions = np.linalg.eigh(-centring @ np.square(hops) @ centring / 2)
+    start = np.random.default_rng(0).normal(0, 0.05, (count, 2))
+    start[:, : min(count, 2)] += (directions * np.sqrt(np.maximum(sizes, 0)))[:, ::-1][:, :2]
+    return np.array(list(nx.kamada_kawai_layout(nx.empty_graph(count), distances, dict(enumerate(start))).values()))
 
 
 def _in_inches(points: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

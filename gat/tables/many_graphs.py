@@ -18,7 +18,7 @@ from gat.tables.linked import EdgeSet, Layout, Linked, NodeSet
 from gat.tables.meaning import Interpreter
 from gat.tables.reading import Reading
 from gat.tables.table import Column, Table, read_table
-from gat.tables.texts import flags, quoted
+from gat.tables.texts import flags, listed, quoted
 
 
 class ManyGraphs(NamedTuple):
@@ -176,6 +176,8 @@ def _linked(
         node_set = NodeSet("nodes", nodes.keys[0].cells, rows, nodes.others)
     relation = edges.table.column(reading.relation, "--relation") if reading.relation else None
     kind_names, kinds = joining.read_relations(edges.table, relation, edges.keys) if relation else (None, None)
+    if relation and kind_names:
+        notes = [*notes, f"{len(kind_names):,} relations in {quoted(relation.name)}: {listed(kind_names)}."]
     rows = Interpreter(edges.table, reading.missing, reading.decimal, "edges")
     columns = tuple(each for each in edges.others if each is not relation)
     ends: list[str | None] = [end.name for end in edges.keys]

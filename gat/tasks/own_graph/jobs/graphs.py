@@ -103,11 +103,11 @@ class _Inputs:
         self.summary = [*encoded.summary, *[f"Graphs without a node are left out: {listed(empty)}."] * bool(empty)]
 
     def graphs(self, scalings: dict[str, Structure]) -> Graphs:
-        union = node_inputs.for_network(self.union, scalings["nodes"].added_to(self.x, self.counts), shallow=False)
+        union = node_inputs.for_network(self.union, scalings["nodes"].added_to(self.x, self.counts))
         return self.many.separate(union, scalings["graphs"].added_to(self.own_x, self.sizes))
 
     def edge_totals(self) -> tuple[Any, Any]:
-        union = node_inputs.for_network(self.union, self.x, shallow=False)
+        union = node_inputs.for_network(self.union, self.x)
         x = np.zeros((union.graph.num_edges, 0)) if union.edge_features is None else union.edge_features
         return _totals(x, self.many.owners[union.graph.senders], len(self.sizes))
 
