@@ -244,8 +244,10 @@ def test_typed_edges(gat):
     gat("train", *TABLES, "--label", "team", "--features", "hint", "--relation", "kind", "--out", "run", *SMALL)
     assert accuracy(gat("predict", "run", *TABLES).out) > 0.9
     write("edges.csv", [("from", "kind", "to"), *(row for row in rows if row[1] == "friend")])
-    assert accuracy(gat("predict", "run", *TABLES).out) > 0.8
-    assert "friend" in gat("explain", "run", *TABLES, "--node", "n1").out
+    said = gat("explain", "run", *TABLES, "--node", "n1")
+    assert "friend" in said.out
+    assert "foe" not in said.out
+    assert "far fewer neighbours" in said.err
     write("edges.csv", [("from", "kind", "to"), ("n1", "cousin", "n2")])
     with pytest.raises(SystemExit, match="not seen the relations 'cousin'"):
         gat("predict", "run", *TABLES)

@@ -12,6 +12,7 @@ from gat.tables.encoded import Encoded, with_columns
 from gat.tables.splits import read_times
 
 MAX_RELATIONS_AS_FEATURES = 32
+FAR_DEVIATIONS = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +27,15 @@ class Structure:
     def of(cls, counts: np.ndarray) -> "Structure":
         counts = counts.astype(np.float64)
         return cls(counts.mean(axis=0).tolist(), np.maximum(counts.std(axis=0), 0.01).tolist())
+
+    def warnings(self, counts: np.ndarray) -> list[str]:
+        """On a later graph whose counts lie far from the training's."""
+        shifts = (counts.mean(axis=0) - self.centre) / self.scale
+        if abs(shift := shifts[: structure.WALK_STEPS].mean()) < FAR_DEVIATIONS:
+            return []
+        return [
+            f"Warning: these nodes have far {'more' if shift > 0 else 'fewer'} neighbours than those of the training."
+        ]
 
     def added_to(self, x: Any, counts: np.ndarray, positions: np.ndarray | None = None) -> Any:
         standard = np.clip((counts - self.centre) / self.scale, -10, 10)

@@ -93,7 +93,9 @@ def _apply(flags: applying.Flags, saved: dict[str, Any]) -> Applied:
         edges, names, positions = data.graph.edges, encoded.linked.names, None
         if scaling.edge_sample and structure.overlap(scaling.edge_sample, edges, names) >= SAME_GRAPH:
             name, positions = LOCAL_MODEL, structure.positions(edges, names)
-        x = scaling.added_to(x, node_inputs.local_counts(data, plan.layout.directed, time), positions)
+        counts = node_inputs.local_counts(data, plan.layout.directed, time)
+        applying.note(scaling.warnings(counts))
+        x = scaling.added_to(x, counts, positions)
     if name == MODEL and LOCAL_MODEL in test:
         applying.note(
             [
