@@ -113,10 +113,10 @@ def test_no_names_overlap_in_a_picture():
     crowded = GraphData(
         Graph.from_edges([*star, *star[:, ::-1]], 120), node_names=[f"WMW ${n}$ member" for n in range(120)]
     )
-    for data in (*load_smiles([DRUGS[2], "C", "C12C3C4C1C5C2C3C45"]), crowded):
+    for data in (*load_smiles([DRUGS[2], "C", "C12C3C4C1C5C2C3C45"]), crowded, GraphData(Graph.from_edges([], 1))):
         figure = plots.whole_graph(data, even(data))
         FigureCanvasAgg(figure).draw()
         boxes = [each.get_bbox_patch().get_window_extent() for each in figure.axes[0].texts]
         assert not any(a.overlaps(b) for a, b in itertools.combinations(boxes, 2))
-        assert len(boxes) >= min(data.graph.num_nodes - 2, 10)
+        assert len(boxes) >= min(max(data.graph.num_nodes - 2, 1), 10)
         assert ("nearly uniform" in figure.get_suptitle()) == (data.graph.num_edges > 0)

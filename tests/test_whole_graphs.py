@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import sys
 from pathlib import Path
 
 import keras
@@ -221,6 +222,7 @@ def write_graphs(count=300):
 
 
 def test_graphs_from_tables_to_picture(gat, monkeypatch):
+    monkeypatch.setitem(sys.modules, "rdkit.Chem", None)  # these need no extra
     rows = write_graphs()
     flags = ["--graph-id", "graph", "--label", "mixed", "--ignore", "leak", "coin", "--epochs", 25]
     said = gat("train", *TABLES, *flags, *SMALL, "--json", "result.json").out

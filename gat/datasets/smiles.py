@@ -60,10 +60,10 @@ def scaffold_split(molecules: Sequence[GraphData], seed: int = 0) -> dict[str, l
 
 def parse(text: Any) -> Any:
     """RDKit's molecule, or None."""
-    chem = chemistry.rdkit()
     # RDKit would stop at a space or at a foreign letter, and keep the molecule so far.
     if not isinstance(text, str) or len(text) > MAX_LENGTH or not text.isascii():
         return None
+    chem = chemistry.rdkit()
     options = chem.SmilesParserParams()
     options.parseName = False
     with chem.rdBase.BlockLogs():
