@@ -1,8 +1,10 @@
 """From arrays to the batches that Keras's `fit`, `evaluate` and `predict` take."""
 
+from gat.batching.edge_labels import EdgeLabelBatches
+from gat.batching.links import LinkBatches
 from gat.batching.neighbours import NeighbourLists
 from gat.batching.padded import GraphBatches
 from gat.batching.sampled import SampledBatches
 from gat.batching.whole import WholeGraph
 
-__all__ = ["GraphBatches", "NeighbourLists", "SampledBatches", "WholeGraph"]
+__all__ = ["EdgeLabelBatches", "GraphBatches", "LinkBatches", "NeighbourLists", "SampledBatches", "WholeGraph"]

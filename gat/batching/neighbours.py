@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator, Sequence
+from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -128,6 +129,13 @@ class NeighbourLists:
             edges.append(np.stack([senders, receivers], axis=1))
             numbers.append(drawn[:, 1])
         return Sample(nodes, np.concatenate(edges), np.concatenate(numbers))
+
+
+def checked_fanout(fanout: Sequence[int]) -> tuple[int, ...]:
+    counts = list(fanout) if np.ndim(fanout) == 1 else []
+    if not counts or not all(isinstance(each, Integral) and (each > 0 or each == ALL) for each in counts):
+        raise InputError(f"`fanout` must list a count above 0, or -1, for each hop, as in [10, 10]; got {fanout}.")
+    return tuple(map(int, counts))
 
 
 def _renumbered(known: np.ndarray, senders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

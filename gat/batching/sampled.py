@@ -5,7 +5,6 @@ import functools
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +12,7 @@ import numpy as np
 from gat.batching.epochs import Batches
 from gat.batching.inputs import Inputs, Key
 from gat.batching.large import LargeInputs, rows_of
-from gat.batching.neighbours import ALL, Sample
+from gat.batching.neighbours import Sample, checked_fanout
 from gat.batching.padding import pad
 from gat.batching.targets import Targets
 from gat.errors import InputError, check_count
@@ -67,10 +66,7 @@ class SampledBatches(Batches):
         fields: Sequence[str] | None = None,
     ) -> None:
         check_count("seed", seed, least=0)
-        counts = list(fanout) if np.ndim(fanout) == 1 else []
-        if not counts or not all(isinstance(each, Integral) and (each > 0 or each == ALL) for each in counts):
-            raise InputError(f"`fanout` must list a count above 0, or -1, for each hop, as in [10, 10]; got {fanout}.")
-        self.fanout, self._inputs = tuple(map(int, counts)), LargeInputs(inputs, fields, edge_inputs)
+        self.fanout, self._inputs = checked_fanout(fanout), LargeInputs(inputs, fields, edge_inputs)
         targets = Targets.read(inputs, labels, sample_weight, "node", self._inputs.sizes)
         if any(each.level != "node" for each in targets.columns.values()):
             raise InputError("Sampling starts from nodes, so it takes only labels of nodes.")

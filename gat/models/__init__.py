@@ -8,6 +8,7 @@ from gat.models.ciga import CIGA
 from gat.models.diffusion import GraphAttentionNetworkDiffusion
 from gat.models.geometric import GeometricNetwork
 from gat.models.inductive import GraphAttentionNetworkInductive
+from gat.models.pairs import PairGAT
 from gat.models.relational import RelationalGraphAttentionNetwork
 from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2
 
@@ -20,5 +21,6 @@ __all__ = [
     "GraphAttentionNetworkTransductive",
     "GraphAttentionNetworkTransductive2",
     "GraphModel",
+    "PairGAT",
     "RelationalGraphAttentionNetwork",
 ]

@@ -19,6 +19,7 @@ from gat.sparse import SparseFeatures
 Widths = dict[str, int]  # of the features, and of each further field that has columns
 
 ONE_NUMBER = {"relations": "int32", "node_types": "int32", "edge_weights": "float32"}  # the fields with no columns
+ONE_NUMBER |= dict.fromkeys(("pair_sources", "pair_targets", "pair_relations"), "int32")
 
 
 class Network(GraphModel):

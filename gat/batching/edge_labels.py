@@ -1,0 +1,101 @@
+"""A graph's edges, for learning a label of each from the graph and from the other edges' labels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gat.batching.inputs import in_floatx
+from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_times, parts_of
+from gat.batching.targets import Column
+from gat.batching.views import Scene, Source, View, dense_rows
+from gat.errors import InputError
+from gat.graph_data import GraphData
+from gat.pairs.folds import Dealer, Fold
+from gat.pairs.known_labels import KnownLabels, as_columns
+from gat.pairs.negatives import codes_of
+
+
+class _LabelledScene(Scene):
+    def __init__(self, view: View, labels: KnownLabels) -> None:
+        super().__init__(view, labels.node_features(), labels.edge_features())
+        self.labels = labels
+
+
+class EdgeLabelBatches(PairBatches):
+    """For `PairGAT`: the data's `edge_labels`, under its `edge_masks`. `predict` gives a row for each edge.
+
+    The training edges' labels are inputs: they travel with the messages, and their means describe each node. Each
+    epoch deals those edges into folds, and a fold's own labels are hidden while it is learned or predicted. So are
+    those of any other row for the same edge. Held-out labels are never inputs.
+
+    List each edge once: messages go both ways along it, and the model knows its source from its target.
+
+    Args:
+        data: A `GraphData`. One integer for each edge is a class number. The inputs are the classes 1 to 16, or the
+            first 16 columns of any other labels.
+        directed: Take v → u for another edge than u → v, so that the label of each may inform the other.
+        times: A number or date for each edge. An edge is then predicted from earlier edges alone, and from none that
+            is held out. Without times all edges carry messages, with their labels or without.
+        num_folds, num_draws, fanout, batch_size, seed, mask: As for `LinkBatches`.
+
+    >>> from gat import Graph, GraphData
+    >>> ring = Graph.from_edges([[node, (node + 1) % 12] for node in range(12)], 12)
+    >>> len(EdgeLabelBatches(GraphData(ring, edge_labels=np.arange(12) % 2), num_folds=3))
+    3
+    """
+
+    def __init__(
+        self,
+        data: GraphData,
+        *,
+        directed: bool = False,
+        times: Any = None,
+        num_folds: int = 8,
+        num_draws: int | None = None,
+        fanout: Sequence[int] | None = None,
+        batch_size: int | None = None,
+        seed: int = 0,
+        mask: str | None = None,
+    ) -> None:
+        data = checked_data(data)
+        labels, parts = data.edge_labels, parts_of(data)
+        if labels is None or isinstance(labels, Mapping) or labels.dtype.kind not in "biuf" or not len(labels):
+            raise InputError("The data needs edges, and `edge_labels` that are one array of numbers.")
+        source = Source(data, True, fanout)
+        self._columns = self._label_inputs(labels, parts == 0)
+        twins = np.unique(codes_of(source.edges, source.num_nodes, directed), return_inverse=True)[1]
+        is_input = ~np.isnan(self._columns).all(axis=1)
+        dealer = Dealer(twins, is_input, parts > 0, checked_times(times, len(parts)), num_folds)
+        masks = {name: parts == number for number, name in enumerate(("train", *HELD_OUT)) if name in data.edge_masks}
+        self._shared: dict[str, Any] = {}  # with the copies for other masks
+        column = Column("pair", in_floatx(labels), None, masks, skips_nan=True)
+        super().__init__(source, dealer, column, mask, batch_size, num_draws, seed)
+
+    def _label_inputs(self, labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
+        return as_columns(labels, is_shown)
+
+    def _for_prediction(self) -> Self:
+        """Every edge, or those of the mask if one was named."""
+        unlabelled = self._with_targets({}, None)
+        if not self._mask_is_open:
+            unlabelled._rows = np.flatnonzero(self._targets.columns[None].masks[self._mask or ""])
+        return unlabelled
+
+    def _scene(self, fold: Fold) -> _LabelledScene:
+        source, hidden = self._source, self._dealer.hidden(fold)
+        if self._dealer.times is not None:
+            view = View(source, np.flatnonzero(~hidden), int((~self._dealer.is_held_out).sum()))
+        elif (view := self._shared.get("view")) is None:  # type: ignore[assignment]
+            view = self._shared["view"] = View(source, np.arange(len(hidden)), len(hidden))
+            self._shared["features"] = view.pair_features(source.edges)
+        columns = np.where(hidden[view.rows, None], np.nan, self._columns[view.rows])
+        return _LabelledScene(view, KnownLabels(source.edges[view.rows], columns, source.num_nodes))
+
+    def _of_pairs(self, scene: Any, examples: Examples) -> dict[str, np.ndarray]:
+        (pairs, rows), data = examples, self._source.data
+        columns = [self._shared["features"][rows] if self._shared else scene.view.pair_features(pairs)]
+        columns.append(scene.labels.pair_features(pairs))
+        columns += [] if data.edge_features is None else [dense_rows(data.edge_features, rows)]
+        relations = {} if data.relations is None else {"pair_relations": data.relations[rows].astype(np.int32)}
+        return {"pair_features": np.hstack(columns)} | relations

@@ -1,0 +1,165 @@
+"""A graph's links and some pairs that are not links, for learning which links are missing."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_pairs, checked_times, parts_of
+from gat.batching.targets import Column
+from gat.batching.views import Scene, Source, View
+from gat.errors import InputError, check_choice, check_count
+from gat.graph import Graph, to_host
+from gat.graph_data import PER_EDGE, GraphData
+from gat.graph_data.rows import rows_at
+from gat.pairs.folds import Dealer, Fold
+from gat.pairs.negatives import NonLinks, codes_of
+
+LEAST_NEGATIVES = 100  # that are drawn for scoring
+KEEPING = 0.5  # the share of the training negatives that keep one end of a link
+
+
+class LinkBatches(PairBatches):
+    """For `PairGAT`: links with the label 1, and pairs that are not links with the label 0.
+
+    The data's `edge_masks` say which links are for "train", "validation" and "test". Without masks all are for
+    training. A held-out link carries no message, and counts in no feature. Each epoch deals the training links into
+    folds, and a fold's own links are hidden likewise while it is learned.
+
+    Messages go both ways along each link. A link that is listed twice or both ways is one link, with the features of
+    its first row, and is held out if any of its rows is. Loops are left out.
+
+    Args:
+        data: A `GraphData`. Negatives have the `node_types` of the links that they stand beside.
+        directed: Tell the link u → v from v → u. They are still hidden together.
+        times: A number or date for each edge. A step then sees only links that are earlier than all of its own. A
+            pair counts at its first time, and the held-out links must be the latest.
+        negatives: By mask, the (Q, 2) pairs to score the held-out links against. By default they are drawn at random,
+            as many as the links and at least 100.
+        negatives_per_link: In training.
+        num_folds: Folds in an epoch. With more, each step sees more of the graph, and an epoch takes longer.
+        num_draws: Draw folds and negatives for so many epochs, and then repeat those. Without sampling they are kept
+            in memory, which spares computing their features again. By default each epoch draws anew.
+        fanout: As for `SampledBatches`. By default each step takes the whole graph.
+        batch_size: The most pairs in a step. By default 1,024 with sampling, and else 65,536.
+        seed: Of the draws.
+        mask: As for `WholeGraph`.
+
+    >>> from gat import Graph, GraphData
+    >>> ring = Graph.from_edges([[node, (node + 1) % 12] for node in range(12)], 12)
+    >>> len(LinkBatches(GraphData(ring), num_folds=3))
+    3
+    """
+
+    def __init__(
+        self,
+        data: GraphData,
+        *,
+        directed: bool = False,
+        times: Any = None,
+        negatives: Mapping[str, Any] | None = None,
+        negatives_per_link: int = 2,
+        num_folds: int = 5,
+        num_draws: int | None = None,
+        fanout: Sequence[int] | None = None,
+        batch_size: int | None = None,
+        seed: int = 0,
+        mask: str | None = None,
+    ) -> None:
+        check_count("negatives_per_link", negatives_per_link)
+        data = checked_data(data)
+        times, count = checked_times(times, data.graph.num_edges), data.graph.num_nodes
+        rows, twins, parts = distinct_links(to_host(data.graph.edges), count, parts_of(data), directed, times)
+        if not (parts <= 0).any():
+            raise InputError("No link is left to learn from: all are loops, or are held out.")
+        if times is not None:
+            times = times[rows]
+            if (parts > 0).any() and times[parts > 0].min() < times[parts <= 0].max():
+                raise InputError("With `times`, no held-out link may be earlier than a link that is not held out.")
+        masks = {name: parts == number for number, name in enumerate(("train", *HELD_OUT)) if name in data.edge_masks}
+        fields = {name: rows_at(getattr(data, name), rows) for name in PER_EDGE}
+        data = dataclasses.replace(data, graph=Graph.from_edges(to_host(data.graph.edges)[rows], count), **fields)
+
+        source, dealer = Source(data, directed, fanout), Dealer(twins, parts <= 0, parts > 0, times, num_folds)
+        self._masks, self._per_link, self._whole_scene = masks, negatives_per_link, list[Scene]()
+        super().__init__(
+            source, dealer, Column("pair", np.ones((len(rows), 1), "f"), None, masks), mask, batch_size, num_draws, seed
+        )
+        for name in negatives or {}:
+            check_choice("negatives", name, [each for each in HELD_OUT if each in masks])
+        self._negatives = {name: checked_pairs(pairs, count) for name, pairs in (negatives or {}).items()}
+        for number, name in enumerate(HELD_OUT, 1):
+            if name not in self._negatives and (parts == number).any():
+                self._negatives[name] = self._drawn(
+                    source.edges[parts == number], np.random.default_rng([seed, number])
+                )
+
+    def held_out(self, mask: str = "test") -> tuple[np.ndarray, np.ndarray]:
+        """The links of "validation" or "test", and the pairs that they are scored against."""
+        if mask not in self._negatives:
+            raise InputError(f"No link is held out for {mask!r}. Give the data `edge_masks` that hold some out.")
+        return self._source.edges[self._masks[mask]], self._negatives[mask]
+
+    def of_pairs(self, pairs: Any) -> Self:
+        """For `predict`: these (P, 2) pairs, seen from all the links that are not held out."""
+        return self._asking(pairs)
+
+    def _drawn(self, links: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        source, wanted = self._source, max(len(links), LEAST_NEGATIVES)
+        non_links = NonLinks(source.edges, source.num_nodes, source.data.node_types)
+        pairs = non_links.like(links[random.integers(len(links), size=2 * wanted)], random)
+        firsts = np.unique(codes_of(pairs, source.num_nodes, source.ordered), return_index=True)[1]
+        if not len(firsts):
+            raise InputError("Nearly every pair of nodes is linked, so there are no missing links to tell apart.")
+        return pairs[np.sort(firsts)[:wanted]]
+
+    def _for_prediction(self) -> Self:
+        if self._asked is None:
+            raise InputError("Say which pairs to score, as in `model.predict(links.of_pairs([[0, 1]]))`.")
+        return self
+
+    def _scene(self, fold: Fold) -> Scene:
+        sees_all = not self._learns
+        if sees_all and self._whole_scene:
+            return self._whole_scene[0]
+        hidden = self._dealer.is_held_out if sees_all else self._dealer.hidden(fold)
+        scene = Scene(View(self._source, np.flatnonzero(~hidden), int(self._dealer.is_input.sum())))
+        self._whole_scene += [scene] * sees_all  # in place, so that the copies for other masks share it
+        return scene
+
+    def _scoring_folds(self) -> list[Fold]:
+        return [Fold(self._rows)]
+
+    def _count_examples(self, fold: Fold) -> int:
+        others = self._per_link * len(fold.rows) if self._learns else len(self._negatives.get(self._mask or "", ()))
+        return len(fold.rows) + others
+
+    def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
+        source, links = self._source, self._source.edges[fold.rows]
+        if self._learns:  # which must not know where the held-out or later links are, even to avoid them
+            known = np.concatenate([source.edges[~self._dealer.hidden(fold)], links])
+            non_links = NonLinks(known, source.num_nodes, source.data.node_types)
+            negatives = non_links.like(np.tile(links, (self._per_link, 1)), random, KEEPING)
+        else:
+            negatives = self._negatives[self._mask or ""]
+        return Examples(np.concatenate([links, negatives]), np.concatenate([fold.rows, np.full(len(negatives), -1)]))
+
+    def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return (rows[:, None] >= 0).astype(np.float32), np.ones(len(rows), np.float32)
+
+
+def distinct_links(
+    edges: np.ndarray, num_nodes: int, parts: np.ndarray, directed: bool, times: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A row for each link; a number that u → v shares with v → u; and the link's part, as `parts_of` numbers them."""
+    rows = np.flatnonzero(edges[:, 0] != edges[:, 1])
+    rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
+    _, firsts, twins = np.unique(codes_of(edges[rows], num_nodes), return_index=True, return_inverse=True)
+    if times is not None:
+        is_first = times[rows] == times[rows[firsts]][twins]
+        rows, twins = rows[is_first], twins[is_first]
+    shared_parts = np.full(len(firsts), -1)
+    np.maximum.at(shared_parts, twins, parts[rows])
+    kept = np.sort(np.unique(codes_of(edges[rows], num_nodes, directed), return_index=True)[1])
+    return rows[kept], twins[kept], shared_parts[twins[kept]]

@@ -1,0 +1,209 @@
+"""What the batches of links and of labelled edges share: folds, their steps, and the steps' padding."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from gat.batch import Batch
+from gat.batching.epochs import Batches
+from gat.batching.inputs import Inputs, as_data
+from gat.batching.padding import pad
+from gat.batching.targets import Column, Targets
+from gat.batching.views import Scene, Source
+from gat.batching.whole import on_device
+from gat.errors import InputError, check_count
+from gat.graph import Graph, check_edge_range, host_edges, num_graphs, real_sizes, to_host
+from gat.graph_data import NAMED_BY, GraphData
+from gat.pairs.folds import Dealer, Fold
+
+HELD_OUT = ("validation", "test")
+SAMPLED_PAIRS, MAX_PAIRS = 1024, 1 << 16  # in a step, with and without sampling
+
+
+class Examples(NamedTuple):
+    pairs: np.ndarray  # (P, 2)
+    rows: np.ndarray  # (P,): each pair's row among the edges, or −1
+
+    def part(self, number: int, parts: int) -> "Examples":
+        """Every part has some of the links and some of the negatives."""
+        return Examples(self.pairs[number::parts], self.rows[number::parts])
+
+
+class PairBatches(Batches):
+    """A subclass says what a fold sees, in `_scene`, and what is predicted from there, in `_examples`."""
+
+    def __init__(
+        self,
+        source: Source,
+        dealer: Dealer,
+        column: Column,
+        mask: str | None,
+        batch_size: int | None,
+        num_draws: int | None,
+        seed: int,
+    ) -> None:
+        check_count("num_folds", dealer.num_folds, least=2)
+        check_count("seed", seed, least=0)
+        if num_draws is not None:
+            check_count("num_draws", num_draws)
+        self._source, self._dealer, self._num_draws, self._epoch = source, dealer, num_draws, 0
+        self._asked: Examples | None = None
+        size = (SAMPLED_PAIRS if source.fanout else MAX_PAIRS) if batch_size is None else batch_size
+        super().__init__(Targets({None: column}), mask, size, True, seed)
+
+    def _scene(self, fold: Fold) -> Scene:
+        raise NotImplementedError
+
+    def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
+        return Examples(self._source.edges[fold.rows], fold.rows)
+
+    def _scoring_folds(self) -> list[Fold]:
+        return self._dealer.for_scoring(self._rows)
+
+    def _count_examples(self, fold: Fold) -> int:
+        """The most that `_examples` can give."""
+        return len(fold.rows)
+
+    def _of_pairs(self, scene: Scene, examples: Examples) -> dict[str, np.ndarray]:
+        return {"pair_features": scene.view.pair_features(examples.pairs)}
+
+    def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self._targets.columns[None].labels[rows], self._weights[None][rows]
+
+    @property
+    def _learns(self) -> bool:
+        return bool(self._weights) and self._mask not in HELD_OUT
+
+    def _use_mask(self, mask: str | None) -> None:
+        super()._use_mask(mask)
+        self._rows = np.flatnonzero(self._counted_rows()) if self._weights else np.arange(len(self._source.edges))
+        self._kept: dict[tuple[int, ...], tuple[Any, ...]] = {}
+        self._usual: list[int] = []
+        self._draw: tuple[int, ...] | None = None
+
+    def set_epoch(self, epoch: int) -> None:
+        self._epoch = epoch
+
+    def _plan(self) -> list[tuple[int, int, int]]:
+        """This epoch's steps: a fold's number, a part of that fold, and how many parts it has."""
+        epoch = self._epoch % self._num_draws if self._num_draws else self._epoch
+        draw = (self.seed, epoch) if self._learns else (0, 0)
+        if draw != self._draw:
+            if self._draw and self._draw[0] != draw[0]:
+                self._kept = {}
+            self._draw, self._open = draw, None
+            if self._asked is not None:
+                self._folds, counts = [Fold(self._rows[:0])], [len(self._asked.pairs)]
+            else:
+                random, dealer = np.random.default_rng(draw), self._dealer
+                self._folds = dealer.for_training(self._rows, random) if self._learns else self._scoring_folds()
+                counts = [self._count_examples(fold) for fold in self._folds]
+            parts = [math.ceil(count / self.batch_size) for count in counts]
+            self._size = max((math.ceil(count / n) for count, n in zip(counts, parts, strict=True) if n), default=1)
+            self._steps = [(fold, part, n) for fold, n in enumerate(parts) for part in range(n)]
+        return self._steps
+
+    def __len__(self) -> int:
+        return len(self._plan())
+
+    def __getitem__(self, index: int) -> tuple[Any, ...]:
+        index = range(len(self))[index]
+        if (key := (*(self._draw or ()), index)) in self._kept:
+            return self._kept[key]
+        inputs, examples = self._step(index)
+        labelled = self._labels(examples.rows) if self._weights else ()
+        batch = (inputs, *(pad(each, self._size) for each in labelled))
+        if self._source.fanout is None and (self._num_draws or not self._learns):
+            self._kept[key] = batch = on_device(batch)
+        return batch
+
+    def _step(self, index: int) -> tuple[Batch, Examples]:
+        number, part, parts = self._plan()[index]
+        entropy = [*(self._draw or ()), number]
+        if self._open is None or self._open[0] != number:
+            fold, random = self._folds[number], np.random.default_rng([*entropy, 0, 1])
+            self._open = number, self._scene(fold), self._asked or self._examples(fold, random)
+        _, scene, examples = self._open
+        if index + 1 == len(self) and self._asked is None:
+            self._open = None  # a large graph's view is not held between epochs
+        key = int(np.random.SeedSequence([*entropy, part]).generate_state(1, np.uint64)[0])
+        examples = examples.part(part, parts)
+        return self._inputs_for(scene, examples, self._size, key), examples
+
+    def _inputs_for(self, scene: Scene, examples: Examples, size: int, key: int = 0) -> Batch:
+        return scene.inputs(examples.pairs, self._of_pairs(scene, examples), size, self._usual, key)
+
+    def in_order(self) -> Iterator[tuple[Any, np.ndarray]]:
+        """Each step's inputs, and the places of its pairs among those to predict."""
+        for index, (_, part, parts) in enumerate(self._plan()):
+            inputs, examples = self._step(index)
+            is_asked = self._asked is not None
+            yield inputs, np.arange(part, len(self._asked.pairs), parts) if is_asked else examples.rows  # type: ignore[union-attr]
+
+    def _of_nodes(self) -> Iterator[tuple[Batch, int]]:
+        """Inputs whose first so many nodes, one batch after another, are all the nodes."""
+        unlabelled, count = self._with_targets({}, None), self._source.num_nodes
+        scene, step = unlabelled._scene(Fold(self._rows[:0])), self.batch_size if self._source.fanout else count
+        for first in range(0, count, step):
+            nodes = np.arange(first, min(first + step, count))
+            pairs = np.stack([nodes, nodes], axis=1) if self._source.fanout else np.zeros((1, 2), np.int32)
+            yield unlabelled._inputs_for(scene, Examples(pairs, np.zeros(len(pairs), int)), len(pairs)), len(nodes)
+
+    def _asking(self, pairs: Any) -> Self:
+        pairs = checked_pairs(pairs, self._source.num_nodes)
+        asking = self._with_targets({}, None)
+        asking._asked = Examples(pairs, np.full(len(pairs), -1))
+        return asking
+
+    def _is_padded(self) -> bool:
+        return True
+
+    def _unshuffled(self) -> Self:
+        return copy.copy(self)
+
+    def _divided(self, parts: int) -> Self:
+        raise InputError(f"{type(self).__name__} train on one device. Drop `distribute`.")
+
+    def _inputs_by_graph(self) -> list[Inputs]:
+        data = self._source.data
+        names = {field: getattr(data, name) for field, name in NAMED_BY.items() if getattr(data, field) is not None}
+        return [Inputs({field: getattr(data, field) for field in names}, {}, dict, names)]
+
+
+def checked_data(data: Any) -> GraphData:
+    if not isinstance(data := as_data(data), GraphData):
+        raise InputError("`data` must be a `GraphData`.")
+    graph: Graph = data.graph
+    if num_graphs(graph) > 1 or real_sizes(graph) != (graph.num_nodes, graph.num_edges):
+        raise InputError("`data` must be one graph, and not a batch of several.")
+    if strange := sorted(data.edge_masks.keys() - {"train", *HELD_OUT}):
+        raise InputError(f'The `edge_masks` must be named "train", "validation" and "test"; got {strange[0]!r}.')
+    if any(mask.ndim != 1 for mask in data.edge_masks.values()):
+        raise InputError("Each of the `edge_masks` must have one value for each edge.")
+    return data
+
+
+def checked_pairs(pairs: Any, num_nodes: int) -> np.ndarray:
+    check_edge_range(pairs := host_edges(pairs), num_nodes, num_nodes)
+    return pairs.astype(np.int32)
+
+
+def checked_times(times: Any, count: int) -> np.ndarray | None:
+    if times is None:
+        return None
+    times = to_host(times)
+    if times.shape != (count,) or times.dtype.kind not in "iufM" or np.isnan(times).any():
+        raise InputError(f"`times` must be {count} numbers or dates, one for each edge, with none missing.")
+    return times
+
+
+def parts_of(data: GraphData) -> np.ndarray:
+    """For each edge: 0 for training, 1 for validation, 2 for test, and −1 for none. The last of its masks counts."""
+    parts = np.full(data.graph.num_edges, -1 if data.edge_masks else 0)
+    for number, name in enumerate(("train", *HELD_OUT)):
+        if name in data.edge_masks:
+            parts[data.edge_masks[name].astype(bool)] = number
+    return parts

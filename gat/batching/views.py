@@ -1,0 +1,119 @@
+"""A graph as one step of a pair model sees it, and that step's inputs."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gat.batch import Batch
+from gat.batching.large import GROWTH, MARGIN, LargeInputs
+from gat.batching.neighbours import checked_fanout
+from gat.batching.padding import pad, padded_union
+from gat.batching.whole import on_device
+from gat.graph import Graph, to_host
+from gat.graph_data import GraphData
+from gat.layers.inputs import as_features
+from gat.pairs.paths import Paths
+from gat.pairs.similarity import Similarity
+
+
+class Source:
+    """What all views of some data share."""
+
+    def __init__(self, data: GraphData, ordered: bool, fanout: Sequence[int] | None) -> None:
+        self.data, self.ordered, self.fanout = data, ordered, None if fanout is None else checked_fanout(fanout)
+        self.edges, self.num_nodes = to_host(data.graph.edges), data.graph.num_nodes
+        has_features = data.features is not None and data.features.shape[1] > 0
+        self.features = data.features if has_features else np.ones((self.num_nodes, 1), np.float32)
+        self.similarity = Similarity(data.features) if has_features else None
+
+    @functools.cached_property
+    def features_on_device(self) -> Any:
+        return on_device(as_features("features", self.features))
+
+
+class View:
+    """Some rows of the edges, each with a reverse copy. All that it computes comes from those rows alone."""
+
+    def __init__(self, source: Source, rows: np.ndarray, max_rows: int) -> None:
+        self.source, self.rows, self.max_edges = source, rows, max(2 * max_rows, 1)
+        edges = source.edges[rows]
+        self.paths, self.messages = Paths(edges, source.num_nodes), np.concatenate([edges, edges[:, ::-1]])
+        self.node_features = self.paths.node_features(source.ordered)
+
+    @functools.cached_property
+    def around(self) -> list[np.ndarray]:
+        return self.source.similarity.around(self.paths.adjacency) if self.source.similarity else []
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """Padded to the size of every other view."""
+        graph, nodes = Graph.from_edges(self.messages, self.source.num_nodes), self.source.num_nodes
+        return on_device(padded_union([graph], np.array([[nodes, graph.num_edges]]), (nodes, self.max_edges), 1))
+
+    def pair_features(self, pairs: np.ndarray) -> np.ndarray:
+        columns = [self.paths.pair_features(pairs, self.source.ordered)]
+        if self.source.similarity:
+            columns.append(self.source.similarity.pair_features(pairs, self.around))
+        return np.hstack(columns)
+
+    def edge_arrays(self, further: np.ndarray | None) -> dict[str, np.ndarray]:
+        """A row for each message. `further` columns join the edge features."""
+        data, both = self.source.data, np.tile(self.rows, 2)
+        columns = [] if data.edge_features is None else [dense_rows(data.edge_features, both)]
+        if self.source.ordered:
+            columns.append(np.repeat(np.float32([[1], [-1]]), len(self.rows), axis=0))
+        columns += [] if further is None else [further]
+        arrays = {"edge_features": np.hstack(columns)} if columns else {}
+        if data.edge_weights is not None:
+            arrays["edge_weights"] = data.edge_weights[both].astype(np.float32)
+        return arrays | ({} if data.relations is None else {"relations": data.relations[both].astype(np.int32)})
+
+
+class Scene:
+    """A view, with the features that its known labels add. It makes the model's inputs for any pairs."""
+
+    def __init__(self, view: View, of_nodes: np.ndarray | None = None, of_edges: np.ndarray | None = None) -> None:
+        self.view, self.source, self.of_edges = view, view.source, view.edge_arrays(of_edges)
+        statistics = view.node_features if of_nodes is None else np.hstack([view.node_features, of_nodes])
+        self.of_nodes = {"node_statistics": statistics}
+        for name, dtype in (("node_types", np.int32), ("positions", np.float32)):
+            if (array := getattr(self.source.data, name)) is not None:
+                self.of_nodes[name] = array.astype(dtype, copy=False)
+
+    @functools.cached_property
+    def large(self) -> LargeInputs:
+        return LargeInputs(Batch(self.source.features, self.view.messages, **self.of_edges, **self.of_nodes))
+
+    def inputs(
+        self, pairs: np.ndarray, of_pairs: dict[str, np.ndarray], size: int, usual: list[int], key: int
+    ) -> Batch:
+        """Padded to `size` pairs. `usual` holds the size of the first sample, and `key` draws this one."""
+        ends = self.of_nodes["node_statistics"][pairs]
+        ends = ends if self.source.ordered else np.sort(ends, axis=1)
+        of_pairs = of_pairs | {"pair_features": np.hstack([of_pairs["pair_features"], ends[:, 0], ends[:, 1]])}
+        if self.source.fanout is None:
+            of_edges = {name: pad(array, self.view.max_edges) for name, array in self.of_edges.items()}
+            graph = Batch(self.source.features_on_device, self.view.graph, **of_edges, **self.of_nodes)
+        else:
+            seeds, places = np.unique(pairs, return_inverse=True)
+            graph, pairs = self._sampled(seeds, self.source.fanout, usual, key), places.reshape(-1, 2)
+        of_pairs |= {"pair_sources": pairs[:, 0].astype(np.int32), "pair_targets": pairs[:, 1].astype(np.int32)}
+        fields = graph._asdict() | {name: pad(array, size) for name, array in of_pairs.items()}  # type: ignore[attr-defined]
+        return Batch(**fields)
+
+    def _sampled(self, seeds: np.ndarray, fanout: Sequence[int], usual: list[int], key: int) -> Batch:
+        sample = self.large.lists._sample(seeds, fanout, key)
+        needed = np.maximum(self.large.size(sample), 1)
+        usual[:] = usual or needed.tolist()
+        whole = [self.source.num_nodes, self.view.max_edges, max(getattr(self.large.x, "nnz", 0), 1)]
+        size = np.array(usual) * MARGIN
+        while (size < needed).any():
+            size *= GROWTH
+        return self.large.cut(sample, np.minimum(np.ceil(size), whole).astype(int))
+
+
+def dense_rows(array: Any, rows: np.ndarray) -> np.ndarray:
+    picked = array[rows]
+    return (picked.toarray() if hasattr(picked, "toarray") else picked).astype(np.float32, copy=False)

@@ -1,0 +1,68 @@
+"""What the labels of some edges say of the others."""
+
+import numpy as np
+import scipy.sparse
+
+from gat.pairs.paths import values_at
+
+MAX_COLUMNS = 16  # of the labels are inputs
+PRIOR_EDGES = 3  # a node's mean is drawn towards the overall mean, as if by so many more edges
+SWEEPS = 3
+
+
+def as_columns(labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
+    """(E, C) numbers, with NaN for a missing label. One integer for each edge is a class number, from 0."""
+    if labels.dtype.kind == "f" or labels.ndim > 1:
+        columns = np.where(labels < 0, np.nan, labels) if labels.dtype.kind == "i" else labels
+        columns = columns.reshape(len(labels), -1)
+    else:
+        count = int(labels[is_shown].max(initial=1)) + 1
+        columns = np.where(labels[:, None] < 0, np.nan, labels[:, None] == np.arange(1, min(count, MAX_COLUMNS + 1)))
+    return np.where(is_shown[:, None], columns[:, :MAX_COLUMNS], np.nan).astype(np.float32)
+
+
+class KnownLabels:
+    """`columns` has a row for each edge, with NaN wherever a label is missing or hidden."""
+
+    def __init__(self, edges: np.ndarray, columns: np.ndarray, num_nodes: int) -> None:
+        self._edges, self._num_nodes, self._known = edges, num_nodes, ~np.isnan(columns)
+        counts = np.maximum(self._known.sum(axis=0), 1)
+        centred = np.nan_to_num(columns - np.nansum(columns, axis=0, dtype=np.float64) / counts)
+        deviations = np.sqrt((centred**2).sum(axis=0) / counts)
+        self._values = (centred / np.where(deviations > 1e-6, deviations, 1)).astype(np.float32)
+
+    def edge_features(self) -> np.ndarray:
+        """For the edges and then their reverse copies: the label, apart for each direction, and whether it is known."""
+        zeros, known = np.zeros_like(self._values), self._known.any(axis=1, keepdims=True)
+        return np.block([[self._values, zeros, known], [zeros, self._values, known]])
+
+    def node_features(self) -> np.ndarray:
+        """Of the labels that each node gives, and then of those that it gets: their number, mean and spread, and the
+        mean that is left when the other ends' own leanings are taken away.
+        """
+        columns = []
+        for values, known in zip(self._values.T, self._known.T, strict=True):
+            values, ends = values[known], np.ascontiguousarray(self._edges[known].T, np.intp)
+            weights = [np.bincount(end, minlength=self._num_nodes) + PRIOR_EDGES for end in ends]
+            leanings = [np.zeros(self._num_nodes)] * 2
+            for side in (1, 0) * SWEEPS:
+                rest = values - leanings[1 - side][ends[1 - side]]
+                leanings[side] = np.bincount(ends[side], rest, self._num_nodes) / weights[side]
+            for end, weight, leaning in zip(ends, weights, leanings, strict=True):
+                mean = np.bincount(end, values, self._num_nodes) / weight
+                squares = np.bincount(end, (values - mean[end]) ** 2, self._num_nodes)
+                columns += [mean, leaning, np.sqrt((squares + PRIOR_EDGES) / weight) - 1]
+        any_known = self._edges[self._known.any(axis=1)]
+        columns += [np.log1p(np.bincount(end, minlength=self._num_nodes)) / 2 for end in any_known.T]
+        return np.column_stack(columns).astype(np.float32)
+
+    def pair_features(self, pairs: np.ndarray) -> np.ndarray:
+        """The mean label of the edges u → v and of the edges v → u, and whether there are any."""
+        rows = np.flatnonzero(self._known.any(axis=1))
+        codes, group = np.unique(self._edges[rows] @ np.array([self._num_nodes, 1]), return_inverse=True)
+        sums = np.column_stack([np.bincount(group, each, len(codes)) for each in self._values[rows].T])
+        means = np.column_stack([sums / np.bincount(group)[:, None], np.ones(len(codes))])
+        means = np.vstack([np.zeros(means.shape[1]), means]).astype(np.float32)
+        places = np.arange(1, len(codes) + 1), np.divmod(codes, self._num_nodes)
+        table = scipy.sparse.csr_array(places, (self._num_nodes, self._num_nodes))
+        return np.hstack([means[values_at(table, *ends).astype(int)] for ends in (pairs.T, pairs.T[::-1])])

@@ -1,0 +1,38 @@
+"""How highly the true links rank."""
+
+from typing import Any
+
+import numpy as np
+
+from gat.errors import InputError
+from gat.graph import to_host
+
+
+def link_ranking(positives: Any, negatives: Any) -> dict[str, float]:
+    """`mrr`, the mean of 1 / rank, and `hits_at_10`, the share of ranks up to 10.
+
+    A link's rank is 1, plus the negatives that score higher, plus half of those that tie.
+
+    Args:
+        positives: (P,) scores of true links.
+        negatives: (Q,) scores, against all of which each link is ranked; or (P, Q), with a row for each link.
+
+    >>> link_ranking([3, 1], [2, 1, 0])
+    {'mrr': 0.7, 'hits_at_10': 1.0}
+    """
+    positives, negatives = to_host(positives).astype(np.float64), to_host(negatives).astype(np.float64)
+    fits = positives.ndim == 1 and negatives.ndim > 0 and negatives.shape[:-1] in ((), positives.shape)
+    if not (fits and positives.size and negatives.size):
+        raise InputError(
+            f"The scores must have shapes (P,), and (Q,) or (P, Q), and not be empty; got {positives.shape} and "
+            f"{negatives.shape}."
+        )
+    if np.isnan(positives).any() or np.isnan(negatives).any():
+        raise InputError("A score is NaN, and has no rank. Train again with a lower learning rate.")
+    if negatives.ndim == 1:
+        ordered = np.sort(negatives)
+        higher, not_lower = (len(ordered) - np.searchsorted(ordered, positives, side) for side in ("right", "left"))
+    else:
+        higher, not_lower = (negatives > positives[:, None]).sum(axis=1), (negatives >= positives[:, None]).sum(axis=1)
+    ranks = 1 + (higher + not_lower) / 2
+    return {"mrr": float(np.mean(1 / ranks)), "hits_at_10": float(np.mean(ranks <= 10))}

@@ -1,0 +1,63 @@
+"""How alike two nodes' features are, and those of their neighbourhoods."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+WIDTH = 128  # wider features are compared along so many of their leading directions
+POWER_STEPS = 3
+PAIRS_AT_ONCE = 1 << 12
+
+
+class Similarity:
+    """Sparse features are taken for words, of which the rarer count for more."""
+
+    def __init__(self, features: Any) -> None:
+        if scipy.sparse.issparse(features):
+            words = scipy.sparse.csr_array(features, dtype=np.float32, copy=True)
+            uses = np.bincount(words.indices, minlength=words.shape[1])
+            words.data *= np.log((1 + words.shape[0]) / (1 + uses[words.indices])) + 1
+            words.data /= np.repeat(_lengths(words.multiply(words).sum(axis=1)), np.diff(words.indptr))
+            self.exact = words
+        else:
+            self.exact = unit_rows(np.asarray(features, np.float32))
+        self.reduced = unit_rows(_leading_directions(self.exact))
+
+    def around(self, adjacency: scipy.sparse.csr_array) -> list[np.ndarray]:
+        """Each node's direction alone, then blended with its neighbours' once, and then three times."""
+        scales = (np.diff(adjacency.indptr) + 1).astype(np.float32) ** -0.5
+        step = (adjacency + scipy.sparse.eye_array(len(scales), dtype=np.float32)).tocsr()
+        step.data *= scales[step.indices] * np.repeat(scales, np.diff(step.indptr))
+        near = step @ self.reduced
+        return [self.reduced, unit_rows(near), unit_rows(step @ (step @ near))]
+
+    def pair_features(self, pairs: np.ndarray, around: list[np.ndarray]) -> np.ndarray:
+        """Cosines, which are the same for (u, v) as for (v, u)."""
+        found = np.zeros((len(pairs), 1 + len(around)), np.float32)
+        for start in range(0, len(pairs), PAIRS_AT_ONCE):
+            u, v = pairs[(chunk := slice(start, start + PAIRS_AT_ONCE))].T
+            found[chunk, 0] = (self.exact[u] * self.exact[v]).sum(axis=1)
+            for column, rows in enumerate(around, 1):
+                found[chunk, column] = np.einsum("pf,pf->p", rows[u], rows[v])
+        found[:, 0] = np.sign(found[:, 0]) * np.sqrt(np.abs(found[:, 0]))  # texts share few words
+        return 3 * found
+
+
+def unit_rows(rows: np.ndarray) -> np.ndarray:
+    return rows / _lengths(np.einsum("nf,nf->n", rows, rows))[:, None]
+
+
+def _lengths(squares: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.maximum(squares, 1e-12))
+
+
+def _leading_directions(rows: Any) -> np.ndarray:
+    """The centred rows, in a basis that is found by subspace iteration where they are wide."""
+    mean = np.asarray(rows.mean(axis=0), np.float32)
+    if rows.shape[1] <= WIDTH:
+        return (rows.toarray() if scipy.sparse.issparse(rows) else rows) - mean
+    basis = np.random.default_rng(0).standard_normal((rows.shape[1], WIDTH), np.float32)
+    for _ in range(POWER_STEPS):
+        basis = np.linalg.qr(rows.T @ (rows @ basis - mean @ basis))[0]
+    return rows @ basis - mean @ basis
