@@ -8,9 +8,10 @@ from keras import ops
 from gat.errors import InputError
 from gat.graph import Tensor
 from gat.ops.scaled_error import scaled_errors
+from gat.pairs.ranking import link_ranking
 from gat.system import keras_hooks
 
-__all__ = ["MeanAbsoluteScaledError", "MicroF1"]
+__all__ = ["MeanAbsoluteScaledError", "MicroF1", "link_ranking"]
 
 
 @keras.saving.register_keras_serializable(package="gat")

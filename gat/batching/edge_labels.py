@@ -11,6 +11,7 @@ from gat.batching.targets import Column
 from gat.batching.views import Scene, Source, View, dense_rows
 from gat.errors import InputError
 from gat.graph_data import GraphData
+from gat.pairs.ages import history
 from gat.pairs.folds import Dealer, Fold
 from gat.pairs.known_labels import KnownLabels, as_columns
 from gat.pairs.negatives import codes_of
@@ -18,7 +19,8 @@ from gat.pairs.negatives import codes_of
 
 class _LabelledScene(Scene):
     def __init__(self, view: View, labels: KnownLabels) -> None:
-        super().__init__(view, labels.node_features(), labels.edge_features())
+        recent = [] if view.ages is None else [labels.recent_features(view.ages)]
+        super().__init__(view, np.hstack([labels.node_features(), *recent]), labels.edge_features())
         self.labels = labels
 
 
@@ -35,8 +37,8 @@ class EdgeLabelBatches(PairBatches):
         data: A `GraphData`. One integer for each edge is a class number. The inputs are the classes 1 to 16, or the
             first 16 columns of any other labels.
         directed: Take v → u for another edge than u → v, so that the label of each may inform the other.
-        times: A number or date for each edge. An edge is then predicted from earlier edges alone, and from none that
-            is held out. Without times all edges carry messages, with their labels or without.
+        times: A number or date for each edge. An edge is then predicted from strictly earlier edges alone. Those
+            that are held out are counted, and carry no message. Without times all edges carry messages.
         num_folds, num_draws, fanout, batch_size, seed, mask: As for `LinkBatches`.
 
     >>> from gat import Graph, GraphData
@@ -62,12 +64,13 @@ class EdgeLabelBatches(PairBatches):
         labels, parts = data.edge_labels, parts_of(data)
         if labels is None or isinstance(labels, Mapping) or labels.dtype.kind not in "biuf" or not len(labels):
             raise InputError("The data needs edges, and `edge_labels` that are one array of numbers.")
-        source = Source(data, True, fanout)
+        source = Source(data, True, fanout, checked_times(times, len(parts)))
         self._columns = self._label_inputs(labels, parts == 0)
         twins = np.unique(codes_of(source.edges, source.num_nodes, directed), return_inverse=True)[1]
         is_input = ~np.isnan(self._columns).all(axis=1)
-        dealer = Dealer(twins, is_input, parts > 0, checked_times(times, len(parts)), num_folds)
+        dealer = Dealer(twins, is_input, parts > 0, source.times, num_folds)
         masks = {name: parts == number for number, name in enumerate(("train", *HELD_OUT)) if name in data.edge_masks}
+        self._history = None if source.times is None else history(source.edges, source.times, source.num_nodes)
         self._shared: dict[str, Any] = {}  # with the copies for other masks
         column = Column("pair", in_floatx(labels), None, masks, skips_nan=True)
         super().__init__(source, dealer, column, mask, batch_size, num_draws, seed)
@@ -96,6 +99,7 @@ class EdgeLabelBatches(PairBatches):
         (pairs, rows), data = examples, self._source.data
         columns = [self._shared["features"][rows] if self._shared else scene.view.pair_features(pairs)]
         columns.append(scene.labels.pair_features(pairs))
+        columns += [] if self._history is None else [self._history[rows]]
         columns += [] if data.edge_features is None else [dense_rows(data.edge_features, rows)]
         relations = {} if data.relations is None else {"pair_relations": data.relations[rows].astype(np.int32)}
         return {"pair_features": np.hstack(columns)} | relations

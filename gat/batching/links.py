@@ -1,6 +1,7 @@
 """A graph's links and some pairs that are not links, for learning which links are missing."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -14,10 +15,7 @@ from gat.graph import Graph, to_host
 from gat.graph_data import PER_EDGE, GraphData
 from gat.graph_data.rows import rows_at
 from gat.pairs.folds import Dealer, Fold
-from gat.pairs.negatives import NonLinks, codes_of
-
-LEAST_NEGATIVES = 100  # that are drawn for scoring
-KEEPING = 0.5  # the share of the training negatives that keep one end of a link
+from gat.pairs.negatives import LinkIndex, NonLinks, codes_of
 
 
 class LinkBatches(PairBatches):
@@ -38,6 +36,7 @@ class LinkBatches(PairBatches):
         negatives: By mask, the (Q, 2) pairs to score the held-out links against. By default they are drawn at random,
             as many as the links and at least 100.
         negatives_per_link: In training.
+        keep_end: The share of those that keep one end of their link, which teaches the model to rank one node's links.
         num_folds: Folds in an epoch. With more, each step sees more of the graph, and an epoch takes longer.
         num_draws: Draw folds and negatives for so many epochs, and then repeat those. Without sampling they are kept
             in memory, which spares computing their features again. By default each epoch draws anew.
@@ -60,6 +59,7 @@ class LinkBatches(PairBatches):
         times: Any = None,
         negatives: Mapping[str, Any] | None = None,
         negatives_per_link: int = 2,
+        keep_end: float = 0.5,
         num_folds: int = 5,
         num_draws: int | None = None,
         fanout: Sequence[int] | None = None,
@@ -68,7 +68,9 @@ class LinkBatches(PairBatches):
         mask: str | None = None,
     ) -> None:
         check_count("negatives_per_link", negatives_per_link)
-        data = checked_data(data)
+        if not 0 <= keep_end <= 1:
+            raise InputError(f"`keep_end` must be from 0 to 1; got {keep_end!r}.")
+        data, self._keep_end = checked_data(data), keep_end
         times, count = checked_times(times, data.graph.num_edges), data.graph.num_nodes
         rows, twins, parts = distinct_links(to_host(data.graph.edges), count, parts_of(data), directed, times)
         if not (parts <= 0).any():
@@ -81,7 +83,8 @@ class LinkBatches(PairBatches):
         fields = {name: rows_at(getattr(data, name), rows) for name in PER_EDGE}
         data = dataclasses.replace(data, graph=Graph.from_edges(to_host(data.graph.edges)[rows], count), **fields)
 
-        source, dealer = Source(data, directed, fanout), Dealer(twins, parts <= 0, parts > 0, times, num_folds)
+        source, dealer = Source(data, directed, fanout, times), Dealer(twins, parts <= 0, parts > 0, times, num_folds)
+        self._visible = LinkIndex(source.edges, count, np.flatnonzero(parts <= 0))
         self._masks, self._per_link, self._whole_scene = masks, negatives_per_link, list[Scene]()
         super().__init__(
             source, dealer, Column("pair", np.ones((len(rows), 1), "f"), None, masks), mask, batch_size, num_draws, seed
@@ -91,9 +94,11 @@ class LinkBatches(PairBatches):
         self._negatives = {name: checked_pairs(pairs, count) for name, pairs in (negatives or {}).items()}
         for number, name in enumerate(HELD_OUT, 1):
             if name not in self._negatives and (parts == number).any():
-                self._negatives[name] = self._drawn(
-                    source.edges[parts == number], np.random.default_rng([seed, number])
+                non_links, random = (
+                    NonLinks(source.edges, count, data.node_types),
+                    np.random.default_rng([seed, number]),
                 )
+                self._negatives[name] = non_links.for_scoring(source.edges[parts == number], random, directed)
 
     def held_out(self, mask: str = "test") -> tuple[np.ndarray, np.ndarray]:
         """The links of "validation" or "test", and the pairs that they are scored against."""
@@ -102,17 +107,21 @@ class LinkBatches(PairBatches):
         return self._source.edges[self._masks[mask]], self._negatives[mask]
 
     def of_pairs(self, pairs: Any) -> Self:
-        """For `predict`: these (P, 2) pairs, seen from all the links that are not held out."""
-        return self._asking(pairs)
+        """For `predict`: these (P, 2) pairs, seen from the links that are not held out.
 
-    def _drawn(self, links: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        source, wanted = self._source, max(len(links), LEAST_NEGATIVES)
-        non_links = NonLinks(source.edges, source.num_nodes, source.data.node_types)
-        pairs = non_links.like(links[random.integers(len(links), size=2 * wanted)], random)
-        firsts = np.unique(codes_of(pairs, source.num_nodes, source.ordered), return_index=True)[1]
-        if not len(firsts):
-            raise InputError("Nearly every pair of nodes is linked, so there are no missing links to tell apart.")
-        return pairs[np.sort(firsts)[:wanted]]
+        Pairs that are among those links are hidden while they are scored, a fold at a time.
+        """
+        source, dealer = self._source, self._dealer
+        pairs = checked_pairs(pairs, source.num_nodes)
+        rows = self._visible.rows_of(pairs)
+        places = np.flatnonzero(rows >= 0)
+        count = math.ceil(len(np.unique(rows[places])) * dealer.num_folds / dealer.is_input.sum())
+        fold_of = np.random.default_rng(0).integers(count or 1, size=len(dealer.twins))[dealer.twins[rows[places]]]
+        groups = [places[fold_of == number] for number in range(count)]
+        asked = [(Fold(rows[:0]), np.flatnonzero(rows < 0)), *((Fold(rows[each], True), each) for each in groups)]
+        asking = self._with_targets({}, None)
+        asking._asked = [(fold, Examples(pairs[each], each)) for fold, each in asked]
+        return asking
 
     def _for_prediction(self) -> Self:
         if self._asked is None:
@@ -120,10 +129,10 @@ class LinkBatches(PairBatches):
         return self
 
     def _scene(self, fold: Fold) -> Scene:
-        sees_all = not self._learns
+        sees_all = not self._learns and not fold.hides_own
         if sees_all and self._whole_scene:
             return self._whole_scene[0]
-        hidden = self._dealer.is_held_out if sees_all else self._dealer.hidden(fold)
+        hidden = self._dealer.hidden(fold)
         scene = Scene(View(self._source, np.flatnonzero(~hidden), int(self._dealer.is_input.sum())))
         self._whole_scene += [scene] * sees_all  # in place, so that the copies for other masks share it
         return scene
@@ -140,7 +149,7 @@ class LinkBatches(PairBatches):
         if self._learns:  # which must not know where the held-out or later links are, even to avoid them
             known = np.concatenate([source.edges[~self._dealer.hidden(fold)], links])
             non_links = NonLinks(known, source.num_nodes, source.data.node_types)
-            negatives = non_links.like(np.tile(links, (self._per_link, 1)), random, KEEPING)
+            negatives = non_links.like(np.tile(links, (self._per_link, 1)), random, self._keep_end)
         else:
             negatives = self._negatives[self._mask or ""]
         return Examples(np.concatenate([links, negatives]), np.concatenate([fold.rows, np.full(len(negatives), -1)]))

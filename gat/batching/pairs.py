@@ -25,7 +25,7 @@ SAMPLED_PAIRS, MAX_PAIRS = 1024, 1 << 16  # in a step, with and without sampling
 
 class Examples(NamedTuple):
     pairs: np.ndarray  # (P, 2)
-    rows: np.ndarray  # (P,): each pair's row among the edges, or −1
+    rows: np.ndarray  # (P,): each pair's row among the edges or among the asked pairs; −1 for a negative
 
     def part(self, number: int, parts: int) -> "Examples":
         """Every part has some of the links and some of the negatives."""
@@ -50,7 +50,7 @@ class PairBatches(Batches):
         if num_draws is not None:
             check_count("num_draws", num_draws)
         self._source, self._dealer, self._num_draws, self._epoch = source, dealer, num_draws, 0
-        self._asked: Examples | None = None
+        self._asked: list[tuple[Fold, Examples]] | None = None  # pairs to predict that need not be edges
         size = (SAMPLED_PAIRS if source.fanout else MAX_PAIRS) if batch_size is None else batch_size
         super().__init__(Targets({None: column}), mask, size, True, seed)
 
@@ -96,13 +96,15 @@ class PairBatches(Batches):
                 self._kept = {}
             self._draw, self._open = draw, None
             if self._asked is not None:
-                self._folds, counts = [Fold(self._rows[:0])], [len(self._asked.pairs)]
+                self._folds, counts = [fold for fold, _ in self._asked], [len(each.rows) for _, each in self._asked]
             else:
                 random, dealer = np.random.default_rng(draw), self._dealer
                 self._folds = dealer.for_training(self._rows, random) if self._learns else self._scoring_folds()
                 counts = [self._count_examples(fold) for fold in self._folds]
             parts = [math.ceil(count / self.batch_size) for count in counts]
             self._size = max((math.ceil(count / n) for count, n in zip(counts, parts, strict=True) if n), default=1)
+            if self._asked is not None:  # few sizes, so that many calls of `predict` compile seldom
+                self._size = min(1 << (self._size - 1).bit_length(), self.batch_size)
             self._steps = [(fold, part, n) for fold, n in enumerate(parts) for part in range(n)]
         return self._steps
 
@@ -125,9 +127,10 @@ class PairBatches(Batches):
         entropy = [*(self._draw or ()), number]
         if self._open is None or self._open[0] != number:
             fold, random = self._folds[number], np.random.default_rng([*entropy, 0, 1])
-            self._open = number, self._scene(fold), self._asked or self._examples(fold, random)
+            examples = self._asked[number][1] if self._asked else self._examples(fold, random)
+            self._open = number, self._scene(fold), examples
         _, scene, examples = self._open
-        if index + 1 == len(self) and self._asked is None:
+        if index + 1 == len(self):
             self._open = None  # a large graph's view is not held between epochs
         key = int(np.random.SeedSequence([*entropy, part]).generate_state(1, np.uint64)[0])
         examples = examples.part(part, parts)
@@ -138,10 +141,7 @@ class PairBatches(Batches):
 
     def in_order(self) -> Iterator[tuple[Any, np.ndarray]]:
         """Each step's inputs, and the places of its pairs among those to predict."""
-        for index, (_, part, parts) in enumerate(self._plan()):
-            inputs, examples = self._step(index)
-            is_asked = self._asked is not None
-            yield inputs, np.arange(part, len(self._asked.pairs), parts) if is_asked else examples.rows  # type: ignore[union-attr]
+        return ((inputs, examples.rows) for inputs, examples in map(self._step, range(len(self))))
 
     def _of_nodes(self) -> Iterator[tuple[Batch, int]]:
         """Inputs whose first so many nodes, one batch after another, are all the nodes."""
@@ -151,12 +151,6 @@ class PairBatches(Batches):
             nodes = np.arange(first, min(first + step, count))
             pairs = np.stack([nodes, nodes], axis=1) if self._source.fanout else np.zeros((1, 2), np.int32)
             yield unlabelled._inputs_for(scene, Examples(pairs, np.zeros(len(pairs), int)), len(pairs)), len(nodes)
-
-    def _asking(self, pairs: Any) -> Self:
-        pairs = checked_pairs(pairs, self._source.num_nodes)
-        asking = self._with_targets({}, None)
-        asking._asked = Examples(pairs, np.full(len(pairs), -1))
-        return asking
 
     def _is_padded(self) -> bool:
         return True

@@ -14,6 +14,7 @@ from gat.batching.whole import on_device
 from gat.graph import Graph, to_host
 from gat.graph_data import GraphData
 from gat.layers.inputs import as_features
+from gat.pairs.ages import activity, ages_of
 from gat.pairs.paths import Paths
 from gat.pairs.similarity import Similarity
 
@@ -21,7 +22,8 @@ from gat.pairs.similarity import Similarity
 class Source:
     """What all views of some data share."""
 
-    def __init__(self, data: GraphData, ordered: bool, fanout: Sequence[int] | None) -> None:
+    def __init__(self, data: GraphData, ordered: bool, fanout: Sequence[int] | None, times: np.ndarray | None) -> None:
+        self.times = times
         self.data, self.ordered, self.fanout = data, ordered, None if fanout is None else checked_fanout(fanout)
         self.edges, self.num_nodes = to_host(data.graph.edges), data.graph.num_nodes
         has_features = data.features is not None and data.features.shape[1] > 0
@@ -41,6 +43,9 @@ class View:
         edges = source.edges[rows]
         self.paths, self.messages = Paths(edges, source.num_nodes), np.concatenate([edges, edges[:, ::-1]])
         self.node_features = self.paths.node_features(source.ordered)
+        self.ages = None if source.times is None else ages_of(source.times[rows])
+        if self.ages is not None:
+            self.node_features = np.hstack([self.node_features, activity(edges, self.ages, source.num_nodes)])
 
     @functools.cached_property
     def around(self) -> list[np.ndarray]:
@@ -83,6 +88,11 @@ class Scene:
                 self.of_nodes[name] = array.astype(dtype, copy=False)
 
     @functools.cached_property
+    def whole(self) -> Batch:
+        of_edges = {name: pad(array, self.view.max_edges) for name, array in self.of_edges.items()}
+        return Batch(self.source.features_on_device, self.view.graph, **of_edges, **self.of_nodes)
+
+    @functools.cached_property
     def large(self) -> LargeInputs:
         return LargeInputs(Batch(self.source.features, self.view.messages, **self.of_edges, **self.of_nodes))
 
@@ -94,8 +104,7 @@ class Scene:
         ends = ends if self.source.ordered else np.sort(ends, axis=1)
         of_pairs = of_pairs | {"pair_features": np.hstack([of_pairs["pair_features"], ends[:, 0], ends[:, 1]])}
         if self.source.fanout is None:
-            of_edges = {name: pad(array, self.view.max_edges) for name, array in self.of_edges.items()}
-            graph = Batch(self.source.features_on_device, self.view.graph, **of_edges, **self.of_nodes)
+            graph = self.whole
         else:
             seeds, places = np.unique(pairs, return_inverse=True)
             graph, pairs = self._sampled(seeds, self.source.fanout, usual, key), places.reshape(-1, 2)

@@ -8,6 +8,7 @@ from gat.pairs.paths import values_at
 MAX_COLUMNS = 16  # of the labels are inputs
 PRIOR_EDGES = 3  # a node's mean is drawn towards the overall mean, as if by so many more edges
 SWEEPS = 3
+SPANS, RECENT_PRIOR = (0.05, 0.3), 0.1  # of the past, over which a label fades; and as `PRIOR_EDGES`
 
 
 def as_columns(labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
@@ -16,7 +17,7 @@ def as_columns(labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
         columns = np.where(labels < 0, np.nan, labels) if labels.dtype.kind == "i" else labels
         columns = columns.reshape(len(labels), -1)
     else:
-        count = int(labels[is_shown].max(initial=1)) + 1
+        count = int(labels.max(initial=1)) + 1
         columns = np.where(labels[:, None] < 0, np.nan, labels[:, None] == np.arange(1, min(count, MAX_COLUMNS + 1)))
     return np.where(is_shown[:, None], columns[:, :MAX_COLUMNS], np.nan).astype(np.float32)
 
@@ -54,6 +55,16 @@ class KnownLabels:
                 columns += [mean, leaning, np.sqrt((squares + PRIOR_EDGES) / weight) - 1]
         any_known = self._edges[self._known.any(axis=1)]
         columns += [np.log1p(np.bincount(end, minlength=self._num_nodes)) / 2 for end in any_known.T]
+        return np.column_stack(columns).astype(np.float32)
+
+    def recent_features(self, ages: np.ndarray) -> np.ndarray:
+        """Each node's mean of the labels that it gives, and of those that it gets, with the old ones fading."""
+        columns = []
+        for weights in (np.exp(-ages / span) for span in SPANS):
+            for values, known in zip(self._values.T, self._known.T, strict=True):
+                for end in self._edges.T:
+                    total = np.bincount(end, weights * known, self._num_nodes) + RECENT_PRIOR
+                    columns.append(np.bincount(end, weights * values, self._num_nodes) / total)
         return np.column_stack(columns).astype(np.float32)
 
     def pair_features(self, pairs: np.ndarray) -> np.ndarray:

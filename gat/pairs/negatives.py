@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from gat.errors import InputError
+
 TRIES = 30
+LEAST_FOR_SCORING = 100
 
 
 def codes_of(pairs: np.ndarray, num_nodes: int, directed: bool = False) -> np.ndarray:
@@ -11,11 +14,25 @@ def codes_of(pairs: np.ndarray, num_nodes: int, directed: bool = False) -> np.nd
     return u * num_nodes + v if directed else np.minimum(u, v) * num_nodes + np.maximum(u, v)
 
 
+class LinkIndex:
+    """Finds pairs among some rows of the edges."""
+
+    def __init__(self, edges: np.ndarray, num_nodes: int, rows: np.ndarray, directed: bool = False) -> None:
+        codes, self._num_nodes, self._directed = codes_of(edges[rows], num_nodes, directed), num_nodes, directed
+        order = np.argsort(codes)
+        self._codes, self._rows = np.append(codes[order], num_nodes**2), np.append(rows[order], -1)
+
+    def rows_of(self, pairs: np.ndarray) -> np.ndarray:
+        """A row that joins each pair, or −1."""
+        places = np.searchsorted(self._codes, codes := codes_of(pairs, self._num_nodes, self._directed))
+        return np.where(self._codes[places] == codes, self._rows[places], -1)
+
+
 class NonLinks:
     """Pairs of two nodes that none of `links` joins, in either direction."""
 
     def __init__(self, links: np.ndarray, num_nodes: int, node_types: np.ndarray | None) -> None:
-        self._codes = np.append(np.sort(codes_of(links, num_nodes)), num_nodes**2)
+        self._links = LinkIndex(links, num_nodes, np.arange(len(links)))
         self._types = np.zeros(num_nodes, np.intp) if node_types is None else node_types
         self._by_type, self._sizes = np.argsort(self._types, kind="stable"), np.bincount(self._types)
 
@@ -30,9 +47,17 @@ class NonLinks:
             pairs = self._by_type[firsts[types] + (random.random(links.shape) * self._sizes[types]).astype(np.intp)]
             kept = (random.random((len(links), 1)) < keeping) & (random.integers(2, size=(len(links), 1)) == [0, 1])
             pairs = np.where(kept, links, pairs)
-            codes = codes_of(pairs, len(self._types))
-            is_free = (self._codes[np.searchsorted(self._codes, codes)] != codes) & (pairs[:, 0] != pairs[:, 1])
+            is_free = (self._links.rows_of(pairs) < 0) & (pairs[:, 0] != pairs[:, 1])
             found.append(pairs[is_free])
             if not len(links := links[~is_free]):
                 break
         return np.concatenate(found).astype(np.int32)
+
+    def for_scoring(self, links: np.ndarray, random: np.random.Generator, directed: bool) -> np.ndarray:
+        """Distinct pairs of these links' types: as many as the links, and at least 100, if there are so many."""
+        wanted = max(len(links), LEAST_FOR_SCORING)
+        pairs = self.like(links[random.integers(len(links), size=2 * wanted)], random)
+        firsts = np.unique(codes_of(pairs, len(self._types), directed), return_index=True)[1]
+        if not len(firsts):
+            raise InputError("Nearly every pair of nodes is linked, so there are no missing links to tell apart.")
+        return pairs[np.sort(firsts)[:wanted]]

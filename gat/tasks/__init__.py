@@ -19,6 +19,7 @@ COMMANDS = {
     "ppi": Command("ppi", "Predict protein functions in unseen interaction graphs."),
     "heterophilous": Command("heterophilous", "Classify nodes unlike their neighbours, as in minesweeper or tolokers."),
     "hgb": Command("hgb", "Classify nodes in a graph with several types of node, such as DBLP or IMDB."),
+    "links": Command("links", "Find the missing links of CiteSeer or PubMed, on their published splits."),
     "closeness": Command("centrality", "Learn closeness centrality. Needs no download."),
     "betweenness": Command("centrality", "Learn betweenness centrality. Needs no download."),
     "aifb": Command("entities", "Find each researcher's group in the AIFB knowledge graph, with relational attention."),

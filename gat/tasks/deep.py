@@ -49,8 +49,8 @@ class Network:
     attention_dropout: Rate = 0.0
     """On the attention coefficients."""
 
-    def model(self, output_dim: int, size: Size, implementation: str) -> GAT:
-        return GAT(
+    def model(self, output_dim: int, size: Size, implementation: str, kind: type[GAT] = GAT) -> GAT:
+        return kind(
             output_dim,
             size.heads * size.units,
             size.layers,
@@ -95,7 +95,7 @@ def recipe_name(data: str | None, recipes: Collection[str]) -> str:
     return next((each for each in recipes if each.lower() == dataset_name(data or "")), "default")
 
 
-def run(command: CommandLine, kind: type, recipes: Mapping[str, Recipe], prepare: Callable[..., Experiment]) -> None:
+def run(command: CommandLine, kind: type, recipes: Mapping[str, Any], prepare: Callable[..., Experiment]) -> None:
     """Trains the data's recipe, under the flags. `kind` is the class of settings: the recipe's, and the runs'."""
     defaults = {name: kind(**vars(recipe)) for name, recipe in recipes.items()}
     settings = located(command.parse_recipe(defaults, "data", name_of=lambda data: recipe_name(data, recipes)), recipes)
