@@ -21,7 +21,7 @@ from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
-from gat.tasks import ciga, citation, citation_paper, heterophilous, ppi, qm9
+from gat.tasks import ciga, citation, citation_paper, heterophilous, links, ppi, qm9
 from gat.training.settings import changed
 from gat.training.stopping import EarlyStopping
 from gat.training.trainer import Experiment, ReusedModel
@@ -103,6 +103,13 @@ def spmotif_epoch(device: str, implementation: str) -> Run:
     experiment = ciga.prepare("ciga", changed(ciga.Settings(), method="erm", implementation=implementation).resolved())
     model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
+
+
+def link_epoch(device: str, implementation: str) -> Run:
+    recipe = changed(links.RECIPES["pubmed"], data="pubmed", draws=1, implementation=implementation)
+    experiment = links.prepare(recipe, range(1))
+    model = _compiled(experiment)
+    return lambda count: model.fit(experiment.train, epochs=count, validation_freq=[], verbose=0)
 
 
 def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:

@@ -80,10 +80,21 @@ class EdgeLabelBatches(PairBatches):
 
     def _for_prediction(self) -> Self:
         """Every edge, or those of the mask if one was named."""
+        if not self._weights:
+            return self
+        masks = self._targets.columns[None].masks
+        return self._of_rows(
+            np.arange(len(self._columns))[slice(None) if self._mask_is_open else masks[self._mask or ""]]
+        )
+
+    def _of_rows(self, rows: np.ndarray) -> Self:
         unlabelled = self._with_targets({}, None)
-        if not self._mask_is_open:
-            unlabelled._rows = np.flatnonzero(self._targets.columns[None].masks[self._mask or ""])
+        unlabelled._rows = rows
         return unlabelled
+
+    def _hidden_from(self, row: int) -> np.ndarray:
+        """(E,): the edges whose labels this one's prediction does not see."""
+        return self._dealer.hidden(self._dealer.for_scoring(np.array([row]))[0])
 
     def _scene(self, fold: Fold) -> _LabelledScene:
         source, hidden = self._source, self._dealer.hidden(fold)

@@ -118,7 +118,7 @@ class LinkBatches(PairBatches):
         count = math.ceil(len(np.unique(rows[places])) * dealer.num_folds / dealer.is_input.sum())
         fold_of = np.random.default_rng(0).integers(count or 1, size=len(dealer.twins))[dealer.twins[rows[places]]]
         groups = [places[fold_of == number] for number in range(count)]
-        asked = [(Fold(rows[:0]), np.flatnonzero(rows < 0)), *((Fold(rows[each], True), each) for each in groups)]
+        asked = [(Fold(rows[:0]), np.flatnonzero(rows < 0)), *((Fold(rows[each], rows[each]), each) for each in groups)]
         asking = self._with_targets({}, None)
         asking._asked = [(fold, Examples(pairs[each], each)) for fold, each in asked]
         return asking
@@ -129,13 +129,17 @@ class LinkBatches(PairBatches):
         return self
 
     def _scene(self, fold: Fold) -> Scene:
-        sees_all = not self._learns and not fold.hides_own
+        sees_all = not self._learns and fold.hides is None
         if sees_all and self._whole_scene:
             return self._whole_scene[0]
         hidden = self._dealer.hidden(fold)
         scene = Scene(View(self._source, np.flatnonzero(~hidden), int(self._dealer.is_input.sum())))
         self._whole_scene += [scene] * sees_all  # in place, so that the copies for other masks share it
         return scene
+
+    def _visible_view(self) -> View:
+        """Of all the links that are not held out."""
+        return self._with_targets({}, None)._scene(Fold(self._rows[:0])).view
 
     def _scoring_folds(self) -> list[Fold]:
         return [Fold(self._rows)]

@@ -118,6 +118,9 @@ class PairGAT(GAT):
         places, outputs = map(np.concatenate, zip(*steps, strict=True))
         return outputs[np.argsort(places)]
 
+    def without_head(self) -> GAT:
+        raise InputError("This encoder also reads statistics that the batches compute. Use `model.embed(batches)`.")
+
     def rank_links(self, links: LinkBatches, mask: str = "test") -> dict[str, float]:
         """The `mrr` and `hits_at_10` of the held-out links, as `gat.metrics.link_ranking` gives them."""
         positives, negatives = links.held_out(mask)

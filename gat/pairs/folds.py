@@ -11,7 +11,7 @@ HORIZON = 0.5  # and the edges to predict lie within this share after it
 
 class Fold(NamedTuple):
     rows: np.ndarray  # the edges to predict
-    hides_own: bool = False  # whether they and their twins must be hidden
+    hides: np.ndarray | None = None  # the edges to hide, with their twins, beside those that are held out
     past: int | None = None  # under time: how many of the earliest edges are visible
 
 
@@ -38,9 +38,14 @@ class Dealer:
     def for_scoring(self, rows: np.ndarray) -> list[Fold]:
         """Each row is in one fold, which sees as much as it may with few folds."""
         if self.times is None:
-            needs_hiding = self.twins_of(np.flatnonzero(self.is_input))[rows]
-            folds = [Fold(rows[~needs_hiding]), *self._dealt(rows[needs_hiding], np.random.default_rng(0))]
-            return [fold for fold in folds if len(fold.rows)]
+            # A row's fold, and all that it hides, are the same whichever other rows are asked for.
+            needs_hiding = self.twins_of(np.flatnonzero(self.is_input))
+            numbers = np.random.default_rng(0).permutation(len(self.twins))[self.twins] % self.num_folds
+            numbers = np.where(needs_hiding, numbers, -1)
+            return [
+                Fold(rows[numbers[rows] == each], np.flatnonzero(numbers == each) if each >= 0 else None)
+                for each in np.unique(numbers[rows])
+            ]
         history = self.times[self._history()]
         earlier, window = np.searchsorted(history, self.times[rows]), 1 + len(history) // (2 * self.num_folds)
         pasts = np.where(earlier == len(history), earlier, earlier // window * window)
@@ -49,7 +54,7 @@ class Dealer:
     def hidden(self, fold: Fold) -> np.ndarray:
         """(E,): the rows of which nothing that is predicted may be seen."""
         if fold.past is None:
-            return self.is_held_out | self.twins_of(fold.rows) if fold.hides_own else self.is_held_out
+            return self.is_held_out if fold.hides is None else self.is_held_out | self.twins_of(fold.hides)
         hidden = np.ones(len(self.twins), bool)
         hidden[self._history()[: fold.past]] = False
         return hidden
@@ -65,5 +70,6 @@ class Dealer:
         return rows[np.argsort(self.times[rows], kind="stable")]
 
     def _dealt(self, rows: np.ndarray, random: np.random.Generator) -> list[Fold]:
-        rows = rows[np.argsort(random.permutation(len(self.twins))[self.twins[rows]])]
-        return [Fold(each, hides_own=True) for each in np.array_split(rows, max(min(self.num_folds, len(rows)), 1))]
+        groups = np.unique(self.twins[rows], return_inverse=True)[1]
+        rows = rows[np.argsort(random.permutation(len(rows))[groups], kind="stable")]
+        return [Fold(each, each) for each in np.array_split(rows, max(min(self.num_folds, len(rows)), 1))]

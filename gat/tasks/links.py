@@ -9,15 +9,14 @@ import tyro
 
 from gat.batching import LinkBatches
 from gat.datasets import links
+from gat.errors import InputError
 from gat.metrics import link_ranking
 from gat.models import PairGAT
 from gat.pairs.baselines import link_scores
-from gat.pairs.paths import Paths
 from gat.tasks import deep
 from gat.tasks.blocks import Optimizer
 from gat.tasks.flags import Size
 from gat.tasks.scores import HITS_AT_10, MRR
-from gat.errors import InputError
 from gat.training.command_line import CommandLine
 from gat.training.options import Runs, Saving, Training
 from gat.training.scores import LOSS, Scores
@@ -106,7 +105,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         optimizer = recipe.optimization.new_optimizer(recipe.training.epochs * len(batches))
         model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True))
 
-    paths = Paths(data.graph.edges[data.edge_masks["train"]], data.graph.num_nodes)
+    paths, alike = batches._visible_view().paths, batches._source.similarity
     return Experiment(
         title=folder.name,
         data=str(folder),
@@ -115,5 +114,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         train=batches,
         watch=[LOSS],
         score=score,
-        references={name: ranked(name, lambda pairs: link_scores(paths, pairs)) for name in against if "test" in name},
+        references={
+            name: ranked(name, lambda pairs: link_scores(paths, pairs, alike)) for name in against if "test" in name
+        },
     )
