@@ -60,7 +60,7 @@ class Settings(Recipe):
 
 RECIPES = {
     "default": Recipe(),
-    "citeseer": changed(Recipe(), input_dropout=0.7, dropout=0.3, keep_end=0.5, draws=20, epochs=20),
+    "citeseer": changed(Recipe(), input_dropout=0.7, dropout=0.3, draws=20, epochs=20),
     "pubmed": Recipe(),
 }
 
