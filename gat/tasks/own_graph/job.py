@@ -95,6 +95,9 @@ class Job(abc.ABC):
     def predictor(self, first: Trial) -> dict[str, Any]:
         """All that turns later tables into the model's inputs, and its outputs into text, as plain JSON values."""
 
+    def save(self, out: Path) -> None:  # noqa: B027
+        """Writes any further files that `gat predict` reads."""
+
 
 class LabelledJob(Job):
     """A job whose rows are those of a table with label columns."""

@@ -145,6 +145,7 @@ def _save(out: Path, settings: Settings, job: Job, first: Trial) -> None:
     for name, source in sources.items():
         with atomic(out / name) as scratch:
             shutil.copyfile(source, scratch)
+    job.save(out)
     saved = f"The model and the split are in {out}"
     if table := first.unlabelled:
         write_text(out / PREDICTIONS, as_csv(table))
