@@ -147,7 +147,7 @@ def test_training_does_not_depend_on_where_the_held_out_links_are(fanout):
     edges[is_train], edges[~is_train] = edges[is_train] % 30, edges[~is_train] % 10 + [0, 30]
     edges = edges[np.sort(np.unique(np.sort(edges), axis=0, return_index=True)[1])]
     masks = {"train": edges[:, 1] < 30, "test": edges[:, 1] >= 30}
-    moved = np.where(masks["test"][:, None], edges + [11, 0], edges)
+    moved = np.where(masks["test"][:, None], edges + np.array([11, 0]), edges)
     first, second = (
         LinkBatches(GraphData(Graph.from_edges(each, NODES), data.features, edge_masks=masks), fanout=fanout)
         for each in (edges, moved)
@@ -249,7 +249,8 @@ def test_sampling_every_neighbour_gives_the_whole_graphs_outputs():
     whole, sampled = (EdgeLabelBatches(data, num_folds=2, **each) for each in ({}, {"fanout": [-1], "batch_size": 25}))
     model = PairGAT(3, units=4, num_layers=1)
     model.build_for(whole)
-    assert (outputs := model.predict(whole)).shape == (150, 3)
+    outputs = model.predict(whole)
+    assert outputs.shape == (150, 3)
     np.testing.assert_allclose(model.predict(sampled), outputs, atol=1e-4)
     np.testing.assert_allclose(model.embed(sampled), model.embed(whole), atol=1e-4)
     named = EdgeLabelBatches(data, num_folds=2, mask="test")

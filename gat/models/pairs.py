@@ -32,7 +32,7 @@ class PairGAT(GAT):
 
     Args:
         output_dim: 1 for links, whose output is a logit. For labels, such as the number of classes.
-        units, num_layers, num_heads, options: As for `GAT`, which has the head's hidden layers as wide as `units`.
+        units, num_layers, num_heads, options: As for `GAT`. The head's two hidden layers are `units` wide too.
     """
 
     input_fields = (*GAT.input_fields, *OF_PAIRS, "pair_relations")
@@ -41,9 +41,8 @@ class PairGAT(GAT):
         self, output_dim: int = 1, units: int = 32, num_layers: int = 2, num_heads: int = 2, **options: Any
     ) -> None:
         check_count("output_dim", output_dim)
-        if unused := sorted(options.keys() & {"head", "pooling"}):
-            if (options.get("head", "node"), options.get("pooling", "mean")) != ("node", "mean"):
-                raise InputError(f"`PairGAT` has a head of its own. Drop `{unused[0]}`.")
+        if options.get("head", "node") != "node":  # which a saved model passes
+            raise InputError("`PairGAT` has a head of its own. Drop `head`.")
         super().__init__(None, units, num_layers, num_heads, **options)
         self.output_dim, self.output_level, self._is_ordered = output_dim, "pair", True
         self._required = (*self._required, *OF_PAIRS)

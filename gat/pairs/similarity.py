@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-WIDTH = 128  # wider features are compared along so many of their leading directions
+WIDTHS = 128, 512  # wider features are compared along an eighth of their directions, within these bounds
 POWER_STEPS = 3
 PAIRS_AT_ONCE = 1 << 12
 
@@ -55,9 +55,9 @@ def _lengths(squares: np.ndarray) -> np.ndarray:
 def _leading_directions(rows: Any) -> np.ndarray:
     """The centred rows, in a basis that is found by subspace iteration where they are wide."""
     mean = np.asarray(rows.mean(axis=0), np.float32)
-    if rows.shape[1] <= WIDTH:
+    if rows.shape[1] <= (width := int(np.clip(rows.shape[1] // 8, *WIDTHS))):
         return (rows.toarray() if scipy.sparse.issparse(rows) else rows) - mean
-    basis = np.random.default_rng(0).standard_normal((rows.shape[1], WIDTH), np.float32)
+    basis = np.random.default_rng(0).standard_normal((rows.shape[1], width), np.float32)
     for _ in range(POWER_STEPS):
         basis = np.linalg.qr(rows.T @ (rows @ basis - mean @ basis))[0]
     return rows @ basis - mean @ basis

@@ -16,10 +16,11 @@ from gat.pairs.baselines import link_scores
 from gat.tasks import deep
 from gat.tasks.blocks import Optimizer
 from gat.tasks.flags import Size
+from gat.tasks.link_metrics import LOG_RANK, compile_for_links
 from gat.tasks.scores import HITS_AT_10, MRR
 from gat.training.command_line import CommandLine
 from gat.training.options import Runs, Saving, Training
-from gat.training.scores import LOSS, Scores
+from gat.training.scores import Scores
 from gat.training.settings import Adjustable, Count, Range, changed, group
 from gat.training.trainer import Experiment
 
@@ -43,8 +44,8 @@ class Recipe:
     batch_size: Count | None = None
     """The most pairs in a step: by default 1,024 with --fanout, and else 65,536."""
     size: Size = Size(layers=1, heads=2, units=16)
-    network: deep.Network = deep.Network(dropout=0.1, input_dropout=0.3)
-    optimization: Optimizer = Optimizer(optimizer="adam", learning_rate=0.01)
+    network: deep.Network = deep.Network(dropout=0.3, input_dropout=0.5)
+    optimization: Optimizer = Optimizer(optimizer="adam", learning_rate=0.02)
     training: Training = Training(epochs=60, patience=60)
 
     def check(self) -> None:
@@ -60,7 +61,9 @@ class Settings(Recipe):
 
 RECIPES = {
     "default": Recipe(),
-    "citeseer": changed(Recipe(), input_dropout=0.7, dropout=0.3, draws=20, epochs=20),
+    "citeseer": changed(
+        Recipe(), folds=10, draws=10, negatives=5, input_dropout=0.9, learning_rate=0.01, weight_decay=1.0, epochs=40
+    ),
     "pubmed": Recipe(),
 }
 
@@ -102,8 +105,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         return {name: ranked(name, ours)["ours"] for name in against}
 
     def compile_model(model: keras.Model) -> None:
-        optimizer = recipe.optimization.new_optimizer(recipe.training.epochs * len(batches))
-        model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True))
+        compile_for_links(model, recipe.optimization.new_optimizer(recipe.training.epochs * len(batches)))
 
     paths, alike = batches._visible_view().paths, batches._source.similarity
     return Experiment(
@@ -112,7 +114,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         new_model=lambda: recipe.network.model(1, recipe.size, recipe.training.implementation, PairGAT),
         compile=compile_model,
         train=batches,
-        watch=[LOSS],
+        watch=[LOG_RANK],
         score=score,
         references={
             name: ranked(name, lambda pairs: link_scores(paths, pairs, alike)) for name in against if "test" in name

@@ -17,11 +17,12 @@ from gat.graph_data import GraphData
 from gat.metrics import link_ranking
 from gat.pairs.baselines import link_scores
 from gat.pairs.negatives import NonLinks
+from gat.tasks.link_metrics import LOG_RANK, compile_for_links
 from gat.tasks.own_graph import pair_inputs, scoring
 from gat.tasks.own_graph.jobs.links_applied import explain, predict, score_texts
 from gat.tasks.own_graph.settings import Settings
 from gat.tasks.scores import AVERAGE_PRECISION, HITS_AT_10, MRR, ROC_AUC
-from gat.training.scores import LOSS, Scores
+from gat.training.scores import Scores
 from gat.training.trainer import Experiment
 
 __all__ = ["explain", "predict", "read"]
@@ -45,7 +46,7 @@ class Drawn(NamedTuple):
 
 
 class LinkJob(Job):
-    rows, title, watch = "pairs", "links", LOSS
+    rows, title, watch = "pairs", "links", LOG_RANK
 
     def __init__(self, settings: Settings) -> None:
         linked, self.directed, self.time = pair_inputs.read_tables(settings), settings.directed, settings.splitting.time
@@ -101,10 +102,13 @@ class LinkJob(Job):
         edge_masks = {name: of_rows == number for number, name in enumerate(PARTS)}
         data = dataclasses.replace(pair_inputs.graph_of(self.encoded, rows), edge_masks=edge_masks)
 
-        non_links, random = (
-            NonLinks(whole.graph.edges, whole.graph.num_nodes, whole.node_types),
-            np.random.default_rng(seed),
-        )
+        # A node without a table is known only by its links, so one with none in sight must have one held out. That
+        # would give the links away, unless the negatives have such ends just as often.
+        linked = self.encoded.linked
+        is_unseen = np.array([each.rows is None for each in linked.nodes])[linked.node_types]
+        is_unseen[self.encoded.pairs[rows[of_rows <= 0]]] = False
+        non_links = NonLinks(whole.graph.edges, whole.graph.num_nodes, 2 * linked.node_types + is_unseen)
+        random = np.random.default_rng(seed)
         negatives = [non_links.for_scoring(links[parts == part], random, self.directed) for part in (1, 2)]
         parts = np.concatenate([parts, np.repeat([1, 2], [len(each) for each in negatives])])
         times = None if self.times is None else self.times[rows]
@@ -123,9 +127,6 @@ class LinkJob(Job):
             **self.load.options(settings),
         )
 
-        def compile_model(model: keras.Model) -> None:
-            model.compile(settings.new_optimizer(len(batches)), keras.losses.BinaryCrossentropy(from_logits=True))
-
         def score(model: keras.Model) -> dict[str, Scores]:
             logits, test = self._logits(model, batches, split), split.masks["test"]
             return {"test": _scores(logits[test], drawn.is_link[test])}
@@ -133,7 +134,7 @@ class LinkJob(Job):
         return Experiment(
             title="with the graph",
             new_model=lambda: pair_inputs.new_model(1, settings),
-            compile=compile_model,
+            compile=lambda model: compile_for_links(model, settings.new_optimizer(len(batches))),
             train=batches,
             watch=[self.watch],
             score=score,
