@@ -60,7 +60,7 @@ def explain(flags: Any, saved: dict[str, Any]) -> None:
     pair = pair_explaining.find_pair(linked, flags.pair)
     ((inputs, _),) = applied.batches.of_pairs([pair]).in_order()
     chance = scipy.special.expit(applied.model.predict_on_batch(inputs)[0, 0])
-    is_link = applied.batches._visible.rows_of(np.array([pair]))[0] >= 0
+    is_link = bool(applied.batches._visible.rows_of(np.array([pair]))[0] >= 0)
     ends = (" → " if linked.layout.directed else " – ").join(linked.names[node] for node in pair)
     say(
         printable(f"{ends}: the score is {chance:.4g}.")
