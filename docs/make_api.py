@@ -22,6 +22,8 @@ MEMBERS = {
     "SparseFeatures": "from_matrix shape",
     "GraphBatches": "set_epoch in_order",
     "SampledBatches": "set_epoch",
+    "LinkBatches": "held_out of_pairs",
+    "PairGAT": "predict rank_links embed",
     "NeighbourLists": "from_edges open num_nodes num_edges",
     "MultiHeadGraphAttention": "choose_implementation",
     "CIGA": "subgraph",

@@ -62,6 +62,12 @@ MODELS = {
         lambda: models.GAT(3, 4, 1, 2, attention="dot", separate_self=True),
         Batch(X, EDGES, edge_features=normal(25, 2), relations=RELATIONS, node_types=RELATIONS[:9]),
     ),
+    "pairs": (
+        lambda: models.PairGAT(2, 4, 1),
+        Batch(
+            X, EDGES, node_statistics=POSITIONS, pair_sources=RELATIONS[:9], pair_targets=EDGES[:9, 0], pair_features=X
+        ),
+    ),
     "functional": (functional, (X, EDGES)),
     "layers": (every_layer, (X, EDGES, POSITIONS, RELATIONS)),
     "fixed-graph": (fixed_graph, X[None]),
