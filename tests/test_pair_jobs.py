@@ -149,7 +149,9 @@ def test_edge_labels_are_learned_predicted_and_explained(gat, printed, refused):
     ends = {"source": edges[:, 0], "target": edges[:, 1], "size": size}
     labels = {"rating": ["", *ratings[1:]], "high": np.where(ratings > 0, "yes", "no")}
     table = write("edges.csv", **ends, **labels)
-    result = gat("train", "--edges", table, "--edge-label", *labels, "--directed", "--epochs", 8, "--out", "run", *SMALL)
+    result = gat(
+        "train", "--edges", table, "--edge-label", *labels, "--directed", "--epochs", 8, "--out", "run", *SMALL
+    )
     assert result["mean"]["rmse"] < 0.8 < result["references"]["test"]["the two ends' leanings, added"]["rmse"]
     assert pairs_in(read(Path("run/predictions.csv"))) == [("3", "4")]
 

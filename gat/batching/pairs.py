@@ -81,8 +81,9 @@ class PairBatches(Batches):
         super()._use_mask(mask)
         self._rows = np.flatnonzero(self._counted_rows()) if self._weights else np.arange(len(self._source.edges))
         self._kept: dict[tuple[int, ...], tuple[Any, ...]] = {}
-        self._usual: list[int] = []
+        self._usual: list[int] = []  # the size of the first sample
         self._draw: tuple[int, ...] | None = None
+        self._open: tuple[int, Scene, Examples] | None = None  # the fold whose steps are being made
 
     def set_epoch(self, epoch: int) -> None:
         self._epoch = epoch

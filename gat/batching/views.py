@@ -68,7 +68,7 @@ class View:
         data, both = self.source.data, np.tile(self.rows, 2)
         columns = [] if data.edge_features is None else [dense_rows(data.edge_features, both)]
         if self.source.ordered:
-            columns.append(np.repeat(np.float32([[1], [-1]]), len(self.rows), axis=0))
+            columns.append(np.repeat(np.array([[1], [-1]], np.float32), len(self.rows), axis=0))
         columns += [] if further is None else [further]
         arrays = {"edge_features": np.hstack(columns)} if columns else {}
         if data.edge_weights is not None:

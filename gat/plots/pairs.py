@@ -19,14 +19,14 @@ def pair_neighbourhood(graph: Any, attention: Any, pair: Sequence[int], names: S
     rows = [entering(edges, weights, end) for end in pair]
     shares = [np.bincount(edges[each, 0], weights[each], len(names)) for each in rows]
     near = [np.setdiff1d(edges[each, 0], pair) for each in rows]
-    common = np.intersect1d(*near)
+    common = np.intersect1d(near[0], near[1])
     groups = {-2: np.setdiff1d(near[0], common), 0: common, 2: np.setdiff1d(near[1], common)}
     places = {pair[0]: (-1.0, 0.0), pair[1]: (1.0, 0.0)}
 
     figure = Figure(figsize=(11, 6.5), layout="constrained")
     axes = figure.subplots()
     for (x, nodes), colour in zip(groups.items(), (END_COLOURS[0], SHARED_COLOUR, END_COLOURS[1]), strict=True):
-        shown = nodes[np.argsort(-sum(shares)[nodes], kind="stable")][:MAX_IN_COLUMN]  # type: ignore[index]
+        shown = nodes[np.argsort(-(shares[0] + shares[1])[nodes], kind="stable")][:MAX_IN_COLUMN]
         count = f"{len(shown)} of {len(nodes):,}" if len(shown) < len(nodes) else str(len(nodes))
         axes.text(x, 6.7, f"{count} {'other' if x else 'shared'}", ha="center", weight="bold")
         for turn, node in enumerate(shown):

@@ -94,14 +94,18 @@ class LabelledEdges(NamedTuple):
         same = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
         # Rows that repeat an edge are matched in their order.
         turns = np.concatenate([_turns(same[:count]), _turns(same[count:])])
-        _, own, theirs = np.intersect1d(*np.split(same * len(edges) + turns, [count]), return_indices=True)
+        codes = same * len(edges) + turns
+        _, own, theirs = np.intersect1d(codes[:count], codes[count:], return_indices=True)
         labels = np.concatenate([self.labels, old["labels"]])
         labels[own] = old["labels"][theirs]
-        kept = (edges >= 0).all(axis=1)
+        kept = edges.min(axis=1) >= 0
         kept[count + theirs] = False
 
         blank = np.zeros((len(added), data.features.shape[1]), np.float32)
         is_sparse = scipy.sparse.issparse(data.features)
+        of_edges: Any = {
+            name: np.concatenate([getattr(data, name), old[name]])[kept] for name in OF_EDGES if name in old
+        }
         joined = dataclasses.replace(
             data,
             graph=Graph.from_edges(edges[kept], len(numbers) + len(added)),
@@ -109,7 +113,7 @@ class LabelledEdges(NamedTuple):
             if is_sparse
             else np.vstack([data.features, blank]),
             node_types=None if types is None else np.concatenate([data.node_types, types[added]]),
-            **{name: np.concatenate([getattr(data, name), old[name]])[kept] for name in OF_EDGES if name in old},
+            **of_edges,
         )
         more = [names[node] for node in added]
         return type(self)(joined, labels[kept], None if times is None else times[kept], self.names + more)

@@ -8,17 +8,17 @@ from typing import Any
 import keras
 import numpy as np
 import scipy.sparse
-from gat.tables.choosing import named_columns
-from gat.tables.linked import Linked
-from gat.tables.splits import Splitter
-from gat.tasks.own_graph.job import MODEL, LabelledJob, Split, Trial, fit
 
 from gat.errors import InputError
 from gat.pairs.negatives import codes_of
 from gat.tables import giveaways, targets
+from gat.tables.choosing import named_columns
+from gat.tables.linked import Linked
+from gat.tables.splits import Splitter
 from gat.tables.table import Column
 from gat.tables.texts import quoted
 from gat.tasks.own_graph import objective, pair_inputs
+from gat.tasks.own_graph.job import MODEL, LabelledJob, Split, Trial, fit
 from gat.tasks.own_graph.jobs.edge_labels_applied import FOLDS, edges_of, explain, predict, row_names, spread
 from gat.tasks.own_graph.labelled_edges import shown_labels
 from gat.tasks.own_graph.settings import Settings, flat

@@ -3,17 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from gat.tables.encoded import Encoded, Plan
-from gat.tables.linked import Linked
-from gat.tasks.own_graph.job import MODEL, Columns
 
 from gat.batching import EdgeLabelBatches
 from gat.errors import InputError
+from gat.tables.encoded import Encoded, Plan
+from gat.tables.linked import Linked
 from gat.tables.meaning import Interpreter
 from gat.tables.targets import Target
 from gat.tables.texts import listed, quoted
 from gat.tasks.own_graph import applying, objective, pair_explaining, pair_inputs, stored
 from gat.tasks.own_graph import explain as explaining
+from gat.tasks.own_graph.job import MODEL, Columns
 from gat.tasks.own_graph.labelled_edges import LabelledEdges
 from gat.training.report import printable, say
 
@@ -70,7 +70,7 @@ def row_names(linked: Linked) -> Columns:
     table, names = linked.edges[0], pair_inputs.pair_names(linked, linked.edges[0].pairs)
     if table.known.all():
         return names
-    ends = [name if table.rows.table.has(name or "") else n for n, name in enumerate(linked.layout.end_columns[0])]
+    ends = [name if name and table.rows.table.has(name) else n for n, name in enumerate(linked.layout.end_columns[0])]
     return {
         key: table.rows.table.column(end, "the ends").cells.to_pylist() for key, end in zip(names, ends, strict=True)
     }

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 
 import keras
 import numpy as np
-from gat.tables.splits import MIN_LABELLED, PARTS, Splitter
-from gat.tasks.own_graph.job import MODEL, Columns, Job, Split, Trial, fit
 
 from gat.batching import LinkBatches
 from gat.batching.links import distinct_links
@@ -17,8 +15,10 @@ from gat.graph_data import GraphData
 from gat.metrics import link_ranking
 from gat.pairs.baselines import link_scores
 from gat.pairs.negatives import NonLinks
+from gat.tables.splits import MIN_LABELLED, PARTS, Splitter
 from gat.tasks.link_metrics import LOG_RANK, compile_for_links
 from gat.tasks.own_graph import pair_inputs, scoring
+from gat.tasks.own_graph.job import MODEL, Columns, Job, Split, Trial, fit
 from gat.tasks.own_graph.jobs.links_applied import explain, predict, score_texts
 from gat.tasks.own_graph.settings import Settings
 from gat.tasks.scores import AVERAGE_PRECISION, HITS_AT_10, MRR, ROC_AUC

@@ -6,19 +6,19 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.special
-from gat.tables.encoded import Encoded, Plan
-from gat.tables.linked import Linked
-from gat.tasks.own_graph.job import MODEL, Columns
 
 from gat.batching import LinkBatches
 from gat.errors import InputError
 from gat.pairs.candidates import Candidates
 from gat.tables import joining
+from gat.tables.encoded import Encoded, Plan
 from gat.tables.ends import end_columns, read_edges
+from gat.tables.linked import Linked
 from gat.tables.reading import Reading
 from gat.tables.table import Column
 from gat.tables.texts import TEXT, quoted
 from gat.tasks.own_graph import applying, pair_explaining, pair_inputs, stored
+from gat.tasks.own_graph.job import MODEL, Columns
 from gat.training.report import printable, say
 
 MAX_ROWS = 20_000_000  # that --top may write
