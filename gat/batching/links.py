@@ -15,7 +15,7 @@ from gat.graph import Graph, to_host
 from gat.graph_data import PER_EDGE, GraphData
 from gat.graph_data.rows import rows_at
 from gat.pairs.folds import Dealer, Fold
-from gat.pairs.negatives import LinkIndex, NonLinks, codes_of
+from gat.pairs.negatives import ALL_LINKED, LinkIndex, NonLinks, codes_of
 
 
 class LinkBatches(PairBatches):
@@ -93,12 +93,11 @@ class LinkBatches(PairBatches):
             check_choice("negatives", name, [each for each in HELD_OUT if each in masks])
         self._negatives = {name: checked_pairs(pairs, count) for name, pairs in (negatives or {}).items()}
         for number, name in enumerate(HELD_OUT, 1):
-            if name not in self._negatives and (parts == number).any():
-                non_links, random = (
-                    NonLinks(source.edges, count, data.node_types),
-                    np.random.default_rng([seed, number]),
-                )
-                self._negatives[name] = non_links.for_scoring(source.edges[parts == number], random, directed)
+            if name not in self._negatives and len(own := source.edges[parts == number]):
+                non_links = NonLinks(source.edges, count, data.node_types)
+                self._negatives[name] = non_links.for_scoring(own, np.random.default_rng([seed, number]), directed)
+                if not len(self._negatives[name]):
+                    raise InputError(ALL_LINKED)
 
     def held_out(self, mask: str = "test") -> tuple[np.ndarray, np.ndarray]:
         """The links of "validation" or "test", and the pairs that they are scored against."""

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from gat.errors import InputError
-
 TRIES = 30
 LEAST_FOR_SCORING = 100
+ALL_LINKED = "Nearly every pair of nodes is linked, so there are no missing links to tell apart."
 
 
 def codes_of(pairs: np.ndarray, num_nodes: int, directed: bool = False) -> np.ndarray:
@@ -58,6 +57,4 @@ class NonLinks:
         wanted = max(len(links), LEAST_FOR_SCORING)
         pairs = self.like(links[random.integers(len(links), size=2 * wanted)], random)
         firsts = np.unique(codes_of(pairs, len(self._types), directed), return_index=True)[1]
-        if not len(firsts):
-            raise InputError("Nearly every pair of nodes is linked, so there are no missing links to tell apart.")
         return pairs[np.sort(firsts)[:wanted]]

@@ -14,7 +14,7 @@ from gat.errors import InputError
 from gat.graph_data import GraphData
 from gat.metrics import link_ranking
 from gat.pairs.baselines import link_scores
-from gat.pairs.negatives import NonLinks
+from gat.pairs.negatives import ALL_LINKED, NonLinks
 from gat.tables.splits import MIN_LABELLED, PARTS, Splitter
 from gat.tasks.link_metrics import LOG_RANK, compile_for_links
 from gat.tasks.own_graph import pair_inputs, scoring
@@ -95,24 +95,31 @@ class LinkJob(Job):
     def _draw(self, seed: int) -> Drawn:
         masks = self.splitter.masks(np.zeros((self.twins.max() + 1, 1)), [], seed, SHARES)
         parts = np.select([masks[name] for name in PARTS], range(len(PARTS)), -1)[self.twins]
-        links, others, whole = self.encoded.pairs[self.links], self.others, self.load.data
+        links, others = self.encoded.pairs[self.links], self.others
         if self.times is not None:
             others = others[self.times[others] < self.times[self.links[parts > 0]].min()]
         rows, of_rows = np.concatenate([self.links, others]), np.pad(parts, (0, len(others)), constant_values=-1)
         edge_masks = {name: of_rows == number for number, name in enumerate(PARTS)}
         data = dataclasses.replace(pair_inputs.graph_of(self.encoded, rows), edge_masks=edge_masks)
 
-        # A node without a table is known only by its links, so one with none in sight must have one held out. That
-        # would give the links away, unless the negatives have such ends just as often.
-        linked = self.encoded.linked
-        is_unseen = np.array([each.rows is None for each in linked.nodes])[linked.node_types]
-        is_unseen[self.encoded.pairs[rows[of_rows <= 0]]] = False
-        non_links = NonLinks(whole.graph.edges, whole.graph.num_nodes, 2 * linked.node_types + is_unseen)
-        random = np.random.default_rng(seed)
-        negatives = [non_links.for_scoring(links[parts == part], random, self.directed) for part in (1, 2)]
+        visible, random = self.encoded.pairs[rows[of_rows <= 0]], np.random.default_rng(seed)
+        negatives = [self._negatives(links[parts == part], visible, random) for part in (1, 2)]
         parts = np.concatenate([parts, np.repeat([1, 2], [len(each) for each in negatives])])
         times = None if self.times is None else self.times[rows]
         return Drawn(np.concatenate([links, *negatives]), parts, np.arange(len(parts)) < len(links), data, times)
+
+    def _negatives(self, links: np.ndarray, visible: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A node without a table is known only by its links, so one with none `visible` must have one held out.
+
+        That would give the links away, so the negatives have such ends just as often, unless the graph is too small.
+        """
+        linked, edges = self.encoded.linked, self.load.data.graph.edges
+        is_unseen = np.array([each.rows is None for each in linked.nodes])[linked.node_types]
+        is_unseen[visible] = False
+        for kinds in (2 * linked.node_types + is_unseen, linked.node_types):
+            if len(pairs := NonLinks(edges, len(kinds), kinds).for_scoring(links, random, self.directed)):
+                return pairs
+        raise InputError(ALL_LINKED)
 
     def experiment(self, settings: Settings, split: Split) -> Experiment:
         drawn = self._drawn(split.seed)
