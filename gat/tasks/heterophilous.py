@@ -47,6 +47,7 @@ RECIPES = {
         normalization="batch",
         activation="relu",
         structure=False,
+        self_loops=True,
         input_dropout=0.0,
         learning_rate=0.03,
         weight_decay=0.6,
