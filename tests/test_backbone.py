@@ -142,6 +142,14 @@ def test_edge_features_enter_the_messages_unless_told_not_to():
     assert np.abs(host(with_messages(first)) - host(with_messages(second))).max() > 1e-3
 
 
+def test_a_copy_without_the_head_gives_what_the_head_reads():
+    batch = Batch(X, EDGES, edge_features=OF_EDGES, node_types=NODE_TYPES)
+    model = made(GAT(3, 4, 1, 2, num_node_types=2), batch)
+    assert_close(dense(model.readout, host(model.without_head()(batch))), model(batch))
+    with pytest.raises(ValueError, match="no weights yet"):
+        GAT(3).without_head()
+
+
 def test_without_a_head_or_edge_features_it_gives_embeddings_of_the_graph_alone():
     model = GAT(units=4, num_layers=2, num_heads=2, use_edge_features=False)
     data = GraphData(Graph.from_edges(EDGES, 7), X, edge_features=OF_EDGES)

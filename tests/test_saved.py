@@ -2,16 +2,17 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import keras
 import numpy as np
 import pytest
 
-from gat import layers, models
+from gat import cli, layers, models
 from gat.batching import NeighbourLists
 from gat.system.keras_hooks import all_layers
 from tests.helpers import assert_close
-from tests.saved.make import EDGES, HERE, MODELS, RUNS, X, write_data
+from tests.saved.make import EDGES, HERE, JOBS, MODELS, RUNS, X, predicting, write_data
 
 
 def opened(name):
@@ -59,6 +60,17 @@ def test_a_saved_run_scores_the_same(gat, tmp_path):
     record = gat("qm9", "--data", "qm9.csv", "--out", HERE / "qm9", "--evaluate")
     best = min(epoch["val_mae"] for epoch in log(HERE / "qm9"))
     assert record["runs"][0]["validation"]["mae"] == pytest.approx(best, rel=1e-5)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_saved_job_predicts_the_same(gat, job):
+    if job == "molecules":
+        pytest.importorskip("rdkit", reason="SMILES need the molecules extra")
+    shutil.copytree(HERE / "jobs", ".", dirs_exist_ok=True)
+    cli.main(predicting(job, "now.csv"))
+    now, then = (Path(name).read_text().replace(",", " ").split() for name in ("now.csv", f"{job}-predicted.csv"))
+    for cell, was in zip(now, then, strict=True):
+        assert cell == was or float(cell) == pytest.approx(float(was), abs=1e-3)
 
 
 def test_saved_neighbour_lists_hold_the_same_graph():

@@ -1,6 +1,7 @@
 """Adds the fixtures that are missing from this folder: `python -m tests.saved.make`. It never rewrites one."""
 
 import contextlib
+import shutil
 import sys
 from pathlib import Path
 
@@ -76,6 +77,15 @@ RUNS = {
     "ppi": "ppi --data ppi.zip --layers 1 --heads 2 --units 2 --epochs 2 --schedule constant",
     "qm9": "qm9 --data qm9.csv --units 2 --layers 1 --epochs 2 --walk-steps 3",
 }
+# For each job of `gat train`: its tables, its further flags, and those of `gat predict`.
+ONE_GRAPH = "--edges edges.csv --nodes nodes.csv"
+JOBS = {
+    "nodes": (ONE_GRAPH, "--label team", ""),
+    "links": (ONE_GRAPH, "--links", "--top 1"),
+    "edge-labels": (ONE_GRAPH, "--edge-label rating", ""),
+    "graphs": (f"{ONE_GRAPH} --graphs graphs.csv", "--graph-id graph --label size --ignore smiles rating", ""),
+    "molecules": ("--molecules graphs.csv", "--label size", ""),
+}
 
 
 def write_data(folder):
@@ -104,13 +114,33 @@ def save_run(name):
     manifest.write_text(manifest.read_text().replace(f"{HERE.resolve()}/", ""))
 
 
+def predicting(job, out):
+    """The command that applies a job's folder, from within `jobs/`."""
+    return ["predict", job, *JOBS[job][0].split(), *JOBS[job][2].split(), "--out", str(out)]
+
+
+def save_job(job):
+    with contextlib.chdir(HERE / "jobs"):
+        tiny = "--layers 1 --heads 1 --units 4 --epochs 5"
+        cli.main(["train", *f"{JOBS[job][0]} {JOBS[job][1]} {tiny} --out {job}".split()])
+        shutil.rmtree(f"{job}/seed-0")
+        for path in Path(job).iterdir():
+            if path.suffix == ".csv" or path.name == ".lock":
+                path.unlink()
+        manifest = Path(job, "run.json")
+        manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))
+        cli.main(predicting(job, f"{job}-predicted.csv"))
+
+
 def main(names):
     (HERE / "models").mkdir(exist_ok=True)
-    for name in names or [*MODELS, *RUNS, "neighbours"]:
+    for name in names or [*MODELS, *RUNS, *JOBS, "neighbours"]:
         if name in MODELS and not (HERE / "models" / f"{name}.keras").exists():
             save_model(name)
         elif name in RUNS and not (HERE / name).exists():
             save_run(name)
+        elif name in JOBS and not (HERE / "jobs" / name).exists():
+            save_job(name)
         elif name == "neighbours" and not (HERE / name).exists():
             batching.NeighbourLists.from_edges(EDGES, 9, folder=HERE / name)
 
