@@ -36,6 +36,25 @@ class MoleculeNetwork(torch.nn.Module):
         return self.readout(functional.gelu(self.hidden(pooled), approximate="tanh"))
 
 
+class Muon(torch.optim.Optimizer):
+    """In float32, like ours. PyTorch's own works in bfloat16, which is many times slower on most processors."""
+
+    def __init__(self, matrices: list[torch.Tensor]) -> None:
+        super().__init__(matrices, {})
+        self.pairs = [(each, torch.zeros_like(each)) for each in matrices]
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:
+        for matrix, momentum in self.pairs:
+            momentum.mul_(0.9).add_(matrix.grad)
+            update, tall = matrix.grad.add(momentum, alpha=0.9), matrix.shape[0] > matrix.shape[1]
+            update = (update.T if tall else update) / (update.norm() + 1e-7)
+            for _ in range(5):
+                square = update @ update.T
+                update = update.addmm(square.addmm(square, square, beta=-4.775, alpha=2.0315), update, beta=3.4445)
+            matrix.mul_(1 - 0.01 * 0.3).sub_(update.T if tall else update, alpha=0.002 * max(matrix.shape) ** 0.5)
+
+
 def esol_epoch(device: str, data: str, optimizer: str, library: str, collated: bool) -> Run:
     """`collated` batches are made once, so they are never shuffled again. Ours are, in every epoch."""
     with Path(data).open(encoding="utf-8") as stream:
@@ -57,7 +76,7 @@ def esol_epoch(device: str, data: str, optimizer: str, library: str, collated: b
     matrices = [each for each in model.parameters() if each.ndim == 2 and optimizer == "muon"]
     others = [each for each in model.parameters() if each.ndim != 2 or optimizer != "muon"]
     optimizers = [torch.optim.AdamW(others, 0.01, fused=True)]
-    optimizers += [torch.optim.Muon(matrices, 0.01, 0.3, adjust_lr_fn="match_rms_adamw")] if matrices else []
+    optimizers += [Muon(matrices)] if matrices else []
     forward = torch.compile(model, dynamic=True) if library == "compiled" else model
 
     def epoch() -> None:
