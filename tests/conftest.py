@@ -1,4 +1,6 @@
+import gc
 import importlib.metadata
+import itertools
 import json
 import os
 from pathlib import Path
@@ -27,6 +29,19 @@ if keras.backend.backend() == "jax" and importlib.metadata.version("jaxlib").sta
 
 hypothesis.settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
+
+_tests_done = itertools.count(1)
+
+
+@pytest.fixture(autouse=True)
+def _bounded_memory():
+    """JAX keeps each operation that it compiles, for each shape. Over the whole suite that is more than 20 GiB."""
+    yield
+    if keras.backend.backend() == "jax" and next(_tests_done) % 150 == 0:
+        import jax
+
+        jax.clear_caches()
+        gc.collect()
 
 
 @pytest.fixture(autouse=True)
