@@ -77,6 +77,12 @@ def test_each_use_takes_its_own_mask(wrap):
     assert np.shape(model.predict(data, verbose=0))[-2:] == (6, 1)
 
 
+def test_a_validation_mask_under_another_name_is_pointed_out():
+    data = dataclasses.replace(DATA, masks={"train": MASKS["train"], "val": MASKS["validation"]})
+    with pytest.warns(UserWarning, match="does not validate on the mask 'val'"):
+        assert fitted(echo(), data) == pytest.approx({"loss": 1.5})
+
+
 def test_other_labels_weights_and_validation_data_stay_within_the_masks():
     model, doubled = echo(), dataclasses.replace(DATA, labels=2 * DATA.labels)
     scores = fitted(model, DATA, sample_weight=[3, 1, 9, 9, 9, 9], validation_data=doubled)

@@ -2,6 +2,7 @@
 
 import copy
 import random
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -95,7 +96,11 @@ def for_use(model: Any, dataset: GraphDataset, mask: str, required: bool = False
 def own_validation(dataset: GraphDataset) -> GraphDataset | None:
     """The same data under its "validation" mask, if that has a label. The training's weights do not apply to it."""
     targets = Targets({key: each._replace(weights=None) for key, each in dataset._targets.columns.items()})
-    if dataset._mask == "validation" or not targets.has_mask("validation"):
+    if dataset._mask == "validation":
+        return None
+    if not targets.has_mask("validation"):
+        for name in filter(targets.has_mask, {"val", "valid", "dev", "val_mask", "Validation"} - {dataset._mask}):
+            warnings.warn(f'`fit` does not validate on the mask {name!r}. Name it "validation".', stacklevel=2)
         return None
     if not any(weights.any() for weights in targets.weights("validation").values()):
         return None
