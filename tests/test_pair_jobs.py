@@ -83,7 +83,7 @@ def test_links_between_users_and_films(gat, printed, refused):
     films = write("films.csv", film=range(32), year=random.integers(1950, 2020, 32))
     tables = "--edges", write("seen.csv", user=seen[:, 0], film=seen[:, 1]), "--nodes", films
     result = gat("train", *tables, "--bipartite", "--links", "--epochs", 8, "--out", "run", *SMALL)
-    assert result["mean"]["mrr"] > 0.5
+    assert result["mean"]["roc_auc"] > 0.9  # the MRR of 13 test links swings from 0.2 to 1 between seeds
 
     split, held_out = read(Path("run/split.csv")), read(Path("run/held-out.csv"))
     known = {(str(user), str(film)) for user, film in seen}
