@@ -61,7 +61,7 @@ def assert_same_run(actual, expected):
     for path in expected.rglob("*.keras"):
         weights = (keras.saving.load_model(each).get_weights() for each in (actual / path.relative_to(expected), path))
         for pair in zip(*weights, strict=True):
-            assert_close(*pair, 1e-4, str(path))
+            assert_close(*pair, 1e-4, str(path), scale=0.1)  # at least a thousandth of a step of 0.01
     for path in expected.rglob("log.csv"):
         logs = (np.loadtxt(each, delimiter=",", skiprows=1) for each in (actual / path.relative_to(expected), path))
         assert_close(*(log[:, :-1] for log in logs), 1e-5)  # all but the seconds
