@@ -12,6 +12,7 @@ from gat.batching.pairs import PairBatches
 from gat.batching.whole import on_device
 from gat.errors import InputError, check_count, interruptible
 from gat.graph import Tensor
+from gat.layers.inputs import as_tensors
 from gat.layers.normalization import normalized
 from gat.models.backbone import GAT
 from gat.models.network import Widths
@@ -130,5 +131,6 @@ class PairGAT(GAT):
         """(N, units): each node's vector, from all that a prediction may see."""
         parts = []
         for inputs, nodes in batches._of_nodes():
-            parts.append(ops.convert_to_numpy(self._encode(on_device(self._prepared(inputs))))[:nodes])
+            batch = as_tensors(on_device(self._prepared(inputs)))
+            parts.append(ops.convert_to_numpy(self._encode(batch))[:nodes])
         return np.concatenate(parts)
