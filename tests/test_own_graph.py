@@ -85,8 +85,9 @@ def test_train_predict_and_explain(gat):
     assert stored.items() <= records(printed).items()
 
     shutil.move("run", "moved")
-    write("nodes.csv", [(hint, name) for name, hint, *_ in write_teams(seed=1, prefix="m")])
-    assert accuracy(gat("predict", "moved", *TABLES).out) > 0.88
+    for seed in (3, 2, 1):  # new graphs, whose communities differ by chance in their degrees
+        write("nodes.csv", [(hint, name) for name, hint, *_ in write_teams(seed, prefix="m")])
+        assert accuracy(gat("predict", "moved", *TABLES).out) > 0.88
 
     said = gat(
         "explain", "moved", *TABLES, "--node", "m3", "--top", 99, "--entropy", "h.png", "--embeddings", "z.png"

@@ -22,11 +22,14 @@ class Structure:
     centre: list[float]
     scale: list[float]
     edge_sample: list[int] | None = None  # None unless there is a model that takes positional features
+    # Counts over several steps hardly vary within a community. Magnified, they tell one graph's communities apart by
+    # chance, and a model that leans on them in place of the real features fails on the next graph.
+    magnify: bool = True
 
     @classmethod
-    def of(cls, counts: np.ndarray) -> "Structure":
+    def of(cls, counts: np.ndarray, magnify: bool = True) -> "Structure":
         counts = counts.astype(np.float64)
-        return cls(counts.mean(axis=0).tolist(), np.maximum(counts.std(axis=0), 0.01).tolist())
+        return cls(counts.mean(axis=0).tolist(), np.maximum(counts.std(axis=0), 0.01).tolist(), magnify=magnify)
 
     def warnings(self, counts: np.ndarray) -> list[str]:
         """On a later graph whose counts lie far from the training's."""
@@ -38,7 +41,8 @@ class Structure:
         ]
 
     def added_to(self, x: Any, counts: np.ndarray, positions: np.ndarray | None = None) -> Any:
-        standard = np.clip((counts - self.centre) / self.scale, -10, 10)
+        scale = self.scale if self.magnify else np.maximum(self.scale, 1)
+        standard = np.clip((counts - self.centre) / scale, -10, 10)
         return with_columns(x, standard if positions is None else np.hstack([standard, positions]))
 
 

@@ -83,7 +83,7 @@ class NodeJob(LabelledJob):
         x, edges = self.encoded.x, self.data.graph.edges
         placed = (settings.structure or not self.own_x.shape[1]) and not self.time
         counts = node_inputs.local_counts(self.data, settings.directed, self.time)
-        scaling = node_inputs.Structure.of(counts)
+        scaling = node_inputs.Structure.of(counts, magnify=not self.own_x.shape[1])
         positions = {MODEL: None} | (
             {LOCAL_MODEL: structure.positions(edges, self.encoded.linked.names)} if placed else {}
         )
