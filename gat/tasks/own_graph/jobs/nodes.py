@@ -108,7 +108,8 @@ class NodeJob(LabelledJob):
         x, graph, fanout = self.encoded.x, self.data.graph, settings.batching.fanout
         words = not isinstance(x, np.ndarray) and x.nnz >= 10 * x.shape[0]
         given, settings = settings, settings.filled(layers=fanout and len(fanout))
-        settings = settings.filled(layers=3, heads=4 if words else 2, units=16, attention="gatv2")
+        wide = words or not self.own_x.shape[1]  # words and positions come in many columns
+        settings = settings.filled(layers=3, heads=4 if wide else 2, units=16, attention="gatv2")
         settings = settings.filled(dropout=0.3, input_dropout=0.7 if words else 0.0)
         settings = settings.filled(optimizer="adam", learning_rate=0.01, weight_decay=0.5)
 
