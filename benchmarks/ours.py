@@ -117,6 +117,7 @@ def link_epoch(device: str, implementation: str) -> Run:
 
 def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> Run:
     changes = {"variant": variant, "connectivity": connectivity, "split": "shuffled", "train_size": molecules}
+    changes |= {"layers": 4, "positions_in_update": False}
     experiment = qm9.prepare("qm9", changed(qm9.RECIPES["paper"], **changes))
     model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)

@@ -159,3 +159,24 @@ class RelationGroups(_Twinned):
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         return {}  # it takes and gives integers
+
+
+@dataclass(frozen=True)
+class MessageNetwork(_Twinned):
+    """See `ops.message_networks.Terms` for the equations and the inputs' names. It may also take (E,) `weights`."""
+
+    activation: str
+    devices = ("cpu",)
+
+    def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        indices, _ = _missing_indices(device, inputs, inputs["senders"], inputs["senders"])
+        results = _passes(device).message_forward(self, inputs | indices)
+        return only(results, "out"), indices | only(results, "mapped")
+
+    def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
+        gradients = _passes(device).message_backward(self, saved | {"d_out": output_gradients["out"]}, wanted)
+        if "senders" in wanted:  # a plain sum in which each edge, and not its far end, names the row
+            walk = {"pairs": ops.repeat(saved["outgoing"][:, 1:], 2, axis=1), "starts": saved["outgoing_starts"]}
+            walk["values"] = gradients["first_layer"][:, None]
+            gradients["senders"] = _passes(device).weighted_sum(WeightedSum(self.twin, 0.0), walk)[:, 0]
+        return only(gradients, *wanted)

@@ -10,7 +10,9 @@ from gat.errors import InputError
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import GraphLayer, Shape
+from gat.ops import choice, message_networks
 from gat.ops.activation import activate
+from gat.ops.message_networks import Terms, dense
 from gat.ops.messages import Links, lengths
 from gat.sparse import SparseFeatures
 
@@ -25,12 +27,13 @@ class MessagePassing(GraphLayer):
         y_i = activation(x_i + φ_h(x_i, Σ_j w_ij m_ij))       two dense layers, with SiLU between
 
     for the edges j → i, with d their lengths, f their features and w their weights; each of those is optional. The
-    skip connection has a linear map if x is not `units` wide. There are no fused kernels.
+    skip connection has a linear map if x is not `units` wide. On a CPU, a fused kernel computes and sums the messages.
 
     Args:
         units: The width of the messages and of the output.
         isotropic: Messages do not see the receiver.
-        **options: `activation`, `use_bias`, and the kernels' and the biases' initializer and regularizer.
+        **options: `activation`, `use_bias`, `implementation`, and the kernels' and the biases' initializer and
+            regularizer.
 
     Call arguments:
         inputs: `(x, graph)` or `(x, edges)`.
@@ -62,8 +65,6 @@ class MessagePassing(GraphLayer):
     ) -> None:
         kinds = {"kernel": (kernel_initializer, kernel_regularizer), "bias": (bias_initializer, bias_regularizer)}
         super().__init__(units, activation, use_bias, implementation, kinds, **kwargs)
-        if implementation == "fused":
-            raise InputError(f'{type(self).__name__} has no fused kernels. Use `implementation="auto"`.')
         self.isotropic = isotropic
 
     def build(
@@ -107,8 +108,11 @@ class MessagePassing(GraphLayer):
             others = {name: given.get(name) for name in ("coordinates", "positions", "edge_features")}
             self._check_widths({"x": x} | others, self._widths)
 
-    def choose_implementation(self) -> str:
-        return "portable"
+    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
+        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        width = max(self.units, self._widths.get("positions", 0) if self.built else 0)
+        sizes = {"dtype": self.compute_dtype, "width": width, "graph": graph, "row": self.units}
+        return choice.choose(self.implementation, **sizes, cpu_only=True)
 
     def call(
         self,
@@ -120,41 +124,34 @@ class MessagePassing(GraphLayer):
     ) -> Tensor:
         x, links = self._begin(inputs, edge_weights)
         distances = None if coordinates is None else lengths(links.offsets(coordinates))
-        messages = self._messages(self.message, ops.silu, x, links, distances, edge_features)  # (E, U)
-        return self._updated(x, [x, links.sum(messages)])
+        terms = self._terms(self.message, x, distances, edge_features)
+        return self._updated(x, [x, self._received(terms, links, "silu")])
 
     def _begin(self, inputs: Any, edge_weights: Tensor | None) -> tuple[Tensor, Links]:
         x = checks.dense(inputs[0], self.compute_dtype)
         return x, Links.of(inputs[1], ops.shape(x)[0], edge_weights, self.compute_dtype)
 
-    def _messages(
-        self, network: Network, squash: Callable, x: Tensor, links: Links, distances: Tensor, edge_features: Tensor
-    ) -> Tensor:
+    def _terms(self, network: Network, x: Tensor, distances: Tensor | None, edge_features: Tensor | None) -> Terms:
         """The first layer is linear in each end, so it acts on the nodes, and the edges gather its results."""
-        kernel, width = ops.convert_to_tensor(network[0]), x.shape[1]
-        hidden = links.at_senders(self._dense(x, kernel[:width], network[1]))
-        kernel = kernel[width:]
+        first, width = ops.convert_to_tensor(network[0]), x.shape[1]
+        terms, first = Terms(dense(x, first[:width], network[1]), network[2], network[3]), first[width:]
         if not self.isotropic:
-            hidden, kernel = hidden + links.at_receivers(self._dense(x, kernel[:width])), kernel[width:]
+            terms, first = terms._replace(receivers=dense(x, first[:width])), first[width:]
         if distances is not None:
-            hidden, kernel = (
-                hidden + ops.cast(distances * ops.cast(kernel[0], distances.dtype), hidden.dtype),
-                kernel[1:],
-            )
+            terms, first = terms._replace(distances=distances, distance_kernel=first[:1]), first[1:]
         if edge_features is not None:
-            hidden = hidden + self._dense(checks.dense(edge_features, self.compute_dtype), kernel)
-        return squash(self._dense(squash(hidden), *network[2:]))
+            terms = terms._replace(edge_features=checks.dense(edge_features, self.compute_dtype), edge_kernel=first)
+        return terms
+
+    def _received(self, terms: Terms, links: Links, activation: str) -> Tensor:
+        return message_networks.summed(terms, links, activation, self.choose_implementation(links.graph) == "fused")
 
     def _updated(self, x: Tensor, parts: list[Tensor]) -> Tensor:
-        skip = x if self.skip_kernel is None else self._dense(x, self.skip_kernel)
+        skip = x if self.skip_kernel is None else dense(x, self.skip_kernel)
         return activate(self.activation, skip + self._two_layers(self.update, ops.silu, parts))
 
     def _two_layers(self, network: Network, squash: Callable, parts: list[Tensor]) -> Tensor:
-        return self._dense(squash(self._dense(ops.concatenate(parts, axis=1), *network[:2])), *network[2:])
-
-    def _dense(self, x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
-        y = ops.matmul(x, ops.cast(kernel, self.compute_dtype))
-        return y if bias is None else y + ops.cast(bias, self.compute_dtype)
+        return dense(squash(dense(ops.concatenate(parts, axis=1), *network[:2])), *network[2:])
 
 
 @keras.saving.register_keras_serializable(package="gat")
@@ -212,14 +209,12 @@ class LSPE(MessagePassing):
         x, links = self._begin(inputs, edge_weights)
         positions = checks.dense(positions, self.compute_dtype)
         by_edge = None if coordinates is None else lengths(links.offsets(coordinates)), edge_features
-        messages = self._messages(self.message, ops.silu, ops.concatenate([x, positions], axis=1), links, *by_edge)
-        y = self._updated(x, [x, *[positions] * self.positions_in_update, links.sum(messages)])
+        terms = self._terms(self.message, ops.concatenate([x, positions], axis=1), *by_edge)
+        y = self._updated(x, [x, *[positions] * self.positions_in_update, self._received(terms, links, "silu")])
         if not self.update_positions:
             return y, positions
-        messages = self._messages(self.position_message, ops.tanh, positions, links, *by_edge)
-        return y, positions + ops.tanh(
-            self._two_layers(self.position_update, ops.tanh, [positions, links.sum(messages)])
-        )
+        received = self._received(self._terms(self.position_message, positions, *by_edge), links, "tanh")
+        return y, positions + ops.tanh(self._two_layers(self.position_update, ops.tanh, [positions, received]))
 
     def compute_output_spec(self, inputs: Any, positions: Any = None, **_: Any) -> Any:  # type: ignore[override]
         return super().compute_output_spec(inputs), keras.KerasTensor(positions.shape, self.compute_dtype)
@@ -240,7 +235,7 @@ class EGNN(MessagePassing):
     Args:
         units: The width of the messages and of y.
         gated: Without it, g is 1.
-        update_coordinates: Without it c′ is c.
+        update_coordinates: Without it c′ is c, and the fused kernel can run.
         **options: As for `MessagePassing`.
 
     >>> y, coordinates = EGNN(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]])
@@ -253,6 +248,8 @@ class EGNN(MessagePassing):
 
     def __init__(self, units: int, *, gated: bool = True, update_coordinates: bool = True, **options: Any) -> None:
         super().__init__(units, **options)
+        if update_coordinates and self.implementation == "fused":
+            raise InputError('No fused kernel moves coordinates. Use `update_coordinates=False`, or `implementation="auto"`.')
         self.gated, self.update_coordinates = gated, update_coordinates
 
     def build(
@@ -279,15 +276,17 @@ class EGNN(MessagePassing):
         coordinates = ops.cast(coordinates, links.weights.dtype)
         offsets = links.offsets(coordinates)  # (E, D)
         squares = ops.sum(ops.square(offsets), axis=1, keepdims=True)
-        messages = self._messages(self.message, ops.silu, x, links, squares, edge_features)
-        if self.gated:
-            messages = messages * ops.sigmoid(self._dense(messages, self.gate_kernel, self.gate_bias))
-        if self.update_coordinates:
-            pulls = self._dense(ops.silu(self._dense(messages, self.move_kernel, self.move_bias)), self.move_vector)
-            coordinates = coordinates + links.sum(offsets * ops.cast(pulls, offsets.dtype)) / ops.maximum(
-                links.counts(), 1.0
-            )
-        return self._updated(x, [x, links.sum(messages)]), coordinates
+        terms = self._terms(self.message, x, squares, edge_features)
+        terms = terms._replace(gate_kernel=self.gate_kernel, gate_bias=self.gate_bias)
+        if not self.update_coordinates:
+            return self._updated(x, [x, self._received(terms, links, "silu")]), coordinates
+        messages = message_networks.by_edge(terms, links, "silu")  # (E, U)
+        pulls = dense(ops.silu(dense(messages, self.move_kernel, self.move_bias)), self.move_vector)
+        moves = links.sum(offsets * ops.cast(pulls, offsets.dtype)) / ops.maximum(links.counts(), 1.0)
+        return self._updated(x, [x, links.sum(messages)]), coordinates + moves
+
+    def choose_implementation(self, graph: Graph | Tensor = None) -> str:
+        return "portable" if self.update_coordinates else super().choose_implementation(graph)
 
     def compute_output_spec(self, inputs: Any, coordinates: Any = None, **_: Any) -> Any:  # type: ignore[override]
         return super().compute_output_spec(inputs), keras.KerasTensor(coordinates.shape, self.variable_dtype)

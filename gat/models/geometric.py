@@ -1,16 +1,19 @@
 """Message passing for molecules, with or without geometry and positional encodings."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
-from gat.errors import InputError, check_choice, check_count
+from gat.errors import InputError, check_choice, check_count, check_positive
 from gat.graph import Tensor
 from gat.layers import EGNN, LSPE, MessagePassing, SumPooling
 from gat.layers import inputs as checks
 from gat.layers.perceptron import Perceptron
 from gat.models.network import Network, Widths
+from gat.ops.messages import Links, lengths, radial_basis
 
 
 @keras.saving.register_keras_serializable(package="gat")
@@ -30,6 +33,12 @@ class GeometricNetwork(Network):
         encoding: None; "input", which sets the positions beside x; or "lspe", which also gives them their own stream.
         positions_in_update: See `LSPE`.
         target_mean, target_scale: The output is mean + scale · the network's, so a saved model gives real units.
+        feature_values: A fixed (features, output_dim) matrix, such as a linear fit on the counts of each element.
+            Each node adds its features times this to its graph's output, so the network learns only the remainder.
+        update_coordinates: With "egnn", whether the layers move the coordinates. On QM9 the published model does not.
+        num_radial_bases: Messages also see the distance as this many Gaussian bumps, from 0 to `radial_reach`.
+        radial_reach: Where the last bump lies, in the coordinates' units.
+        implementation: See `MultiHeadGraphAttention`. The fused kernel needs a CPU, and coordinates that stay fixed.
 
     >>> model = GeometricNetwork(num_layers=7, geometry=None)
     >>> model.build([(None, 11), (None, 2)])
@@ -51,6 +60,11 @@ class GeometricNetwork(Network):
         positions_in_update: bool = False,
         target_mean: float = 0.0,
         target_scale: float = 1.0,
+        feature_values: Sequence[Sequence[float]] | None = None,
+        update_coordinates: bool = True,
+        num_radial_bases: int = 0,
+        radial_reach: float = 6.0,
+        implementation: str = "auto",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -64,6 +78,12 @@ class GeometricNetwork(Network):
             )
         if positions_in_update and encoding != "lspe":
             raise InputError('`positions_in_update` needs `encoding="lspe"`.')
+        check_count("num_radial_bases", num_radial_bases, least=0)
+        check_positive("radial_reach", radial_reach)
+        if num_radial_bases and geometry is None:
+            raise InputError('`num_radial_bases` needs distances. Use `geometry="distances"`.')
+        self.num_radial_bases, self.radial_reach = num_radial_bases, radial_reach
+        self._feature_values = None if feature_values is None else np.array(feature_values, np.float32)
         self.output_dim, self.units, self.geometry, self.encoding = output_dim, units, geometry, encoding
         self.target_mean, self.target_scale = float(target_mean), float(target_scale)
         self.input_fields = self._required = ("coordinates",) * bool(geometry) + ("positions",) * bool(encoding)
@@ -71,13 +91,12 @@ class GeometricNetwork(Network):
         def new_layer(last: bool) -> MessagePassing:  # the last one's positions and coordinates would reach no output
             start = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")  # as in `Perceptron`
             options = {"isotropic": isotropic, "kernel_initializer": start, "dtype": self.dtype_policy}
+            options["implementation"] = implementation
             if encoding == "lspe":
                 return LSPE(units, update_positions=not last, positions_in_update=positions_in_update, **options)
-            return (
-                EGNN(units, update_coordinates=not last, **options)
-                if geometry == "egnn"
-                else MessagePassing(units, **options)
-            )
+            if geometry == "egnn":
+                return EGNN(units, update_coordinates=update_coordinates and not last, **options)
+            return MessagePassing(units, **options)
 
         self.steps = [new_layer(number == num_layers - 1) for number in range(num_layers)]
 
@@ -85,6 +104,11 @@ class GeometricNetwork(Network):
         units, policy = self.units, self.dtype_policy
         self.embedding = Perceptron(widths["features"] + widths.get("positions", 0), units, dtype=policy)
         shapes = {"coordinates_shape": (None, widths["coordinates"])} if self.geometry else {}
+        if self.num_radial_bases:
+            shapes["edge_features_shape"] = (None, self.num_radial_bases)
+        wanted = widths["features"], self.output_dim
+        if self._feature_values is not None and self._feature_values.shape != wanted:
+            raise InputError(f"`feature_values` must have the shape {wanted}; got {self._feature_values.shape}.")
         if self.encoding == "lspe":
             self.position_embedding = Perceptron(widths["positions"], units, dtype=policy)
             shapes["positions_shape"] = (None, units)
@@ -103,10 +127,17 @@ class GeometricNetwork(Network):
         h = self.embedding(x if positions is None else ops.concatenate([x, positions], axis=1))
         if self.encoding == "lspe":
             given["positions"] = self.position_embedding(positions)
+        if self.num_radial_bases:
+            distances = lengths(Links.of(graph, ops.shape(x)[0], None, "float32").offsets(given["coordinates"]))
+            given["edge_features"] = radial_basis(distances, self.num_radial_bases, self.radial_reach)
 
         stream = "positions" if self.encoding == "lspe" else "coordinates" if self.geometry == "egnn" else None
         for step in self.steps:
             h = step((h, graph), **given)
             if stream:
                 h, given[stream] = h
-        return self.target_mean + self.target_scale * self.graph_readout(self.pooling((self.node_readout(h), graph)))
+        y = self.target_mean + self.target_scale * self.graph_readout(self.pooling((self.node_readout(h), graph)))
+        if self._feature_values is None:
+            return y
+        # Not a matrix product, which a GPU would round to three digits.
+        return y + ops.sum(self.pooling((x, graph))[:, :, None] * ops.convert_to_tensor(self._feature_values), axis=1)

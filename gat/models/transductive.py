@@ -4,8 +4,9 @@ from typing import Any
 
 import keras
 
-from gat.errors import check_amount, check_count
+from gat.errors import InputError, check_amount, check_count
 from gat.layers import MultiHeadGraphAttention
+from gat.layers.initializers import GlorotByHead
 from gat.models.network import AttentionStack
 
 
@@ -27,6 +28,8 @@ class GraphAttentionNetworkTransductive(AttentionStack):
         share_weights: One projection for both ends of an edge, in GATv2.
         activation: Of the hidden layers.
         residual: Skip connections over the hidden layers after the first.
+        project_residual: Give those a linear map, as the authors' network for PPI has.
+        initialize_by_head: Draw each head's weights as if it were a layer of its own, as the authors do.
         dropout_rate: On each layer's inputs, attention and values.
         dropout_per_head: A mask of input dropout for each head.
         weight_decay: λ in the penalty λ/2 · Σw², over all weights.
@@ -53,12 +56,16 @@ class GraphAttentionNetworkTransductive(AttentionStack):
         dropout_per_head: bool = True,
         weight_decay: float = 5e-4,
         implementation: str = "auto",
+        project_residual: bool = False,
+        initialize_by_head: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         check_count("output_dim", output_dim)
         check_count("num_layers", num_layers)
         check_amount("weight_decay", weight_decay)
+        if project_residual and not residual:
+            raise InputError("`project_residual` needs `residual=True`.")
         self.output_dim = output_dim
         penalty = keras.regularizers.L2(weight_decay / 2) if weight_decay else None
         common: dict[str, Any] = {
@@ -74,13 +81,18 @@ class GraphAttentionNetworkTransductive(AttentionStack):
             "implementation": implementation,
             "dtype": self.dtype_policy,
         }
+
+        def new_layer(units: int, heads: int, **own: Any) -> MultiHeadGraphAttention:
+            if initialize_by_head:
+                own |= {"kernel_initializer": GlorotByHead(heads), "attention_initializer": GlorotByHead()}
+            return MultiHeadGraphAttention(units, heads, **own, **common)
+
+        skip = {"residual": residual, "project_residual": project_residual}
         hidden = [
-            MultiHeadGraphAttention(
-                units_per_head, num_heads, activation=activation, residual=residual and depth > 0, **common
-            )
+            new_layer(units_per_head, num_heads, activation=activation, **(skip if depth else {}))
             for depth in range(num_layers - 1)
         ]
-        self.attention_layers = [*hidden, MultiHeadGraphAttention(output_dim, output_heads, "avg", **common)]
+        self.attention_layers = [*hidden, new_layer(output_dim, output_heads, merge_type="avg")]
 
 
 @keras.saving.register_keras_serializable(package="gat")

@@ -29,7 +29,7 @@ def only_portable() -> Iterator[None]:
         _exporting.reset(token)
 
 
-def choose(implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1) -> str:
+def choose(implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1, cpu_only: bool = False) -> str:
     """ "fused" or "portable". Raises if "fused" was asked for and cannot run.
 
     "auto" means fused wherever the kernels can run, and on a GPU once they have proved themselves there.
@@ -40,7 +40,7 @@ def choose(implementation: str, *, dtype: str, width: int, graph: Graph | Tensor
         return "portable"
     if implementation == "auto" and graph is not None and _is_tiny(graph, row):
         return "portable"
-    obstacle = _obstacle(dtype, width)
+    obstacle = _obstacle(dtype, width, cpu_only)
     if obstacle and implementation == "fused":
         raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
     if not obstacle and implementation == "auto" and bridges.active().device() == "cuda":
@@ -55,7 +55,7 @@ def _is_tiny(graph: Graph | Tensor, row: int) -> bool:
     return isinstance(edges, int) and edges * row < MIN_FUSED_FLOATS.get(keras.backend.backend(), 0)
 
 
-def _obstacle(dtype: str, width: int) -> str | None:
+def _obstacle(dtype: str, width: int, cpu_only: bool) -> str | None:
     bridge = bridges.active()
     if obstacle := bridge.obstacle():
         return obstacle
@@ -64,6 +64,8 @@ def _obstacle(dtype: str, width: int) -> str | None:
     if width > MAX_FUSED_WIDTH:
         return f"the fused kernels take at most {MAX_FUSED_WIDTH} units a head"
     device = bridge.device()
+    if cpu_only and device != "cpu":
+        return "this layer has fused kernels only for a CPU"
     if device not in ("cpu", "cuda"):
         return f"there are no fused kernels for a {device} device"
     return "the GPU kernels need Triton, from the `gpu` extra" if device == "cuda" and not _has_triton() else None

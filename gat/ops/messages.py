@@ -16,6 +16,8 @@ class Links(NamedTuple):
     real: Tensor  # (E, 1): 0 for padding, else 1
     weights: Tensor  # (E, 1), in float32 or better
     valid: Tensor
+    graph: Graph | Tensor
+    is_weighted: bool
 
     @classmethod
     def of(cls, graph: Graph | Tensor, num_nodes: Tensor, edge_weights: Tensor | None, dtype: str) -> Self:
@@ -23,7 +25,7 @@ class Links(NamedTuple):
         senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
         real = ops.cast(real_edges(graph) if isinstance(graph, Graph) else ops.ones_like(senders), summing_dtype(dtype))
         weights = real if edge_weights is None else real * ops.cast(edge_weights, real.dtype)
-        return cls(senders, receivers, num_nodes, real[:, None], weights[:, None], valid)
+        return cls(senders, receivers, num_nodes, real[:, None], weights[:, None], valid, graph, edge_weights is not None)
 
     def at_senders(self, x: Tensor) -> Tensor:
         return ops.take(x, self.senders, axis=0)
@@ -50,3 +52,9 @@ def lengths(offsets: Tensor) -> Tensor:
     """(E, 1), with a gradient of 0 at length 0, where the root has none."""
     squares = ops.sum(ops.square(offsets), axis=1, keepdims=True)
     return ops.where(squares == 0, 0.0, ops.sqrt(ops.where(squares == 0, 1.0, squares)))
+
+
+def radial_basis(distances: Tensor, count: int, reach: float) -> Tensor:
+    """(E, count): Gaussian bumps, evenly spaced up to `reach` and as wide as their spacing."""
+    steps = distances * (count / reach) - ops.arange(1, count + 1, dtype=distances.dtype)
+    return ops.exp(-0.5 * ops.minimum(ops.square(steps), 40.0))  # smaller values would breed slow denormals

@@ -5,7 +5,7 @@ from typing import ClassVar, Literal
 import keras
 
 from gat.models import GraphAttentionNetworkTransductive
-from gat.tasks.flags import Attention, DataPath, Sampling, Size, Source
+from gat.tasks.flags import Attention, DataPath, InitializeByHead, Sampling, Size, Source
 from gat.training.options import Devices, Runs, Saving, Training
 from gat.training.settings import Amount, Count, Rate, group
 
@@ -23,6 +23,7 @@ class Settings:
     """GATv2 with one projection for both ends of an edge."""
     output_heads: Count = 1
     """Averaged heads in the last layer."""
+    initialize_by_head: InitializeByHead = False
     dropout: Rate = 0.6
     """On each layer's inputs, attention and values."""
     learning_rate: Amount = 0.005
@@ -55,6 +56,7 @@ class Settings:
             output_heads=self.output_heads,
             attention=self.attention,
             share_weights=self.share_weights,
+            initialize_by_head=self.initialize_by_head,
             dropout_rate=self.dropout,
             weight_decay=self.weight_decay,
             implementation=self.training.implementation,
@@ -70,5 +72,5 @@ class Settings:
 RECIPES = {
     "cora": Settings(),
     "citeseer": Settings(stop_on="accuracy"),
-    "pubmed": Settings(stop_on="accuracy", output_heads=8, learning_rate=0.01, weight_decay=1e-3),
+    "pubmed": Settings(stop_on="loss", initialize_by_head=True, output_heads=8, learning_rate=0.01, weight_decay=1e-3),
 }

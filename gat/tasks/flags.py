@@ -7,7 +7,7 @@ import tyro
 
 from gat.errors import InputError
 from gat.training.options import Devices
-from gat.training.settings import Adjustable, Count, PerProcess, Range, group
+from gat.training.settings import Adjustable, Count, Formerly, PerProcess, Range, group
 
 Attention = Annotated[Literal["gat", "gatv2"], tyro.conf.arg(help="How an edge is scored.")]
 DataPath = Annotated[
@@ -15,6 +15,11 @@ DataPath = Annotated[
     tyro.conf.arg(
         help="The dataset's file or folder. By default it is looked for in GAT_DATA and the data folder, or downloaded."
     ),
+]
+InitializeByHead = Annotated[
+    bool,
+    Formerly(False),
+    tyro.conf.arg(help="Draw each head's weights as if it were a layer of its own, as the GAT paper's authors do."),
 ]
 Source = Annotated[
     Adjustable[Literal["files", "dgl"]],

@@ -1,7 +1,7 @@
 """PPI: 121 functions for each protein, learned on 20 tissues' graphs and scored on two unseen ones."""
 
 import dataclasses
-from typing import Literal
+from typing import Annotated, Literal
 
 import keras
 import numpy as np
@@ -12,12 +12,12 @@ from gat.errors import InputError
 from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
 from gat.tasks.blocks import Blocks, Optimization, padded_sizes
-from gat.tasks.flags import DataPath, Size, Source
+from gat.tasks.flags import DataPath, InitializeByHead, Size, Source
 from gat.tasks.scores import MICRO_F1
 from gat.training.command_line import CommandLine
 from gat.training.experiment import conduct
 from gat.training.options import Devices, Runs, Saving, Training
-from gat.training.settings import Rate, changed, group
+from gat.training.settings import Formerly, Rate, changed, group
 from gat.training.trainer import Experiment
 
 PAPER_OUTPUT_HEADS = 6
@@ -31,6 +31,9 @@ class Settings:
     source: Source = "files"
     label_smoothing: Rate = 0.02
     """Of the cross-entropy."""
+    project_residual: Annotated[bool, Formerly(False)] = False
+    """In the `paper` recipe, a linear map on the skip connection."""
+    initialize_by_head: InitializeByHead = False
     size: Size = Size(layers=4, heads=8, units=32)
     blocks: Blocks = Blocks(share_weights=False, expansion=1)
     optimization: Optimization = Optimization(weight_decay=0.1)
@@ -54,6 +57,8 @@ RECIPES = {
     "paper": Settings(
         recipe="paper",
         label_smoothing=0.0,
+        project_residual=True,
+        initialize_by_head=True,
         size=Size(layers=3, heads=4, units=256),
         blocks=Blocks(attention="gat", layer_norm=False, boom=False),
         optimization=Optimization(batch_size=2, optimizer="adam", learning_rate=0.005, schedule="constant"),
@@ -69,6 +74,8 @@ def run(command: CommandLine) -> None:
 def untrained(settings: Settings, output_dim: int) -> keras.Model:
     blocks, implementation = settings.blocks, settings.training.implementation
     if settings.recipe != "paper":
+        if settings.project_residual or settings.initialize_by_head:
+            raise InputError("--project-residual and --initialize-by-head are for --recipe paper. Drop them.")
         return blocks.model(output_dim, settings.size, implementation=implementation)
     if blocks.layer_norm or blocks.boom or blocks.attention_dropout:
         raise InputError("--layer-norm, --boom and --attention-dropout are for block models. Choose another --recipe.")
@@ -79,6 +86,8 @@ def untrained(settings: Settings, output_dim: int) -> keras.Model:
         attention=blocks.attention,
         share_weights=blocks.share_weights,
         residual=blocks.residual,
+        project_residual=settings.project_residual and blocks.residual,
+        initialize_by_head=settings.initialize_by_head,
         dropout_rate=blocks.dropout,
         weight_decay=0.0,
         implementation=implementation,

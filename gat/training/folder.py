@@ -13,7 +13,7 @@ import filelock
 from gat.datasets.locations import weights_folder
 from gat.errors import InputError
 from gat.system import files
-from gat.training.settings import Mark, flag, to_json
+from gat.training.settings import Mark, flag, former_values, to_json
 
 FORMAT, LATER_FORMATS = 1, {"train": 2}
 MANIFEST = "run.json"
@@ -85,6 +85,7 @@ def reopen(task: str, settings: Any) -> Path:
     folder = settings.run.out or latest(task)
     if (saved := saved_settings(folder, task)) is None:
         raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
+    saved = former_values(settings) | saved
     for name, value in to_json(settings, without=Mark.ADJUSTABLE).items():
         if saved.get(name, value) != value:
             raise InputError(

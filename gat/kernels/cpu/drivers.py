@@ -107,6 +107,24 @@ def _project(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, i
     return plans.make(f"projection.{kernel}", arrays, constants, rows, treatments)
 
 
+def message_forward(settings: Any, arrays: Arrays) -> Plan:
+    return _messages("forward", settings, arrays, {"out": ZEROED})
+
+
+def message_backward(settings: Any, arrays: Arrays) -> Plan:
+    treatments = dict.fromkeys(("d_edge_kernel", "d_kernel", "d_bias", "d_gate_kernel", "d_gate_bias"), SUMMED)
+    treatments |= {"d_first_layer": PADDING_ZEROED, "d_receivers": ZEROED, "d_weights": ZEROED}
+    return _messages("backward", settings, arrays, treatments)
+
+
+def _messages(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, int]) -> Plan:
+    nodes, width = arrays["senders"], arrays["senders"].shape[1]
+    walk = _walk(arrays, "incoming", "incoming_starts", nodes, nodes, 2 * width)
+    constants = {"tile": tiling.network_tile(width)} | ({"tanh": 1} if settings.activation == "tanh" else {})
+    room = dict.fromkeys(("hidden", "slopes", "upstream"), SUMMED)  # which gives each chunk its own
+    return plans.make(f"messages.{kernel}", arrays, constants, walk, treatments | room)
+
+
 def _dropout(rate: float) -> dict[str, Any]:
     return {"threshold": hashing.threshold(rate), "gain": 1 / (1 - rate)}
 

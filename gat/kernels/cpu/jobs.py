@@ -118,7 +118,8 @@ def is_sound(pairs, starts, others):
 @routine
 def _sums_of(job, chunk):
     """Of the chunks after the first, which adds to the outputs themselves."""
-    return job + PLAN + load(job + PLAN + plans.SIZE) + (chunk - 1) * load(job + PLAN + plans.SUMS_SIZE)
+    start = job + PLAN + load(job + PLAN + plans.SIZE) + (chunk - 1) * load(job + PLAN + plans.SUMS_SIZE)
+    return start + -start % plans.CACHE_LINE
 
 
 @routine

@@ -118,6 +118,11 @@ def _sources() -> bytes:
 
 
 @functools.cache
+def has_wide_registers() -> bool:
+    return llvm.get_host_cpu_features().get("avx512f", False)
+
+
+@functools.cache
 def _processor() -> str:
     """Machines that share a home folder may differ in their instructions."""
     chosen = [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX")]

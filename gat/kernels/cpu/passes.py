@@ -164,3 +164,39 @@ def _factors(inputs: Tensors) -> Tensors:
 
     matrices = ops.transpose(ops.reshape(inputs["kernel"], (features, -1)))
     return {"x": cut(inputs["x"]), "matrices": cut(matrices), "dropout_key": inputs["dropout_key"]}
+
+
+def message_forward(settings: Any, inputs: Tensors) -> Tensors:
+    """`out`, and `mapped` for the backward pass."""
+    width = inputs["kernel"].shape[0]
+    given = _network_inputs(inputs) | {"kernel": inputs["kernel"], "bias": inputs["bias"][None]}
+    blanks = {"out": like(inputs["senders"]), "mapped": Blank((ops.shape(inputs["incoming"])[0], width))}
+    return _run(drivers.message_forward, settings, given, hidden=Blank((tiling.NETWORK_BLOCK, width)), **blanks)
+
+
+def message_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -> Tensors:
+    """At least the `wanted` inputs' gradients by name, but for the senders', from which `first_layer` is summed."""
+    width = tensors["kernel"].shape[0]
+    given = _network_inputs(tensors) | only(tensors, "mapped", "d_out")
+    given["transposed_kernel"] = ops.transpose(tensors["kernel"])
+    blanks = dict.fromkeys(("hidden", "slopes", "upstream"), Blank((tiling.NETWORK_BLOCK, width)))
+    blanks |= _gradients_of(tensors, "receivers", "edge_kernel", "kernel", *{"weights"}.intersection(wanted))
+    blanks |= {"d_first_layer": like(tensors["mapped"]), "d_bias": Blank((1, width))}
+    if "gate_kernel" in tensors:
+        blanks |= dict.fromkeys(("d_gate_kernel", "d_gate_bias"), Blank((1, width)))
+    results = _run(drivers.message_backward, settings, given, **blanks)
+
+    gradients = {name.removeprefix("d_"): each for name, each in results.items() if name.startswith("d_")}
+    gradients["bias"] = gradients["bias"][0]
+    if "gate_kernel" in tensors:
+        gradients |= {"gate_kernel": ops.transpose(results["d_gate_kernel"]), "gate_bias": results["d_gate_bias"][0, :1]}
+    if "edge_features" in wanted:
+        gradients["edge_features"] = ops.matmul(gradients["first_layer"], ops.transpose(tensors["edge_kernel"]))
+    return gradients
+
+
+def _network_inputs(tensors: Tensors) -> Tensors:
+    given = only(tensors, *INCOMING, "senders", "receivers", "edge_kernel", "gate_bias", "weights")
+    if "edge_features" in tensors:
+        given["edge_features"] = ops.take(tensors["edge_features"], tensors["incoming"][:, 1], axis=0)
+    return given | {name: ops.transpose(each) for name, each in only(tensors, "gate_kernel").items()}

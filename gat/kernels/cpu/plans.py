@@ -112,7 +112,7 @@ def make(
         BUFFERS: len(arrays),
         BLOCK: block_start,
         MESSAGE: block_start + 8 * len(block),
-        SUMS_SIZE: sums_size and sums_size + CACHE_LINE,  # so that no two threads write to one line
+        SUMS_SIZE: sums_size and sums_size + CACHE_LINE,  # so that each chunk's can start on a line of their own
     }
     words = [header[field] for field in range(0, HEADER_SIZE, 8)] + rows + block + text_words
     return Plan(native.Variant.of(name, arguments), np.array(words, np.int64))

@@ -1,9 +1,11 @@
 """How a row of heads is cut into tiles that fit the registers: narrow heads together, and wide ones in strips."""
 
-from gat.kernels.cpu.native import Spec, Tile
+from gat.kernels.cpu.native import Spec, Tile, has_wide_registers
 
 TILE_SIZE = 64  # floats
 EDGE_STRIP = 16  # edge features taken at once, for all the heads of a tile
+NETWORK_STRIP = 16  # a message network's width is padded to a multiple of this
+NETWORK_BLOCK = 64  # edges that go through a message network together
 
 
 def tiles(key_width: int, heads: int, width: int, strips: bool = True) -> dict[str, Tile]:
@@ -44,3 +46,8 @@ def note_columns(key_width: int, heads: int, width: int, additive: bool) -> int:
     tile = tiles(key_width, heads, width)["per_key"]
     size = tile.heads * tile.width
     return 2 * heads + heads * key_width // size * sign_columns(size)
+
+
+def network_tile(width: int) -> Tile:
+    """As many columns as leave room in the registers for eight rows of them."""
+    return Tile((32 if width % 32 == 0 else 16) if has_wide_registers() else 8, 1)

@@ -8,14 +8,15 @@ import numpy as np
 
 from gat.batching import GraphBatches
 from gat.datasets import qm9
+from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
 from gat.graph_data import GraphData
 from gat.models import GeometricNetwork
 from gat.tasks.qm9.settings import RECIPES, SPLITS, VARIANTS, Budget, Settings
 from gat.tasks.scores import MAE
+from gat.training import schedules
 from gat.training.command_line import CommandLine
 from gat.training.experiment import conduct
-from gat.training.schedules import CosineByEpoch
 from gat.training.trainer import Experiment
 
 SCORING_BATCH = 128
@@ -34,33 +35,41 @@ def run(command: CommandLine) -> None:
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
-    if settings.training.implementation == "fused":
-        raise InputError("Message networks have no fused kernels. Drop --implementation.")
-    if settings.positions_in_update and VARIANTS[settings.variant]["encoding"] != "lspe":
+    variant = VARIANTS[settings.variant]
+    # `--recipe paper --variant geom` has to work, and that recipe sets the flag.
+    positions_in_update = settings.positions_in_update and variant["encoding"] == "lspe"
+    if settings.positions_in_update and not positions_in_update and settings.recipe != "paper":
         raise InputError("--positions-in-update is only for --variant lspe and lspe-geom. Drop it.")
+    if settings.radial_bases and not variant["geometry"]:
+        raise InputError(f"--variant {settings.variant} sees no distances. Add --radial-bases 0, or choose another.")
     budget = settings.budget
     options = graph_options(settings) | {"train_size": budget.train_size, "path": settings.data}
     parts: Any = _load(budget.target, budget.split, **options)
     train = batches(parts["train"].to_data(), budget.batch_size, shuffle=True)
     sets = {name: batches(parts[name].to_data(), SCORING_BATCH) for name in ("validation", "test")}
     mean = float(parts["train"].labels.mean(dtype=float))
-    scale = float(np.abs(parts["train"].labels - mean).mean()) or 1.0
+    values, remainder = linear_fit(parts["train"]) if budget.linear_fit else (None, parts["train"].labels)
+    centre = float(remainder.mean(dtype=float))
+    scale = float(np.abs(remainder - centre).mean()) or 1.0
 
     def new_model() -> keras.Model:
         return GeometricNetwork(
             units=budget.units,
             num_layers=settings.layers,
             isotropic=settings.messages == "isotropic",
-            positions_in_update=settings.positions_in_update,
-            target_mean=mean,
+            positions_in_update=positions_in_update,
+            target_mean=centre,
             target_scale=scale,
-            **VARIANTS[settings.variant],
+            feature_values=values,
+            update_coordinates=settings.move_coordinates,
+            num_radial_bases=settings.radial_bases,
+            implementation=settings.training.implementation,
+            **variant,
         )
 
     def compile_model(model: keras.Model) -> None:
-        rate = CosineByEpoch(budget.learning_rate, settings.training.epochs, len(train))
         model.compile(
-            keras.optimizers.Adam(rate, epsilon=1e-8, global_clipnorm=1.0),
+            new_optimizer(budget, settings.training.epochs, len(train)),
             keras.losses.MeanAbsoluteError(reduction="sum"),
             loss_weights=1 / scale,  # which makes it the loss on standardised targets
             metrics=[keras.metrics.MeanAbsoluteError("mae")],
@@ -80,6 +89,21 @@ def prepare(task: str, settings: Settings) -> Experiment:
         },
         references={"test": {"the training mean": {MAE: float(np.abs(parts["test"].labels - mean).mean())}}},
     )
+
+
+def new_optimizer(budget: Budget, epochs: int, steps_per_epoch: int) -> keras.Optimizer:
+    if budget.optimizer == "muon":
+        return schedules.optimizer("muon", budget.learning_rate, "cosine", epochs * steps_per_epoch)
+    rate = schedules.CosineByEpoch(budget.learning_rate, epochs, steps_per_epoch)
+    return keras.optimizers.Adam(rate, epsilon=1e-8, global_clipnorm=1.0)
+
+
+def linear_fit(part: Any) -> tuple[list[list[float]], np.ndarray]:
+    """Least squares on the counts of each element: a value for each feature, and what those leave of the labels."""
+    counts = np.stack([each.features.sum(axis=0) for each in part.graphs]).astype(float)
+    counts[:, len(ELEMENTS) :] = 0
+    values = np.linalg.lstsq(counts, part.labels)[0]
+    return values.tolist(), part.labels - counts @ values
 
 
 def title(budget: Budget) -> str:

@@ -1,11 +1,11 @@
 """The flags of `gat qm9`."""
 
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from gat.tasks.flags import DataPath
 from gat.training.options import Devices, Runs, Saving, Training
-from gat.training.settings import Amount, Count, Unsaved, changed, group
+from gat.training.settings import Amount, Count, Formerly, Unsaved, Whole, changed, group
 
 Variant = Literal["plain", "geom", "pe", "pe-geom", "lspe", "lspe-geom", "egnn"]
 Target = Literal["alpha", "mu", "homo", "lumo", "gap", "r2", "zpve", "u0", "u", "h", "g", "cv", "a", "b", "c"]
@@ -39,13 +39,18 @@ class Budget:
     batch_size: Count = 64
     """Molecules in a step."""
     learning_rate: Amount = 0.002
-    """Adam's, at the start."""
+    """The highest learning rate."""
+    optimizer: Annotated[Literal["adam", "muon"], Formerly("adam")] = "adam"
+    """Adam's rate falls on a cosine, epoch by epoch, as in ToGePi. Muon's warms up first, and falls at every step."""
+    linear_fit: Annotated[bool, Formerly(False)] = False
+    """Fit a value for each element first, so that the network learns only the remainder."""
 
 
 @group
 class Settings:
-    recipe: Literal["default", "paper"] = "default"
-    """The settings to start from. `paper` is ToGePi's: 1,000 epochs at width 128, meant for a GPU."""
+    recipe: Literal["default", "best", "paper", "egnn"] = "default"
+    """The settings to start from. `best` is the most accurate in an hour on a CPU. `paper` is ToGePi's best model
+    on bonds, and `egnn` that of Satorras et al.; both train for 1,000 epochs, which needs a GPU."""
     variant: Variant = "lspe-geom"
     """geom adds distances, pe random-walk encodings at the input, and lspe a learned stream of them."""
     messages: Literal["standard", "isotropic"] = "standard"
@@ -56,6 +61,10 @@ class Settings:
     """Edges along the bonds, or between all atoms. Encodings are of the bonds in both."""
     positions_in_update: bool = False
     """LSPE's update of a node also sees its encoding."""
+    move_coordinates: Annotated[bool, Formerly(True)] = False
+    """The layers of --variant egnn move the atoms. The published model for QM9 does not."""
+    radial_bases: Annotated[Whole, Formerly(0)] = 0
+    """Messages also see each distance as this many Gaussian bumps, up to 6 Å."""
     predict: Unsaved[Path | None] = None
     """Print the predictions of the run in --out, or the latest, for the molecules of this XYZ file.
     --plot then draws the first one's encoding."""
@@ -68,7 +77,19 @@ class Settings:
     devices: Devices = Devices()
 
 
+_PUBLISHED = changed(Settings(), epochs=1000, layers=7, units=128, batch_size=96, learning_rate=5e-4)
 RECIPES = {
     "default": Settings(),
-    "paper": changed(Settings(), recipe="paper", epochs=1000, units=128, batch_size=96, learning_rate=5e-4),
+    "best": changed(
+        Settings(),
+        recipe="best",
+        variant="geom",
+        connectivity="full",
+        radial_bases=23,
+        linear_fit=True,
+        optimizer="muon",
+        epochs=20,
+    ),
+    "paper": changed(_PUBLISHED, recipe="paper", positions_in_update=True),
+    "egnn": changed(_PUBLISHED, recipe="egnn", variant="egnn", connectivity="full", split="shuffled"),
 }

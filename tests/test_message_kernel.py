@@ -1,0 +1,64 @@
+"""The fused message network against its portable form, which `test_message_passing.py` holds to the equations."""
+
+import numpy as np
+import pytest
+from keras import ops
+
+from gat import Graph
+from gat.batching import GraphBatches
+from gat.ops.message_networks import Terms, summed
+from gat.ops.messages import Links
+from tests.helpers import assert_close, normal, random_edges, value_and_gradients
+
+pytestmark = pytest.mark.backend
+
+EVERYTHING = (*Terms._fields, "weights")
+PLAIN = ("senders", "kernel", "bias", "receivers", "distances", "distance_kernel")
+
+
+def both_ways(graph, nodes, edges, width, names, activation, size=1.0):
+    shapes = {"senders": (nodes, width), "receivers": (nodes, width), "kernel": (width, width), "bias": (width,)}
+    shapes |= {"distances": (edges, 1), "distance_kernel": (1, width), "weights": (edges,)}
+    shapes |= {"edge_features": (edges, 10), "edge_kernel": (10, width), "gate_kernel": (width, 1), "gate_bias": (1,)}
+    arrays = {name: size * normal(*shapes[name], seed=seed) / 3 for seed, name in enumerate(names)}
+
+    def results(fused):
+        def function(tensors):
+            terms = Terms(**{name: each for name, each in tensors.items() if name != "weights"})
+            out = summed(terms, Links.of(graph, nodes, tensors.get("weights"), "float32"), activation, fused)
+            return ops.sum(out * ops.convert_to_tensor(normal(nodes, width, seed=99))), [out]
+
+        (out,), gradients = value_and_gradients(function, arrays)
+        return gradients | {"out": out}
+
+    fused, portable = results(True), results(False)
+    for name, expected in portable.items():
+        assert_close(fused[name], expected, 5e-5, name)
+    return fused
+
+
+@pytest.mark.parametrize(
+    ("edges", "width", "names", "activation"),
+    [
+        (9001, 32, EVERYTHING, "silu"),  # several chunks, and nodes whose edges span blocks
+        (150, 21, EVERYTHING, "silu"),  # padded to whole strips
+        (75, 5, ("senders", "kernel"), "tanh"),
+    ],
+)
+def test_values_and_every_gradient(edges, width, names, activation):
+    both_ways(ops.convert_to_tensor(random_edges(40, edges)), 40, edges, width, names, activation)
+
+
+def test_padding_adds_nothing_and_has_no_gradient():
+    graphs = [(normal(9, 1), random_edges(9, 90)), (normal(4, 1), random_edges(4, 6))]
+    padded = GraphBatches(graphs, max_shapes=1)[1][0][1]
+    graph = Graph(*map(ops.convert_to_tensor, padded))
+    found = both_ways(graph, padded.num_nodes, padded.num_edges, 32, EVERYTHING, "silu")
+    assert found["out"][:3].all() and not found["out"][3:].any()
+    assert found["weights"][:6].all() and not found["weights"][6:].any() and not found["edge_features"][6:].any()
+
+
+def test_no_edges_and_huge_inputs():
+    assert not both_ways(ops.zeros((0, 2), "int32"), 3, 0, 32, EVERYTHING, "silu")["out"].any()
+    huge = both_ways(ops.convert_to_tensor(random_edges(5, 20)), 5, 20, 16, PLAIN, "silu", size=100.0)
+    assert np.abs(huge["out"]).max() > 1e4
