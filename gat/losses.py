@@ -60,25 +60,39 @@ class SupervisedContrastive(keras.losses.Loss):
 
     Args:
         temperature: τ.
+        normalize: Without it, z keeps its length.
+
+    Call it with `mistakes=`, (B,) booleans that say where another model was wrong, for the sampling of Zhang et al.
+    (2022): only the mistakes are then positives, and only the other rows negatives.
 
     >>> round(float(SupervisedContrastive()([0, 0, 1], [[1.0, 0.0], [2.0, 0.0], [0.0, 1.0]])), 4)  # log(1 + 1/e)
     0.3133
     """
 
-    def __init__(self, temperature: float = 1.0, name: str = "supervised_contrastive", dtype: Any = None) -> None:
+    def __init__(
+        self,
+        temperature: float = 1.0,
+        name: str = "supervised_contrastive",
+        dtype: Any = None,
+        *,
+        normalize: bool = True,
+    ) -> None:
         super().__init__(name=name, dtype=dtype)
         check_positive("temperature", temperature)
-        self.temperature = temperature
+        self.temperature, self.normalize = temperature, normalize
 
-    def __call__(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> Tensor:
+    def __call__(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None, *, mistakes: Tensor | None = None
+    ) -> Tensor:
         z = ops.cast(ops.convert_to_tensor(y_pred), summing_dtype(self.dtype))
         if len(z.shape) != 2:
             raise InputError(f"The contrastive loss takes vectors of shape (rows, width); got {tuple(z.shape)}.")
         labels, weights = _classes_and_weights(y_true, sample_weight, z)
-        return invariance.contrastive(labels, z, weights, self.temperature)
+        wrong = None if mistakes is None else _classes_and_weights(mistakes, None, z)[0] > 0
+        return invariance.contrastive(labels, z, weights, self.temperature, wrong, self.normalize)
 
     def get_config(self) -> dict[str, Any]:
-        return {"name": self.name, "temperature": self.temperature}
+        return {"name": self.name, "temperature": self.temperature, "normalize": self.normalize}
 
 
 @keras.saving.register_keras_serializable(package="gat")

@@ -2,6 +2,7 @@
 
 from gat.datasets.collection import GraphCollection, size_shift
 from gat.datasets.drugood import load_drugood
+from gat.datasets.good import load_good
 from gat.datasets.heterophilous import load_heterophilous
 from gat.datasets.hgb import load_hgb
 from gat.datasets.motifs import spmotif
@@ -9,7 +10,9 @@ from gat.datasets.planetoid import CitationGraph, load_planetoid
 from gat.datasets.ppi import LabelledGraph, load_ppi
 from gat.datasets.qm9 import load_qm9
 from gat.datasets.rdf import load_rdf
+from gat.datasets.sentiment import load_sentiment
 from gat.datasets.smiles import load_smiles, scaffold_split
+from gat.datasets.superpixels import load_cmnist
 from gat.datasets.transfer import TransferSet, graph_transfer
 from gat.datasets.tu import load_tu
 from gat.datasets.xyz import load_xyz
@@ -21,13 +24,16 @@ __all__ = [
     "LabelledGraph",
     "TransferSet",
     "graph_transfer",
+    "load_cmnist",
     "load_drugood",
+    "load_good",
     "load_heterophilous",
     "load_hgb",
     "load_planetoid",
     "load_ppi",
     "load_qm9",
     "load_rdf",
+    "load_sentiment",
     "load_smiles",
     "load_tables",
     "load_tu",

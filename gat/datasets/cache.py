@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import pickle
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from gat.datasets import pickles
@@ -12,6 +13,11 @@ from gat.system.files import atomic
 
 FORMAT = 1  # raise it when any cached computation changes
 DIGEST_SIZE = 32
+
+
+def fingerprint(files: list[Path]) -> list[tuple[str, int, int]]:
+    """For a key that changes when the files do."""
+    return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def cached(name: str, key: object, compute: Callable[[], Any]) -> Any:

@@ -22,6 +22,12 @@ class GraphCollection(NamedTuple):
         pairs = zip(self.graphs, to_host(self.labels), strict=True)
         return [dataclasses.replace(data, graph_labels=label) for data, label in pairs]
 
+    def only(self, rows: np.ndarray) -> "GraphCollection":
+        """The graphs at these positions, with their labels."""
+        graphs = list(self.graphs)  # by position, also from pandas
+        labels = None if self.labels is None else to_host(self.labels)[rows]
+        return GraphCollection([graphs[row] for row in rows], labels, self.classes)
+
 
 def size_shift(collection: GraphCollection, seed: int = 0) -> dict[str, GraphCollection]:
     """Small graphs to "train" on and large ones to "test" on (Bevilacqua et al., 2021).
@@ -29,9 +35,8 @@ def size_shift(collection: GraphCollection, seed: int = 0) -> dict[str, GraphCol
     The test graphs have at least the 90th percentile's number of nodes, and the others at most the median's.
     A random tenth of those is for "validation", with its share of each class.
     """
-    graphs, classes = list(collection.graphs), collection.classes
     labels = None if collection.labels is None else to_host(collection.labels)  # by position, also from pandas
-    sizes = np.array([each.graph.num_nodes for each in graphs])
+    sizes = np.array([each.graph.num_nodes for each in collection.graphs])
     median, high = np.percentile(sizes, [50, 90]) if len(sizes) else (0, 0)
     small = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= median))
     if len(small) < 10 or median == high:
@@ -40,7 +45,4 @@ def size_shift(collection: GraphCollection, seed: int = 0) -> dict[str, GraphCol
         small = small[np.argsort(labels[small], kind="stable")]
     held_out = small[9::10]
     parts = {"train": np.setdiff1d(small, held_out), "validation": np.sort(held_out)}
-    return {
-        name: GraphCollection([graphs[i] for i in rows], None if labels is None else labels[rows], classes)
-        for name, rows in (parts | {"test": np.flatnonzero(sizes >= high)}).items()
-    }
+    return {name: collection.only(rows) for name, rows in (parts | {"test": np.flatnonzero(sizes >= high)}).items()}

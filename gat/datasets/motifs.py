@@ -18,12 +18,19 @@ MOTIFS = {
 BASES = ("tree", "ladder", "wheel")  # each is favoured by the motif in its place
 SMALL = {"tree": (3, 3), "ladder": (8, 11), "wheel": (15, 19)}  # height, rungs and nodes: the least and the most
 LARGE = {"tree": (3, 5), "ladder": (30, 49), "wheel": (60, 79)}
+LOW_TREES = SMALL | {"tree": (0, 2)}
 MOTIF_NODES, FEATURES, NOISE = 5, 4, 0.05
 MAX_PER_CLASS = 300_000
 
 
 def spmotif(
-    shift: str = "struc", bias: float = 0.9, *, per_class: int = 3000, symmetric: bool = False, seed: int = 0
+    shift: str = "struc",
+    bias: float = 0.9,
+    *,
+    per_class: int = 3000,
+    symmetric: bool = False,
+    seed: int = 0,
+    uneven_trees: bool = False,
 ) -> dict[str, GraphCollection]:
     """Generates the "train", "validation" and "test" graphs. Only the first are biased, and the last are larger.
 
@@ -36,6 +43,8 @@ def spmotif(
         symmetric: List each edge both ways. The benchmark lists it once, from the lower number to the higher,
             with the base numbered first, so direction carries information.
         seed: Of the draws.
+        uneven_trees: Generate as CIGA's authors do. Their training trees have height 3 in class 0 and at most 2 in
+            the others, which gives class 0 away.
 
     >>> len(spmotif("mixed", 0.6, per_class=3)["train"].graphs)
     9
@@ -56,8 +65,9 @@ def spmotif(
         bases, values = (
             (labels + random.choice(3, len(labels), p=[chance, *[(1 - chance) / 2] * 2])) % 3 for _ in "bv"
         )
+        by_class = [sizes, *[LOW_TREES if uneven_trees and name == "train" else sizes] * 2]
         graphs = [
-            _graph(random, label, BASES[base], sizes, value if shift == "mixed" else None, symmetric)
+            _graph(random, label, BASES[base], by_class[label], value if shift == "mixed" else None, symmetric)
             for label, base, value in zip(labels, bases, values, strict=True)
         ]
         parts[name] = GraphCollection(graphs, labels, [0, 1, 2])

@@ -13,7 +13,7 @@ from rich.console import Console
 
 from gat.datasets import atoms as chemistry
 from gat.datasets.atoms import Atoms
-from gat.datasets.cache import cached
+from gat.datasets.cache import cached, fingerprint
 from gat.datasets.collection import GraphCollection
 from gat.errors import InputError, check_choice, check_count
 
@@ -68,7 +68,7 @@ def load_qm9(
     if walk_steps > MAX_WALK_STEPS:
         raise InputError(f"`walk_steps` must be at most {MAX_WALK_STEPS}; got {walk_steps}.")
     files = locate(path)
-    key = [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    key = fingerprint(files)
     arrays = cached("qm9", key, lambda: _prepare(files))
     atoms, bonds = Atoms(*arrays["atoms"]), arrays["bonds"]
     parts = split_rows(len(atoms.sizes), split, train_size)

@@ -249,7 +249,9 @@ class EGNN(MessagePassing):
     def __init__(self, units: int, *, gated: bool = True, update_coordinates: bool = True, **options: Any) -> None:
         super().__init__(units, **options)
         if update_coordinates and self.implementation == "fused":
-            raise InputError('No fused kernel moves coordinates. Use `update_coordinates=False`, or `implementation="auto"`.')
+            raise InputError(
+                'No fused kernel moves coordinates. Use `update_coordinates=False`, or `implementation="auto"`.'
+            )
         self.gated, self.update_coordinates = gated, update_coordinates
 
     def build(

@@ -17,6 +17,7 @@ from gat.layers.inputs import as_tensors
 from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs, check_ratio
 from gat.ops import invariance
+from gat.ops.message_networks import dense
 from gat.ops.subgraphs import Part, top_edges
 
 
@@ -55,6 +56,8 @@ class CIGA(GraphClassifier):
         spurious_representation: The other edges pass through the classifier ("rep"), or a layer of their own ("conv").
         detach_spurious: Keep the hinge's gradient from the scores, the featurizer and the classifier, as the authors'
             code does with "rep". It then trains only a head that predictions do not use.
+        track_spurious: With "rep", the other edges also move the classifier's running statistics, as in the authors'
+            code.
         backbone: "gcn", "gin" or "gat".
         units: The width of both networks.
         num_layers: In each.
@@ -81,6 +84,7 @@ class CIGA(GraphClassifier):
         contrastive_representation: str = "rep",
         spurious_representation: str = "rep",
         detach_spurious: bool = False,
+        track_spurious: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(output_dim, **options)
@@ -99,7 +103,7 @@ class CIGA(GraphClassifier):
         check_choice("spurious_representation", spurious_representation, ("rep", "conv"))
         self.temperature, self.classifier_input, self.detach_spurious = temperature, classifier_input, detach_spurious
         self.contrastive_representation = contrastive_representation
-        self.spurious_representation = spurious_representation
+        self.spurious_representation, self.track_spurious = spurious_representation, track_spurious
 
     def make_layers(self, features: int, edge_width: int | None) -> None:
         width = features if self.classifier_input == "raw" else self.units
@@ -113,8 +117,7 @@ class CIGA(GraphClassifier):
 
     def classify(self, x: Tensor, whole: Part, training: bool) -> Outputs:
         h = self.featurizer(x, part=whole, training=training)
-        ends = ops.concatenate([ops.take(h, each, axis=0) for each in (whole.senders, whole.receivers)], axis=1)
-        chosen, scores = top_edges(whole, self.scorer(ends)[:, 0], self.ratio)
+        chosen, scores = top_edges(whole, self._edge_scores(h, whole), self.ratio)
 
         invariant = _with_edgeless_graphs(whole.only(chosen, ops.sigmoid(scores)), whole)
         x = x if self.classifier_input == "raw" else h
@@ -126,6 +129,14 @@ class CIGA(GraphClassifier):
             spurious = whole.only(1 - chosen, ops.sigmoid(-scores))
             outputs |= {"spurious_logits": self._spurious_logits(x, spurious), "has_spurious": spurious.has_nodes()}
         return outputs
+
+    def _edge_scores(self, h: Tensor, whole: Part) -> Tensor:
+        """(E,). The scorer's first layer is linear in each end, so it acts on the nodes."""
+        first, second = self.scorer.steps
+        h, kernel = ops.cast(h, self.compute_dtype), ops.convert_to_tensor(first.kernel)
+        sent = ops.take(dense(h, kernel[: self.units], first.bias), whole.senders, axis=0)
+        received = ops.take(dense(h, kernel[self.units :]), whole.receivers, axis=0)
+        return ops.cast(second(ops.relu(sent + received))[:, 0], "float32")
 
     def _contrasted(self, pooled: Tensor, h: Tensor, invariant: Part) -> Tensor:
         if self.contrastive_representation == "weighted":
@@ -139,8 +150,8 @@ class CIGA(GraphClassifier):
         if self.spurious_representation == "conv":
             spurious = dataclasses.replace(spurious, weights=cut(spurious.weights))
             h = self.spurious_encoder(cut(x), part=spurious, training=True)
-        else:  # predictions never see this part, so it stays out of the running statistics
-            h = cut(self.classifier(x, part=spurious, training=True, track=False))
+        else:
+            h = cut(self.classifier(x, part=spurious, training=True, track=self.track_spurious))
         return self.spurious_head(spurious.pool(self.pooling, h))
 
     def penalty(self, outputs: Outputs, labels: Tensor, weights: Tensor, groups: Tensor | None) -> Tensor:

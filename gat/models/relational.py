@@ -26,6 +26,7 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         num_layers: Attention layers, the last one included.
         num_embeddings: For nodes without features: learn this many vectors, and take x as their numbers.
         embedding_dim: The width of those.
+        embeddings_initializer: Of those. A softmax across relations averages many, so it learns faster from large ones.
         logits, softmax, cardinality, key_units, num_bases, implementation: See `RelationalGraphAttention`.
         num_blocks: Likewise, for the hidden layers.
         dropout_rate: On each layer's inputs.
@@ -60,6 +61,7 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         attention_dropout: float = 0.0,
         weight_decay: float = 0.0,
         implementation: str = "auto",
+        embeddings_initializer: Any = "uniform",
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -69,6 +71,7 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         common: dict[str, Any] = {"num_relations": num_relations, "logits": logits, "softmax": softmax}
         common |= {"cardinality": cardinality, "key_units": key_units, "num_bases": num_bases}
         common |= {"embedding_dim": embedding_dim, "attention_dropout": attention_dropout}
+        common |= {"embeddings_initializer": embeddings_initializer}
         self.output_dim, self.num_relations, self.num_embeddings = output_dim, num_relations, num_embeddings
         self._features_dtype = "int32" if num_embeddings else "float32"
 

@@ -29,7 +29,9 @@ def only_portable() -> Iterator[None]:
         _exporting.reset(token)
 
 
-def choose(implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1, cpu_only: bool = False) -> str:
+def choose(
+    implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1, cpu_only: bool = False
+) -> str:
     """ "fused" or "portable". Raises if "fused" was asked for and cannot run.
 
     "auto" means fused wherever the kernels can run, and on a GPU once they have proved themselves there.

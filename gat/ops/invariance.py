@@ -20,13 +20,16 @@ def cross_entropies(labels: Tensor, logits: Tensor) -> Tensor:
     return -ops.sum(ops.one_hot(labels, logits.shape[-1], dtype=logits.dtype) * ops.log_softmax(logits), axis=-1)
 
 
-def contrastive(labels: Tensor, z: Tensor, weights: Tensor, temperature: float, wrong: Tensor | None = None) -> Tensor:
+def contrastive(
+    labels: Tensor, z: Tensor, weights: Tensor, temperature: float, wrong: Tensor | None = None, normalize: bool = True
+) -> Tensor:
     """See `gat.losses.SupervisedContrastive`.
 
     Given where another model was `wrong`, it is CNC's form: only its mistakes are positives, and only what it got
     right are negatives.
     """
-    z = z * ops.rsqrt(ops.maximum(ops.sum(ops.square(z), axis=1, keepdims=True), 1e-12))
+    if normalize:
+        z = z * ops.rsqrt(ops.maximum(ops.sum(ops.square(z), axis=1, keepdims=True), 1e-12))
     similarities = ops.matmul(z, ops.transpose(z)) / temperature
     rows = ops.arange(ops.shape(z)[0], dtype="int32")
     others = ops.logical_and(rows[:, None] != rows, weights > 0)
@@ -50,8 +53,13 @@ def scale_gradients(labels: Tensor, logits: Tensor) -> Tensor:
 
 
 def irm(labels: Tensor, logits: Tensor, weights: Tensor, environments: Tensor) -> Tensor:
-    """Σ_e g_e², for g_e the mean of `scale_gradients` in environment e, which is 0 or 1 (Arjovsky et al., 2019)."""
-    return ops.sum(ops.square(mean(scale_gradients(labels, logits), _split(weights, environments), axis=1)))
+    """Σ_e g_e², for g_e the mean of `scale_gradients` in environment e (Arjovsky et al., 2019).
+
+    With n > 2 environments in the batch it is scaled by 2 / n, so that one weight suits any number.
+    """
+    split = _split(weights, environments)
+    present = ops.sum(ops.sign(ops.sum(split, axis=1)))
+    return ops.sum(ops.square(mean(scale_gradients(labels, logits), split, axis=1))) * 2 / ops.maximum(present, 2)
 
 
 def risk_variance(labels: Tensor, logits: Tensor, weights: Tensor, environments: Tensor) -> Tensor:
@@ -78,5 +86,7 @@ def variance(values: Tensor, weights: Tensor) -> Tensor:
 
 
 def _split(weights: Tensor, environments: Tensor) -> Tensor:
-    """(2, B): the weights within each environment."""
-    return ops.transpose(ops.one_hot(environments, 2, dtype=weights.dtype)) * weights
+    """(B, B): an environment's weights, in the row of its first graph. The other rows are 0."""
+    same = ops.cast(environments[:, None] == environments, weights.dtype)
+    is_first = ops.cast(ops.sum(ops.tril(same), axis=1, keepdims=True) == 1, weights.dtype)
+    return is_first * same * weights

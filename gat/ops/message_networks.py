@@ -15,7 +15,8 @@ from gat.ops.messages import Links
 class Terms(NamedTuple):
     """The edge e = j → i has the message
 
-        m = σ(σ(senders_j + receivers_i + distances_e · distance_kernel + edge_features_e · edge_kernel) · kernel + bias)
+        h = σ(senders_j + receivers_i + distances_e · distance_kernel + edge_features_e · edge_kernel)
+        m = σ(h · kernel + bias)
 
     times sigmoid(m · gate_kernel + gate_bias). σ is SiLU or tanh. A term that is None is left out.
     """

@@ -25,7 +25,9 @@ class Links(NamedTuple):
         senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
         real = ops.cast(real_edges(graph) if isinstance(graph, Graph) else ops.ones_like(senders), summing_dtype(dtype))
         weights = real if edge_weights is None else real * ops.cast(edge_weights, real.dtype)
-        return cls(senders, receivers, num_nodes, real[:, None], weights[:, None], valid, graph, edge_weights is not None)
+        return cls(
+            senders, receivers, num_nodes, real[:, None], weights[:, None], valid, graph, edge_weights is not None
+        )
 
     def at_senders(self, x: Tensor) -> Tensor:
         return ops.take(x, self.senders, axis=0)

@@ -1,7 +1,7 @@
 """Entity classification on AIFB, MUTAG or another RDF graph, with relational attention."""
 
 import dataclasses
-from typing import Literal
+from typing import Annotated, Literal
 
 import keras
 import numpy as np
@@ -16,7 +16,7 @@ from gat.training.command_line import CommandLine
 from gat.training.experiment import conduct
 from gat.training.options import Runs, Saving, Training
 from gat.training.scores import LOSS, Scores
-from gat.training.settings import Amount, Count, Rate, Whole, group
+from gat.training.settings import Amount, Count, Formerly, Rate, Whole, group
 from gat.training.trainer import Experiment
 
 FOLDS = 5
@@ -35,6 +35,8 @@ class Settings:
     """The width of queries and keys, for multiplicative logits."""
     embedding_dim: Count = 32
     """The width of a node's learned embedding."""
+    embedding_range: Annotated[Amount, Formerly(0.05)] = 0.05
+    """The embeddings start uniformly between minus and plus this."""
     bases: Whole = 0
     """Mix each relation's matrix from this many shared ones; 0 for none."""
     blocks: Whole = 0
@@ -98,6 +100,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
             **settings.size.as_arguments(),
             num_embeddings=int(ids.max()) + 1,
             embedding_dim=settings.embedding_dim,
+            embeddings_initializer=keras.initializers.RandomUniform(-settings.embedding_range, settings.embedding_range),
             logits=settings.logits,
             softmax=settings.softmax,
             cardinality=None if settings.cardinality == "none" else settings.cardinality,

@@ -20,13 +20,13 @@ class EarlyStopping(keras.callbacks.Callback):
     """The GAT paper's rule, for any number of scores.
 
     Patience starts again when any watched validation score equals or beats its record, and the weights are kept
-    when all do. The first `grace` epochs do not count against it. `history` and `best_weights` are the
-    whole state, so a run resumes from those two.
+    when all do. Unless `ties_count`, a record must be beaten. The first `grace` epochs do not count against patience.
+    `history` and `best_weights` are the whole state, so a run resumes from those two.
     """
 
-    def __init__(self, watch: Sequence[Score], patience: int, grace: int = 0) -> None:
+    def __init__(self, watch: Sequence[Score], patience: int, grace: int = 0, ties_count: bool = True) -> None:
         super().__init__()
-        self.watch, self.patience, self.grace = watch, patience, grace
+        self.watch, self.patience, self.grace, self.ties_count = watch, patience, grace, ties_count
         self.history: list[dict[str, float]] = []
         self.best_weights: list[np.ndarray] = []
         self.best_epoch = self._last_gain = self._last_validated = 0
@@ -43,7 +43,7 @@ class EarlyStopping(keras.callbacks.Callback):
             return False
         self._last_validated = len(self.history)
         costs = np.array([scores[each.on_validation] * (1 if each.better == "lower" else -1) for each in self.watch])
-        gains = costs <= self._records
+        gains = costs <= self._records if self.ties_count else costs < self._records
         self._records = np.minimum(costs, self._records)
         if gains.any():
             self._last_gain = len(self.history)

@@ -87,6 +87,8 @@ def _saved_rows(out: Path, task: str, settings: dict[str, Any], columns: list[st
         return []
     if saved is None:
         raise InputError(f"{out} holds a {RESULTS} that is not ours. Name a new folder with --out.")
+    if settings.keys() - saved.keys():
+        print(f"{out} was started by an earlier release, whose recipes may differ from today's.", file=sys.stderr)
     for name, value in settings.items():
         if saved.get(name, value) != value:
             raise InputError(f"{out} was started with {flag(name)} {saved[name]}. Use that, or a new --out folder.")

@@ -36,6 +36,7 @@ class Experiment:
     figure_name: str = "predictions.png"  # in a run folder
     train_for: Callable[[int], keras.utils.PyDataset] | None = None  # instead of `train`, where it depends on the seed
     grace: int = 0  # epochs before patience starts to count
+    ties_count: bool = True  # an epoch that equals the best takes its place
     data: str | None = None  # the file read, where it could be one of several
     validate_every: int = 1  # epochs; the first and the last are validated too
     for_seed: Callable[[int], "Experiment"] | None = None  # where each seed has its own split
@@ -85,7 +86,7 @@ class Trainer(ReusedModel):
         """Trains one seed, or resumes it from the folder `out`, and scores it. The model keeps its best weights."""
         experiment, model, epochs = self.experiment.of_run(seed), self.model, self.training.epochs
         twin = self.restart(seed)
-        stopping = EarlyStopping(experiment.watch, self.training.patience, experiment.grace)
+        stopping = EarlyStopping(experiment.watch, self.training.patience, experiment.grace, experiment.ties_count)
         checkpoint = out and Checkpoint(out, stopping, self.saving.checkpoint_seconds, twin)
         if checkpoint and (note := checkpoint.restore(model)):
             say(note)

@@ -121,7 +121,7 @@ def _messages(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, 
     nodes, width = arrays["senders"], arrays["senders"].shape[1]
     walk = _walk(arrays, "incoming", "incoming_starts", nodes, nodes, 2 * width)
     constants = {"tile": tiling.network_tile(width)} | ({"tanh": 1} if settings.activation == "tanh" else {})
-    room = dict.fromkeys(("hidden", "slopes", "upstream"), SUMMED)  # which gives each chunk its own
+    room = dict.fromkeys(("hidden", "second", "slopes", "upstream"), SUMMED)  # which gives each chunk its own
     return plans.make(f"messages.{kernel}", arrays, constants, walk, treatments | room)
 
 

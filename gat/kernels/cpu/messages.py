@@ -2,7 +2,7 @@
 
 The edges go through in blocks that stay in the cache, in the order of `incoming`. So do the rows of `edge_features`
 and of `mapped`, which is the second layer's output before its activation. Widths are whole multiples of `tile`.
-`hidden`, `slopes` and `upstream` are room for one block, and `tanh` is None for SiLU.
+`hidden`, `second`, `slopes` and `upstream` are room for one block, and `tanh` is None for SiLU.
 """
 
 # mypy: disable-error-code="no-untyped-def, call-arg"
@@ -105,7 +105,7 @@ def _gate(messages, row, gate_kernel, gate_bias, tile):
 
 def forward(
     first, last, incoming, incoming_starts, senders, receivers, edge_features, edge_kernel, kernel, bias,
-    gate_kernel, gate_bias, weights, tanh, tile, hidden, mapped, out,
+    gate_kernel, gate_bias, weights, tanh, tile, hidden, second, mapped, out,
 ):  # fmt: skip
     """Adds to `out`."""
     starts, width, strip, node = incoming_starts, out.shape[1], count_heads(tile), first
@@ -115,13 +115,15 @@ def forward(
         for row in range(end - begin):
             for at in range(0, width, strip):
                 store(hidden, row, at, _squashed(load(hidden, row, at, tile), tanh)[0])
-                store(mapped, begin + row, at, load(bias, 0, at, tile))
-        _add_product(hidden[: end - begin], kernel, tile, mapped[begin:end])
+                store(second, row, at, load(bias, 0, at, tile))
+        _add_product(hidden[: end - begin], kernel, tile, second)
 
         for slot in range(begin, end):
             node = _receiver(starts, node, slot)
             for at in range(0, width, strip):
-                store(hidden, 0, at, _squashed(load(mapped, slot, at, tile), tanh)[0])
+                value = load(second, slot - begin, at, tile)
+                store(mapped, slot, at, value)
+                store(hidden, 0, at, _squashed(value, tanh)[0])
             share = weigh(_gate(hidden, 0, gate_kernel, gate_bias, tile), weights, pair(incoming, slot)[1])
             for at in range(0, width, strip):
                 add_to(out, node, at, share * load(hidden, 0, at, tile))

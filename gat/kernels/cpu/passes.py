@@ -171,7 +171,8 @@ def message_forward(settings: Any, inputs: Tensors) -> Tensors:
     width = inputs["kernel"].shape[0]
     given = _network_inputs(inputs) | {"kernel": inputs["kernel"], "bias": inputs["bias"][None]}
     blanks = {"out": like(inputs["senders"]), "mapped": Blank((ops.shape(inputs["incoming"])[0], width))}
-    return _run(drivers.message_forward, settings, given, hidden=Blank((tiling.NETWORK_BLOCK, width)), **blanks)
+    blanks |= dict.fromkeys(("hidden", "second"), Blank((tiling.NETWORK_BLOCK, width)))
+    return _run(drivers.message_forward, settings, given, **blanks)
 
 
 def message_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -> Tensors:
@@ -189,7 +190,10 @@ def message_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -
     gradients = {name.removeprefix("d_"): each for name, each in results.items() if name.startswith("d_")}
     gradients["bias"] = gradients["bias"][0]
     if "gate_kernel" in tensors:
-        gradients |= {"gate_kernel": ops.transpose(results["d_gate_kernel"]), "gate_bias": results["d_gate_bias"][0, :1]}
+        gradients |= {
+            "gate_kernel": ops.transpose(results["d_gate_kernel"]),
+            "gate_bias": results["d_gate_bias"][0, :1],
+        }
     if "edge_features" in wanted:
         gradients["edge_features"] = ops.matmul(gradients["first_layer"], ops.transpose(tensors["edge_kernel"]))
     return gradients

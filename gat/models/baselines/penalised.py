@@ -17,8 +17,8 @@ from gat.ops.subgraphs import Part
 class Penalised(GraphClassifier):
     """One network and a linear head.
 
-    For every method but "erm", a training label is a pair: the class, and a group of 0 or 1. That is the environment,
-    or for "cnc" (Zhang et al., 2022) whether a reference model was wrong.
+    For every method but "erm", a training label is a pair: the class, and a group. That is the number of the graph's
+    environment, of which there may be any number, or for "cnc" (Zhang et al., 2022) 1 if a reference model was wrong.
     """
 
     def __init__(self, output_dim: int, *, method: str = "erm", penalty_weight: float = 1.0, **options: Any) -> None:

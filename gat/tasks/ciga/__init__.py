@@ -54,7 +54,7 @@ def prepare(task: str, settings: Any) -> Experiment:
             logits = reference.model.predict(train)
             groups = logits.argmax(axis=1) != labels if settings.method == "cnc" else environments(labels, logits)
         else:
-            groups = np.random.default_rng(seed).permutation(len(labels)) % 2
+            groups = data.environments(parts["train"], hyper.environments, seed)
         both = np.stack([labels, groups], axis=1).astype(np.int32)
         return data.batches(parts["train"]._replace(labels=both), hyper.batch_size, shuffle=True)
 
@@ -80,6 +80,7 @@ def prepare(task: str, settings: Any) -> Experiment:
         validation=sets["validation"],
         watch=[metric],
         grace=hyper.grace,
+        ties_count=hyper.ties == "latest",
         score=score,
         figure=figure if has_motifs else None,
         figure_name="subgraphs.png",
@@ -87,7 +88,8 @@ def prepare(task: str, settings: Any) -> Experiment:
 
 
 def untrained(settings: Any, classes: int, steps_per_epoch: int) -> GraphClassifier:
-    method, names = settings.method, {"backbone", "units", "pooling", "implementation", *USERS} - {"reference_epochs"}
+    method, own = settings.method, {name for name, methods in USERS.items() if settings.method in methods}
+    names = {"backbone", "units", "pooling", "implementation", *own} - {"reference_epochs", "environments"}
     options = {name: value for name, value in values(settings).items() if name in names and value is not None}
     options |= {"num_layers": settings.hyperparameters.layers, "dropout_rate": settings.hyperparameters.dropout}
     if method in ("cigav1", "cigav2"):

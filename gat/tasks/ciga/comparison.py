@@ -7,7 +7,16 @@ from typing import Any
 
 from gat.tasks import ciga
 from gat.tasks.ciga import data
-from gat.tasks.ciga.settings import SPMOTIF_WEIGHTS, Bias, Hyperparameters, Method, Settings, canonical, published
+from gat.tasks.ciga.settings import (
+    SPMOTIF_WEIGHTS,
+    Bias,
+    Hyperparameters,
+    Method,
+    Settings,
+    canonical,
+    kind_of,
+    published,
+)
 from gat.tasks.flags import DataPath
 from gat.training import comparison, report
 from gat.training.command_line import CommandLine
@@ -20,7 +29,7 @@ from gat.training.trainer import Trainer
 TASK, KEYS = "ciga-sweep", ("dataset", "bias", "method")
 SCORES = ("validation", "test", "motif_recall", "motif_auc", "epochs")
 HEADINGS = {
-    "test": "Test: accuracy (%) on SPMotif, Matthews correlation on TU sets, ROC-AUC on DrugOOD",
+    "test": "Test: Matthews correlation on TU sets, ROC-AUC on DrugOOD and GOOD-HIV, and else accuracy (%)",
     "motif_recall": "The share of the test motifs' edges that were chosen (%)",
     "motif_auc": "ROC-AUC of the edges' scores against the test motifs",
 }
@@ -51,7 +60,15 @@ def run(command: CommandLine) -> None:
     for dataset in map(canonical, flags.datasets):
         data.locate(dataset, flags.data)
         for bias, method in itertools.product(flags.biases if dataset in SPMOTIF_WEIGHTS else [None], flags.methods):
-            applying = {*published(dataset, method, bias), "epochs", "patience", "grace", "learning_rate"}
+            applying = {
+                *published(dataset, method, bias),
+                "epochs",
+                "patience",
+                "grace",
+                "ties",
+                "train_size",
+                "learning_rate",
+            }
             own = {name: value for name, value in shared.items() if name in applying}
             settings = changed(Settings(), dataset=dataset, bias=bias, method=method, data=flags.data, **own).resolved()
             ciga.untrained(settings, classes=2, steps_per_epoch=1)
@@ -77,7 +94,8 @@ def run(command: CommandLine) -> None:
 def _cells(summary: list[Row], score: str, runs: int) -> comparison.Cells:
     cells = {}
     for row in (each for each in summary if score in each["mean"]):
-        written = "{:.1%}" if row["dataset"] in SPMOTIF_WEIGHTS and score != "motif_auc" else "{:.3f}"
+        is_accuracy = kind_of(row["dataset"]) not in ("tu", "drugood") and "hiv" not in row["dataset"].lower()
+        written = "{:.1%}" if is_accuracy and score != "motif_auc" else "{:.3f}"
         title = f"{row['dataset']} {row['bias']}".strip()
         cells[title, row["method"]] = mean_and_deviation(row, score, written.format, runs).replace("%", "")
     return cells

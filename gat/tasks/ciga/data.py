@@ -1,4 +1,4 @@
-"""The three kinds of benchmark, as parts to train, validate and test on."""
+"""Each kind of benchmark, as parts to train, validate and test on."""
 
 import dataclasses
 import functools
@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gat.batching import GraphBatches
-from gat.datasets import GraphCollection, drugood, motifs, size_shift, tu
+from gat.datasets import GraphCollection, drugood, good, motifs, sentiment, size_shift, superpixels, tu
 from gat.errors import InputError
 from gat.graph_data import GraphData
-from gat.tasks.ciga.settings import SPMOTIF_WEIGHTS, is_drugood
+from gat.tasks.ciga.settings import kind_of
 from gat.tasks.scores import ACCURACY, MCC, ROC_AUC
 from gat.training.scores import Score
 
@@ -27,26 +27,58 @@ class Benchmark(NamedTuple):
 
 def load(settings: Any) -> Benchmark:
     hyper = settings.hyperparameters
-    return _load(settings.dataset, settings.data, settings.bias, hyper.per_class, hyper.symmetric)
+    if kind_of(settings.dataset) == "spmotif":
+        whole = _generate(settings.dataset, settings.bias, hyper.per_class, hyper.symmetric, hyper.uneven_trees)
+    else:
+        whole = _read(settings.dataset, settings.data)
+    if hyper.train_size is None:
+        return whole
+    samples = {name: _sample(whole.parts[name], hyper.train_size) for name in ("train", "validation")}
+    return whole._replace(parts=whole.parts | samples)
+
+
+def _sample(part: GraphCollection, size: int) -> GraphCollection:
+    return part.only(np.sort(np.random.default_rng(0).permutation(len(part.graphs))[:size]))
 
 
 def locate(dataset: str, folder: Path | None) -> Path | None:
-    """A dataset's file. A generated one has none."""
-    if dataset in SPMOTIF_WEIGHTS:
+    """A dataset's file, or its first. A generated one has none."""
+    kind = kind_of(dataset)
+    if kind == "spmotif":
         return None
-    if folder and folder.is_file():
-        return folder
-    if not is_drugood(dataset):
-        return tu.locate(dataset, folder)
-    return drugood.locate(dataset if dataset.lower().endswith(".json") else dataset[len("drugood-") :], folder)
+    if kind == "sentiment":
+        return sentiment.locate(dataset.removeprefix("graph-"), folder)[0]
+    if kind == "cmnist":
+        return superpixels.locate(folder)
+    file = folder if folder and folder.is_file() else None
+    if kind == "good":
+        return good.locate(file or (dataset if dataset.lower().endswith(".pt") else dataset[len("good-") :]), folder)
+    if kind == "drugood":
+        name = dataset if dataset.lower().endswith(".json") else dataset[len("drugood-") :]
+        return file or drugood.locate(name, folder)
+    return file or tu.locate(dataset, folder)
 
 
 @functools.lru_cache(maxsize=1)
-def _load(dataset: str, folder: Path | None, bias: float, per_class: int, symmetric: bool) -> Benchmark:
-    if (path := locate(dataset, folder)) is None:
-        shift = dataset.removeprefix("spmotif-")
-        parts = motifs.spmotif(shift, bias, per_class=per_class, symmetric=symmetric)
-        return Benchmark(f"SPMotif {shift.title()} at bias {bias:g}", parts, ACCURACY)
+def _generate(dataset: str, bias: float, per_class: int, symmetric: bool, uneven_trees: bool) -> Benchmark:
+    shift = dataset.removeprefix("spmotif-")
+    parts = motifs.spmotif(shift, bias, per_class=per_class, symmetric=symmetric, uneven_trees=uneven_trees)
+    return Benchmark(f"SPMotif {shift.title()} at bias {bias:g}", parts, ACCURACY)
+
+
+@functools.lru_cache(maxsize=1)
+def _read(dataset: str, folder: Path | None) -> Benchmark:
+    kind, path = kind_of(dataset), locate(dataset, folder)
+    assert path is not None
+    if kind == "cmnist":
+        return Benchmark("CMNIST-sp (rebuilt)", superpixels.load_cmnist(path), ACCURACY, str(path))
+    if kind == "sentiment":
+        parts = sentiment.load_sentiment(dataset.removeprefix("graph-"), folder)
+        return Benchmark(f"{'Twitter' if dataset == 'twitter' else 'Graph-SST5'} (rebuilt)", parts, ACCURACY, str(path))
+    if kind == "good":
+        folders = path.resolve().parts[-4:-2]  # the set's and the domain's
+        title = " ".join([*folders, path.stem.removesuffix("_train")])
+        return Benchmark(title, good.load_good(path), ROC_AUC if "GOODHIV" in folders else ACCURACY, str(path))
     if path.suffix.lower() == ".json":
         with warnings.catch_warnings(record=True, action="always", category=drugood.UnparsedSmilesWarning) as notes:
             parts = drugood.load_drugood(path)
@@ -61,6 +93,14 @@ def _load(dataset: str, folder: Path | None, bias: float, per_class: int, symmet
         raise InputError(f"{path} does not give each graph one of several classes. Choose a set that does.")
     parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], labels, classes))
     return Benchmark(f"{path.stem} by size", parts, MCC, str(path))
+
+
+def environments(part: GraphCollection, count: int | None, seed: int) -> np.ndarray:
+    """Each graph's: one of `count` at random. With no count, the data's own if it has several, or else one of two."""
+    own = [each.graph_data.get("domain") for each in part.graphs]
+    if count is None and None not in own and len(set(map(str, own))) > 1:
+        return np.unique(list(map(str, own)), return_inverse=True)[1]
+    return np.random.default_rng(seed).permutation(len(own)) % (count or 2)
 
 
 def _with_node_features(data: GraphData) -> GraphData:

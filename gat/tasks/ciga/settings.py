@@ -6,7 +6,19 @@ from typing import Annotated, Any, Literal, Self
 from gat.errors import InputError
 from gat.tasks.flags import DataPath
 from gat.training.options import Runs, Saving, Training
-from gat.training.settings import Amount, Count, Range, Rate, Whole, changed, flag, group, values
+from gat.training.settings import (
+    Amount,
+    Count,
+    Formerly,
+    Range,
+    Rate,
+    Whole,
+    changed,
+    flag,
+    former_values,
+    group,
+    values,
+)
 
 Method = Literal["cigav2", "cigav1", "erm", "irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "asap", "gib"]
 Bias = Annotated[float, Range(at_least=0, at_most=1)]
@@ -17,7 +29,11 @@ _RAW = {"classifier_input": "raw", "contrastive_representation": "rep"}
 _TU = _SMALL | {"dropout": 0.3, "hinge_weight": 1.0}
 # The published β, of 1 or 2, is for a hinge that cannot move the selection. With one that can, 0.5 validates better.
 SPMOTIF = _SMALL | _FEAT | {"dropout": 0.0, "ratio": 0.25, "hinge_weight": 0.5}
-DRUGOOD = _TU | _RAW | {"backbone": "gin", "pooling": "sum", "ratio": 0.8}  # ours, and not tuned
+DRUGOOD = _TU | _RAW | {"backbone": "gin", "pooling": "sum", "ratio": 0.8}
+DRUGOOD |= {"layers": 4, "units": 128, "batch_size": 128, "dropout": 0.5}
+CMNIST = _TU | _RAW | {"dropout": 0.0, "ratio": 0.8, "pooling": "sum"}
+SENTIMENT = _TU | _RAW | {"dropout": 0.5, "ratio": 0.6, "units": 64}
+GOOD = _TU | _RAW | {"backbone": "gin", "dropout": 0.5, "ratio": 0.6, "units": 128}
 TU = {
     "NCI1": _TU | _FEAT | {"ratio": 0.6},
     "NCI109": _TU | _FEAT | {"ratio": 0.7},
@@ -30,6 +46,10 @@ SPMOTIF_WEIGHTS = {
     "spmotif-mixed": {0.33: (16.0, 32.0), 0.6: (8.0, 8.0), 0.9: (1.0, 4.0)},
 }
 TU_WEIGHTS = {"NCI1": (0.5, 1.0), "NCI109": (2.0, 2.0), "PROTEINS": (0.5, 0.5), "DD": (2.0, 2.0)}
+# Each other kind of dataset's settings, and its two α. Only DrugOOD's size and α are published.
+BY_KIND = {"drugood": (DRUGOOD, (8.0, 1.0)), "cmnist": (CMNIST, (32.0, 32.0)), "sentiment": (SENTIMENT, (1.0, 1.0))}
+BY_KIND |= {"good": (GOOD, (1.0, 1.0))}
+REBUILT = {"cmnist-sp": "cmnist", "graph-sst5": "sentiment", "twitter": "sentiment"}
 
 # The settings that only some methods have.
 USERS = {
@@ -38,12 +58,14 @@ USERS = {
     "contrastive_weight": ("cigav1", "cigav2"),
     "contrastive_representation": ("cigav1", "cigav2"),
     "detach_spurious": ("cigav2",),
+    "track_spurious": ("cigav2",),
     "hinge_weight": ("cigav2",),
     "spurious_representation": ("cigav2", "dir"),
     "penalty_weight": ("irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "gib"),
     "reference_epochs": ("eiil", "cnc"),
+    "environments": ("irm", "vrex", "ib-irm"),
 }
-GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False}
+GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False, "uneven_trees": False}
 
 
 @group
@@ -52,6 +74,10 @@ class Hyperparameters:
 
     grace: Whole = 20
     """Epochs before patience starts to count."""
+    ties: Annotated[Literal["earliest", "latest"], Formerly("latest")] = "earliest"
+    """Which of the epochs with the best validation score to keep."""
+    train_size: Count | None = None
+    """Train on a fixed random sample of this many graphs, and validate on at most as many. By default, all."""
     learning_rate: Amount = 0.001
     """Adam's."""
     batch_size: Count | None = None
@@ -80,6 +106,10 @@ class Hyperparameters:
     """The other edges pass through the classifier, or through one layer of their own."""
     detach_spurious: bool | None = None
     """True keeps the hinge from moving the choice of edges, as in CIGA's authors' code."""
+    track_spurious: Annotated[bool | None, Formerly(False)] = None
+    """True lets the other edges move the running statistics of batch normalisation, as in that code."""
+    environments: Annotated[Count | None, Formerly(2)] = None
+    """Split the training graphs at random into this many. By default the data's own are used, or else two."""
     penalty_weight: Amount | None = None
     """Of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
     reference_epochs: Count | None = None
@@ -88,13 +118,16 @@ class Hyperparameters:
     """SPMotif's training graphs of each class: by default 3,000."""
     symmetric: bool | None = None
     """List SPMotif's edges both ways. The benchmark does not."""
+    uneven_trees: Annotated[bool | None, Formerly(False)] = None
+    """Generate SPMotif as CIGA's authors do, whose training trees give class 0 away by their height."""
 
 
 @group
 class Settings:
     dataset: str = "spmotif-mixed"
-    """spmotif-struc or spmotif-mixed; a TU set such as NCI1, NCI109, PROTEINS or DD, or its zip file or folder;
-    drugood-ec50-assay and the like, or a DrugOOD JSON file."""
+    """spmotif-struc, spmotif-mixed, cmnist-sp, graph-sst5 or twitter; a TU set such as NCI1, NCI109, PROTEINS or DD,
+    or its zip file or folder; drugood-ic50-assay and the like, or a DrugOOD JSON file; good-motif-basis-covariate and
+    the like, or one of GOOD's training files."""
     bias: Bias | None = None
     """Of SPMotif's training graphs: by default 0.9. Published at 0.33, 0.6 and 0.9."""
     method: Method = "cigav2"
@@ -109,22 +142,31 @@ class Settings:
         """With the dataset's and the method's own values for the settings that are None."""
         dataset, given = canonical(self.dataset), values(self)
         defaults = published(dataset, self.method, self.bias)
+        former = former_values(self)  # which an older run folder has, whatever its method
         for name in (*USERS, *GENERATING):
-            if name not in defaults and given[name] is not None:
+            if name not in defaults and given[name] not in (None, former.get(name)):
                 whose = f"--method {', '.join(USERS[name])}" if name in USERS else "SPMotif"
                 raise InputError(f"{flag(name)} is only for {whose}. Drop it.")
         return changed(self, dataset=dataset, **{name: each for name, each in defaults.items() if given[name] is None})
 
 
 def canonical(dataset: str) -> str:
-    known = {name.lower(): name for name in (*SPMOTIF_WEIGHTS, *TU)}
+    known = {name.lower(): name for name in (*SPMOTIF_WEIGHTS, *REBUILT, *TU)}
     if dataset.lower() not in known and dataset.lower().startswith("spmotif") and not Path(dataset).exists():
         raise InputError(f"There is no dataset {dataset}. Choose spmotif-struc or spmotif-mixed.")
     return known.get(dataset.lower(), dataset)
 
 
-def is_drugood(dataset: str) -> bool:
-    return dataset.lower().startswith("drugood-") or dataset.lower().endswith(".json")
+def kind_of(dataset: str) -> str:
+    """ "spmotif", "tu", or one of `BY_KIND`."""
+    name = dataset.lower()
+    if dataset in SPMOTIF_WEIGHTS:
+        return "spmotif"
+    if name.startswith("drugood-") or name.endswith(".json"):
+        return "drugood"
+    if name.startswith("good-") or name.endswith(".pt"):
+        return "good"
+    return REBUILT.get(dataset, "tu")
 
 
 def published(dataset: str, method: str, bias: float | None) -> dict[str, Any]:
@@ -134,12 +176,17 @@ def published(dataset: str, method: str, bias: float | None) -> dict[str, Any]:
         by_bias = SPMOTIF_WEIGHTS[dataset]
         values = SPMOTIF | GENERATING
         first, second = by_bias[min(by_bias, key=lambda each: abs(each - (0.9 if bias is None else bias)))]
-    elif is_drugood(dataset):
-        values, (first, second) = dict(DRUGOOD), (1.0, 1.0)
+    elif (kind := kind_of(dataset)) in BY_KIND:
+        values, (first, second) = dict(BY_KIND[kind][0]), BY_KIND[kind][1]
     else:
         name = stem if (stem := Path(dataset).stem.upper()) in TU else "NCI1"
         values, (first, second) = dict(TU[name]), TU_WEIGHTS[name]
     values |= {"contrastive_weight": first if method == "cigav1" else second}
     values |= {"penalty_weight": {"dir": 1e-4, "gib": 0.3}.get(method, 1.0), "reference_epochs": 5}
-    values |= {"spurious_representation": "rep", "detach_spurious": False}
+    values |= {
+        "spurious_representation": "rep",
+        "detach_spurious": False,
+        "track_spurious": False,
+        "environments": None,
+    }
     return {name: value for name, value in values.items() if method in USERS.get(name, (method,))}
