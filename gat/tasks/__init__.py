@@ -40,6 +40,9 @@ COMMANDS = {
     ),
     "ciga-sweep": Command("ciga.comparison", "Compare CIGA and its baselines in a table.", "Run it again to continue."),
     "qm9-sweep": Command("qm9.comparison", "Compare the variants of `qm9` in tables.", "Run it again to continue."),
+    "reproduce": Command(
+        "reproduce", "List our figures beside the published ones, or run one again.", "Add --resume to continue."
+    ),
     "search": Command(
         "search", "Tune `heterophilous`, `hgb` or a citation graph on validation nodes.", "Run it again to continue."
     ),

@@ -1,6 +1,6 @@
 """Our own citation recipe: attention diffusion with consistency training. `gat search` tunes its settings."""
 
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import keras
 from keras import ops
@@ -10,7 +10,7 @@ from gat.models import GraphAttentionNetworkDiffusion
 from gat.tasks.flags import Attention, DataPath, Source
 from gat.training import schedules
 from gat.training.options import Runs, Saving, Training
-from gat.training.settings import Amount, Count, Rate, group
+from gat.training.settings import Amount, Count, Formerly, Rate, group
 
 
 @group
@@ -41,6 +41,8 @@ class Settings:
     """Before the last layer."""
     consistency: Amount = 1.0
     """The weight of agreement with the model's own sharpened predictions, on all nodes."""
+    samples: Annotated[Count, Formerly(1)] = 1
+    """With 2 or more, those are the mean of this many predictions under dropout, and not one without."""
     temperature: Amount = 0.5
     """Of that sharpening; lower is sharper."""
     balance: Amount = 0.5
@@ -75,6 +77,7 @@ class Settings:
             attention_decay=self.attention_decay,
             consistency=self.consistency,
             temperature=self.temperature,
+            samples=self.samples,
             balance=self.balance,
             warm_up_steps=max(1, self.training.epochs // 4),
             implementation=self.training.implementation,
