@@ -249,6 +249,17 @@ def test_ib_irms_own_term_moves_the_weights():
     assert penalty_gradients(model, GROUPED)[model.encoder.weights[0].path] > 1e-4
 
 
+def test_the_spurious_part_moves_the_running_statistics_only_when_asked():
+    means = []
+    for track in (False, True):
+        batch = padded_batch(examples())
+        model = built(CIGA(2, track_spurious=track, **SMALL), batch)
+        model(batch[0], training=True)
+        means.append([host(each.norms[0].mean) for each in (model.featurizer, model.classifier)])
+    assert_close(means[0][0], means[1][0])
+    assert np.abs(means[0][1] - means[1][1]).max() > 1e-2
+
+
 def test_gibs_critic_climbs():
     batch = padded_batch(examples())
     model = built(baselines.GIB(2, **SMALL), batch)

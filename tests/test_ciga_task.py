@@ -18,7 +18,7 @@ from gat.graph import Graph
 from gat.tasks import ciga
 from gat.tasks.ciga.settings import Settings
 from gat.tasks.scores import ACCURACY
-from gat.training.settings import changed, values
+from gat.training.settings import changed, from_json, to_json, values
 from gat.training.stopping import EarlyStopping
 from gat.training.trainer import Trainer
 from tests.archives import write_drugood, write_tu
@@ -51,6 +51,22 @@ def test_patience_counts_only_after_the_grace():
     while not stopping.out_of_patience:
         stopping.record({"val_accuracy": -len(stopping.history)})
     assert (len(stopping.history), stopping.best_epoch) == (25, 1)
+
+
+@pytest.mark.parametrize(("ties_count", "epochs", "best"), [(False, 4, 2), (True, 9, 9)])
+def test_which_of_equal_epochs_is_kept(ties_count, epochs, best):
+    stopping = EarlyStopping([ACCURACY], 2, ties_count=ties_count)
+    while not stopping.out_of_patience and len(stopping.history) < 9:
+        stopping.record({"val_accuracy": min(len(stopping.history), 1)})
+    assert (len(stopping.history), stopping.best_epoch) == (epochs, best)
+
+
+@pytest.mark.parametrize(("dataset", "method"), [("spmotif-struc", "cigav2"), ("drugood-ec50-size", "irm")])
+def test_a_run_stored_before_a_flag_existed_keeps_its_behaviour(dataset, method):
+    new = ("ties", "train_size", "track_spurious", "environments", "uneven_trees")
+    stored = to_json(changed(Settings(), dataset=dataset, method=method).resolved())
+    reopened = values(from_json(Settings(), {name: stored[name] for name in stored.keys() - new}).resolved())
+    assert [reopened[name] for name in new] == ["latest", None, False, 2, False]
 
 
 def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat):
@@ -164,6 +180,7 @@ def test_a_sweep_writes_its_table_and_continues(gat, capsys):
     [
         (("ciga", "--method", "erm", "--contrastive-weight", 4), "only for --method cigav1, cigav2"),
         (("ciga", "--dataset", "NCI1", "--bias", 0.9), "only for SPMotif"),
+        (("ciga", "--environments", 3), "only for --method irm, vrex, ib-irm"),
         (("ciga", "--bias", 90), "from 0 to 1"),
         (("ciga", "--dataset", "spmotif"), "spmotif-struc or spmotif-mixed"),
         (("ciga", "--dataset", "drugood-ic50-none"), "DrugOOD's curator"),

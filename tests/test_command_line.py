@@ -22,10 +22,14 @@ from gat import cli
 from gat.datasets import planetoid
 from gat.models import GraphAttentionNetworkTransductive
 from gat.system import hardware
-from gat.tasks import citation, search
+from gat.tasks import citation, citation_best, search
 from gat.tasks.scores import ACCURACY
+from gat.training.options import Saving
+from gat.training.report import one_line
 from gat.training.scores import LOSS
+from gat.training.settings import changed
 from gat.training.stopping import EarlyStopping
+from gat.training.trainer import Trainer
 from tests.archives import write_planetoid, write_ppi
 from tests.helpers import BACKEND, assert_close, python
 
@@ -97,6 +101,36 @@ def test_the_best_recipe_resumes_and_evaluates_without_being_named_again(gat, co
     assert gat(*cora, "--evaluate", "--out", tmp_path / "run")["mean"] == record["mean"]
     longer = gat(*cora, "--resume", "--epochs", 5, "--out", tmp_path / "run")
     assert (longer["settings"]["recipe"], longer["settings"]["hops"], longer["runs"][0]["epochs"]) == ("best", 2, 5)
+
+
+def test_averaged_weights_are_the_mean_of_the_last_epochs_also_after_a_break(cora, tmp_path):
+    settings = changed(citation_best.RECIPES["cora"], data=cora[2], hops=1, units=4, epochs=6, averaging=0.5)
+    trainer, seen = Trainer(citation.prepare("cora", settings), settings.training), []
+
+    def note(epoch, _):
+        seen.append(trainer.model.get_weights())
+        if len(seen) == 5:
+            raise KeyboardInterrupt
+
+    trainer.saving, callbacks = Saving(checkpoint_seconds=0), [keras.callbacks.LambdaCallback(on_epoch_end=note)]
+    with pytest.raises(KeyboardInterrupt):
+        trainer.run(0, tmp_path / "run", callbacks=callbacks)
+    run = trainer.run(0, tmp_path / "run", callbacks=callbacks)
+    assert len(seen) == 6 and "mean weights of epochs 4 to 6" in one_line(run)
+    saved = keras.saving.load_model(tmp_path / "run" / "model.keras").get_weights()
+    for kept, *epochs in zip(saved, *seen[3:], strict=True):
+        assert_close(kept, np.mean(epochs, axis=0))
+
+
+def test_a_paper_run_from_before_the_mapped_skip_connection_still_opens(gat, ppi, tmp_path):
+    former = "--no-project-residual", "--no-initialize-by-head"
+    record = gat(*ppi, "--recipe", "paper", "--layers", 3, "--epochs", 1, *former, "--out", tmp_path / "run")
+    manifest = json.loads((tmp_path / "run" / "run.json").read_bytes())
+    del manifest["settings"]["project_residual"], manifest["settings"]["initialize_by_head"]
+    (tmp_path / "run" / "run.json").write_text(json.dumps(manifest))
+    assert gat("ppi", "--evaluate", "--out", tmp_path / "run")["mean"] == record["mean"]
+    with pytest.raises(SystemExit, match="was started with --project-residual False"):
+        gat("ppi", "--resume", "--project-residual", "--out", tmp_path / "run")
 
 
 def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(gat, cora, tmp_path, monkeypatch, capsys):

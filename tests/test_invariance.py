@@ -125,6 +125,21 @@ def test_vrex():
     assert call(invariance.risk_variance, LABELS, LOGITS, WEIGHTS, [0, 0, 0, 1]) == 0
 
 
+def test_any_number_of_environments_with_any_numbers():
+    # The last row is padding, so its environment is absent.
+    environments, risks = [70, 3, 5000, 9], [math.log(4 / 3), math.log(4), math.log(2)]
+    assert call(invariance.irm, LABELS, LOGITS, WEIGHTS, environments) == pytest.approx(LOG3**2 * 10 / 16 * 2 / 3)
+    assert call(invariance.risk_variance, LABELS, LOGITS, WEIGHTS, environments) == pytest.approx(np.var(risks))
+
+
+def test_the_contrastive_loss_without_normalising_and_with_mistakes():
+    raw = SupervisedContrastive.from_config(SupervisedContrastive(normalize=False).get_config())
+    loss = raw([0, 0, 1], [[1.0, 0.0], [2.0, 0.0], [0.0, 1.0]])
+    assert float(loss) == pytest.approx(math.log(1 + math.exp(-2)), rel=1e-5)
+    loss = SupervisedContrastive()([0, 0, 0, 1], [[1.0, 0], [1, 0], [0, 1], [-1, 0]], mistakes=np.arange(4) == 1)
+    assert float(loss) == pytest.approx((math.log(1 + math.exp(-2)) + math.log(2)) / 2)
+
+
 def test_the_bottleneck():
     assert call(invariance.bottleneck, [[0.0, 5], [3, 5], [6, 5], [99, 99]], WEIGHTS) == pytest.approx(3)
 

@@ -16,6 +16,7 @@ from gat.batching import GraphBatches
 from gat.errors import InputError
 from gat.layers import EGNN, LSPE, MessagePassing
 from gat.models import GeometricNetwork
+from gat.ops.messages import radial_basis
 from gat.tasks.qm9.settings import VARIANTS
 from tests.helpers import assert_close, host, normal, random_edges, randomize, value_and_gradients
 
@@ -35,6 +36,7 @@ CASES = {
         {"positions": POSITIONS} | BY_EDGE,
     ),
     "egnn": (EGNN, {"units": 4}, {"coordinates": POINTS} | BY_EDGE),
+    "egnn, fixed": (EGNN, {"units": 4, "update_coordinates": False}, {"coordinates": POINTS} | BY_EDGE),
     "egnn, bare": (EGNN, {"units": 4, "gated": False, "update_coordinates": False}, {"coordinates": POINTS}),
 }
 
@@ -82,9 +84,9 @@ def reference(asked, layer, x, edges, coordinates=None, positions=None, edge_fea
     return [y, coordinates + moves] if is_egnn else [y, *[positions] * is_lspe]
 
 
-def made(case):
+def made(case, implementation="auto"):
     kind, options, given = CASES[case]
-    layer = kind(**options)
+    layer = kind(**options, implementation=implementation)
     layer((X, EDGES), **given)
     randomize(layer)
     return layer, given
@@ -93,8 +95,9 @@ def made(case):
 @pytest.mark.backend
 @pytest.mark.parametrize("case", CASES)
 def test_each_layer_follows_its_equations(case):
-    layer, given = made(case)
-    for graph in (EDGES, Graph.from_edges(EDGES, 7)):
+    for implementation, graph in (("auto", EDGES), ("portable", Graph.from_edges(EDGES, 7))):
+        layer, given = made(case, implementation)
+        assert (layer.choose_implementation() == "fused") == (implementation == "auto" and case != "egnn")
         outputs = keras.tree.flatten(layer((X, graph), **given))
         for actual, expected in zip(outputs, reference(CASES[case], layer, X, EDGES, **given), strict=True):
             assert_close(actual, expected)
@@ -216,6 +219,23 @@ def test_each_variant_is_its_stack_of_layers(variant, isotropic):
 
 
 @pytest.mark.backend
+def test_radial_bases_and_the_values_of_features(tmp_path):
+    values = normal(4, 2)
+    model, plain = (
+        GeometricNetwork(2, units=4, num_layers=1, num_radial_bases=3, radial_reach=7.0, feature_values=each)
+        for each in (values.tolist(), None)
+    )
+    inputs = X, EDGES, POINTS
+    model(inputs), plain(inputs)
+    plain.set_weights(model.get_weights())
+    model.save(tmp_path / "model.keras")
+    assert_close(keras.saving.load_model(tmp_path / "model.keras")(inputs), host(plain(inputs)) + X.sum(0) @ values)
+
+    distances = ops.convert_to_tensor([[7.0], [7 ** (2 / 3)], [0.0]], "float32")
+    assert_close(radial_basis(distances, 3, 7.0), 4 * np.exp([[0, -0.5, -2], [-0.5, 0, -0.5], [-20] * 3]))
+
+
+@pytest.mark.backend
 @pytest.mark.parametrize("variant", ["lspe-geom", "egnn"])
 def test_every_weight_learns_and_a_batch_predicts_as_its_graphs_do(variant, tmp_path):
     graphs = [(X[:n], random_edges(n, 2 * n), POINTS[:n], POSITIONS[:n])[: 3 + (variant != "egnn")] for n in (7, 4, 5)]
@@ -242,7 +262,9 @@ def test_every_weight_learns_and_a_batch_predicts_as_its_graphs_do(variant, tmp_
         (lambda: MessagePassing(4)((X, EDGES), positions=POSITIONS), "`LSPE` does"),
         (lambda: MessagePassing(4)((X, EDGES), coordinates=POINTS[:3]), "a row per node"),
         (lambda: made("plain")[0]((X, EDGES), coordinates=POINTS), "built for no `coordinates`"),
-        (lambda: MessagePassing(4, implementation="fused"), "no fused kernels"),
+        (lambda: EGNN(4, implementation="fused"), "No fused kernel moves coordinates"),
+        (lambda: GeometricNetwork(geometry=None, num_radial_bases=4), "needs distances"),
+        (lambda: GeometricNetwork(feature_values=[[1.0]])((X, EDGES, POINTS)), r"the shape \(4, 1\)"),
         (lambda: GeometricNetwork(encoding="lspe")((X, EDGES, POINTS)), r"\(x, graph, coordinates, positions\)"),
         (lambda: GeometricNetwork(encoding="lspe", geometry="egnn"), "no learned encodings"),
     ],

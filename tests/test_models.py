@@ -70,6 +70,17 @@ def test_predict_takes_the_graph_whole_when_nodes_and_edges_are_equal_in_number(
     assert_close(model.predict(inputs, verbose=0), model(inputs))
 
 
+def test_the_authors_weights_are_drawn_head_by_head():
+    options = {"residual": True, "project_residual": True, "initialize_by_head": True}
+    model = GraphAttentionNetworkTransductive(3, units_per_head=16, num_layers=3, **options)
+    model.build(((None, 50), (None, 2)))
+    first, middle, _ = model.attention_layers
+    for weights, fans in ((first.kernel, 50 + 16), (first.sender_vector, 16 + 1), (middle.residual_kernel, 128 + 16)):
+        assert 0.9 < np.abs(host(weights)).max() / (6 / fans) ** 0.5 <= 1
+    assert first.residual_kernel is None
+    assert not np.array_equal(host(first.sender_vector), host(first.receiver_vector))
+
+
 def test_blocks_leave_a_true_identity_path():
     model = GraphAttentionNetworkInductive(2, units_per_head=2, num_layers=2)
     x = normal(5, 3)

@@ -5,6 +5,7 @@ import importlib.util
 import json
 from pathlib import Path
 
+import keras
 import matplotlib.image
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ import pytest
 from gat import plots
 from gat.datasets import atoms, load_qm9, load_xyz, qm9
 from gat.errors import InputError
+from gat.tasks import qm9 as task
 from gat.training.schedules import CosineByEpoch
+from gat.training.settings import changed
 from tests.archives import write_qm9
 from tests.helpers import assert_close
 
@@ -158,6 +161,29 @@ def test_a_run_resumes_and_predicts_the_users_molecules(gat, table, capsys):
         gat("qm9", "--predict", "m.xyz", "--out", "run", "--target", "alpha")
 
 
+def test_the_best_recipe_starts_from_a_fit_on_the_elements(gat, table):
+    part = load_qm9(path=table, walk_steps=0)["train"]
+    sizes = np.array([[each.graph.num_nodes] for each in part.graphs])
+    values, remainder = task.linear_fit(part._replace(labels=7.0 * sizes))
+    assert np.ravel(values) == pytest.approx([0, 7] + [0] * 9) and np.abs(remainder).max() < 1e-9
+
+    result = gat("qm9", "--recipe", "best", *TINY, "--out", "run")
+    model = keras.saving.load_model("run/seed-0/model.keras")
+    assert (result["implementation"], model.num_radial_bases) == ("fused", 15)
+    assert gat("qm9", "--evaluate", "--out", "run")["mean"] == pytest.approx(result["mean"])
+
+
+def test_the_published_recipes_are_the_published_models(table):
+    def model(recipe):
+        experiment = task.prepare("qm9", changed(task.RECIPES[recipe], data=table))
+        return experiment.new_model(), experiment.train.batch_size
+
+    egnn, batch_size = model("egnn")
+    assert (len(egnn.steps), egnn.units, batch_size) == (7, 128, 96)
+    assert all(step.gated and not step.update_coordinates for step in egnn.steps)
+    assert [step.positions_in_update for step in model("paper")[0].steps] == [True] * 7
+
+
 def test_a_sweep_puts_each_model_in_its_cell(gat, table):
     summary = gat("qm9-sweep", *TINY, "--train-size", 8, "--tables", "depth", "--depths", 1, "--out", "sweep")[
         "summary"
@@ -175,6 +201,7 @@ def test_a_sweep_puts_each_model_in_its_cell(gat, table):
         (("--predict", "m.xyz", "--out", "absent"), "There is no run in absent"),
         ((*TINY, "--train-size", 31), "30 training molecules"),
         ((*TINY, "--variant", "geom", "--positions-in-update"), "only for --variant lspe"),
+        ((*TINY, "--recipe", "best", "--variant", "pe"), "Add --radial-bases 0"),
         (("--data", __file__), "not in the form of qm9pack's tables"),
     ],
 )

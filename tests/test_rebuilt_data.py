@@ -148,7 +148,7 @@ def test_a_text_is_parsed_as_one_tree(tmp_path):
     pipeline.add_pipe("parser").add_label("dep")
     pipeline.initialize()  # untrained, so its arcs are arbitrary
     pipeline.to_disk(tmp_path / "parser")
-    texts = ["It works . It does !".split(), "a b c".split()]
+    texts = [["It", "works", ".", "It", "does", "!"], ["a", "b", "c"]]
     for heads in np.split(words.heads(texts, str(tmp_path / "parser")), [6]):
         assert nx.is_tree(nx.Graph((word, head) for word, head in enumerate(heads) if word != head))
         assert (heads == np.arange(len(heads))).sum() == 1

@@ -119,6 +119,17 @@ def test_gradients_agree_with_each_other_and_with_differences(options):
         assert (gradient * step).sum() == pytest.approx(change / 2, rel=1e-3, abs=1e-10), name
 
 
+def test_embeddings_by_relation_are_a_layer_on_one_hot_features(implementation):
+    layer, weights = built(implementation, num_embeddings=5, embeddings_by_relation=True, logits="multiplicative")
+    ids, plain = np.arange(NODES) % 5, built(implementation, logits="multiplicative")[0]
+    assert weights["kernel"].shape == (RELATIONS, 5, 6) and "embeddings" not in weights
+    expected, _ = reference(plain, weights, np.eye(5)[ids], EDGES, KINDS)
+    assert_close(layer((ids, EDGES), relations=KINDS), expected)
+    assert RelationalGraphAttention.from_config(layer.get_config()).embeddings_by_relation
+    with pytest.raises(InputError, match="needs `num_embeddings`"):
+        RelationalGraphAttention(3, 2, embeddings_by_relation=True)
+
+
 def test_the_fused_products_share_out_wide_rows_and_many_edges():
     edges, kinds = random_edges(2000, 3000), np.arange(3000, dtype=np.int32) % 7
     layers = [RelationalGraphAttention(24, 7, 4, implementation=each) for each in ("fused", "portable")]

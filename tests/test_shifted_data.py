@@ -29,6 +29,16 @@ def mixed():
     return spmotif("mixed", 0.8, per_class=300)
 
 
+def test_the_authors_trees_give_class_0_away_in_training():
+    parts = spmotif(bias=1 / 3, per_class=90, uneven_trees=True)
+    for name, others in (("train", {1, 3, 4, 7, 13}), ("validation", {15, 40})):
+        trees = [
+            (label, each) for each, label in zip(*parts[name][:2], strict=True) if each.graph_data["base"] == "tree"
+        ]
+        assert {each.graph.num_nodes - 5 for label, each in trees if label == 0} == {15, 40}
+        assert {each.graph.num_nodes - 5 for label, each in trees if label > 0} == others
+
+
 def test_only_the_training_graphs_are_biased(mixed):
     for name, count, chance in (("train", 300, 0.8), ("validation", 100, 1 / 3), ("test", 100, 1 / 3)):
         graphs, labels, _ = mixed[name]

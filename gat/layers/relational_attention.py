@@ -54,6 +54,8 @@ class RelationalGraphAttention(AttentionLayer):
         num_embeddings: For nodes without features: learn this many vectors, and take x as their numbers.
         embedding_dim: The width of those.
         embeddings_initializer: Of those.
+        embeddings_by_relation: Learn g for each of those numbers and each relation, as if x were one-hot. That is the
+            authors' first layer. It has `num_relations` · `num_embeddings` · `num_heads` · `units` weights.
         negative_slope: Of the LeakyReLU.
         activation: Applied last.
         use_bias: Add a bias to the output.
@@ -82,6 +84,7 @@ class RelationalGraphAttention(AttentionLayer):
         *AttentionLayer.settings,
         *("num_relations", "logits", "softmax", "cardinality", "key_units", "num_bases", "num_blocks"),
         *("num_embeddings", "embedding_dim", "negative_slope", "input_dropout", "attention_dropout", "seed"),
+        "embeddings_by_relation",
     )
 
     def __init__(
@@ -115,6 +118,7 @@ class RelationalGraphAttention(AttentionLayer):
         attention_regularizer: Any = None,
         bias_regularizer: Any = None,
         seed: int | None = None,
+        embeddings_by_relation: bool = False,
         **kwargs: Any,
     ) -> None:
         kinds = {"kernel": (kernel_initializer, kernel_regularizer), "bias": (bias_initializer, bias_regularizer)}
@@ -141,7 +145,12 @@ class RelationalGraphAttention(AttentionLayer):
             raise InputError("Give `num_bases` or `num_blocks`, not both.")
         if logits == "additive" and key_units != 1:
             raise InputError(f'Additive logits have `key_units=1`; got {key_units}. Use `logits="multiplicative"`.')
+        if embeddings_by_relation and (not num_embeddings or residual or num_blocks):
+            raise InputError(
+                "`embeddings_by_relation` needs `num_embeddings`, and neither `residual` nor `num_blocks`."
+            )
 
+        self.embeddings_by_relation = embeddings_by_relation
         self.logits, self.softmax, self.cardinality = logits, softmax, cardinality
         self.negative_slope, self.seed = float(negative_slope), seed
         self.input_dropout, self.attention_dropout = float(input_dropout), float(attention_dropout)
@@ -151,6 +160,7 @@ class RelationalGraphAttention(AttentionLayer):
     def build(self, inputs_shape: Any, edge_features_shape: Shape | None = None) -> None:
         self._note_widths(x=inputs_shape[0], edge_features=edge_features_shape)
         features = self.embedding_dim if self.num_embeddings else self._widths["x"]
+        features = self.num_embeddings if self.embeddings_by_relation else features
         relations, heads, units, blocks = self.num_relations, self.num_heads, self.units, self.num_blocks
         if blocks and (features % blocks or heads * units % blocks):
             raise InputError(
@@ -164,7 +174,9 @@ class RelationalGraphAttention(AttentionLayer):
 
         # Saved files hold these by position: append new weights, and never reorder.
         table = (self.num_embeddings or 0, features)
-        self.embeddings = self._weight("embeddings", "embeddings", table, bool(self.num_embeddings))
+        self.embeddings = self._weight(
+            "embeddings", "embeddings", table, bool(self.num_embeddings) and not self.embeddings_by_relation
+        )
         shape: tuple[int, ...] = (self.num_bases or relations, features, heads * units)
         shape = (relations, blocks, features // blocks, heads * units // blocks) if blocks else shape
         self.kernel = self._weight("kernel", "kernel", shape, stack=True)
@@ -211,17 +223,22 @@ class RelationalGraphAttention(AttentionLayer):
         graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
         fused, dtype = self.choose_implementation(graph) == "fused", summing_dtype(self.compute_dtype)
         drop_x, drop_alpha = dropout.draw(self.seed_generator, (self.input_dropout, self.attention_dropout), training)
-        x = self._features(x, dtype)
+        ids, x = x, self._features(x, dtype)
         num_nodes = checks.count_nodes(x)
         edges = typed.typed_edges(graph, relations, num_nodes, self.num_relations)
         num_edges, dropped = ops.shape(edges.senders)[0], dropout.on_features(x, drop_x)
 
+        def products(ends: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor | None]:
+            if self.embeddings_by_relation:
+                return typed.looked_up(self._safe(ids), dropped, ends, edges.relations, matrices), None
+            return typed.products(dropped, ends, edges.relations, matrices, fused)
+
         # Project. Q and K are folded into W, so that only the messages are ever as wide as a head.
         matrices = self._matrices(dtype)  # (R, F, H · U)
-        values, rows = typed.products(dropped, edges.senders, edges.relations, matrices, fused)
+        values, rows = products(edges.senders, matrices)
         values = ops.reshape(values, (ops.shape(values)[0], self.num_heads, self.units))
         queries, keys = (
-            typed.by_edge(*typed.products(dropped, ends, edges.relations, self._folded(matrices, kernel), fused))
+            typed.by_edge(*products(ends, self._folded(matrices, kernel)))
             for ends, kernel in ((edges.receivers, self.query_kernel), (edges.senders, self.key_kernel))
         )  # (E, H · key_units)
 
@@ -253,9 +270,13 @@ class RelationalGraphAttention(AttentionLayer):
                 if isinstance(x, SparseFeatures)
                 else checks.dense(x, dtype)
             )
-        ids = ops.cast(x[:, 0], "int32")
-        safe = ops.minimum(ops.maximum(ids, 0), self.num_embeddings - 1)
-        return poison(ops.cast(ops.take(self.embeddings, safe, axis=0), dtype), ops.all(safe == ids))
+        safe = self._safe(x)
+        rows = ops.ones_like(x, dtype) if self.embeddings_by_relation else ops.take(self.embeddings, safe, axis=0)
+        return poison(ops.cast(rows, dtype), ops.all(safe == ops.cast(x[:, 0], "int32")))
+
+    def _safe(self, ids: Tensor) -> Tensor:
+        """(N,), clipped into range."""
+        return ops.minimum(ops.maximum(ops.cast(ids[:, 0], "int32"), 0), (self.num_embeddings or 1) - 1)
 
     def _matrices(self, dtype: str) -> Tensor:
         kernel = ops.cast(self.kernel, dtype)

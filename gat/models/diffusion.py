@@ -30,8 +30,8 @@ class GraphAttentionNetworkDiffusion(Network):
 
     So it reaches far with no weights for each hop, as in attention diffusion (Wang et al., 2021). In
     training, every node's prediction under dropout, labelled or not, is also drawn towards a sharpened
-    copy of its prediction without dropout. With `samples`, the mean of several predictions under dropout
-    is sharpened instead, as in GRAND (Feng et al., 2020). Give the graph self-loops.
+    copy of its prediction without dropout. GRAND (Feng et al., 2020) does so too, but sharpens a mean
+    of several predictions under dropout. Give the graph self-loops.
 
     Args:
         output_dim: The number of classes.
@@ -52,7 +52,6 @@ class GraphAttentionNetworkDiffusion(Network):
         balance: From 0 to 1, how far the sharpened predictions are evened out among the classes, which keeps
             one class from swallowing the others. It suits classes of like size.
         warm_up_steps: Over which `consistency` grows from 0.
-        samples: Predictions under dropout in a training step. With 2 or more, they are drawn towards their mean.
         implementation: See `MultiHeadGraphAttention`.
 
     >>> import numpy as np
@@ -80,12 +79,10 @@ class GraphAttentionNetworkDiffusion(Network):
         balance: float = 0.0,
         warm_up_steps: int = 100,
         implementation: str = "auto",
-        samples: int = 1,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         counts = {"output_dim": output_dim, "units": units, "hops": hops, "warm_up_steps": warm_up_steps}
-        counts |= {"samples": samples}
         rates = {"input_dropout": input_dropout, "node_dropout": node_dropout, "hidden_dropout": hidden_dropout}
         amounts = {"hop_decay": hop_decay, "weight_decay": weight_decay, "attention_decay": attention_decay}
         amounts |= {"consistency": consistency, "balance": balance, "degree_power": degree_power}
@@ -98,7 +95,7 @@ class GraphAttentionNetworkDiffusion(Network):
 
         self.units, self.hops, self.hop_decay, self.rates = units, hops, hop_decay, tuple(rates.values())
         self.consistency, self.temperature, self.balance = consistency, temperature, balance
-        self.degree_power, self.warm_up_steps, self.samples = degree_power, warm_up_steps, samples
+        self.degree_power, self.warm_up_steps = degree_power, warm_up_steps
         self.penalty = keras.regularizers.L2(weight_decay / 2)
         self.seed_generator = keras.random.SeedGenerator()
         self.scorer = MultiHeadGraphAttention(
@@ -130,10 +127,8 @@ class GraphAttentionNetworkDiffusion(Network):
         if training and self.consistency:
             self.steps.assign(ops.minimum(self.steps + 1, self.warm_up_steps))
             strength = self.consistency * self.steps / self.warm_up_steps
-            students = [ops.softmax(logits), *(ops.softmax(self._logits(x, graph, True)) for _ in range(1, self.samples))]
-            teacher = ops.log(sum(students) / self.samples + 1e-30) if self.samples > 1 else self._logits(x, graph, False)
-            disagreement = self._disagreement(students, ops.stop_gradient(teacher), graph)
-            self.add_loss(ops.cast(strength, logits.dtype) * disagreement)
+            teacher = ops.stop_gradient(self._logits(x, graph, training=False))
+            self.add_loss(ops.cast(strength, logits.dtype) * self._disagreement(logits, teacher, graph))
         return logits
 
     def _logits(self, x: Tensor, graph: Graph | Tensor, training: bool | None) -> Tensor:
@@ -157,13 +152,13 @@ class GraphAttentionNetworkDiffusion(Network):
         hidden = ops.relu(spread + ops.cast(self.bias, self.compute_dtype))
         return ops.cast(self.readout(drop_hidden(hidden) if drop_hidden else hidden), self.variable_dtype)
 
-    def _disagreement(self, students: list[Tensor], teacher: Tensor, graph: Graph | Tensor) -> Tensor:
-        """The mean squared distance of probabilities from the teacher's sharpened ones, over all but padding."""
-        nodes = ops.shape(teacher)[0]
+    def _disagreement(self, logits: Tensor, teacher: Tensor, graph: Graph | Tensor) -> Tensor:
+        """The mean squared distance from the teacher's sharpened predictions, over all nodes but padding."""
+        nodes = ops.shape(logits)[0]
         real = ops.arange(nodes, dtype="int32") < (graph.graph_starts[-1] if isinstance(graph, Graph) else nodes)
-        share = ops.cast(real[:, None], teacher.dtype)
+        share = ops.cast(real[:, None], logits.dtype)
         share = share / ops.maximum(ops.sum(share), 1.0)  # (N, 1)
 
         class_sizes = ops.sum(share * ops.softmax(teacher), axis=0)
         targets = ops.softmax((teacher - self.balance * ops.log(class_sizes + 1e-9)) / self.temperature)
-        return sum(ops.sum(share * ops.square(each - targets)) for each in students) / len(students)
+        return ops.sum(share * ops.square(ops.softmax(logits) - targets))

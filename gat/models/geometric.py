@@ -36,8 +36,8 @@ class GeometricNetwork(Network):
         feature_values: A fixed (features, output_dim) matrix, such as a linear fit on the counts of each element.
             Each node adds its features times this to its graph's output, so the network learns only the remainder.
         update_coordinates: With "egnn", whether the layers move the coordinates. On QM9 the published model does not.
-        num_radial_bases: Messages also see the distance as this many Gaussian bumps, from 0 to `radial_reach`.
-        radial_reach: Where the last bump lies, in the coordinates' units.
+        num_radial_bases: Messages also see the distance as this many Gaussian bumps, evenly spaced in its logarithm.
+        radial_reach: Where the last bump lies, in the coordinates' units. The first lies near a seventh of that.
         implementation: See `MultiHeadGraphAttention`. The fused kernel needs a CPU, and coordinates that stay fixed.
 
     >>> model = GeometricNetwork(num_layers=7, geometry=None)

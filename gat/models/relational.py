@@ -26,7 +26,7 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         num_layers: Attention layers, the last one included.
         num_embeddings: For nodes without features: learn this many vectors, and take x as their numbers.
         embedding_dim: The width of those.
-        embeddings_initializer: Of those. A softmax across relations averages many, so it learns faster from large ones.
+        embeddings_by_relation: The first layer learns a vector for each number and relation, as the authors' does.
         logits, softmax, cardinality, key_units, num_bases, implementation: See `RelationalGraphAttention`.
         num_blocks: Likewise, for the hidden layers.
         dropout_rate: On each layer's inputs.
@@ -61,7 +61,7 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         attention_dropout: float = 0.0,
         weight_decay: float = 0.0,
         implementation: str = "auto",
-        embeddings_initializer: Any = "uniform",
+        embeddings_by_relation: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -71,7 +71,6 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         common: dict[str, Any] = {"num_relations": num_relations, "logits": logits, "softmax": softmax}
         common |= {"cardinality": cardinality, "key_units": key_units, "num_bases": num_bases}
         common |= {"embedding_dim": embedding_dim, "attention_dropout": attention_dropout}
-        common |= {"embeddings_initializer": embeddings_initializer}
         self.output_dim, self.num_relations, self.num_embeddings = output_dim, num_relations, num_embeddings
         self._features_dtype = "int32" if num_embeddings else "float32"
 
@@ -85,9 +84,9 @@ class RelationalGraphAttentionNetwork(AttentionStack):
             "num_blocks": num_blocks,
         }
         stack = [*[hidden] * (num_layers - 1), {"units": output_dim}]
+        first: dict[str, Any] = {"num_embeddings": num_embeddings, "embeddings_by_relation": embeddings_by_relation}
         self.attention_layers = [
-            RelationalGraphAttention(**own, **common, num_embeddings=None if depth else num_embeddings)
-            for depth, own in enumerate(stack)
+            RelationalGraphAttention(**own, **common, **({} if depth else first)) for depth, own in enumerate(stack)
         ]
 
     def _check_inputs(self, inputs: Any) -> None:

@@ -1,5 +1,6 @@
 """From nodes to edges and back, for layers that compute a message on each edge."""
 
+import math
 from typing import NamedTuple, Self
 
 from keras import ops
@@ -57,6 +58,11 @@ def lengths(offsets: Tensor) -> Tensor:
 
 
 def radial_basis(distances: Tensor, count: int, reach: float) -> Tensor:
-    """(E, count): Gaussian bumps, evenly spaced up to `reach` and as wide as their spacing."""
-    steps = distances * (count / reach) - ops.arange(1, count + 1, dtype=distances.dtype)
-    return ops.exp(-0.5 * ops.minimum(ops.square(steps), 40.0))  # smaller values would breed slow denormals
+    """(E, count): Gaussian bumps in the logarithm of the distance, from a seventh of `reach` to `reach`.
+
+    So short distances, such as the lengths of bonds, are resolved most finely.
+    """
+    steps = ops.log(ops.maximum(distances / reach, 1e-6)) * (count / math.log(7))
+    steps = steps + ops.arange(count, dtype=distances.dtype)
+    # The height makes a bump count as much as a node's state at the start. The floor avoids slow denormals.
+    return 4 * ops.exp(-0.5 * ops.minimum(ops.square(steps), 40.0))

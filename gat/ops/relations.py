@@ -56,6 +56,13 @@ def products(
     return bridges.active().apply(operations.RelationProducts(_products_twin), inputs)["out"], None
 
 
+def looked_up(columns: Tensor, values: Tensor, nodes: Tensor, relations: Tensor, matrices: Tensor) -> Tensor:
+    """The same for an x with one entry in each row, given as (N,) columns and (N, 1) values. Row e is edge e's."""
+    _, features, width = matrices.shape
+    rows = ops.take(ops.reshape(matrices, (-1, width)), relations * features + ops.take(columns, nodes), axis=0)
+    return rows * ops.take(values, nodes, axis=0)
+
+
 def _products_twin(_: operations.RelationProducts, inputs: Tensors) -> Tensors:
     return {"out": by_edge(*_in_blocks(inputs["x"], inputs["edges"][:, 0], inputs["edges"][:, 1], inputs["matrices"]))}
 

@@ -63,6 +63,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         train=batches("train"),
         validation=batches("validation"),
         watch=WATCHED[settings.stop_on],
+        average_from=getattr(settings, "average_from", None),
         score=lambda model: {"test": {ACCURACY: accuracy(model)}},
         references={"test": {name: {ACCURACY: PUBLISHED_ACCURACY[name][task]} for name in rivals}},
     )

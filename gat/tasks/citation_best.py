@@ -41,8 +41,6 @@ class Settings:
     """Before the last layer."""
     consistency: Amount = 1.0
     """The weight of agreement with the model's own sharpened predictions, on all nodes."""
-    samples: Annotated[Count, Formerly(1)] = 1
-    """With 2 or more, those are the mean of this many predictions under dropout, and not one without."""
     temperature: Amount = 0.5
     """Of that sharpening; lower is sharper."""
     balance: Amount = 0.5
@@ -57,9 +55,15 @@ class Settings:
     """The same within it."""
     stop_on: Literal["both", "accuracy", "loss"] = "accuracy"
     """The validation scores that stop training and pick the weights."""
+    averaging: Annotated[Rate, Formerly(0.0)] = 0.0
+    """Keep the mean of the weights over this last share of the epochs, and not the best epoch's. 0 keeps the best."""
     training: Training
     run: Runs = Runs()
     saving: Saving = Saving()
+
+    @property
+    def average_from(self) -> int | None:
+        return int((1 - self.averaging) * self.training.epochs) + 1 if self.averaging else None
 
     def model(self, classes: int) -> keras.Model:
         return GraphAttentionNetworkDiffusion(
@@ -77,7 +81,6 @@ class Settings:
             attention_decay=self.attention_decay,
             consistency=self.consistency,
             temperature=self.temperature,
-            samples=self.samples,
             balance=self.balance,
             warm_up_steps=max(1, self.training.epochs // 4),
             implementation=self.training.implementation,
@@ -98,11 +101,13 @@ RECIPES = {
     "cora": Settings(
         training=Training(epochs=700, patience=700),
         units=32,
+        hops=6,
         degree_power=0.5,
         temperature=0.3,
         balance=0.0,
         label_smoothing=0.2,
-        learning_rate=0.015,
+        learning_rate=0.025,
+        averaging=0.75,
     ),
     "citeseer": Settings(
         training=Training(epochs=300, patience=300),
@@ -137,5 +142,6 @@ RECIPES = {
         learning_rate=0.035,
         weight_decay=0.0012,
         attention_decay=0.00025,
+        averaging=0.75,
     ),
 }

@@ -16,7 +16,7 @@ from gat.training.command_line import CommandLine
 from gat.training.experiment import conduct
 from gat.training.options import Runs, Saving, Training
 from gat.training.scores import LOSS, Scores
-from gat.training.settings import Amount, Count, Formerly, Rate, Whole, group
+from gat.training.settings import Amount, Count, Formerly, Rate, Whole, flag, group
 from gat.training.trainer import Experiment
 
 FOLDS = 5
@@ -28,15 +28,15 @@ class Settings:
     logits: Literal["additive", "multiplicative"] = "additive"
     """How an edge is scored."""
     softmax: Literal["within", "across"] = "within"
-    """Normalise within each relation (WIRGAT), or across them (ARGAT)."""
+    """Normalise within each relation (WIRGAT), or across them (ARGAT), which on AIFB has other defaults."""
     cardinality: Literal["none", "additive", "scaled", "f-additive", "f-scaled"] = "none"
     """How a node's number of neighbours enters its sum."""
     key_units: Count = 4
     """The width of queries and keys, for multiplicative logits."""
     embedding_dim: Count = 32
     """The width of a node's learned embedding."""
-    embedding_range: Annotated[Amount, Formerly(0.05)] = 0.05
-    """The embeddings start uniformly between minus and plus this."""
+    embeddings_by_relation: Annotated[bool, Formerly(False)] = False
+    """Learn a vector for each node and relation instead, as the method's authors do."""
     bases: Whole = 0
     """Mix each relation's matrix from this many shared ones; 0 for none."""
     blocks: Whole = 0
@@ -76,8 +76,27 @@ MUTAG = Settings(
 )
 
 
+# One softmax over all of a node's edges dilutes each message, and the authors' first layer makes up for that.
+AIFB_ACROSS = Settings(
+    softmax="across",
+    embeddings_by_relation=True,
+    min_degree=2,
+    dropout=0.0,
+    learning_rate=0.03,
+    weight_decay=0.0,
+    size=Size(layers=2, heads=2, units=8),
+)
+OF_SHARED_EMBEDDINGS = {"embedding_dim", "blocks"}
+
+
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe({"default": MUTAG if command.task == "mutag" else Settings()}), prepare)
+    recipes = {"within": MUTAG if command.task == "mutag" else Settings()}
+    if shared := OF_SHARED_EMBEDDINGS & command.given.keys():
+        if "embeddings_by_relation" in command.given:
+            raise InputError(f"{flag(min(shared))} does not go with --embeddings-by-relation. Drop one.")
+    elif command.task == "aifb":
+        recipes["across"] = AIFB_ACROSS
+    conduct(command.task, command.parse_recipe(recipes, chosen_by="softmax"), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -100,7 +119,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
             **settings.size.as_arguments(),
             num_embeddings=int(ids.max()) + 1,
             embedding_dim=settings.embedding_dim,
-            embeddings_initializer=keras.initializers.RandomUniform(-settings.embedding_range, settings.embedding_range),
+            embeddings_by_relation=settings.embeddings_by_relation,
             logits=settings.logits,
             softmax=settings.softmax,
             cardinality=None if settings.cardinality == "none" else settings.cardinality,

@@ -24,6 +24,7 @@ class Run:
     scores: dict[str, Scores]  # by set of graphs or nodes; "test" is the main one
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # each epoch's logs
     best_epoch: int = 0
+    averaged_from: int | None = None  # the weights are the mean from this epoch to `best_epoch`
 
     def as_dict(self) -> dict[str, Any]:
         seconds = [epoch["seconds"] for epoch in self.history]
@@ -47,6 +48,8 @@ def listing(scores: Scores) -> str:
 
 def one_line(run: Run) -> str:
     epochs = f" (best of {len(run.history)} epochs: {run.best_epoch})" if run.history else ""
+    if run.averaged_from:
+        epochs = f" (mean weights of epochs {run.averaged_from} to {run.best_epoch})"
     return f"seed {run.seed}: test {listing(run.scores['test'])}{epochs}"
 
 

@@ -1,4 +1,4 @@
-"""Early stopping, and the record of a run's epochs."""
+"""Early stopping, averaging weights, and the record of a run's epochs."""
 
 import math
 import time
@@ -51,6 +51,9 @@ class EarlyStopping(keras.callbacks.Callback):
             self.best_epoch = len(self.history)
         return bool(gains.all())
 
+    def keep(self, weights: list[np.ndarray]) -> None:
+        self.best_weights = weights
+
     def on_train_begin(self, logs: Any = None) -> None:
         self._clock = time.perf_counter()
 
@@ -63,7 +66,30 @@ class EarlyStopping(keras.callbacks.Callback):
             )
         now = time.perf_counter()
         if self.record(scores | {"seconds": now - self._clock}):
-            self.best_weights = self.model.get_weights()
+            self.keep(self.model.get_weights())
         self._clock = now
         if self.out_of_patience:
             self.model.stop_training = True
+
+
+class WeightAveraging(EarlyStopping):
+    """From the epoch `first` on, training goes to its end, and the kept weights are the mean of those epochs'.
+
+    On a few hundred validation nodes, the best single epoch is mostly the luckiest.
+    """
+
+    def __init__(self, watch: Sequence[Score], first: int) -> None:
+        super().__init__(watch, patience=2**31)
+        self.first = first
+
+    def record(self, scores: dict[str, float]) -> bool:
+        is_best = super().record(scores)
+        if len(self.history) >= self.first:
+            self.best_epoch = len(self.history)
+        return is_best or len(self.history) >= self.first
+
+    def keep(self, weights: list[np.ndarray]) -> None:
+        if (count := len(self.history) - self.first + 1) > 1:
+            pairs = zip(self.best_weights, weights, strict=True)
+            weights = [mean + (each - mean) / count for mean, each in pairs]
+        super().keep(weights)

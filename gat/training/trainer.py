@@ -17,7 +17,7 @@ from gat.training.options import Saving, Training
 from gat.training.progress import ProgressBar, TensorBoardLog
 from gat.training.report import References, Run, say
 from gat.training.scores import Score, Scores
-from gat.training.stopping import EarlyStopping
+from gat.training.stopping import EarlyStopping, WeightAveraging
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -37,6 +37,7 @@ class Experiment:
     train_for: Callable[[int], keras.utils.PyDataset] | None = None  # instead of `train`, where it depends on the seed
     grace: int = 0  # epochs before patience starts to count
     ties_count: bool = True  # an epoch that equals the best takes its place
+    average_from: int | None = None  # an epoch: keep the mean weights from there on, and do not stop early
     data: str | None = None  # the file read, where it could be one of several
     validate_every: int = 1  # epochs; the first and the last are validated too
     for_seed: Callable[[int], "Experiment"] | None = None  # where each seed has its own split
@@ -87,6 +88,8 @@ class Trainer(ReusedModel):
         experiment, model, epochs = self.experiment.of_run(seed), self.model, self.training.epochs
         twin = self.restart(seed)
         stopping = EarlyStopping(experiment.watch, self.training.patience, experiment.grace, experiment.ties_count)
+        if experiment.average_from:
+            stopping = WeightAveraging(experiment.watch, experiment.average_from)
         checkpoint = out and Checkpoint(out, stopping, self.saving.checkpoint_seconds, twin)
         if checkpoint and (note := checkpoint.restore(model)):
             say(note)
@@ -113,7 +116,13 @@ class Trainer(ReusedModel):
         failure = checkpoint and checkpoint.finish(model)
 
         model.set_weights(stopping.best_weights)
-        run = Run(seed, experiment.score(model) if scored else {}, stopping.history, stopping.best_epoch)
+        run = Run(
+            seed,
+            experiment.score(model) if scored else {},
+            stopping.history,
+            stopping.best_epoch,
+            experiment.average_from,
+        )
         if failure:
             say(report.one_line(run))
             raise failure
