@@ -41,7 +41,7 @@ def load_sentiment(
     graphs, drawn from those between, is for validation. `graph_data["words"]` names a graph's nodes.
 
     These graphs follow the published description, but are not the authors' files, whose parser differs. The first call
-    downloads the encoder, takes about ten minutes on a CPU, and caches the result.
+    downloads the encoder, takes about ten minutes on one core, and caches the result.
 
     Args:
         name: "sst5" or "twitter".
