@@ -6,9 +6,10 @@ from keras import ops
 
 from gat import Graph
 from gat.batching import GraphBatches
+from gat.layers import MessagePassing
 from gat.ops.message_networks import Terms, summed
 from gat.ops.messages import Links
-from tests.helpers import assert_close, normal, random_edges, value_and_gradients
+from tests.helpers import BACKEND, assert_close, normal, random_edges, randomize, value_and_gradients
 
 pytestmark = pytest.mark.backend
 
@@ -62,3 +63,19 @@ def test_no_edges_and_huge_inputs():
     assert not both_ways(ops.zeros((0, 2), "int32"), 3, 0, 32, EVERYTHING, "silu")["out"].any()
     huge = both_ways(ops.convert_to_tensor(random_edges(5, 20)), 5, 20, 16, PLAIN, "silu", size=100.0)
     assert np.abs(huge["out"]).max() > 1e4
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="`test_higher_derivatives.py` has each backend's way to the twin")
+def test_a_loss_on_forces_has_the_portable_gradient():
+    import jax
+
+    x, edges, points = normal(6, 4), random_edges(6, 14), normal(6, 3)
+
+    def gradient(implementation):
+        layer = MessagePassing(4, implementation=implementation)
+        layer.build((x.shape, edges.shape), points.shape)
+        randomize(layer)
+        forces = jax.grad(lambda points, x: layer((x, edges), coordinates=points).sum())
+        return jax.jit(jax.grad(lambda x: ops.sum(forces(points, x) ** 2)))(x)
+
+    assert_close(gradient("fused"), gradient("portable"), 1e-4)

@@ -2,31 +2,27 @@
 
 import pickle
 import re
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gat.datasets import locations
+from gat.datasets import locations, pickles
 from gat.datasets.collection import GraphCollection
-from gat.errors import InputError, import_extra
+from gat.errors import InputError
 from gat.graph import Graph
 from gat.graph_data import GraphData
 
 FOLDERS = {"motif": "GOODMotif", "cmnist": "GOODCMNIST", "hiv": "GOODHIV", "sst2": "GOODSST2", "twitter": "GOODTwitter"}
 PARTS = {"train": "train", "validation": "val", "test": "test"}
-PYG_CLASSES = ("data.Data", "data.DataEdgeAttr", "data.DataTensorAttr", "storage.GlobalStorage")
 MAX_BYTES, MAX_CATEGORIES = 2**33, 1000
 
 Arrays = dict[str, np.ndarray]
 
 
-class _Attributes:
-    """Stands in for PyG's classes: it takes their attributes and has no behaviour."""
-
-
 def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, GraphCollection]:
-    """Reads "train", and the out-of-distribution "validation" and "test" graphs. It needs the `torch` extra.
+    """Reads "train", and the out-of-distribution "validation" and "test" graphs.
 
     Whole-number features, as GOOD-HIV's atoms and bonds have, become one-hot. A training graph's `graph_data["domain"]`
     is its environment. The files are pickles, of which only tensors and plain containers are loaded.
@@ -79,19 +75,15 @@ def locate(name: str | Path, folder: str | Path | None = None) -> Path:
 
 def _read(path: Path) -> tuple[Arrays, Arrays]:
     """All graphs' arrays end to end, and where each graph's rows start."""
-    torch = import_extra("torch", "torch", "Reading GOOD's files")
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is missing, or is over {MAX_BYTES >> 30} GiB. Unpack GOOD's archive again.")
-    stand_ins: list[Any] = [(_Attributes, f"torch_geometric.data.{each}") for each in PYG_CLASSES]
-    stand_ins += [dict, (lambda *_: {}, "collections.defaultdict")]
     try:
-        with torch.serialization.safe_globals(stand_ins):
-            data, starts = torch.load(path, map_location="cpu", weights_only=True)[:2]
+        data, starts = pickles.load_torch(path)[:2]
         fields = data if isinstance(data, dict) else vars(data)
         fields = vars(fields["_store"])["_mapping"] if "_store" in fields else fields
         wanted = [key for key in ("x", "edge_index", "edge_attr", "y", "env_id") if fields.get(key) is not None]
         return {key: np.asarray(fields[key]) for key in wanted}, {key: np.asarray(starts[key]) for key in wanted}
-    except (pickle.UnpicklingError, EOFError, RuntimeError, KeyError, TypeError, ValueError):
+    except (pickle.UnpicklingError, zipfile.BadZipFile, EOFError, KeyError, TypeError, ValueError):
         raise InputError(
             f"{path} is damaged, or holds more than the tensors of many PyG graphs. Unpack GOOD's archive again."
         ) from None

@@ -3,6 +3,8 @@
 import collections
 import io
 import pickle
+import zipfile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from numpy._core import multiarray
 
 
 class Fields:
-    """Stands in for a pickled SciPy matrix: it takes the attributes and has no behaviour."""
+    """Stands in for a pickled SciPy matrix or PyG graph: it takes the attributes and has no behaviour."""
 
     data: np.ndarray
     indices: np.ndarray
@@ -29,13 +31,50 @@ _ALLOWED: dict[tuple[str, str], Any] = {
 }
 
 
+def _tensor(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: Any) -> np.ndarray:
+    """NumPy refuses a view that reaches outside the storage."""
+    size = storage.itemsize
+    return np.ndarray(shape, storage.dtype, storage, offset * size, [stride * size for stride in strides])
+
+
+_STORAGES = {"Bool": "?", "Byte": "u1", "Int": "<i4", "Long": "<i8", "Half": "<f2", "Float": "<f4", "Double": "<f8"}
+_PYG_CLASSES = [("data", "Data"), ("data", "DataEdgeAttr"), ("data", "DataTensorAttr"), ("storage", "GlobalStorage")]
+_ALLOWED_FROM_TORCH: dict[tuple[str, str], Any] = {
+    ("__builtin__", "dict"): dict,
+    ("collections", "OrderedDict"): collections.OrderedDict,
+    ("torch._utils", "_rebuild_tensor_v2"): _tensor,
+    **{("torch", f"{kind}Storage"): dtype for kind, dtype in _STORAGES.items()},
+    **{(f"torch_geometric.data.{module}", name): Fields for module, name in _PYG_CLASSES},
+}
+
+
 class _Unpickler(pickle.Unpickler):
+    allowed = _ALLOWED
+
     def find_class(self, module: str, name: str) -> Any:
-        if (module, name) not in _ALLOWED:
+        if (module, name) not in self.allowed:
             raise pickle.UnpicklingError(f"{module}.{name} is not an array or a plain container")
-        return _ALLOWED[module, name]
+        return self.allowed[module, name]
 
 
 def loads(content: bytes) -> Any:
     """Arrays and plain containers only. Latin-1 is how Python 2 pickles of arrays are read."""
     return _Unpickler(io.BytesIO(content), encoding="latin1").load()
+
+
+def load_torch(path: Path) -> Any:
+    """What `torch.save` wrote, with arrays for its tensors and `Fields` for PyG's graphs.
+
+    PyTorch's own allow-list belongs to the process, so what it admits would depend on what else was imported.
+    """
+    with zipfile.ZipFile(path) as archive:
+        folder = "".join(archive.namelist()[:1]).split("/")[0]
+
+        class Unpickler(_Unpickler):
+            allowed = _ALLOWED | _ALLOWED_FROM_TORCH
+
+            def persistent_load(self, identity: Any) -> np.ndarray:
+                _, dtype, key, *_ = identity
+                return np.frombuffer(archive.read(f"{folder}/data/{key}"), dtype)
+
+        return Unpickler(io.BytesIO(archive.read(f"{folder}/data.pkl"))).load()
