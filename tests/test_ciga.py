@@ -257,7 +257,7 @@ def test_the_spurious_part_moves_the_running_statistics_only_when_asked():
         model(batch[0], training=True)
         means.append([host(each.norms[0].mean) for each in (model.featurizer, model.classifier)])
     assert_close(means[0][0], means[1][0])
-    assert np.abs(means[0][1] - means[1][1]).max() > 1e-2
+    assert np.abs(means[0][1] - means[1][1]).max() > 0.5 * np.abs(means[0][1]).max()
 
 
 def test_gibs_critic_climbs():

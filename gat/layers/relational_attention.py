@@ -160,7 +160,7 @@ class RelationalGraphAttention(AttentionLayer):
     def build(self, inputs_shape: Any, edge_features_shape: Shape | None = None) -> None:
         self._note_widths(x=inputs_shape[0], edge_features=edge_features_shape)
         features = self.embedding_dim if self.num_embeddings else self._widths["x"]
-        features = self.num_embeddings if self.embeddings_by_relation else features
+        features = (self.num_embeddings or 0) if self.embeddings_by_relation else features
         relations, heads, units, blocks = self.num_relations, self.num_heads, self.units, self.num_blocks
         if blocks and (features % blocks or heads * units % blocks):
             raise InputError(

@@ -4,6 +4,7 @@ import importlib
 import json
 import shlex
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +18,7 @@ from gat.tasks.reproduce.records import Record, Value
 from gat.training import folder
 from gat.training.command_line import CommandLine
 from gat.training.options import Backend
-from gat.training.settings import Count, group
+from gat.training.settings import Count, Whole, group
 
 RESULT = "result.json"
 
@@ -28,7 +29,8 @@ class Settings:
     """The experiment to run again. Without it, all are listed with their commands, costs and figures."""
     runs: Count | None = None
     """Seeds to run, for a quicker check. By default as many as were recorded."""
-    seed: Annotated[int | None, tyro.conf.arg(help="The first of them. By default 0, as recorded.")] = None
+    seed: Whole | None = None
+    """The first of them. By default 0, as recorded."""
     epochs: Count | None = None
     """Cut the runs short, to try the command out. Their scores then get no verdict."""
     data: Path | None = None
@@ -126,6 +128,6 @@ def _conclusion(verdicts: dict[str, bool | None], why_not: str) -> str:
     return f"Within {rule}." if all(judged) else f"{judged.count(False)} of {len(judged)} outside {rule}."
 
 
-def _aligned(rows: list[tuple[str, ...]]) -> str:
+def _aligned(rows: Sequence[tuple[str, ...]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(("  " + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
