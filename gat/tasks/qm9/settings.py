@@ -49,8 +49,8 @@ class Budget:
 @group
 class Settings:
     recipe: Literal["default", "best", "paper", "egnn"] = "default"
-    """The settings to start from. `best` is the most accurate, and takes an hour on one core. `paper` is ToGePi's best model
-    on bonds, and `egnn` that of Satorras et al.; both train for 1,000 epochs, which needs a GPU."""
+    """The settings to start from. `best` is the most accurate, and takes an hour on one core. `paper` is ToGePi's best
+    model on bonds, and `egnn` that of Satorras et al.; both train for 1,000 epochs, which needs a GPU."""
     variant: Variant = "lspe-geom"
     """geom adds distances, pe random-walk encodings at the input, and lspe a learned stream of them."""
     messages: Literal["standard", "isotropic"] = "standard"
