@@ -76,7 +76,7 @@ MUTAG = Settings(
 )
 
 
-# One softmax over all of a node's edges dilutes each message, and the authors' first layer makes up for that.
+# One softmax over all of a node's edges dilutes each message, and the authors' first layer makes up for some of that.
 AIFB_ACROSS = Settings(
     softmax="across",
     embeddings_by_relation=True,
