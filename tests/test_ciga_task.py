@@ -149,6 +149,14 @@ def test_a_tu_set_without_features(gat):
     assert run["validation"]["mcc"] == pytest.approx(logged("val_mcc").max())
 
 
+@pytest.mark.parametrize("name", ["TWITTER", "cmnist-sp", "good-cells"])
+def test_a_users_tu_set_may_be_named_like_another_kind(gat, name):
+    write_rings_and_cliques(with_features=True)
+    Path("set").rename(name)
+    result = gat("ciga", "--dataset", name, *TINY, "--method", "erm", "--epochs", 1)
+    assert (result["settings"]["dataset"], list(result["mean"])) == (name, ["mcc"])
+
+
 def test_drugood_reports_what_it_left_out(gat, capsys):
     pytest.importorskip("rdkit", reason="needs the `molecules` extra")
     write_drugood(Path("set.json"), ["CCO", "c1ccccc1", "C(", "[Na+]", "CCN"])
@@ -181,6 +189,7 @@ def test_a_sweep_writes_its_table_and_continues(gat, capsys):
         (("ciga", "--method", "erm", "--contrastive-weight", 4), "only for --method cigav1, cigav2"),
         (("ciga", "--dataset", "NCI1", "--bias", 0.9), "only for SPMotif"),
         (("ciga", "--environments", 3), "only for --method irm, vrex, ib-irm"),
+        (("ciga", "--environments", 2), "only for --method irm, vrex, ib-irm"),
         (("ciga", "--bias", 90), "from 0 to 1"),
         (("ciga", "--dataset", "spmotif"), "spmotif-struc or spmotif-mixed"),
         (("ciga", "--dataset", "drugood-ic50-none"), "DrugOOD's curator"),

@@ -47,13 +47,26 @@ def locate(name: str | Path, folder: str | Path | None) -> Path:
             raise InputError(f"There is no {path}. Name a TU dataset, its zip file or its folder.")
         return path
     if folder is not None:
-        places = (Path(folder).expanduser() / each for each in (f"{name}.zip", f"tu/{name}.zip", name))
-        if (found := next(filter(Path.exists, places), None)) is None:
+        if (found := next(filter(Path.exists, _places(name, folder)), None)) is None:
             raise InputError(f"{name}.zip is not in {folder}. Save it there from {URL.format(name)}")
         return found
     relative = f"tu/{name}.zip"
     advice = f"Check the name, letter case included, or save it as {locations.data_folder() / relative}."
     return locations.find(relative) or locations.download(URL.format(name), relative, None, advice)
+
+
+def is_at_hand(name: str, folder: Path | None) -> bool:
+    """Whether there is a set of this name that needs no download."""
+    if folder and folder.is_file():
+        return folder.suffix.lower() == ".zip"
+    if folder is None and locations.find(f"tu/{name}.zip"):
+        return True
+    places = _places(name, folder) if folder else [Path(name)]
+    return any(each.is_file() if each.suffix == ".zip" else any(each.rglob("*_[Aa].txt")) for each in places)
+
+
+def _places(name: str, folder: str | Path) -> list[Path]:
+    return [Path(folder).expanduser() / each for each in (f"{name}.zip", f"tu/{name}.zip", name)]
 
 
 @contextlib.contextmanager

@@ -24,13 +24,13 @@ SCORING_BATCH = 128
 
 
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe({"default": Settings()}).resolved(), prepare)
+    conduct(command.task, command.parse_recipe({"default": Settings()}).resolved(command.given), prepare)
 
 
 def prepare(task: str, settings: Any) -> Experiment:
     """For resolved `Settings`."""
     benchmark, hyper = data.load(settings), settings.hyperparameters
-    parts, metric = benchmark.parts, benchmark.metric
+    parts, metric = benchmark.parts, data.metric(settings.dataset, settings.data)
     labels = parts["train"].labels
     train = data.batches(parts["train"], hyper.batch_size, shuffle=True)
     sets = {name: data.batches(parts[name], SCORING_BATCH) for name in ("validation", "test")}

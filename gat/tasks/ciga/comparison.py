@@ -8,20 +8,21 @@ from typing import Any
 from gat.tasks import ciga
 from gat.tasks.ciga import data
 from gat.tasks.ciga.settings import (
+    CONDITIONAL,
     SPMOTIF_WEIGHTS,
     Bias,
     Hyperparameters,
     Method,
     Settings,
     canonical,
-    kind_of,
     published,
 )
 from gat.tasks.flags import DataPath
+from gat.tasks.scores import ACCURACY
 from gat.training import comparison, report
 from gat.training.command_line import CommandLine
 from gat.training.options import Runs
-from gat.training.scores import by_name, mean_and_deviation
+from gat.training.scores import Score, by_name, mean_and_deviation
 from gat.training.settings import Count, Several, changed, group, values
 from gat.training.sweep import Row, checked_folder, over_seeds, sweep
 from gat.training.trainer import Trainer
@@ -57,19 +58,12 @@ def run(command: CommandLine) -> None:
     out = checked_folder(TASK, flags.run)
     shared = {"epochs": flags.epochs, "patience": flags.patience, **values(flags.hyperparameters)}
     cells = {}  # all are checked before any is trained
-    for dataset in map(canonical, flags.datasets):
-        data.locate(dataset, flags.data)
+    datasets = [canonical(each, flags.data) for each in flags.datasets]
+    metrics = {each: data.metric(each, flags.data) for each in datasets}
+    for dataset in datasets:
         for bias, method in itertools.product(flags.biases if dataset in SPMOTIF_WEIGHTS else [None], flags.methods):
-            applying = {
-                *published(dataset, method, bias),
-                "epochs",
-                "patience",
-                "grace",
-                "ties",
-                "train_size",
-                "learning_rate",
-            }
-            own = {name: value for name, value in shared.items() if name in applying}
+            others = set(CONDITIONAL) - published(dataset, flags.data, method, bias).keys()
+            own = {name: value for name, value in shared.items() if name not in others}
             settings = changed(Settings(), dataset=dataset, bias=bias, method=method, data=flags.data, **own).resolved()
             ciga.untrained(settings, classes=2, steps_per_epoch=1)
             cells[dataset, "" if bias is None else bias, method] = settings
@@ -87,15 +81,14 @@ def run(command: CommandLine) -> None:
 
     jobs = [dict(zip(KEYS, cell, strict=True), seed=seed) for cell in cells for seed in flags.run.seeds]
     summary = over_seeds(sweep(out, TASK, shared, jobs, SCORES, work), KEYS, SCORES)
-    tables = {heading: _cells(summary, score, flags.run.runs) for score, heading in HEADINGS.items()}
+    tables = {heading: _cells(summary, score, metrics, flags.run.runs) for score, heading in HEADINGS.items()}
     comparison.conclude(TASK, flags, out, summary, tables)
 
 
-def _cells(summary: list[Row], score: str, runs: int) -> comparison.Cells:
+def _cells(summary: list[Row], score: str, metrics: dict[str, Score], runs: int) -> comparison.Cells:
     cells = {}
     for row in (each for each in summary if score in each["mean"]):
-        is_accuracy = kind_of(row["dataset"]) not in ("tu", "drugood") and "hiv" not in row["dataset"].lower()
-        written = "{:.1%}" if is_accuracy and score != "motif_auc" else "{:.3f}"
+        written = "{:.1%}" if metrics[row["dataset"]] == ACCURACY and score != "motif_auc" else "{:.3f}"
         title = f"{row['dataset']} {row['bias']}".strip()
         cells[title, row["method"]] = mean_and_deviation(row, score, written.format, runs).replace("%", "")
     return cells

@@ -21,13 +21,12 @@ from gat.training.scores import Score
 class Benchmark(NamedTuple):
     title: str
     parts: dict[str, Any]  # of `GraphCollection`
-    metric: Score
     source: str | None = None
 
 
 def load(settings: Any) -> Benchmark:
     hyper = settings.hyperparameters
-    if kind_of(settings.dataset) == "spmotif":
+    if kind_of(settings.dataset, settings.data) == "spmotif":
         whole = _generate(settings.dataset, settings.bias, hyper.per_class, hyper.symmetric, hyper.uneven_trees)
     else:
         whole = _read(settings.dataset, settings.data)
@@ -43,7 +42,7 @@ def _sample(part: GraphCollection, size: int) -> GraphCollection:
 
 def locate(dataset: str, folder: Path | None) -> Path | None:
     """A dataset's file, or its first. A generated one has none."""
-    kind = kind_of(dataset)
+    kind = kind_of(dataset, folder)
     if kind == "spmotif":
         return None
     if kind == "sentiment":
@@ -59,26 +58,33 @@ def locate(dataset: str, folder: Path | None) -> Path | None:
     return file or tu.locate(dataset, folder)
 
 
+def metric(dataset: str, folder: Path | None) -> Score:
+    kind, path = kind_of(dataset, folder), locate(dataset, folder)
+    if path and (path.suffix.lower() == ".json" or (kind == "good" and "GOODHIV" in path.resolve().parts[-4:-2])):
+        return ROC_AUC
+    return MCC if kind in ("tu", "drugood") else ACCURACY
+
+
 @functools.lru_cache(maxsize=1)
 def _generate(dataset: str, bias: float, per_class: int, symmetric: bool, uneven_trees: bool) -> Benchmark:
     shift = dataset.removeprefix("spmotif-")
     parts = motifs.spmotif(shift, bias, per_class=per_class, symmetric=symmetric, uneven_trees=uneven_trees)
-    return Benchmark(f"SPMotif {shift.title()} at bias {bias:g}", parts, ACCURACY)
+    return Benchmark(f"SPMotif {shift.title()} at bias {bias:g}", parts)
 
 
 @functools.lru_cache(maxsize=1)
 def _read(dataset: str, folder: Path | None) -> Benchmark:
-    kind, path = kind_of(dataset), locate(dataset, folder)
+    kind, path = kind_of(dataset, folder), locate(dataset, folder)
     assert path is not None
     if kind == "cmnist":
-        return Benchmark("CMNIST-sp (rebuilt)", superpixels.load_cmnist(path), ACCURACY, str(path))
+        return Benchmark("CMNIST-sp (rebuilt)", superpixels.load_cmnist(path), str(path))
     if kind == "sentiment":
         parts = sentiment.load_sentiment(dataset.removeprefix("graph-"), folder)
-        return Benchmark(f"{'Twitter' if dataset == 'twitter' else 'Graph-SST5'} (rebuilt)", parts, ACCURACY, str(path))
+        return Benchmark(f"{'Twitter' if dataset == 'twitter' else 'Graph-SST5'} (rebuilt)", parts, str(path))
     if kind == "good":
         folders = path.resolve().parts[-4:-2]  # the set's and the domain's
         title = " ".join([*folders, path.stem.removesuffix("_train")])
-        return Benchmark(title, good.load_good(path), ROC_AUC if "GOODHIV" in folders else ACCURACY, str(path))
+        return Benchmark(title, good.load_good(path), str(path))
     if path.suffix.lower() == ".json":
         with warnings.catch_warnings(record=True, action="always", category=drugood.UnparsedSmilesWarning) as notes:
             parts = drugood.load_drugood(path)
@@ -86,13 +92,13 @@ def _read(dataset: str, folder: Path | None) -> Benchmark:
             print(note.message, file=sys.stderr)
         if lopsided := [name for name, part in parts.items() if len(np.unique(np.asarray(part.labels))) < 2]:
             raise InputError(f"{path} has one class in its {lopsided[0]} part. ROC-AUC needs both.")
-        return Benchmark(f"DrugOOD {path.stem}", parts, ROC_AUC, str(path))
+        return Benchmark(f"DrugOOD {path.stem}", parts, str(path))
 
     graphs, labels, classes = tu.load_tu(path)
     if len(classes) < 2 or labels is None or labels.ndim != 1:
         raise InputError(f"{path} does not give each graph one of several classes. Choose a set that does.")
     parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], labels, classes))
-    return Benchmark(f"{path.stem} by size", parts, MCC, str(path))
+    return Benchmark(f"{path.stem} by size", parts, str(path))
 
 
 def environments(part: GraphCollection, count: int | None, seed: int) -> np.ndarray:

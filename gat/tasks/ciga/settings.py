@@ -1,8 +1,10 @@
 """The flags of `gat ciga`, and each dataset's own defaults."""
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+from gat.datasets import tu
 from gat.errors import InputError
 from gat.tasks.flags import DataPath
 from gat.training.options import Runs, Saving, Training
@@ -66,6 +68,7 @@ USERS = {
     "environments": ("irm", "vrex", "ib-irm"),
 }
 GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False, "uneven_trees": False}
+CONDITIONAL = (*USERS, *GENERATING)
 
 
 @group
@@ -138,45 +141,52 @@ class Settings:
     run: Runs = Runs()
     saving: Saving = Saving()
 
-    def resolved(self) -> Self:
-        """With the dataset's and the method's own values for the settings that are None."""
-        dataset, given = canonical(self.dataset), values(self)
-        defaults = published(dataset, self.method, self.bias)
-        former = former_values(self)  # which an older run folder has, whatever its method
-        for name in (*USERS, *GENERATING):
+    def resolved(self, typed: Collection[str] = ()) -> Self:
+        """With the dataset's and the method's own values for the settings that are None.
+
+        `typed` names the flags on the command line.
+        """
+        dataset, given = canonical(self.dataset, self.data), values(self)
+        defaults = published(dataset, self.data, self.method, self.bias)
+        # An older run folder has these, whatever its method.
+        former = {name: value for name, value in former_values(self).items() if name not in typed}
+        for name in CONDITIONAL:
             if name not in defaults and given[name] not in (None, former.get(name)):
                 whose = f"--method {', '.join(USERS[name])}" if name in USERS else "SPMotif"
                 raise InputError(f"{flag(name)} is only for {whose}. Drop it.")
         return changed(self, dataset=dataset, **{name: each for name, each in defaults.items() if given[name] is None})
 
 
-def canonical(dataset: str) -> str:
-    known = {name.lower(): name for name in (*SPMOTIF_WEIGHTS, *REBUILT, *TU)}
+def canonical(dataset: str, folder: Path | None) -> str:
+    rebuilt = () if tu.is_at_hand(dataset, folder) else REBUILT
+    known = {name.lower(): name for name in (*SPMOTIF_WEIGHTS, *rebuilt, *TU)}
     if dataset.lower() not in known and dataset.lower().startswith("spmotif") and not Path(dataset).exists():
         raise InputError(f"There is no dataset {dataset}. Choose spmotif-struc or spmotif-mixed.")
     return known.get(dataset.lower(), dataset)
 
 
-def kind_of(dataset: str) -> str:
-    """ "spmotif", "tu", or one of `BY_KIND`."""
+def kind_of(dataset: str, folder: Path | None) -> str:
+    """ "spmotif", "tu", or one of `BY_KIND`. A user's own TU set may be named like a rebuilt set, or one of GOOD's."""
     name = dataset.lower()
     if dataset in SPMOTIF_WEIGHTS:
         return "spmotif"
     if name.startswith("drugood-") or name.endswith(".json"):
         return "drugood"
+    if tu.is_at_hand(dataset, folder):
+        return "tu"
     if name.startswith("good-") or name.endswith(".pt"):
         return "good"
     return REBUILT.get(dataset, "tu")
 
 
-def published(dataset: str, method: str, bias: float | None) -> dict[str, Any]:
+def published(dataset: str, folder: Path | None, method: str, bias: float | None) -> dict[str, Any]:
     """Every setting that applies. Another bias takes the nearest one's weights, and another TU set NCI1's."""
     values: dict[str, Any]
     if dataset in SPMOTIF_WEIGHTS:
         by_bias = SPMOTIF_WEIGHTS[dataset]
         values = SPMOTIF | GENERATING
         first, second = by_bias[min(by_bias, key=lambda each: abs(each - (0.9 if bias is None else bias)))]
-    elif (kind := kind_of(dataset)) in BY_KIND:
+    elif (kind := kind_of(dataset, folder)) in BY_KIND:
         values, (first, second) = dict(BY_KIND[kind][0]), BY_KIND[kind][1]
     else:
         name = stem if (stem := Path(dataset).stem.upper()) in TU else "NCI1"
