@@ -29,6 +29,7 @@ __all__ = [
     "optimizers",
     "plots",
 ]
+__version__ = "0.1.0"
 _CLASS_MODULES = {"Batch": "batch", "Graph": "graph", "GraphData": "graph_data", "SparseFeatures": "sparse"}
 
 fall_back_to_jax()

@@ -7,22 +7,23 @@ import importlib
 import os
 import sys
 
+import gat
 from gat.errors import InputError
+from gat.help import opening, overview
 from gat.system import backend, hardware
 from gat.tasks import COMMANDS
 
 
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
-    listing = "\n".join(f"  {name:<19}{task.summary}" for name, task in COMMANDS.items())
     parser = argparse.ArgumentParser(
         "gat",
-        usage="gat TASK [flags]",
-        description=f"Graph attention for Keras 3.\n\ntasks:\n{listing}",
-        epilog="`gat TASK --help` lists a task's flags.",
+        usage="gat COMMAND [flags]",
+        description=overview(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("task", choices=COMMANDS, metavar="TASK", help="one of the above")
+    parser.add_argument("task", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {gat.__version__}")
     task = parser.parse_args(arguments[:1] or ["--help"]).task
     try:
         _run(task, arguments[1:])
@@ -36,6 +37,8 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(task: str, arguments: list[str]) -> None:
+    if {"-h", "--help"} & set(arguments):
+        print(opening(task), flush=True)
     early = argparse.ArgumentParser(f"gat {task}", usage="%(prog)s [flags]", add_help=False, allow_abbrev=False)
     early.add_argument("--backend")
     backend.select(early.parse_known_args(arguments)[0].backend)
@@ -49,4 +52,4 @@ def _run(task: str, arguments: list[str]) -> None:
     gc.enable()
     if "triton" in sys.modules:  # it would report its frozen objects as leaks
         atexit.register(gc.unfreeze)
-    module.run(CommandLine(task, COMMANDS[task].summary, arguments))
+    module.run(CommandLine(task, arguments))

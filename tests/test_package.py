@@ -1,5 +1,6 @@
 """What users import, and the examples that they read."""
 
+import importlib.metadata
 import json
 import re
 import runpy
@@ -10,7 +11,9 @@ import pytest
 
 import gat
 from gat import cli
+from gat.help import OPENINGS
 from gat.system import hardware
+from gat.training.command_line import CommandLine
 from tests.helpers import BACKEND, python
 
 ROOT = Path(__file__).parents[1]
@@ -36,8 +39,34 @@ def test_the_commands_and_their_flags(capsys, monkeypatch):
     for command, flags in promised.items():
         with pytest.raises(SystemExit):
             cli.main([*command.split(), "--help"])
-        names = re.findall(r"^. --([a-z][a-z-]*)(?: \S+, --([a-z-]+))?", capsys.readouterr().out, re.MULTILINE)
+        first, _, rest = capsys.readouterr().out.partition("usage:")
+        names = re.findall(r"^. --([a-z][a-z-]*)(?: \S+, --([a-z-]+))?", rest, re.MULTILINE)
         assert sorted(name for with_alias in names for name in with_alias if name) == flags.split(), command
+        assert f"Examples:\n  gat {command.split()[0]}" in first, command
+        assert set() < set(re.findall(r"^  --([a-z-]+)", first, re.MULTILINE)) <= set(flags.split()), command
+
+
+@pytest.mark.parametrize("line", [f"{name} {each}" for name in cli.COMMANDS for each in OPENINGS[name].examples])
+def test_the_examples_in_the_help_are_understood(line, monkeypatch):
+    def parse_and_stop(*arguments, parse=CommandLine.parse, **options):
+        parse(*arguments, **options)
+        pytest.exit("parsed")
+
+    monkeypatch.setattr(hardware, "prepare", lambda: None)
+    monkeypatch.setattr("gat.training.folder.latest", lambda task: Path("no-run"))
+    monkeypatch.setattr(CommandLine, "parse", parse_and_stop)
+    with pytest.raises(pytest.exit.Exception, match="parsed"):
+        cli.main(line.split())
+
+
+def test_the_overview_starts_with_train_and_the_version_is_the_packages(capsys):
+    with pytest.raises(SystemExit):
+        cli.main([])
+    listed = re.findall(r"^  ([a-z][\w-]*)  ", capsys.readouterr().out, re.MULTILINE)
+    assert (listed[0], set(listed)) == ("train", set(cli.COMMANDS))
+    with pytest.raises(SystemExit, match="0"):
+        cli.main(["--version"])
+    assert capsys.readouterr().out == f"gat {importlib.metadata.version('keras-graph-attention')}\n"
 
 
 def test_the_links_in_the_docs_lead_somewhere():

@@ -30,7 +30,7 @@ class Outer:
 
 def test_settings_are_flat_and_return_from_their_json(tmp_path):
     arguments = ["--depths", "2", "3", f"--table={tmp_path}", "--verbose"]
-    settings = CommandLine("task", "", arguments).parse(Outer)
+    settings = CommandLine("task", arguments).parse(Outer)
     assert settings == Outer(verbose=True, inner=Inner(depths=(2, 3), table=tmp_path))
     saved = to_json(settings, without=Mark.UNSAVED)
     assert saved == {"share": 1.0, "dropout": None, "depths": [2, 3], "table": str(tmp_path)}

@@ -27,7 +27,7 @@ class Reading:
     decimal: Literal[".", ","] | None = None
     """The decimal mark. It is needed only where a table can be read both ways."""
     encoding: str = "utf-8"
-    """That of the text files, such as cp1252 or utf-16."""
+    """The encoding of the text files, such as cp1252 or utf-16."""
 
     def reading(self) -> "Reading":
         """These fields alone, out of a command's flags."""

@@ -25,11 +25,11 @@ class Blocks:
     expansion: Count = 4
     """How many times wider the feed-forward layer is than the block."""
     residual: bool = True
-    """Skip connections."""
+    """Add each block's input to its output."""
     dropout: Rate = 0.0
-    """On the inputs of each part of a block."""
+    """The rate of dropout on the inputs of each part of a block."""
     attention_dropout: Rate = 0.0
-    """On the attention coefficients of a block model."""
+    """The rate of dropout on the attention coefficients of a block model."""
 
     def model(self, output_dim: int, size: Size, **more: Any) -> keras.Model:
         return GraphAttentionNetworkInductive(
@@ -58,7 +58,7 @@ class Optimizer:
     schedule: Literal["constant", "cosine"] = "cosine"
     """Cosine warms up, then falls to zero at the last epoch."""
     weight_decay: Amount = 0.0
-    """Decoupled from the gradient."""
+    """The rate of weight decay, which is decoupled from the gradient."""
 
     def new_optimizer(self, steps: int) -> keras.Optimizer:
         return schedules.optimizer(self.optimizer, self.learning_rate, self.schedule, steps, self.weight_decay)

@@ -34,25 +34,25 @@ class Settings:
     degree_power: Amount = 0.0
     """How much less a hub's messages count; 0.5 is a GCN's normalisation."""
     input_dropout: Rate = 0.5
-    """On the features."""
+    """The rate of dropout on the features."""
     node_dropout: Rate = 0.5
-    """On whole embeddings, before they spread."""
+    """The rate of dropout on whole embeddings, before they spread."""
     hidden_dropout: Rate = 0.5
-    """Before the last layer."""
+    """The rate of dropout before the last layer."""
     consistency: Amount = 1.0
     """The weight of agreement with the model's own sharpened predictions, on all nodes."""
     temperature: Amount = 0.5
-    """Of that sharpening; lower is sharper."""
+    """The temperature of that sharpening. Lower is sharper."""
     balance: Amount = 0.5
     """How far those predictions are evened out among the classes."""
     label_smoothing: Rate = 0.0
-    """Of the cross-entropy on the labelled nodes."""
+    """How far the labels are smoothed in the cross-entropy."""
     learning_rate: Amount = 0.03
-    """Adam's highest. It warms up, then falls on a cosine to zero at the last epoch."""
+    """Adam's highest learning rate. It warms up, then falls on a cosine to zero at the last epoch."""
     weight_decay: Amount = 2e-3
     """λ in the penalty λ/2 · Σw², outside the attention layer."""
     attention_decay: Amount = 5e-4
-    """The same within it."""
+    """λ in the same penalty, within the attention layer."""
     stop_on: Literal["both", "accuracy", "loss"] = "accuracy"
     """The validation scores that stop training and pick the weights."""
     averaging: Annotated[Rate, Formerly(0.0)] = 0.0

@@ -25,9 +25,9 @@ class Settings:
     """Averaged heads in the last layer."""
     initialize_by_head: InitializeByHead = False
     dropout: Rate = 0.6
-    """On each layer's inputs, attention and values."""
+    """The rate of dropout on each layer's inputs, attention and values."""
     learning_rate: Amount = 0.005
-    """Adam's."""
+    """Adam's learning rate."""
     weight_decay: Amount = 5e-4
     """λ in the penalty λ/2 · Σw²."""
     stop_on: Literal["both", "accuracy", "loss"] = "both"

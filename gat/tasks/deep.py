@@ -37,17 +37,17 @@ class Network:
     separate_self: bool = False
     """Keep a node's own vector apart from its neighbours' sum."""
     normalization: Literal["layer", "batch", "none"] = "layer"
-    """Before each part of a block."""
+    """The normalisation before each part of a block."""
     feed_forward: Literal["none", "mlp", "boom"] = "none"
     """A second part of each block, after the attention."""
     activation: Literal["gelu", "relu", "elu", "silu"] = "gelu"
-    """After the attention."""
+    """The activation after the attention."""
     dropout: Rate = 0.2
-    """On the inputs of each part of a block."""
+    """The rate of dropout on the inputs of each part of a block."""
     input_dropout: Rate | None = 0.0
-    """On the features. None is 0.7 for 256 features or more, and else 0."""
+    """The rate of dropout on the features. None is 0.7 for 256 features or more, and else 0."""
     attention_dropout: Rate = 0.0
-    """On the attention coefficients."""
+    """The rate of dropout on the attention coefficients."""
 
     def model(self, output_dim: int, size: Size, implementation: str, kind: type[GAT] = GAT) -> GAT:
         return kind(
@@ -76,7 +76,7 @@ class Recipe:
     self_loops: bool = False
     """Let each node attend to itself too."""
     label_smoothing: Rate = 0.0
-    """Of the cross-entropy."""
+    """How far the labels are smoothed in the cross-entropy."""
     validate_every: Adjustable[Count] = 1
     """Epochs from one validation to the next. The first and the last are validated too."""
     size: Size = Size(layers=3, heads=4, units=16)

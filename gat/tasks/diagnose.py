@@ -47,7 +47,7 @@ class Flags:
     error: Amount = 0.1
     """Over 4,000 nodes the shares are estimates, with this relative deviation. Half of it takes four times as long."""
     seed: Whole = 0
-    """Of those estimates, and of the drawing."""
+    """The seed of those estimates, and of the drawing."""
     reading: EdgeReading = EdgeReading()
 
 

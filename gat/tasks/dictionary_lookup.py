@@ -37,7 +37,7 @@ class Settings:
     batch_size: Count = 100
     """Dictionaries in a step."""
     learning_rate: Amount = 0.003
-    """Adam's."""
+    """Adam's learning rate."""
     data: DataPath = None
     training: Training = Training(epochs=20, patience=20)
     run: Runs = Runs()

@@ -44,11 +44,11 @@ class Settings:
     min_degree: Whole = 0
     """Nodes with fewer triples than this share one embedding, and so do all labelled nodes unless it is 0."""
     dropout: Rate = 0.5
-    """On each layer's inputs."""
+    """The rate of dropout on each layer's inputs."""
     attention_dropout: Rate = 0.3
-    """On the attention coefficients."""
+    """The rate of dropout on the attention coefficients."""
     learning_rate: Amount = 0.01
-    """Adam's."""
+    """Adam's learning rate."""
     weight_decay: Amount = 5e-4
     """λ in the penalty λ/2 · Σw², over the relations' matrices."""
     fold: Literal[0, 1, 2, 3, 4] | None = None

@@ -30,7 +30,7 @@ class Settings:
     data: DataPath = None
     source: Source = "files"
     label_smoothing: Rate = 0.02
-    """Of the cross-entropy."""
+    """How far the labels are smoothed in the cross-entropy."""
     project_residual: Annotated[bool, Formerly(False)] = False
     """In the `paper` recipe, a linear map on the skip connection."""
     initialize_by_head: InitializeByHead = False

@@ -46,7 +46,7 @@ class Settings:
     minutes: Amount = 45
     """About how long to search in all. The same command continues a search that was interrupted."""
     epochs: Count | None = None
-    """In a trial. By default the recipe's."""
+    """The epochs in a trial. By default they are the recipe's."""
     data: DataPath = None
     resume: Unsaved[bool] = False
     """Continue the search in --out, or the latest under weights/, with its settings."""
@@ -59,9 +59,7 @@ def run(command: CommandLine) -> None:
     for index, (before, word) in enumerate(itertools.pairwise(["", *words])):
         if word in recipe_search.TASKS and before not in ("--data", "--out", "--json"):
             rest = words[:index] + words[index + 1 :]
-            return recipe_search.run(
-                CommandLine(f"search {word}", f"Tune `gat {word}` on validation nodes.", rest), word
-            )
+            return recipe_search.run(CommandLine(f"search {word}", rest), word)
     settings = command.parse(Settings)
     if settings.resume:
         settings = _resumed(command, settings)

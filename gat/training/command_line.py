@@ -12,8 +12,8 @@ T = TypeVar("T")
 
 
 class CommandLine:
-    def __init__(self, task: str, summary: str, arguments: list[str]) -> None:
-        self.task, self.summary, self.arguments = task, summary, arguments
+    def __init__(self, task: str, arguments: list[str]) -> None:
+        self.task, self.arguments = task, arguments
         words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
         # The word after each flag, for the few that decide the defaults of the others.
         self.given = {
@@ -24,7 +24,7 @@ class CommandLine:
 
     def parse(self, kind: Any, default: Any = tyro.MISSING_NONPROP) -> Any:
         """The checked settings of a class, with its own defaults or with those of an instance."""
-        naming = {"prog": f"gat {self.task}", "description": self.summary, "config": (tyro.conf.OmitArgPrefixes,)}
+        naming = {"prog": f"gat {self.task}", "description": "All the flags:", "config": (tyro.conf.OmitArgPrefixes,)}
         parsed = tyro.cli(kind, default=default, args=self.arguments, **naming)  # type: ignore[call-overload]
         settings.check(parsed)
         return parsed

@@ -81,9 +81,9 @@ class Devices:
     coordinator: PerProcess[Unsaved[str | None]] = None
     """HOST:PORT, where process 0 listens, to share each batch among the devices of several processes."""
     processes: Unsaved[Count] = 1
-    """How many of those there are. Start each with the same flags, but for --process-id."""
+    """The number of processes. Start each with the same flags, but for --process-id."""
     process_id: PerProcess[Unsaved[Whole]] = 0
-    """Which one this is. Only process 0 writes files and prints results."""
+    """This process's number, from 0. Only process 0 writes files and prints results."""
 
     @property
     def distributed(self) -> bool:

@@ -39,11 +39,11 @@ HEADINGS = {
 @group
 class Flags:
     datasets: Several[str] = tuple(SPMOTIF_WEIGHTS)
-    """As for `gat ciga --dataset`."""
+    """The datasets, named as for `gat ciga --dataset`."""
     biases: Several[Bias] = (0.33, 0.6, 0.9)
-    """Of SPMotif."""
+    """The biases at which to generate SPMotif."""
     methods: Several[Method] = ("erm", "cigav1", "cigav2")
-    """Each takes those of the hyperparameters that apply to it."""
+    """The methods. Each takes those of the hyperparameters that apply to it."""
     data: DataPath = None
     epochs: Count = Settings.training.epochs
     """The most epochs in a run."""

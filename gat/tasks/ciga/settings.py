@@ -82,7 +82,7 @@ class Hyperparameters:
     train_size: Count | None = None
     """Train on a fixed random sample of this many graphs, and validate on at most as many. By default, all."""
     learning_rate: Amount = 0.001
-    """Adam's."""
+    """Adam's learning rate."""
     batch_size: Count | None = None
     """Graphs in a step."""
     backbone: Literal["gcn", "gin", "gat"] | None = None
@@ -90,17 +90,17 @@ class Hyperparameters:
     units: Count | None = None
     """The width of a layer."""
     layers: Count | None = None
-    """In each network."""
+    """The number of layers in each network."""
     pooling: Literal["mean", "sum", "max"] | None = None
-    """From nodes to graphs."""
+    """How the nodes' vectors are joined into one for their graph."""
     dropout: Rate | None = None
-    """After each layer."""
+    """The rate of dropout after each layer."""
     ratio: Annotated[float, Range(above=0, at_most=1)] | None = None
     """r: the share of edges that CIGA and DIR keep, and of nodes that ASAP does."""
     contrastive_weight: Amount | None = None
-    """CIGA's α."""
+    """The weight of CIGA's contrastive loss, α."""
     hinge_weight: Amount | None = None
-    """CIGAv2's β."""
+    """The weight of CIGAv2's hinge loss, β."""
     classifier_input: Literal["raw", "feat"] | None = None
     """The subgraph's features: the nodes' own, or the featurizer's states."""
     contrastive_representation: Literal["rep", "feat", "weighted"] | None = None
@@ -114,9 +114,9 @@ class Hyperparameters:
     environments: Annotated[Count | None, Formerly(2)] = None
     """Split the training graphs at random into this many. By default the data's own are used, or else two."""
     penalty_weight: Amount | None = None
-    """Of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
+    """The weight of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
     reference_epochs: Count | None = None
-    """The most for the ERM model that EIIL and CNC start from: by default 5."""
+    """The most epochs for the ERM model that EIIL and CNC start from: by default 5."""
     per_class: Count | None = None
     """SPMotif's training graphs of each class: by default 3,000."""
     symmetric: bool | None = None
@@ -132,7 +132,7 @@ class Settings:
     or its zip file or folder; drugood-ic50-assay and the like, or a DrugOOD JSON file; good-motif-basis-covariate and
     the like, or one of GOOD's training files."""
     bias: Bias | None = None
-    """Of SPMotif's training graphs: by default 0.9. Published at 0.33, 0.6 and 0.9."""
+    """How often a training graph of SPMotif has its class's base: by default 0.9. The paper also has 0.33 and 0.6."""
     method: Method = "cigav2"
     """CIGA's version, or a baseline."""
     data: DataPath = None

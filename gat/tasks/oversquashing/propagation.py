@@ -38,13 +38,13 @@ class Topology:
     data: Path | None = None
     """The folder of their zip files. By default they are looked for in GAT_DATA and the data folder, or downloaded."""
     models: Several[Model] = ("gcn", "gat", "sage", "gin")
-    """The layers."""
+    """The kinds of layer to compare."""
     layers: Count = 10
-    """In a network."""
+    """The number of layers in a network."""
     units: Count = 5
     """The width of the signal and of each layer."""
     sources: Count = 10
-    """Drawn in each graph, each with new weights."""
+    """How many source nodes to draw in each graph, each with new weights."""
     batch_size: Count = 16
     """Graphs that share each draw of the weights. The paper's is 1, which is several times slower."""
     plot: Plot = None

@@ -33,11 +33,11 @@ class Transfer:
     grid: Literal["coarse", "paper"] = "coarse"
     """The default distances and widths. The paper's, with its --runs 3, takes many hours."""
     distances: Several[Distance] | None = None
-    """From the source to the target, which is also the number of layers. The paper's are 2 to 15."""
+    """The hops from the source to the target, which are also the numbers of layers. The paper's are 2 to 15."""
     topologies: Several[Literal["clique-path", "ring", "crossed-ring"]] = ("clique-path", "ring", "crossed-ring")
-    """The graphs."""
+    """The shapes of graph to compare."""
     epochs: Count = 100
-    """The most in a fit, each of 5,000 graphs."""
+    """The most epochs in a run, each of 5,000 graphs."""
 
 
 @group
@@ -46,9 +46,9 @@ class Width:
 
     task: ClassVar[str] = "oversquashing-width"
     widths: Several[Units] | None = None
-    """Of the hidden layers. The paper's are 1, 2, 4, … 64."""
+    """The widths of the hidden layers. The paper's are 1, 2, 4, … 64."""
     model: Model = "gcn"
-    """The layer."""
+    """The kind of layer."""
     transfer: Transfer = Transfer()
     plot: Plot = None
     run: Runs = Runs()
@@ -64,9 +64,9 @@ class Depth:
 
     task: ClassVar[str] = "oversquashing-depth"
     models: Several[Model] = ("gcn", "gat", "sage", "gin")
-    """The layers."""
+    """The kinds of layer to compare."""
     units: Units = 64
-    """Of the hidden layers."""
+    """The width of the hidden layers."""
     transfer: Transfer = Transfer()
     plot: Plot = None
     run: Runs = Runs()

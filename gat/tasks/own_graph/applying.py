@@ -37,7 +37,7 @@ class Flags:
     graphs: Path | None = None
     """The table of graphs, for a model of whole graphs."""
     graph_id: str | None = None
-    """The column that names a row's graph, likewise."""
+    """The column that names a row's graph, if that is named otherwise than in training."""
     backend: Backend = None
     tables: Reading = Reading()
 
@@ -57,7 +57,7 @@ def parse_flags(
     command: CommandLine, kind: type[Flags], taken_by: Mapping[str, Set[str]]
 ) -> tuple[Any, dict[str, Any]]:
     """The flags, and the run's predictor. `taken_by` has the jobs that each of the command's own flags suits."""
-    command = CommandLine(command.task, command.summary, _with_folder_first(command.arguments))
+    command = CommandLine(command.task, _with_folder_first(command.arguments))
     given = command.parse(kind)
     saved, reading = stored.open_predictor(given.folder)
     trained = f"{given.folder} was trained with {flag(JOBS[saved['job']])}"

@@ -84,15 +84,15 @@ class Fitting:
     patience: Adjustable[Count | None] = None
     """Stop after this many epochs with no better validation score."""
     dropout: Rate | None = None
-    """Within the network."""
+    """The rate of dropout within the network."""
     input_dropout: Rate | None = None
-    """On the features."""
+    """The rate of dropout on the features."""
     optimizer: Literal["adam", "muon"] | None = None
-    """Its rate warms up, and falls to zero at the last epoch."""
+    """The optimizer. Its rate warms up, and falls to zero at the last epoch."""
     learning_rate: Amount | None = None
     """The highest learning rate."""
     weight_decay: Amount | None = None
-    """Decoupled from the gradient."""
+    """The rate of weight decay, which is decoupled from the gradient."""
     implementation: Unsaved[Implementation] = "auto"
 
 

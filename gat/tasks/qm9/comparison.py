@@ -1,4 +1,4 @@
-"""`gat qm9-sweep`: ToGePi's two comparisons, under one budget."""
+"""`gat qm9-sweep`: ToGePi's comparisons, under one budget."""
 
 import functools
 import itertools
@@ -23,12 +23,13 @@ Layout = dict[tuple[str, str], tuple[Any, ...]]  # a table's rows and columns, a
 
 @group
 class Flags:
-    tables: Several[Literal["variants", "depth"]] = ("variants", "depth")
-    """The twelve variants on bonds; and distances with and without encodings, by depth and connectivity."""
+    tables: Several[Literal["variants", "depth", "findings"]] = ("variants", "depth")
+    """`variants` has the twelve variants on bonds. `depth` varies the depth and the connectivity. `findings` has the
+    seven models that test ToGePi's two main findings."""
     layers: Count = 4
-    """In the table of variants."""
+    """The number of layers in `variants` and `findings`."""
     depths: Several[Count] = (1, 4, 7)
-    """In the other."""
+    """The numbers of layers in `depth`."""
     epochs: Count = 16
     """The length of the cosine schedule."""
     data: DataPath = None
@@ -55,6 +56,10 @@ def run(command: CommandLine) -> None:
             )
             for depth, connectivity, variant in itertools.product(flags.depths, ("bonds", "full"), ("geom", "pe-geom"))
         },
+        "findings": {
+            (f"{connectivity}, {variant}", "standard"): (connectivity, variant, "standard", flags.layers)
+            for connectivity, variant in [*(("bonds", each) for each in list(VARIANTS)[:-1]), ("full", "geom")]
+        },
     }
     models = sorted({model for name in flags.tables for model in layouts[name].values()})
 
@@ -76,6 +81,7 @@ def run(command: CommandLine) -> None:
     }
     setting = f"{flags.epochs} epochs on {budget.train_size or 'all'} molecules at width {budget.units}"
     headings = {"variants": f"On bonds, with {flags.layers} layers", "depth": "With standard messages"}
+    headings["findings"] = f"With {flags.layers} layers"
     tables = {
         f"{headings[name]}: test MAE of {qm9.title(budget)}, after {setting}": {
             cell: texts[model] for cell, model in layouts[name].items()

@@ -54,9 +54,9 @@ class Settings:
     variant: Variant = "lspe-geom"
     """geom adds distances, pe random-walk encodings at the input, and lspe a learned stream of them."""
     messages: Literal["standard", "isotropic"] = "standard"
-    """Isotropic ones see only the sender."""
+    """Standard messages see both ends of an edge, and isotropic ones only the sender."""
     layers: Count = 4
-    """Of message passing."""
+    """The number of message-passing layers."""
     connectivity: Literal["bonds", "full"] = "bonds"
     """Edges along the bonds, or between all atoms. Encodings are of the bonds in both."""
     positions_in_update: bool = False

@@ -30,7 +30,7 @@ class Settings:
     runs: Count | None = None
     """Seeds to run, for a quicker check. By default as many as were recorded."""
     seed: Whole | None = None
-    """The first of them. By default 0, as recorded."""
+    """The first seed. By default it is 0, as recorded."""
     epochs: Count | None = None
     """Cut the runs short, to try the command out. Their scores then get no verdict."""
     data: Path | None = None
@@ -83,7 +83,7 @@ def _rerun(record: Record, settings: Settings, out: Path) -> dict:
     words += ["--resume"] * (settings.resume and not task.endswith("-sweep"))  # a sweep continues by itself
     print(f"Running: gat {task} {shlex.join(words)}\nCost of the recorded run: {record.cost}.", flush=True)
     module = importlib.import_module(f"gat.tasks.{COMMANDS[task].module}")
-    module.run(CommandLine(task, COMMANDS[task].summary, words))
+    module.run(CommandLine(task, words))
     return json.loads((out / RESULT).read_bytes())
 
 
