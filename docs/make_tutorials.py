@@ -6,6 +6,7 @@ python docs/make_tutorials.py links.py
 A script is in the percent format that editors open as a notebook: `# %%` starts code, and `# %% [markdown]` prose.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -30,8 +31,9 @@ def outputs(script: Path, folder: Path) -> list[str]:
     mark = f"print('{END_OF_CELL}')" if script.suffix == ".py" else f"echo '{END_OF_CELL}'"
     program = "".join(f"{text}\n{mark}\n" for _, text in cells(script))
     command = [sys.executable, "-c"] if script.suffix == ".py" else ["bash", "-ec"]
-    done = subprocess.run([*command, program], cwd=folder, stdout=subprocess.PIPE, encoding="utf-8", check=True)
-    return [each.strip("\n") for each in done.stdout.split(END_OF_CELL)[:-1]]
+    wide = os.environ | {"COLUMNS": "100"}  # so that no table wraps
+    printed = subprocess.check_output([*command, program], cwd=folder, env=wide, encoding="utf-8")
+    return [each.strip("\n") for each in printed.split(END_OF_CELL)[:-1]]
 
 
 def page(script: Path, printed: list[str]) -> str:

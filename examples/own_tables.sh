@@ -23,7 +23,7 @@ with open("people.csv", "w") as people:
         print(f"p{person},{random.randint(0, 30)},{office},{team if person % 10 else ''}", file=people)
 with open("emails.csv", "w") as emails:
     print("source,target", file=emails)
-    for source, target in nx.planted_partition_graph(3, 100, 0.08, 0.008, seed=0).edges:
+    for source, target in nx.planted_partition_graph(3, 100, 0.07, 0.015, seed=0).edges:
         print(f"p{source},p{target}", file=emails)
 END
 head -n 4 people.csv emails.csv
@@ -41,7 +41,7 @@ gat train --edges emails.csv --nodes people.csv --label team --structure --out t
 
 # %% [markdown]
 # First check that it read your tables as you meant them. Then compare the model's score with the baselines under it.
-# All are measured on rows that training never saw. If "without the edges" is as good as the model, the graph does not
+# All are measured on rows that training never saw. If "without the graph" is as good as the model, the graph does not
 # help with this label. The test set here is small, so add `--runs 5` before you trust a small gap.
 #
 # ## Predict

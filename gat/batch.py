@@ -31,9 +31,10 @@ class Batch(tuple):
     `positions`, `coordinates`, `graph_features` and `node_types`, and each is None where the data lacks it. A batch is
     also a named tuple of the fields that it has, so Keras passes it through `fit` on every backend.
 
-    >>> batch = Batch([[1.0], [2.0]], Graph.from_edges([[0, 1]], 2), edge_weights=[0.5])
-    >>> batch.edge_weights, batch.edge_features, len(batch)
-    ([0.5], None, 3)
+    Examples:
+        >>> batch = Batch([[1.0], [2.0]], Graph.from_edges([[0, 1]], 2), edge_weights=[0.5])
+        >>> batch.edge_weights, batch.edge_features, len(batch)
+        ([0.5], None, 3)
     """
 
     __slots__ = ()

@@ -20,9 +20,10 @@ class Graph(NamedTuple):
     Make one with `Graph.from_edges`. Read it through `edges`, `senders`, `receivers`, `num_nodes`
     and `num_edges`; the other fields are private and may change.
 
-    >>> graph = Graph.from_edges([[0, 1], [1, 1]], num_nodes=2, self_loops=True)
-    >>> graph.edges.tolist()
-    [[0, 1], [1, 1], [0, 0]]
+    Examples:
+        >>> graph = Graph.from_edges([[0, 1], [1, 1]], num_nodes=2, self_loops=True)
+        >>> graph.edges.tolist()
+        [[0, 1], [1, 1], [0, 0]]
     """
 
     # A NamedTuple of arrays, each with its varying axis first, is what passes through `fit` on
@@ -66,19 +67,22 @@ class Graph(NamedTuple):
 
     @property
     def senders(self) -> Tensor:
+        """The node at the start of each edge."""
         return self.edges[:, 0]
 
     @property
     def receivers(self) -> Tensor:
+        """The node at the end of each edge."""
         return self.edges[:, 1]
 
     @property
     def num_nodes(self) -> int:
-        """In a bipartite graph, the number of senders."""
+        """The number of nodes, or in a bipartite graph the number of senders."""
         return self.outgoing_starts.shape[0] - 1
 
     @property
     def num_receivers(self) -> int:
+        """The same as `num_nodes`, unless the graph is bipartite."""
         return self.incoming_starts.shape[0] - 1
 
     @property

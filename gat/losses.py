@@ -27,8 +27,9 @@ class MeanAbsoluteScaledError(keras.losses.Loss):
     Args:
         reduction: Over graphs: "sum_over_batch_size" (their mean), "sum", or None.
 
-    >>> round(float(MeanAbsoluteScaledError()([0, 0, 1, 7], [1, 1, 2, 8])), 3)
-    0.4
+    Examples:
+        >>> round(float(MeanAbsoluteScaledError()([0, 0, 1, 7], [1, 1, 2, 8])), 3)
+        0.4
     """
 
     def __init__(
@@ -59,14 +60,15 @@ class SupervisedContrastive(keras.losses.Loss):
     a row of weight 0 plays no part.
 
     Args:
-        temperature: τ.
+        temperature: τ. A lower one sharpens the softmax.
         normalize: Without it, z keeps its length.
 
     Call it with `mistakes=`, (B,) booleans that say where another model was wrong, for the sampling of Zhang et al.
     (2022): only the mistakes are then positives, and only the other rows negatives.
 
-    >>> round(float(SupervisedContrastive()([0, 0, 1], [[1.0, 0.0], [2.0, 0.0], [0.0, 1.0]])), 4)  # log(1 + 1/e)
-    0.3133
+    Examples:
+        >>> round(float(SupervisedContrastive()([0, 0, 1], [[1.0, 0.0], [2.0, 0.0], [0.0, 1.0]])), 4)  # log(1 + 1/e)
+        0.3133
     """
 
     def __init__(
@@ -97,13 +99,14 @@ class SupervisedContrastive(keras.losses.Loss):
 
 @keras.saving.register_keras_serializable(package="gat")
 class SpuriousHinge(keras.losses.Loss):
-    """CIGAv2's: the spurious head's mean cross-entropy, over the rows where it is above the invariant head's.
+    """CIGAv2's hinge: the spurious head's mean cross-entropy, over the rows where it is above the invariant head's.
 
     It takes (B,) class numbers, and both heads' logits: `(invariant, spurious)`, or those stacked as (B, 2, classes).
     With no such row it is 0. The invariant logits get no gradient.
 
-    >>> round(float(SpuriousHinge()([0, 0], ([[5.0, 0.0], [0.0, 5.0]], [[0.0, 0.0], [3.0, 0.0]]))), 4)  # log 2
-    0.6931
+    Examples:
+        >>> round(float(SpuriousHinge()([0, 0], ([[5.0, 0.0], [0.0, 5.0]], [[0.0, 0.0], [3.0, 0.0]]))), 4)  # log 2
+        0.6931
     """
 
     def __init__(self, name: str = "spurious_hinge", dtype: Any = None) -> None:

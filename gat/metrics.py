@@ -20,8 +20,9 @@ class MicroF1(keras.metrics.Metric):
 
     A label is predicted where its logit is above 0. With no positive on either side the score is 0.
 
-    >>> float(MicroF1()([1, 1, 0], [0.3, 2.0, -1.0]))
-    1.0
+    Examples:
+        >>> float(MicroF1()([1, 1, 0], [0.3, 2.0, -1.0]))
+        1.0
     """
 
     def __init__(self, name: str = "micro_f1", dtype: Any = None) -> None:

@@ -17,8 +17,9 @@ class SparseFeatures(NamedTuple):
     Make one with `SparseFeatures.from_matrix`, and pass it wherever a layer takes `x`. The fields
     are private and may change.
 
-    >>> SparseFeatures.from_matrix(np.eye(3)).shape
-    (3, 3)
+    Examples:
+        >>> SparseFeatures.from_matrix(np.eye(3)).shape
+        (3, 3)
     """
 
     values: Tensor  # (stored,)
@@ -27,7 +28,7 @@ class SparseFeatures(NamedTuple):
 
     @classmethod
     def from_matrix(cls, matrix: Any) -> SparseFeatures:
-        """From a SciPy sparse matrix or a dense array."""
+        """Converts a SciPy sparse matrix or a dense array."""
         if np.ndim(matrix) != 2:
             raise InputError(f"Features must have shape (nodes, features); got {np.shape(matrix)}.")
         rows = scipy.sparse.csr_array(matrix, dtype=np.float32, copy=True)

@@ -20,12 +20,19 @@ COLUMNS = 16  # solved together
 
 
 class Bottlenecks(NamedTuple):
-    """Each undirected edge once, worst first."""
+    """Each undirected edge once, with the worst bottleneck first.
 
-    edges: np.ndarray  # (E, 2)
-    shares: np.ndarray  # (E,): of the total resistance within components; they sum to 1
-    total: float  # that total, over unordered pairs
-    error: float  # the relative standard deviation of each of these; 0 if they are exact
+    Attributes:
+        edges: (E, 2) pairs of nodes.
+        shares: (E,) shares of the total resistance within components. They sum to 1.
+        total: That total, over unordered pairs of nodes.
+        error: The relative standard deviation of each of these figures, or 0 if they are exact.
+    """
+
+    edges: np.ndarray
+    shares: np.ndarray
+    total: float
+    error: float
 
 
 def effective_resistance(
@@ -41,10 +48,11 @@ def effective_resistance(
         edge_weights: (E,) conductances.
         error: Over 4,000 nodes, more than 2 / error² pairs are estimated, with this relative standard deviation.
             Fewer pairs are solved for exactly, and 0 asks for that always.
-        seed: Of the estimate.
+        seed: The seed of the estimate's random draws.
 
-    >>> effective_resistance(Graph.from_edges([[0, 1], [1, 2]], num_nodes=4), [[0, 2], [0, 3]]).round(6).tolist()
-    [2.0, inf]
+    Examples:
+        >>> effective_resistance(Graph.from_edges([[0, 1], [1, 2]], num_nodes=4), [[0, 2], [0, 3]]).round(6).tolist()
+        [2.0, inf]
     """
     return _resistances(Circuit(graph, edge_weights), pairs, error, seed)
 
@@ -78,8 +86,9 @@ def bottlenecks(graph: Graph, *, edge_weights: Any = None, error: float = 0.1, s
     An edge's own resistance is no guide, since it is 1 for every leaf. The share weighs what lies on both sides:
     a bridge between a and b nodes takes a · b.
 
-    >>> bottlenecks(Graph.from_edges([[0, 1], [1, 2], [2, 3]], num_nodes=4)).shares.round(6).tolist()
-    [0.4, 0.3, 0.3]
+    Examples:
+        >>> bottlenecks(Graph.from_edges([[0, 1], [1, 2], [2, 3]], num_nodes=4)).shares.round(6).tolist()
+        [0.4, 0.3, 0.3]
     """
     circuit = Circuit(graph, edge_weights)
     loads = _loads(circuit, error, seed)

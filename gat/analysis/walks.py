@@ -30,8 +30,9 @@ def topological_factor(
     Returns:
         (P,) for (P, 2) `pairs` of sender and receiver, or else N × N with the senders as rows.
 
-    >>> topological_factor(Graph.from_edges([[0, 1], [1, 0]], 2, self_loops=True), 3, [[0, 1]]).round(6).tolist()
-    [0.5]
+    Examples:
+        >>> topological_factor(Graph.from_edges([[0, 1], [1, 0]], 2, self_loops=True), 3, [[0, 1]]).round(6).tolist()
+        [0.5]
     """
     check_count("steps", steps, least=0)
     check_amount("residual", residual)

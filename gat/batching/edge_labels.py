@@ -25,7 +25,7 @@ class _LabelledScene(Scene):
 
 
 class EdgeLabelBatches(PairBatches):
-    """For `PairGAT`: the data's `edge_labels`, under its `edge_masks`. `predict` gives a row for each edge.
+    """Batches that teach a `PairGAT` the `edge_labels`, under the `edge_masks`. `predict` gives a row for each edge.
 
     The training edges' labels are inputs: they travel with the messages, and their means describe each node. Each
     epoch deals those edges into folds, and a fold's own labels are hidden while it is learned or predicted. So are
@@ -41,10 +41,11 @@ class EdgeLabelBatches(PairBatches):
             that are held out are counted, and carry no message. Without times all edges carry messages.
         num_folds, num_draws, fanout, batch_size, seed, mask: As for `LinkBatches`.
 
-    >>> from gat import Graph, GraphData
-    >>> ring = Graph.from_edges([[node, (node + 1) % 12] for node in range(12)], 12)
-    >>> len(EdgeLabelBatches(GraphData(ring, edge_labels=np.arange(12) % 2), num_folds=3))
-    3
+    Examples:
+        >>> from gat import Graph, GraphData
+        >>> ring = Graph.from_edges([[node, (node + 1) % 12] for node in range(12)], 12)
+        >>> len(EdgeLabelBatches(GraphData(ring, edge_labels=np.arange(12) % 2), num_folds=3))
+        3
     """
 
     def __init__(

@@ -19,7 +19,7 @@ from gat.pairs.negatives import ALL_LINKED, LinkIndex, NonLinks, codes_of
 
 
 class LinkBatches(PairBatches):
-    """For `PairGAT`: links with the label 1, and pairs that are not links with the label 0.
+    """Batches that teach a `PairGAT` to find links. A link has the label 1, and any other pair the label 0.
 
     The data's `edge_masks` say which links are for "train", "validation" and "test". Without masks all are for
     training. A held-out link carries no message, and counts in no feature. Each epoch deals the training links into
@@ -35,20 +35,21 @@ class LinkBatches(PairBatches):
             pair counts at its first time, and the held-out links must be the latest.
         negatives: By mask, the (Q, 2) pairs to score the held-out links against. By default they are drawn at random,
             as many as the links and at least 100.
-        negatives_per_link: In training.
+        negatives_per_link: How many negatives are drawn for each training link.
         keep_end: The share of those that keep one end of their link, which teaches the model to rank one node's links.
         num_folds: Folds in an epoch. With more, each step sees more of the graph, and an epoch takes longer.
         num_draws: Draw folds and negatives for so many epochs, and then repeat those. Without sampling they are kept
             in memory, which spares computing their features again. By default each epoch draws anew.
         fanout: As for `SampledBatches`. By default each step takes the whole graph.
         batch_size: The most pairs in a step. By default 1,024 with sampling, and else 65,536.
-        seed: Of the draws.
+        seed: The seed of the random draws.
         mask: As for `WholeGraph`.
 
-    >>> from gat import Graph, GraphData
-    >>> ring = Graph.from_edges([[node, (node + 1) % 12] for node in range(12)], 12)
-    >>> len(LinkBatches(GraphData(ring), num_folds=3))
-    3
+    Examples:
+        >>> from gat import Graph, GraphData
+        >>> ring = Graph.from_edges([[node, (node + 1) % 12] for node in range(12)], 12)
+        >>> len(LinkBatches(GraphData(ring), num_folds=3))
+        3
     """
 
     def __init__(
@@ -106,7 +107,7 @@ class LinkBatches(PairBatches):
         return self._source.edges[self._masks[mask]], self._negatives[mask]
 
     def of_pairs(self, pairs: Any) -> Self:
-        """For `predict`: these (P, 2) pairs, seen from the links that are not held out.
+        """Prepares these (P, 2) pairs for `predict`, which sees the links that are not held out.
 
         Pairs that are among those links are hidden while they are scored, a fold at a time.
         """

@@ -31,8 +31,9 @@ class NeighbourLists:
 
     Make one with `from_edges`, or `open` one that was written to a folder.
 
-    >>> NeighbourLists.from_edges([[0, 1], [1, 1]], num_nodes=2, self_loops=True)
-    NeighbourLists(num_nodes=2, num_edges=3)
+    Examples:
+        >>> NeighbourLists.from_edges([[0, 1], [1, 1]], num_nodes=2, self_loops=True)
+        NeighbourLists(num_nodes=2, num_edges=3)
     """
 
     def __init__(self, _starts: np.ndarray, _pairs: np.ndarray) -> None:

@@ -43,9 +43,10 @@ class GraphBatches(Batches):
         edge_inputs: Which items of a tuple have a row per edge: `[2]` for `(x, graph, relations)`.
         mask, fields: As for `WholeGraph`.
 
-    >>> path = GraphData(Graph.from_edges([[0, 1], [1, 2]], 3), np.ones((3, 4)), graph_labels=1)
-    >>> len(GraphBatches([path] * 5, batch_size=2))
-    3
+    Examples:
+        >>> path = GraphData(Graph.from_edges([[0, 1], [1, 2]], 3), np.ones((3, 4)), graph_labels=1)
+        >>> len(GraphBatches([path] * 5, batch_size=2))
+        3
     """
 
     def __init__(
@@ -101,6 +102,7 @@ class GraphBatches(Batches):
         return self._kept(self._groups[index])
 
     def in_order(self) -> list[tuple[Any, np.ndarray]]:
+        """Each unshuffled batch's inputs, with the number of output rows that belong to each of its graphs."""
         rows = self._sizes[:, LEVELS.index(self.level) if isinstance(self.level, str) else 0]
         return [(self._kept(group)[0], rows[group]) for group in self._grouped(np.arange(self._count))]
 

@@ -46,9 +46,10 @@ class SampledBatches(Batches):
         seed: An epoch is a function of this and of the epoch's number.
         mask, fields: As for `WholeGraph`. If no mask is named, `predict` takes every node as a seed.
 
-    >>> star = [[leaf, 0] for leaf in range(1, 100)]
-    >>> len(SampledBatches((np.ones((100, 4)), star), fanout=[10, 10], batch_size=64))
-    2
+    Examples:
+        >>> star = [[leaf, 0] for leaf in range(1, 100)]
+        >>> len(SampledBatches((np.ones((100, 4)), star), fanout=[10, 10], batch_size=64))
+        2
     """
 
     def __init__(

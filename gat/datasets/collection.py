@@ -11,9 +11,17 @@ from gat.graph_data import GraphData
 
 
 class GraphCollection(NamedTuple):
+    """Many graphs, with a label for each.
+
+    Attributes:
+        graphs: A `GraphData` for each graph.
+        labels: A class number for each graph, or in a regression set a row of floats.
+        classes: What the source calls each class.
+    """
+
     graphs: list[GraphData]
-    labels: np.ndarray | None  # a class number for each graph; or, in a regression set, a row of floats
-    classes: list[int]  # what the source calls each class
+    labels: np.ndarray | None
+    classes: list[int]
 
     def to_data(self) -> list[GraphData]:
         """The graphs, each with its label as `graph_labels`, which is how a model reads them."""

@@ -39,15 +39,16 @@ def spmotif(
     Args:
         shift: "struc" has random features. In "mixed" all are 0, 1 or 2, which in training goes with the class too.
         bias: The chance that a training graph has its class's base; in "mixed", also that it has its value.
-        per_class: Training graphs. Each other part has a third as many.
+        per_class: The number of training graphs in each class. Each other part has a third as many.
         symmetric: List each edge both ways. The benchmark lists it once, from the lower number to the higher,
             with the base numbered first, so direction carries information.
-        seed: Of the draws.
+        seed: The seed of the random draws.
         uneven_trees: Generate as CIGA's authors do. Their training trees have height 3 in class 0 and at most 2 in
             the others, which gives class 0 away.
 
-    >>> len(spmotif("mixed", 0.6, per_class=3)["train"].graphs)
-    9
+    Examples:
+        >>> len(spmotif("mixed", 0.6, per_class=3)["train"].graphs)
+        9
     """
     check_choice("shift", shift, ("struc", "mixed"))
     check_count("per_class", per_class)

@@ -12,11 +12,18 @@ TOPOLOGIES = ("clique-path", "ring", "crossed-ring")
 
 
 class TransferSet(NamedTuple):
-    """All the distinct examples of the task: one graph, with features for each class."""
+    """All the distinct examples of the task: one graph, with features for each class.
 
-    features: np.ndarray  # (classes, N, classes): zeros at the source, the class one-hot at the target, else ones
-    edges: np.ndarray  # (E, 2): both directions, no repeats, no loops
-    source: int  # where the class is to be output
+    Attributes:
+        features: (classes, N, classes) features: zeros at the source, the class one-hot at the target, and else ones.
+        edges: (E, 2) edges, in both directions, without repeats or loops.
+        source: The node that must output the class.
+        target: The node that holds the class.
+    """
+
+    features: np.ndarray
+    edges: np.ndarray
+    source: int
     target: int
 
 
@@ -27,8 +34,9 @@ def least_distance(topology: str) -> int:
 def graph_transfer(topology: str, distance: int, num_classes: int = 5) -> TransferSet:
     """The "ring", "crossed-ring" or "clique-path" whose source and target are `distance` hops apart.
 
-    >>> graph_transfer("ring", 3).features.shape
-    (5, 6, 5)
+    Examples:
+        >>> graph_transfer("ring", 3).features.shape
+        (5, 6, 5)
     """
     check_choice("topology", topology, TOPOLOGIES)
     check_count("distance", distance, least_distance(topology))

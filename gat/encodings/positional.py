@@ -20,11 +20,12 @@ def laplacian(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
     Direction is ignored. The null vector of every component is dropped, and a graph with too few
     eigenvectors gets columns of zeros. The same graph gives the same result, signs included.
 
-    >>> path = Graph.from_edges([[0, 1], [1, 2]], num_nodes=3)
-    >>> abs(laplacian(path, 3)).round(2)
-    array([[0.71, 0.5 , 0.  ],
-           [0.  , 0.71, 0.  ],
-           [0.71, 0.5 , 0.  ]], dtype=float32)
+    Examples:
+        >>> path = Graph.from_edges([[0, 1], [1, 2]], num_nodes=3)
+        >>> abs(laplacian(path, 3)).round(2)
+        array([[0.71, 0.5 , 0.  ],
+               [0.  , 0.71, 0.  ],
+               [0.71, 0.5 , 0.  ]], dtype=float32)
     """
     check_count("k", k)
     adjacency = adjacency_matrix(graph, edge_weights)
@@ -51,9 +52,10 @@ def random_walk(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
 
     It is exact, in bounded memory. The time grows with the number of nodes within k/2 steps of each.
 
-    >>> triangle = Graph.from_edges([[0, 1], [1, 0], [1, 2], [2, 1], [0, 2], [2, 0]], num_nodes=3)
-    >>> random_walk(triangle, 4)[0].tolist()
-    [0.0, 0.5, 0.25, 0.375]
+    Examples:
+        >>> triangle = Graph.from_edges([[0, 1], [1, 0], [1, 2], [2, 1], [0, 2], [2, 0]], num_nodes=3)
+        >>> random_walk(triangle, 4)[0].tolist()
+        [0.0, 0.5, 0.25, 0.375]
     """
     check_count("k", k)
     adjacency = adjacency_matrix(graph, edge_weights)
@@ -85,9 +87,10 @@ def walk_counts(graph: Graph, k: int) -> np.ndarray:
 
     Attention takes a weighted mean, which cannot count neighbours; these features do it for it.
 
-    >>> star = Graph.from_edges([[1, 0], [2, 0], [3, 0]], num_nodes=4)
-    >>> np.expm1(walk_counts(star, 1)[:, 0]).round().tolist()
-    [3.0, 0.0, 0.0, 0.0]
+    Examples:
+        >>> star = Graph.from_edges([[1, 0], [2, 0], [3, 0]], num_nodes=4)
+        >>> np.expm1(walk_counts(star, 1)[:, 0]).round().tolist()
+        [3.0, 0.0, 0.0, 0.0]
     """
     check_count("k", k)
     adjacency = adjacency_matrix(graph, None).tocoo()

@@ -29,32 +29,55 @@ class GraphData:
     position, whatever their index in pandas. A batch converted from another library keeps its graphs apart, and has a
     row of `graph_features` and of `graph_labels` for each.
 
-    >>> data = GraphData(Graph.from_edges([[0, 1]], 2), edge_weights=[0.5], node_names=["a", "b"])
-    >>> data.with_self_loops().edge_weights.tolist()
-    [0.5, 1.0, 1.0]
+    Attributes:
+        graph: The `Graph`, with N nodes and E edges. Every array with a row for each edge follows `graph.edges`.
+        features: (N, F) features of the nodes, as a NumPy array or a SciPy sparse matrix.
+        labels: A row for each node, to learn or to score.
+        masks: (N,) booleans under the names "train", "validation" and "test", which say whose labels count.
+        edge_features: (E, D) features of the edges.
+        edge_weights: (E,) weights, which scale the messages.
+        relations: (E,) integers that give each edge's type.
+        relation_names: What each of those integers stands for.
+        node_names: What the source calls each node, or None if it numbers them.
+        node_data: Any other arrays with a row for each node, by their own names.
+        edge_data: Any other arrays with a row for each edge.
+        graph_data: Any other facts about the whole graph.
+        positions: (N, K) positional encodings.
+        coordinates: (N, D) places of the nodes in space.
+        graph_features: (F,) features of the whole graph.
+        edge_labels: A row for each edge, to learn or to score.
+        edge_masks: (E,) booleans by name, as `masks` are for the nodes.
+        graph_labels: One number or one row, to learn for the whole graph.
+        node_types: (N,) integers that give each node's type.
+        node_type_names: What each of those integers stands for.
+
+    Examples:
+        >>> data = GraphData(Graph.from_edges([[0, 1]], 2), edge_weights=[0.5], node_names=["a", "b"])
+        >>> data.with_self_loops().edge_weights.tolist()
+        [0.5, 1.0, 1.0]
     """
 
     graph: Graph
-    features: Any = None  # (N, F): NumPy, or SciPy sparse
-    labels: Any = None  # a row per node
+    features: Any = None
+    labels: Any = None
     _: dataclasses.KW_ONLY
-    masks: dict[str, Any] = dataclasses.field(default_factory=dict)  # "train", "validation", "test"
-    edge_features: Any = None  # (E, D), in the order of `graph.edges`, like all per-edge arrays
-    edge_weights: Any = None  # (E,)
-    relations: Any = None  # (E,) integers
-    relation_names: Sequence[Any] | None = None  # what each of those integers stands for
-    node_names: Sequence[Any] | None = None  # node i is the source's `node_names[i]`; None if the source numbers them
-    node_data: dict[str, Any] = dataclasses.field(default_factory=dict)  # all other attributes, by their own names
+    masks: dict[str, Any] = dataclasses.field(default_factory=dict)
+    edge_features: Any = None
+    edge_weights: Any = None
+    relations: Any = None
+    relation_names: Sequence[Any] | None = None
+    node_names: Sequence[Any] | None = None
+    node_data: dict[str, Any] = dataclasses.field(default_factory=dict)
     edge_data: dict[str, Any] = dataclasses.field(default_factory=dict)
     graph_data: dict[str, Any] = dataclasses.field(default_factory=dict)
-    positions: Any = None  # (N, K): positional encodings
-    coordinates: Any = None  # (N, D): where each node lies in space
-    graph_features: Any = None  # (F,): of the whole graph
-    edge_labels: Any = None  # a row per edge
-    edge_masks: dict[str, Any] = dataclasses.field(default_factory=dict)  # as `masks`, for those labels
-    graph_labels: Any = None  # one number or one row, for the whole graph
-    node_types: Any = None  # (N,) integers
-    node_type_names: Sequence[Any] | None = None  # what each of those integers stands for
+    positions: Any = None
+    coordinates: Any = None
+    graph_features: Any = None
+    edge_labels: Any = None
+    edge_masks: dict[str, Any] = dataclasses.field(default_factory=dict)
+    graph_labels: Any = None
+    node_types: Any = None
+    node_type_names: Sequence[Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.graph, Graph) or self.graph.num_nodes != self.graph.num_receivers:
@@ -99,11 +122,14 @@ class GraphData:
             edge_features: By type of edge, with zeros for the others. If their widths differ, each has its own columns.
             edge_weights: By type of edge. The other edges weigh 1.
 
-        >>> data = GraphData.from_types(
-        ...     {"paper": [[1.0], [2.0]], "author": 1}, {("author", "wrote", "paper"): [[0, 1]]}, labels={"author": [3]}
-        ... )
-        >>> data.graph.edges.tolist(), data.labels.tolist(), data.nodes_of("paper").tolist()
-        ([[0, 2]], [3, -1, -1], [1, 2])
+        Examples:
+            >>> data = GraphData.from_types(
+            ...     nodes={"paper": [[1.0], [2.0]], "author": 1},
+            ...     edges={("author", "wrote", "paper"): [[0, 1]]},
+            ...     labels={"author": [3]},
+            ... )
+            >>> data.graph.edges.tolist(), data.labels.tolist(), data.nodes_of("paper").tolist()
+            ([[0, 2]], [3, -1, -1], [1, 2])
         """
         return cls(**by_type.joined_fields(nodes, edges, labels, masks, edge_features, edge_weights))
 
@@ -121,8 +147,9 @@ class GraphData:
         By default they are the types whose features are absent or all zero; in a graph without types, all nodes. A
         model that is trained on these columns suits this graph alone.
 
-        >>> GraphData.from_types({"paper": [[5.0]], "venue": 2}, {}).with_identities().features.tolist()
-        [[5.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
+        Examples:
+            >>> GraphData.from_types({"paper": [[5.0]], "venue": 2}, {}).with_identities().features.tolist()
+            [[5.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]]
         """
         nodes = np.arange(real_sizes(self.graph)[0])
         if node_types:
@@ -140,9 +167,10 @@ class GraphData:
         "rev_cites". By default all relations are reversed but "self" and those that have such a partner already. The
         copies keep their features and weights, have no label, and lie in no mask. A batch loses any padded edges.
 
-        >>> data = GraphData.from_types({"a": 1, "b": 1}, {("a", "to", "b"): [[0, 0]]}).with_reverse_edges()
-        >>> data.graph.edges.tolist(), data.relation_names
-        ([[0, 1], [1, 0]], [('a', 'to', 'b'), ('b', 'rev_to', 'a')])
+        Examples:
+            >>> data = GraphData.from_types({"a": 1, "b": 1}, {("a", "to", "b"): [[0, 0]]}).with_reverse_edges()
+            >>> data.graph.edges.tolist(), data.relation_names
+            ([[0, 1], [1, 0]], [('a', 'to', 'b'), ('b', 'rev_to', 'a')])
         """
         if self.relations is None or self.relation_names is None:
             raise InputError("Reversed edges become relations of their own. Give `relations` and `relation_names`.")

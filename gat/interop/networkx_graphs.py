@@ -40,9 +40,10 @@ def from_networkx(
     Relations that are text are numbered in sorted order. To number them alike in all the graphs of a dataset, list
     them in `relation_names`.
 
-    >>> data = from_networkx(nx.Graph([("b", "a", {"weight": 2.0})]))
-    >>> data.node_names, data.graph.edges.tolist(), data.edge_weights.tolist()
-    (['b', 'a'], [[0, 1], [1, 0]], [2.0, 2.0])
+    Examples:
+        >>> data = from_networkx(nx.Graph([("b", "a", {"weight": 2.0})]))
+        >>> data.node_names, data.graph.edges.tolist(), data.edge_weights.tolist()
+        (['b', 'a'], [[0, 1], [1, 0]], [2.0, 2.0])
     """
     check_kind(graph, "networkx", ("Graph",), "a NetworkX graph")
     numbers = {name: number for number, name in enumerate(graph)}

@@ -21,9 +21,10 @@ def from_scipy(adjacency: Any, features: Any = None, labels: Any = None, **field
     each entry in the order of `matrix.tocoo()`, or row by row for a dense matrix. Each row stays with its entry, and
     repeated entries that have rows of their own stay apart.
 
-    >>> data = from_scipy(scipy.sparse.csr_array([[0, 3], [0, 0]]))
-    >>> data.graph.edges.tolist(), data.edge_weights.tolist()
-    ([[0, 1]], [3])
+    Examples:
+        >>> data = from_scipy(scipy.sparse.csr_array([[0, 3], [0, 0]]))
+        >>> data.graph.edges.tolist(), data.edge_weights.tolist()
+        ([[0, 1]], [3])
     """
     several = isinstance(adjacency, list | tuple) and len(adjacency) > 0 and np.ndim(adjacency[0]) == 2
     matrices = list(adjacency) if several else [adjacency]

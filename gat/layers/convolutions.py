@@ -46,8 +46,9 @@ class NeighbourSum(PlainGraphLayer):
         activation: Applied to each message.
         implementation: See `MultiHeadGraphAttention`.
 
-    >>> keras.ops.convert_to_numpy(NeighbourSum()(([[1.0], [2.0], [4.0]], [[0, 2], [1, 2]]))).tolist()
-    [[0.0], [0.0], [3.0]]
+    Examples:
+        >>> keras.ops.convert_to_numpy(NeighbourSum()(([[1.0], [2.0], [4.0]], [[0, 2], [1, 2]]))).tolist()
+        [[0.0], [0.0], [3.0]]
     """
 
     def __init__(self, activation: Any = None, *, implementation: str = "auto", **kwargs: Any) -> None:
@@ -175,8 +176,9 @@ class GCN(_Convolution):
         **options: `activation`, `use_bias`, `input_dropout`, `implementation`, `seed`, and the kernel's and the
             bias's initializer and regularizer, as in `MultiHeadGraphAttention`.
 
-    >>> tuple(GCN(4)(([[1.0], [2.0]], [[0, 1], [1, 0]])).shape)
-    (2, 4)
+    Examples:
+        >>> tuple(GCN(4)(([[1.0], [2.0]], [[0, 1], [1, 0]])).shape)
+        (2, 4)
     """
 
     settings = (*_Convolution.settings, "normalize")
@@ -204,13 +206,14 @@ class GIN(_Convolution):
 
     Args:
         units: The width of the output.
-        hidden_units: Of the network's hidden layer. By default `units`.
-        epsilon: ε.
+        hidden_units: The width of the network's hidden layer. By default `units`.
+        epsilon: ε, the extra weight of the node itself.
         train_epsilon: Learn ε, from that start.
         **options: As for `GCN`.
 
-    >>> tuple(GIN(4)(([[1.0], [2.0]], [[0, 1]]), edge_weights=[0.5]).shape)
-    (2, 4)
+    Examples:
+        >>> tuple(GIN(4)(([[1.0], [2.0]], [[0, 1]]), edge_weights=[0.5]).shape)
+        (2, 4)
     """
 
     settings = (*_Convolution.settings, "hidden_units", "epsilon", "train_epsilon")
@@ -261,8 +264,9 @@ class GraphSAGE(_Convolution):
         root_weight: Keep the term in W′.
         **options: As for `GCN`.
 
-    >>> tuple(GraphSAGE(4)(([[1.0], [2.0]], [[0, 1]])).shape)
-    (2, 4)
+    Examples:
+        >>> tuple(GraphSAGE(4)(([[1.0], [2.0]], [[0, 1]])).shape)
+        (2, 4)
     """
 
     settings = (*_Convolution.settings, "aggregator", "root_weight")

@@ -24,10 +24,11 @@ class FixedGraph(keras.layers.Layer):
         graph: From `Graph.from_edges`.
         edge_arguments: Arrays with a row per edge, under the names that the layer takes, such as "edge_weights".
 
-    >>> from gat.layers import MultiHeadGraphAttention
-    >>> layer = FixedGraph(MultiHeadGraphAttention(4, 2), Graph.from_edges([[0, 1]], 3, self_loops=True))
-    >>> tuple(layer(np.ones((5, 3, 2))).shape)
-    (5, 3, 8)
+    Examples:
+        >>> from gat.layers import MultiHeadGraphAttention
+        >>> layer = FixedGraph(MultiHeadGraphAttention(4, 2), Graph.from_edges([[0, 1]], 3, self_loops=True))
+        >>> tuple(layer(np.ones((5, 3, 2))).shape)
+        (5, 3, 8)
     """
 
     def __init__(

@@ -45,7 +45,7 @@ class MultiHeadGraphAttention(AttentionLayer):
         attention: "gat", "gatv2" or "dot".
         share_weights: Use W for W′ and K. To "gat" it matters only on a bipartite graph.
         negative_slope: The slope of ρ below zero.
-        activation: Applied last.
+        activation: The function that is applied last.
         use_bias: Add a bias to the output, and in "gatv2" and "dot" to the projections.
         residual: Add the receiver's input, through a linear map if the widths differ.
         input_dropout: The rate of dropout on x. The skip connection sees x whole.
@@ -62,25 +62,27 @@ class MultiHeadGraphAttention(AttentionLayer):
             it the merged heads. Leave the self-loops out of the graph, or they mix the two again.
         edge_messages: Put the edge features into the messages as well as the scores. By default only "dot" does.
         num_relations: The number of types of edge, each of which learns a term b_r for each head.
-        seed: Of dropout. One seed gives the same masks on every backend and implementation.
+        seed: The seed of dropout. One seed gives the same masks on every backend and implementation.
 
     Call arguments:
-        inputs: `(x, graph)` or `(x, edges)`. x is (N, F): dense, SciPy sparse or `SparseFeatures`.
-            edges is (E, 2) integers, sender then receiver, in any order.
-        edge_features: (E, D).
-        edge_weights: (E,). They scale the messages, after the softmax.
-        relations: (E,) integers: each edge's type, for a layer with `num_relations`.
-        positions: (N, K) positional encodings.
-        receiver_features: (M, F′), for a bipartite graph. x then holds the senders.
-        return_attention_scores: Also return α: (E, num_heads), in the edges' order, before dropout.
+
+    - `inputs`: `(x, graph)` or `(x, edges)`. x is (N, F): dense, SciPy sparse or `SparseFeatures`.
+      edges is (E, 2) integers, sender then receiver, in any order.
+    - `edge_features`: (E, D).
+    - `edge_weights`: (E,). They scale the messages, after the softmax.
+    - `relations`: (E,) integers: each edge's type, for a layer with `num_relations`.
+    - `positions`: (N, K) positional encodings.
+    - `receiver_features`: (M, F′), for a bipartite graph. x then holds the senders.
+    - `return_attention_scores`: Also return α: (E, num_heads), in the edges' order, before dropout.
 
     The first call decides whether the layer has weights for edge features and positions.
 
-    >>> import numpy as np
-    >>> layer = MultiHeadGraphAttention(4, num_heads=2, attention="gatv2")
-    >>> y, alpha = layer((np.eye(3), [[0, 2], [1, 2]]), return_attention_scores=True)
-    >>> tuple(y.shape), tuple(alpha.shape)
-    ((3, 8), (2, 2))
+    Examples:
+        >>> import numpy as np
+        >>> layer = MultiHeadGraphAttention(4, num_heads=2, attention="gatv2")
+        >>> y, alpha = layer((np.eye(3), [[0, 2], [1, 2]]), return_attention_scores=True)
+        >>> tuple(y.shape), tuple(alpha.shape)
+        ((3, 8), (2, 2))
     """
 
     settings = (

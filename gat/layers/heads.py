@@ -46,8 +46,9 @@ class EdgeHead(_Head):
     Args:
         units: The width of the output.
 
-    >>> tuple(EdgeHead(3)(([[1.0], [2.0]], [[0, 1]])).shape)
-    (1, 3)
+    Examples:
+        >>> tuple(EdgeHead(3)(([[1.0], [2.0]], [[0, 1]])).shape)
+        (1, 3)
     """
 
     def build(self, inputs_shape: Any, edge_features_shape: Shape | None = None) -> None:
@@ -80,8 +81,9 @@ class GraphHead(_Head):
         units: The width of the output.
         pooling: "mean", "sum", "max" or "attention".
 
-    >>> tuple(GraphHead(3)(([[1.0], [2.0]], [[0, 1]])).shape)
-    (1, 3)
+    Examples:
+        >>> tuple(GraphHead(3)(([[1.0], [2.0]], [[0, 1]])).shape)
+        (1, 3)
     """
 
     def __init__(self, units: int, *, pooling: str = "mean", **kwargs: Any) -> None:

@@ -36,13 +36,15 @@ class MessagePassing(GraphLayer):
             regularizer.
 
     Call arguments:
-        inputs: `(x, graph)` or `(x, edges)`.
-        coordinates: (N, D), which give d. They stay float32 under mixed precision.
-        edge_features: (E, F).
-        edge_weights: (E,).
 
-    >>> tuple(MessagePassing(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]]).shape)
-    (2, 4)
+    - `inputs`: `(x, graph)` or `(x, edges)`.
+    - `coordinates`: (N, D), which give d. They stay float32 under mixed precision.
+    - `edge_features`: (E, F).
+    - `edge_weights`: (E,).
+
+    Examples:
+        >>> tuple(MessagePassing(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]]).shape)
+        (2, 4)
     """
 
     settings: tuple[str, ...] = ("isotropic",)
@@ -169,9 +171,10 @@ class LSPE(MessagePassing):
         positions_in_update: φ_h also sees P_i.
         **options: As for `MessagePassing`.
 
-    >>> y, positions = LSPE(4)(([[1.0], [2.0]], [[0, 1]]), positions=[[0.0, 1.0], [0.5, 0.5]])
-    >>> tuple(y.shape), tuple(positions.shape)
-    ((2, 4), (2, 2))
+    Examples:
+        >>> y, positions = LSPE(4)(([[1.0], [2.0]], [[0, 1]]), positions=[[0.0, 1.0], [0.5, 0.5]])
+        >>> tuple(y.shape), tuple(positions.shape)
+        ((2, 4), (2, 2))
     """
 
     settings = (*MessagePassing.settings, "update_positions", "positions_in_update")
@@ -238,9 +241,10 @@ class EGNN(MessagePassing):
         update_coordinates: Without it c′ is c, and the fused kernel can run.
         **options: As for `MessagePassing`.
 
-    >>> y, coordinates = EGNN(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]])
-    >>> tuple(y.shape), tuple(coordinates.shape)
-    ((2, 4), (2, 3))
+    Examples:
+        >>> y, coordinates = EGNN(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]])
+        >>> tuple(y.shape), tuple(coordinates.shape)
+        ((2, 4), (2, 3))
     """
 
     settings = (*MessagePassing.settings, "gated", "update_coordinates")

@@ -47,9 +47,10 @@ class GraphBatchNormalization(PlainGraphLayer):
 
     Call it as `norm((x, graph))` or on a `Batch`. The running statistics have a momentum of 0.9.
 
-    >>> y = GraphBatchNormalization()(([[9.0], [11.0]], [[0, 1]]), training=True)
-    >>> keras.ops.convert_to_numpy(y).round(3).tolist()
-    [[-1.0], [1.0]]
+    Examples:
+        >>> y = GraphBatchNormalization()(([[9.0], [11.0]], [[0, 1]]), training=True)
+        >>> keras.ops.convert_to_numpy(y).round(3).tolist()
+        [[-1.0], [1.0]]
     """
 
     def build(self, inputs_shape: Any) -> None:

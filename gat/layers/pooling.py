@@ -51,8 +51,9 @@ class _Pooling(PlainGraphLayer):
 class SumPooling(_Pooling):
     """The sum of each graph's nodes: `(x, graph)` to (graphs, F).
 
-    >>> keras.ops.convert_to_numpy(SumPooling()(([[1.0], [2.0]], [[0, 1]]))).tolist()
-    [[3.0]]
+    Examples:
+        >>> keras.ops.convert_to_numpy(SumPooling()(([[1.0], [2.0]], [[0, 1]]))).tolist()
+        [[3.0]]
     """
 
     def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:

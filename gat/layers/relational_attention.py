@@ -42,7 +42,7 @@ class RelationalGraphAttention(AttentionLayer):
 
     Args:
         units: The width of each head.
-        num_relations: R. Relations are numbered from 0.
+        num_relations: The number of relations, which are numbered from 0.
         num_heads: The number of heads.
         merge_type: "concat" gives `num_heads * units` outputs, "avg" gives `units`.
         logits: "additive" or "multiplicative".
@@ -52,32 +52,34 @@ class RelationalGraphAttention(AttentionLayer):
         num_bases: Make each W_r a learned mix of this many matrices.
         num_blocks: Make each W_r block-diagonal. It must divide the input's width and `num_heads * units`.
         num_embeddings: For nodes without features: learn this many vectors, and take x as their numbers.
-        embedding_dim: The width of those.
-        embeddings_initializer: Of those.
+        embedding_dim: The width of those vectors.
+        embeddings_initializer: The initializer of those vectors.
         embeddings_by_relation: Learn g for each of those numbers and each relation, as if x were one-hot. That is the
             authors' first layer. It has `num_relations` · `num_embeddings` · `num_heads` · `units` weights.
-        negative_slope: Of the LeakyReLU.
-        activation: Applied last.
+        negative_slope: The slope of the LeakyReLU below zero.
+        activation: The function that is applied last.
         use_bias: Add a bias to the output.
         residual: Add the node's own input, through a linear map if the widths differ.
         project_residual: Map the skip connection even when the widths agree.
         input_dropout: The rate of dropout on x. The skip connection sees x whole.
         attention_dropout: The rate of dropout on α, which is not normalised again.
         implementation: See `MultiHeadGraphAttention`. On a GPU, only the softmax and the sum are fused.
-        seed: Of dropout.
+        seed: The seed of dropout.
 
     Call arguments:
-        inputs: `(x, graph)` or `(x, edges)`. x is (N, F), or with `num_embeddings` (N,) integers.
-        relations: (E,) integers: each edge's relation.
-        edge_features: (E, D).
-        edge_weights: (E,). They scale the messages.
-        return_attention_scores: Also return α: (E, num_heads), in the edges' order, before dropout.
 
-    >>> import numpy as np
-    >>> layer = RelationalGraphAttention(4, num_relations=2, softmax="within", num_embeddings=3)
-    >>> y, alpha = layer((np.arange(3), [[0, 2], [1, 2]]), relations=[0, 1], return_attention_scores=True)
-    >>> tuple(y.shape), keras.ops.convert_to_numpy(alpha).tolist()
-    ((3, 4), [[1.0], [1.0]])
+    - `inputs`: `(x, graph)` or `(x, edges)`. x is (N, F), or with `num_embeddings` (N,) integers.
+    - `relations`: (E,) integers: each edge's relation.
+    - `edge_features`: (E, D).
+    - `edge_weights`: (E,). They scale the messages.
+    - `return_attention_scores`: Also return α: (E, num_heads), in the edges' order, before dropout.
+
+    Examples:
+        >>> import numpy as np
+        >>> layer = RelationalGraphAttention(4, num_relations=2, softmax="within", num_embeddings=3)
+        >>> y, alpha = layer((np.arange(3), [[0, 2], [1, 2]]), relations=[0, 1], return_attention_scores=True)
+        >>> tuple(y.shape), keras.ops.convert_to_numpy(alpha).tolist()
+        ((3, 4), [[1.0], [1.0]])
     """
 
     settings = (

@@ -37,11 +37,12 @@ class ResidualBlock(PlainGraphLayer):
             the slices of the wide layer instead, which spares the second matrix. None leaves the part out.
         expansion: How many times wider the feed-forward part is than the block.
         activation: Applied to the attention layer's output, inside the skip connection.
-        dropout_rate: On the input of each part.
+        dropout_rate: The rate of dropout on the input of each part.
 
-    >>> import numpy as np
-    >>> tuple(ResidualBlock(8, num_heads=2)((np.ones((3, 8)), [[0, 1], [1, 2]])).shape)
-    (3, 8)
+    Examples:
+        >>> import numpy as np
+        >>> tuple(ResidualBlock(8, num_heads=2)((np.ones((3, 8)), [[0, 1], [1, 2]])).shape)
+        (3, 8)
     """
 
     def __init__(

@@ -46,17 +46,18 @@ class GAT(Network):
         edge_messages: Put them into the messages too.
         num_relations, num_node_types: How many there are. By default, as many as the first data has names for, or else
             one more than its highest number. Inside another model this one sees no data, and must be told.
-        input_dropout: On the features. Many weak ones, as in a bag of words, overfit fast, and a few strong ones cannot
-            be spared. So by default it is 0.7 for 256 features or more, and else 0.
+        input_dropout: The rate of dropout on the features. Many weak ones, as in a bag of words, overfit fast, and a
+            few strong ones cannot be spared. So by default it is 0.7 for 256 features or more, and else 0.
         output_activation: Applied to the outputs, in full precision. None gives logits.
         attention, share_weights, separate_self, normalization, residual, feed_forward, expansion, activation,
             dropout_rate, attention_dropout, implementation: See `ResidualBlock`.
 
-    >>> import numpy as np
-    >>> from gat import Graph, GraphData
-    >>> data = GraphData(Graph.from_edges([[0, 1], [1, 2]], 3), np.eye(3))
-    >>> [tuple(GAT(5, units=8, num_layers=1, head=head)(data).shape) for head in ("node", "edge", "graph")]
-    [(3, 5), (2, 5), (1, 5)]
+    Examples:
+        >>> import numpy as np
+        >>> from gat import Graph, GraphData
+        >>> data = GraphData(Graph.from_edges([[0, 1], [1, 2]], 3), np.eye(3))
+        >>> [tuple(GAT(5, units=8, num_layers=1, head=head)(data).shape) for head in ("node", "edge", "graph")]
+        [(3, 5), (2, 5), (1, 5)]
     """
 
     input_fields: Sequence[str] = ("edge_features", "edge_weights", "positions", "graph_features", *COUNTED)

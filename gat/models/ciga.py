@@ -45,11 +45,11 @@ class CIGA(GraphClassifier):
 
     Args:
         output_dim: The number of classes, 2 or more.
-        ratio: r. A graph with E edges keeps ⌈r · E⌉.
+        ratio: The share r of edges to keep. A graph with E edges keeps ⌈r · E⌉.
         version: 1, or 2, which adds the hinge.
-        contrastive_weight: α.
-        hinge_weight: β, for version 2. By default 1.
-        temperature: Of the contrastive loss.
+        contrastive_weight: The weight of the contrastive loss, which the paper calls α.
+        hinge_weight: The weight of version 2's hinge, which the paper calls β. By default it is 1.
+        temperature: The temperature of the contrastive loss.
         classifier_input: "raw" for x, or "feat" for h.
         contrastive_representation: "rep" for the classifier's pooled vector, or "feat" for the subgraph's sum of h,
             which gives the scores no gradient. "weighted" does: each h counts by its edges' mean sigmoid(s).
@@ -60,15 +60,16 @@ class CIGA(GraphClassifier):
             code.
         backbone: "gcn", "gin" or "gat".
         units: The width of both networks.
-        num_layers: In each.
+        num_layers: The number of layers in each network.
         pooling: "mean", "sum" or "max".
-        dropout_rate: After each layer.
+        dropout_rate: The rate of dropout after each layer.
         implementation: See `MultiHeadGraphAttention`.
 
-    >>> path = np.ones((5, 1)), [[0, 1], [1, 2], [2, 3], [3, 4]]
-    >>> model = CIGA(3, ratio=0.5)
-    >>> tuple(model(path).shape), int(model.subgraph(path).chosen.sum())
-    ((1, 3), 2)
+    Examples:
+        >>> path = np.ones((5, 1)), [[0, 1], [1, 2], [2, 3], [3, 4]]
+        >>> model = CIGA(3, ratio=0.5)
+        >>> tuple(model(path).shape), int(model.subgraph(path).chosen.sum())
+        ((1, 3), 2)
     """
 
     def __init__(

@@ -42,21 +42,22 @@ class GraphAttentionNetworkDiffusion(Network):
         degree_power: Scales the edge j → i by (degree_i / degree_j) to this power, so that hubs say less. At 0.5,
             uniform attention becomes a GCN's symmetric normalisation.
         attention: "gat" or "gatv2".
-        input_dropout: On x.
-        node_dropout: On whole rows of z, after scoring.
-        hidden_dropout: Before the last layer.
+        input_dropout: The rate of dropout on x.
+        node_dropout: The rate of dropout on whole rows of z, after scoring.
+        hidden_dropout: The rate of dropout before the last layer.
         weight_decay: λ in the penalty λ/2 · Σw², outside the attention layer.
         attention_decay: The same within it. A large one makes the attention uniform.
         consistency: The weight of the squared distance to the sharpened predictions. 0 saves a forward pass.
-        temperature: Of the sharpening; lower is sharper.
+        temperature: The temperature of the sharpening. A lower one is sharper.
         balance: From 0 to 1, how far the sharpened predictions are evened out among the classes, which keeps
             one class from swallowing the others. It suits classes of like size.
-        warm_up_steps: Over which `consistency` grows from 0.
+        warm_up_steps: The number of steps over which `consistency` grows from 0.
         implementation: See `MultiHeadGraphAttention`.
 
-    >>> import numpy as np
-    >>> GraphAttentionNetworkDiffusion(7, hops=2).predict((np.eye(3), [[0, 1], [1, 2]]), verbose=0).shape
-    (3, 7)
+    Examples:
+        >>> import numpy as np
+        >>> GraphAttentionNetworkDiffusion(7, hops=2).predict((np.eye(3), [[0, 1], [1, 2]]), verbose=0).shape
+        (3, 7)
     """
 
     def __init__(

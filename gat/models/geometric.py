@@ -27,7 +27,7 @@ class GeometricNetwork(Network):
     Args:
         output_dim: The number of targets.
         units: The width of every layer.
-        num_layers: Of message passing.
+        num_layers: The number of message-passing layers.
         isotropic: Messages do not see the receiver.
         geometry: None; "distances", which messages then see; or "egnn", for `EGNN` layers.
         encoding: None; "input", which sets the positions beside x; or "lspe", which also gives them their own stream.
@@ -40,10 +40,11 @@ class GeometricNetwork(Network):
         radial_reach: Where the last bump lies, in the coordinates' units. The first lies near a seventh of that.
         implementation: See `MultiHeadGraphAttention`. The fused kernel needs a CPU, and coordinates that stay fixed.
 
-    >>> model = GeometricNetwork(num_layers=7, geometry=None)
-    >>> model.build([(None, 11), (None, 2)])
-    >>> model.count_params()
-    742913
+    Examples:
+        >>> model = GeometricNetwork(num_layers=7, geometry=None)
+        >>> model.build([(None, 11), (None, 2)])
+        >>> model.count_params()
+        742913
     """
 
     output_level, _takes_sparse = "graph", False

@@ -36,8 +36,8 @@ class GraphAttentionNetworkInductive(GAT):
         attention: "gat", "gatv2" or "dot".
         share_weights: One projection for both ends of an edge, in GATv2.
         activation: Applied to the attention layer's output, inside the skip connection.
-        dropout_rate: On the inputs of the attention and Boom layers.
-        attention_dropout: On the attention coefficients.
+        dropout_rate: The rate of dropout on the inputs of the attention and Boom layers.
+        attention_dropout: The rate of dropout on the attention.
         use_layer_norm: Normalise before each part of a block, and before the output map.
         use_dense: Give each block its Boom layer.
         expansion: Boom's number of slices.
@@ -45,10 +45,11 @@ class GraphAttentionNetworkInductive(GAT):
         output_activation: Applied to the outputs, in full precision. None gives logits.
         implementation: See `MultiHeadGraphAttention`.
 
-    >>> import numpy as np
-    >>> model = GraphAttentionNetworkInductive(5, units_per_head=4, num_layers=1)
-    >>> tuple(model((np.eye(3), [[0, 1], [1, 2]])).shape)
-    (3, 5)
+    Examples:
+        >>> import numpy as np
+        >>> model = GraphAttentionNetworkInductive(5, units_per_head=4, num_layers=1)
+        >>> tuple(model((np.eye(3), [[0, 1], [1, 2]])).shape)
+        (3, 5)
     """
 
     input_fields = ("positions",)

@@ -25,18 +25,19 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         num_heads: Heads in a hidden layer.
         num_layers: Attention layers, the last one included.
         num_embeddings: For nodes without features: learn this many vectors, and take x as their numbers.
-        embedding_dim: The width of those.
+        embedding_dim: The width of those vectors.
         embeddings_by_relation: The first layer learns a vector for each number and relation, as the authors' does.
         logits, softmax, cardinality, key_units, num_bases, implementation: See `RelationalGraphAttention`.
-        num_blocks: Likewise, for the hidden layers.
-        dropout_rate: On each layer's inputs.
-        attention_dropout: On each layer's attention.
+        num_blocks: As in `RelationalGraphAttention`, but only for the hidden layers.
+        dropout_rate: The rate of dropout on each layer's inputs.
+        attention_dropout: The rate of dropout on each layer's attention.
         weight_decay: λ in the penalty λ/2 · Σw², over the relations' matrices.
 
-    >>> import numpy as np
-    >>> model = RelationalGraphAttentionNetwork(4, num_relations=2, num_embeddings=3)
-    >>> tuple(model((np.arange(3), [[0, 1], [1, 2]], [0, 1])).shape)
-    (3, 4)
+    Examples:
+        >>> import numpy as np
+        >>> model = RelationalGraphAttentionNetwork(4, num_relations=2, num_embeddings=3)
+        >>> tuple(model((np.arange(3), [[0, 1], [1, 2]], [0, 1])).shape)
+        (3, 4)
     """
 
     input_fields = _required = ("relations",)

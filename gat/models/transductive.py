@@ -26,18 +26,19 @@ class GraphAttentionNetworkTransductive(AttentionStack):
         output_heads: Heads in the last layer.
         attention: "gat" or "gatv2".
         share_weights: One projection for both ends of an edge, in GATv2.
-        activation: Of the hidden layers.
+        activation: The activation of the hidden layers.
         residual: Skip connections over the hidden layers after the first.
         project_residual: Give those a linear map, as the authors' network for PPI has.
         initialize_by_head: Draw each head's weights as if it were a layer of its own, as the authors do.
-        dropout_rate: On each layer's inputs, attention and values.
+        dropout_rate: The rate of dropout on each layer's inputs, attention and values.
         dropout_per_head: A mask of input dropout for each head.
         weight_decay: λ in the penalty λ/2 · Σw², over all weights.
         implementation: See `MultiHeadGraphAttention`.
 
-    >>> import numpy as np
-    >>> GraphAttentionNetworkTransductive(7).predict((np.eye(3), [[0, 1], [1, 2]]), verbose=0).shape
-    (3, 7)
+    Examples:
+        >>> import numpy as np
+        >>> GraphAttentionNetworkTransductive(7).predict((np.eye(3), [[0, 1], [1, 2]]), verbose=0).shape
+        (3, 7)
     """
 
     def __init__(

@@ -17,8 +17,9 @@ def link_ranking(positives: Any, negatives: Any) -> dict[str, float]:
         positives: (P,) scores of true links.
         negatives: (Q,) scores, against all of which each link is ranked; or (P, Q), with a row for each link.
 
-    >>> link_ranking([3, 1], [2, 1, 0])
-    {'mrr': 0.7, 'hits_at_10': 1.0}
+    Examples:
+        >>> link_ranking([3, 1], [2, 1, 0])
+        {'mrr': 0.7, 'hits_at_10': 1.0}
     """
     positives, negatives = to_host(positives).astype(np.float64), to_host(negatives).astype(np.float64)
     fits = positives.ndim == 1 and negatives.ndim > 0 and negatives.shape[:-1] in ((), positives.shape)

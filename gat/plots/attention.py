@@ -12,10 +12,15 @@ from gat.graph import Graph, host_edges, to_host
 
 
 class Trace(NamedTuple):
-    """An entry for each call of an attention layer, in order."""
+    """What a model's attention layers computed. Each list has an entry for each call of a layer, in order.
 
-    attention: list[np.ndarray]  # (E, heads)
-    embeddings: list[np.ndarray]  # (N, width): the layer's output
+    Attributes:
+        attention: Each layer's (E, heads) attention.
+        embeddings: Each layer's (N, width) output.
+    """
+
+    attention: list[np.ndarray]
+    embeddings: list[np.ndarray]
 
 
 def trace(model: Any, inputs: Any, **kwargs: Any) -> Trace:
@@ -46,8 +51,9 @@ def strongest_edges(
         count: The most edges to return.
         names: Each node's name.
 
-    >>> strongest_edges([[0, 2], [1, 2]], [0.25, 0.75], "c", names="abc")
-    [('b', 'c', 0.75), ('a', 'c', 0.25)]
+    Examples:
+        >>> strongest_edges([[0, 2], [1, 2]], [0.25, 0.75], "c", names="abc")
+        [('b', 'c', 0.75), ('a', 'c', 0.25)]
     """
     check_count("count", count)
     edges, weights = mean_attention(graph, attention)
@@ -59,8 +65,9 @@ def strongest_edges(
 def entropy(graph: Any, attention: Any) -> np.ndarray:
     """(N, heads): the entropy of each node's attention over that of even attention; NaN under two edges.
 
-    >>> entropy([[0, 1], [1, 1]], [[0.5, 1.0], [0.5, 0.0]])[1].round(6).tolist()
-    [1.0, 0.0]
+    Examples:
+        >>> entropy([[0, 1], [1, 1]], [[0.5, 1.0], [0.5, 0.0]])[1].round(6).tolist()
+        [1.0, 0.0]
     """
     edges, (weights, *others) = by_layer(graph, attention)
     if others:

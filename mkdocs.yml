@@ -1,0 +1,100 @@
+site_name: Graph attention for Keras 3
+site_description: GAT, GATv2 and related graph networks as Keras 3 layers, with fused kernels
+strict: true
+use_directory_urls: false  # so that the built site also opens from disk
+exclude_docs: "*.py"
+hooks: [docs/site_hooks.py]
+watch: [README.md, gat]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # the site fetches nothing from elsewhere
+  features: [content.code.copy, navigation.footer, navigation.tabs, search.highlight]
+  palette:
+    primary: blue grey
+    accent: blue
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false, returns_multiple_items: false, returns_named_value: false }
+            docstring_section_style: list
+            inherited_members: true
+            line_length: 100
+            members: false
+            merge_init_into_class: true
+            separate_signature: true
+            show_bases: false
+            show_if_no_docstring: true
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Home:
+      - index.md
+      - installing.md
+  - Tutorials:
+      - tutorials/first_model.md
+      - tutorials/own_tables.md
+      - tutorials/keras_model.md
+      - tutorials/molecules.md
+      - tutorials/links.md
+      - tutorials/other_libraries.md
+  - How-to guides:
+      - choosing.md
+      - From tables:
+          - own-graph.md
+          - links.md
+          - molecules.md
+      - From Python:
+          - models.md
+          - keras.md
+          - own-layer.md
+          - node-types.md
+      - scale.md
+      - gpu.md
+      - troubleshooting.md
+      - contributing.md
+  - Explanation:
+      - concepts.md
+      - The methods:
+          - layer.md
+          - relational.md
+          - ciga.md
+          - oversquashing.md
+          - geometry.md
+      - kernels.md
+      - architecture.md
+  - Reference:
+      - scripts.md
+      - tables.md
+      - results.md
+      - speed.md
+      - verified.md
+      - The Python API:
+          - Overview: api.md
+          - reference/graphs.md
+          - reference/layers.md
+          - reference/models.md
+          - reference/batching.md
+          - reference/datasets.md
+          - reference/interop.md
+          - reference/encodings.md
+          - reference/training.md
+          - reference/analysis.md
+          - reference/plots.md
