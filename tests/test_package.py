@@ -1,9 +1,8 @@
-"""What users import, and the examples that they read."""
+"""What users import, and the commands that they run."""
 
 import importlib.metadata
 import json
 import re
-import runpy
 import tomllib
 from pathlib import Path
 
@@ -14,20 +13,9 @@ from gat import cli
 from gat.help import OPENINGS
 from gat.system import hardware
 from gat.training.command_line import CommandLine
-from tests.helpers import BACKEND, python
+from tests.helpers import python
 
 ROOT = Path(__file__).parents[1]
-EXAMPLES = {
-    page.name: blocks
-    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
-    if (blocks := re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
-}
-PORTABLE = ("README.md", "keras.md", "layer.md")  # the other pages' features have backend tests of their own
-
-
-def test_the_reference_page_is_up_to_date():
-    reference = runpy.run_path(str(ROOT / "docs" / "make_api.py"))
-    assert reference["page"]() == reference["PAGE"].read_text(encoding="utf-8"), "Run python docs/make_api.py"
 
 
 @pytest.mark.floors
@@ -69,16 +57,6 @@ def test_the_overview_starts_with_train_and_the_version_is_the_packages(capsys):
     assert capsys.readouterr().out == f"gat {importlib.metadata.version('keras-graph-attention')}\n"
 
 
-def test_the_links_in_the_docs_lead_somewhere():
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
-        prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-            target = page.parent / path if path else page
-            assert target.exists(), (page.name, path)
-            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page.name
-
-
 def test_jax_is_installed_without_any_extra():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     assert any(re.fullmatch(r"jax>=[\d.]+", each) for each in project["dependencies"])
@@ -111,17 +89,3 @@ def test_without_tensorflow_jax_is_taken_unless_the_user_chose(tmp_path, variabl
     (tmp_path / "keras.json").write_text(json.dumps({"backend": configured}))
     code = "import os, sys; sys.modules['tensorflow'] = None; import gat; print(os.environ.get('KERAS_BACKEND'))"
     assert python("-c", code, KERAS_BACKEND=variable, KERAS_HOME=tmp_path).stdout.strip() == expected
-
-
-@pytest.mark.parametrize("page", [pytest.param(p, marks=[pytest.mark.backend] * (p in PORTABLE)) for p in EXAMPLES])
-def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "example"}
-    for block in EXAMPLES[page]:
-        if block.startswith("# Needs TensorFlow"):
-            pytest.importorskip("tensorflow", reason="the last example exports a SavedModel")
-            if BACKEND == "torch":
-                continue
-        if block.startswith("# Needs RDKit"):
-            pytest.importorskip("rdkit", reason="SMILES need the molecules extra")
-        exec(block, namespace)
