@@ -49,8 +49,8 @@ class GAT(Network):
         input_dropout: The rate of dropout on the features. Many weak ones, as in a bag of words, overfit fast, and a
             few strong ones cannot be spared. So by default it is 0.7 for 256 features or more, and else 0.
         output_activation: Applied to the outputs, in full precision. None gives logits.
-        attention, share_weights, separate_self, normalization, residual, feed_forward, expansion, activation,
-            dropout_rate, attention_dropout, implementation: See `ResidualBlock`.
+        attention, share_weights, separate_self, attention_dropout, implementation: See `ResidualBlock`.
+        normalization, residual, feed_forward, expansion, activation, dropout_rate: See `ResidualBlock`.
 
     Examples:
         >>> import numpy as np
