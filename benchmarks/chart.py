@@ -1,7 +1,8 @@
-"""Draws the latest results of `benchmarks.citation` and `benchmarks.ppi`."""
+"""Draws the latest results of the benchmarks that docs/speed.md leads with."""
 
 import json
 from pathlib import Path
+from typing import NamedTuple
 
 import tyro
 from matplotlib.figure import Figure
@@ -9,46 +10,53 @@ from matplotlib.figure import Figure
 from benchmarks.harness import record_path
 from gat.training import figures
 
-# A comparison's title, and ours in it.
-ROWS = {
-    "An epoch on cora": "ours",
-    "An epoch on citeseer": "ours",
-    "An epoch on pubmed": "ours",
-    "{steps} PPI training steps, gatv2": "fused, jax",
-    "{steps} PPI training steps, gat": "fused, jax",
-    "GATv2 attention alone, 4 × 256": "fused, jax",
-    "GATv2 attention alone, 8 × 8": "fused, jax",
-}
-NAMES = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed", "gatv2": "GATv2", "gat": "GAT"}
-UNPRUNED = "ours, --no-prune"
+
+class Bar(NamedTuple):
+    """A bar's label, the title of its comparison, and our contender in it."""
+
+    label: str
+    title: str
+    ours: str = "ours"
 
 
-def main(out: Path = Path("docs/speed.png"), steps: int = 10) -> None:
-    """Each bar is the fastest timed peer's time over ours, within one run. `steps` is as given to `benchmarks.ppi`."""
-    figure = Figure(figsize=(8, 4.2), layout="constrained")
-    axes, labels = figure.subplots(), []
-    for row, (template, ours) in enumerate(ROWS.items()):
-        title = template.format(steps=steps)
-        if not record_path(title).is_file():
-            raise SystemExit(f"error: there is no result for {title!r}. Run benchmarks.citation and benchmarks.ppi.")
-        seconds = json.loads(record_path(title).read_bytes())["seconds"]
-        peers = {
-            name: time for name, time in seconds.items() if name.startswith(("PyG", "DGL")) and "pruned" not in name
-        }
-        fastest = min(peers, key=peers.__getitem__)
-        ratio = peers[fastest] / seconds[ours]
-        whole = axes.barh(row, ratio, color="#9ecae1" if UNPRUNED in seconds else "#3182bd")
-        axes.bar_label(whole, [f"{ratio:.1f}× {fastest}"], padding=4)
-        if UNPRUNED in seconds:
-            pruned, ratio = whole, peers[fastest] / seconds[UNPRUNED]
-            axes.bar_label(axes.barh(row, ratio, color="#3182bd"), [f"{ratio:.1f}×"], padding=-30, color="white")
-        labels.append(" ".join(NAMES.get(word, word) for word in title.split()))
-    figure.legend(
-        [pruned], ["gained by skipping nodes that cannot affect the loss"], loc="outside upper right", frameon=False
-    )
-    axes.axvline(1, color="black", linewidth=0.8, zorder=0)
-    axes.set_yticks(range(len(labels)), labels)
-    axes.set(xlabel="times as fast as the fastest peer, which is named", xlim=(0, 1.5 * axes.get_xlim()[1]))
+UNPRUNED = "ours, --no-prune"  # like the peers, it computes every node
+BARS = (
+    Bar("Cora, GAT", "An epoch on cora", UNPRUNED),
+    Bar("CiteSeer, GAT", "An epoch on citeseer", UNPRUNED),
+    Bar("PubMed, GAT", "An epoch on pubmed", UNPRUNED),
+    Bar("PPI, GAT", "10 PPI training steps, gat", "fused, jax"),
+    Bar("PPI, GATv2", "10 PPI training steps, gatv2", "fused, jax"),
+    Bar("Tolokers, GATv2", "A tolokers epoch", "fused, jax"),
+    Bar("AIFB, relational attention", "A relational training step on aifb"),
+    Bar("MUTAG, relational attention", "A relational training step on mutag"),
+    Bar("Links in PubMed", "An epoch of link prediction on PubMed"),
+    Bar("SPMotif, GCN without CIGA", "An epoch of the GCN classifier on SPMotif"),
+    Bar("ESOL, GATv2", "An epoch of three GATv2 blocks on ESOL, with Muon"),
+    Bar("QM9, fully connected", "An epoch of geom on full, on 960 molecules of QM9"),
+    Bar("QM9, on bonds", "An epoch of lspe-geom on bonds, on 960 molecules of QM9"),
+)
+
+
+def against_the_fastest_peer(bar: Bar) -> tuple[float, str]:
+    """Returns the fastest unpruned peer's time over ours, and that peer's library."""
+    if not record_path(bar.title).is_file():
+        raise SystemExit(f"error: there is no result for {bar.title!r}. Run its command from docs/speed.md.")
+    seconds = json.loads(record_path(bar.title).read_bytes())["seconds"]
+    peers = [name for name in seconds if name.startswith(("PyG", "DGL", "…")) and "pruned" not in name]
+    fastest = min(peers, key=seconds.__getitem__)
+    return seconds[fastest] / seconds[bar.ours], "DGL" if fastest.startswith("DGL") else "PyG"
+
+
+def main(out: Path = Path("docs/speed.png")) -> None:
+    """Each bar compares times from one run, for the same model."""
+    ratios, peers = zip(*map(against_the_fastest_peer, BARS), strict=True)
+    figure = Figure(figsize=(8, 3.9), layout="constrained")
+    axes = figure.subplots()
+    drawn = axes.barh([bar.label for bar in BARS], ratios, color="#3182bd")
+    axes.bar_label(drawn, [f"{ratio:.1f}× {peer}" for ratio, peer in zip(ratios, peers, strict=True)], padding=4)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xlabel="our speed on a training epoch, against the fastest peer timed", xlim=(0, 1.15 * max(ratios)))
+    axes.margins(y=0.02)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
     figures.save(figure, out)

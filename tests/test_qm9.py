@@ -195,6 +195,15 @@ def test_a_sweep_puts_each_model_in_its_cell(gat, table):
     assert json.loads(Path("sweep/run.json").read_bytes())["settings"]["train_size"] == 8
 
 
+def test_the_findings_compare_each_variant_on_bonds_with_full_connection(gat, table):
+    result = gat("qm9-sweep", *TINY, "--train-size", 8, "--tables", "findings", "--layers", 1, "--out", "sweep")
+    scores = {f"{row['connectivity']}, {row['variant']}": row["mean"]["test"] for row in result["summary"]}
+    variants = ("plain", "geom", "pe", "pe-geom", "lspe", "lspe-geom")
+    assert set(scores) == {"full, geom", *(f"bonds, {variant}" for variant in variants)}
+    text = Path("sweep/table.md").read_text(encoding="utf-8")
+    assert all(f"| {name} | {score:#.3g} |" in text for name, score in scores.items())
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -33,8 +33,8 @@ class Flags:
     epochs: Count = 16
     """The length of the cosine schedule."""
     data: DataPath = None
-    # In a short run, more steps gain more than width does.
     budget: Budget = Budget(train_size=25_000, units=32, batch_size=16, learning_rate=0.003)
+    """The defaults favour steps over width, which gains more in a short run."""
     run: Runs = Runs()
 
 
