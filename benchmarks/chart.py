@@ -26,7 +26,7 @@ BARS = (
     Bar("PubMed, GAT", "An epoch on pubmed", UNPRUNED),
     Bar("PPI, GAT", "10 PPI training steps, gat", "fused, jax"),
     Bar("PPI, GATv2", "10 PPI training steps, gatv2", "fused, jax"),
-    Bar("Tolokers, GATv2", "A tolokers epoch", "fused, jax"),
+    Bar("Tolokers, GATv2", "A tolokers epoch"),
     Bar("AIFB, relational attention", "A relational training step on aifb"),
     Bar("MUTAG, relational attention", "A relational training step on mutag"),
     Bar("Links in PubMed", "An epoch of link prediction on PubMed"),
