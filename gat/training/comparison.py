@@ -34,4 +34,4 @@ def _markdown(cells: Cells) -> str:
 
 
 def _as_text(name: str) -> str:
-    return "".join(each if each.isalnum() or each in " -./" else f"&#{ord(each)};" for each in printable(name))
+    return "".join(each if each.isalnum() or each in " -./," else f"&#{ord(each)};" for each in printable(name))

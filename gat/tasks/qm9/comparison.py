@@ -48,12 +48,7 @@ def run(command: CommandLine) -> None:
             for variant, messages in itertools.product(list(VARIANTS)[:-1], ("standard", "isotropic"))
         },
         "depth": {
-            (f"{depth} layer{'s' * (depth > 1)}", f"{connectivity}, {variant}"): (
-                connectivity,
-                variant,
-                "standard",
-                depth,
-            )
+            (_count(depth, "layer"), f"{connectivity}, {variant}"): (connectivity, variant, "standard", depth)
             for depth, connectivity, variant in itertools.product(flags.depths, ("bonds", "full"), ("geom", "pe-geom"))
         },
         "findings": {
@@ -79,9 +74,9 @@ def run(command: CommandLine) -> None:
         tuple(row[key] for key in KEYS): mean_and_deviation(row, "test", "{:#.3g}".format, flags.run.runs)
         for row in summary
     }
-    setting = f"{flags.epochs} epochs on {budget.train_size or 'all'} molecules at width {budget.units}"
-    headings = {"variants": f"On bonds, with {flags.layers} layers", "depth": "With standard messages"}
-    headings["findings"] = f"With {flags.layers} layers"
+    setting = f"{_count(flags.epochs, 'epoch')} on {budget.train_size or 'all'} molecules at width {budget.units}"
+    layers = _count(flags.layers, "layer")
+    headings = {"variants": f"On bonds, with {layers}", "depth": "With standard messages", "findings": f"With {layers}"}
     tables = {
         f"{headings[name]}: test MAE of {qm9.title(budget)}, after {setting}": {
             cell: texts[model] for cell, model in layouts[name].items()
@@ -89,3 +84,7 @@ def run(command: CommandLine) -> None:
         for name in flags.tables
     }
     comparison.conclude(TASK, flags, out, summary, tables)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number > 1)}"
