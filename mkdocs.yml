@@ -5,6 +5,7 @@ use_directory_urls: false  # so that the built site also opens from disk
 exclude_docs: "*.py"
 hooks: [docs/site_hooks.py]
 watch: [README.md, gat]
+extra_css: [wide.css]
 
 validation:
   omitted_files: warn
@@ -34,7 +35,6 @@ plugins:
           options:
             docstring_options: { warn_missing_types: false, warn_unknown_params: false, returns_multiple_items: false, returns_named_value: false }
             docstring_section_style: list
-            inherited_members: true
             line_length: 100
             members: false
             merge_init_into_class: true
@@ -49,12 +49,12 @@ nav:
       - index.md
       - installing.md
   - Tutorials:
-      - tutorials/first_model.md
-      - tutorials/own_tables.md
-      - tutorials/keras_model.md
-      - tutorials/molecules.md
-      - tutorials/links.md
-      - tutorials/other_libraries.md
+      - Your first model: tutorials/first_model.md
+      - Your own tables: tutorials/own_tables.md
+      - Our layer in your model: tutorials/keras_model.md
+      - Molecules: tutorials/molecules.md
+      - Missing links: tutorials/links.md
+      - From PyG, DGL or Spektral: tutorials/other_libraries.md
   - How-to guides:
       - choosing.md
       - From tables:
