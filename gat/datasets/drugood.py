@@ -63,12 +63,8 @@ def locate(name: str | Path, folder: Path | None = None) -> Path:
         return path
     if path.suffix or len(path.parts) != 1:
         raise InputError(f"There is no file {path}. Name one of DrugOOD's JSON files.")
-    relative = f"drugood/lbap_core_{path.name.lower().replace('-', '_')}.json"
-    places = [folder / relative, folder / Path(relative).name] if folder else []
-    if (found := next(filter(Path.is_file, places), None) if folder else locations.find(relative)) is None:
-        place = (folder or locations.data_folder()) / relative
-        raise InputError(f"There is no {place}. Make it with DrugOOD's curator, or name a JSON file.")
-    return found
+    file = f"lbap_core_{path.name.lower().replace('-', '_')}.json"
+    return locations.require("drugood", file, folder, "Make it with DrugOOD's curator, or name a JSON file.")
 
 
 def _fields(record: Any, place: str) -> tuple[str, int]:

@@ -66,11 +66,7 @@ def locate(name: str | Path, folder: str | Path | None = None) -> Path:
             "as in motif-basis-covariate."
         )
     relative = f"{FOLDERS[named[1]]}/{named[2]}/processed/{named[3].replace('-', '_')}_train.pt"
-    places = [Path(folder).expanduser() / each for each in (relative, f"good/{relative}")] if folder else []
-    if (found := next(filter(Path.is_file, places), None) if folder else locations.find(f"good/{relative}")) is None:
-        place = Path(folder or locations.data_folder() / "good") / relative
-        raise InputError(f"There is no {place}. Download the set as GOOD's README says, and unpack it there.")
-    return found
+    return locations.require("good", relative, folder, "Download the set as GOOD's README says, and unpack it there.")
 
 
 def _read(path: Path) -> tuple[Arrays, Arrays]:

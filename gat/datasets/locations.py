@@ -32,6 +32,19 @@ def find(relative: str) -> Path | None:
     return next((folder / relative for folder in folders if (folder / relative).is_file()), None)
 
 
+def require(collection: str, relative: str, folder: str | Path | None, advice: str) -> Path:
+    """A file that users fetch by hand. `folder` may hold the collection, be it, or hold the file itself."""
+    if folder:
+        home = Path(folder).expanduser()
+        places = home / collection / relative, home / relative, home / Path(relative).name
+        found = next(filter(Path.is_file, places), None)
+    else:
+        home, found = data_folder() / collection, find(f"{collection}/{relative}")
+    if found is None:
+        raise InputError(f"There is no {home / relative}. {advice}")
+    return found
+
+
 def download(url: str, relative: str, sha256: str | None, advice: str) -> Path:
     """Fetches one file into the data folder. `advice` tells the user how to do so by hand."""
     import pooch  # slow to import, and seldom needed

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -72,19 +71,8 @@ def load_sentiment(
 
 def locate(name: str, folder: str | Path | None) -> list[Path]:
     check_choice("name", name, FILES)
-    found: list[Any] = []
-    for relative in FILES[name]:
-        if folder is None:
-            found.append(locations.find(f"sentiment/{relative}"))
-        else:
-            places = (
-                Path(folder).expanduser() / each for each in (f"sentiment/{relative}", relative, Path(relative).name)
-            )
-            found.append(next(filter(Path.is_file, places), None))
-        if found[-1] is None:
-            place = Path(folder or locations.data_folder() / "sentiment") / relative
-            raise InputError(f"There is no {place}. Download {SOURCES[name]} by hand, and put them there.")
-    return found
+    advice = f"Download {SOURCES[name]} by hand, and put them there."
+    return [locations.require("sentiment", relative, folder, advice) for relative in FILES[name]]
 
 
 def by_degree(degrees: np.ndarray, reverse: bool) -> dict[str, np.ndarray]:

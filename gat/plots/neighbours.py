@@ -10,6 +10,7 @@ from gat.errors import InputError, check_count
 from gat.plots import colours
 from gat.plots.attention import count_nodes, entering, is_nearly_uniform, mean_attention, node_number
 from gat.plots.labels import set_apart
+from gat.system.wording import plural
 
 OUTER_NODES = 45  # about as many names as fit around the outer ring
 RADII = 1.0, 1.8
@@ -73,7 +74,7 @@ def neighbourhood(
     figure, texts = _draw(places, arrows, names, labels, label_name, with_numbers=not is_even)
     some = f"{'the strongest ' * (not is_even)}{len(near)} of its {len(direct):,}"
     shown = some if len(near) < len(direct) else f"its {len(near)}"
-    title = f"Attention of {colours.plain(node, 40)} on {shown} neighbour{'s' * (len(direct) != 1)}"
+    title = f"Attention of {colours.plain(node, 40)} on {shown} {plural('neighbour', len(direct))}"
     ending = " is nearly uniform" if is_even else "" if own is None else f" (and {own:.2g} on itself)"
     figure.suptitle(title + ending)
     set_apart(figure, texts)

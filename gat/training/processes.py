@@ -19,6 +19,7 @@ import keras
 
 from gat.errors import InputError
 from gat.fitting.collectives import from_first, largest
+from gat.system.wording import counted
 from gat.training.options import Devices
 from gat.training.report import say
 from gat.training.settings import Mark, flag, to_json
@@ -67,7 +68,7 @@ def share_out(batch_size: int) -> str:
             f"A batch of {batch_size} cannot be shared equally among {devices} devices. "
             f"Pass --batch-size {-(-batch_size // devices) * devices}."
         )
-    return f"Each batch of {batch_size} is shared among {devices} device{'s' * (devices > 1)}."
+    return f"Each batch of {batch_size} is shared among {counted(devices, 'device')}."
 
 
 def _alone_on_its_machine() -> bool:

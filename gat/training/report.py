@@ -12,6 +12,7 @@ from rich.table import Table
 from gat.kernels import bridges
 from gat.system import keras_hooks
 from gat.system.files import write_json
+from gat.system.wording import counted
 from gat.training.scores import Scores, by_name, mean_and_deviation, summarise
 from gat.training.settings import to_json
 
@@ -56,7 +57,7 @@ def one_line(run: Run) -> str:
 def print_table(title: str, runs: list[Run], references: References) -> None:
     """A row for each scored set, and under it the `references` to that set."""
     columns = list(runs[0].scores["test"])
-    table = Table(f"{printable(title)}, {len(runs)} run{'s' * (len(runs) > 1)}", *(each.heading for each in columns))
+    table = Table(f"{printable(title)}, {counted(len(runs), 'run')}", *(each.heading for each in columns))
     for part in runs[0].scores:
         summary = summarise([run.scores[part] for run in runs])
         cells = {score: mean_and_deviation(summary, score, score.text, len(runs)) for score in summary["mean"]}

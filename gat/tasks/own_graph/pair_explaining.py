@@ -13,6 +13,7 @@ from gat.graph import to_host
 from gat.graph_data import GraphData
 from gat.plots.attention import mean_attention
 from gat.plots.pairs import pair_neighbourhood
+from gat.system.wording import counted
 from gat.tables.linked import Linked
 from gat.tables.texts import listed
 from gat.tasks.own_graph import explain as explaining
@@ -33,7 +34,7 @@ def show(flags: Any, model: Any, inputs: Batch, pair: Sequence[int], names: Sequ
     attention = explaining.chosen_attention(flags, trace)
     edges = mean_attention(graph, attention)[0]
     common = np.setdiff1d(np.intersect1d(*(edges[edges[:, 1] == end, 0] for end in pair)), pair)
-    shared = f"{len(common):,} neighbour{'s' * (len(common) != 1)}: {listed([names[node] for node in common])}"
+    shared = f"{counted(len(common), 'neighbour')}: {listed([names[node] for node in common])}"
     say(printable(f"They share {shared if len(common) else 'no neighbour'}."))
     for end in pair:
         say(printable(f"Edges into {names[end]}:"))

@@ -4,6 +4,7 @@ import functools
 import itertools
 from typing import Any, Literal
 
+from gat.system.wording import counted
 from gat.tasks import qm9
 from gat.tasks.flags import DataPath
 from gat.tasks.qm9.settings import VARIANTS, Budget, Settings
@@ -48,7 +49,7 @@ def run(command: CommandLine) -> None:
             for variant, messages in itertools.product(list(VARIANTS)[:-1], ("standard", "isotropic"))
         },
         "depth": {
-            (_count(depth, "layer"), f"{connectivity}, {variant}"): (connectivity, variant, "standard", depth)
+            (counted(depth, "layer"), f"{connectivity}, {variant}"): (connectivity, variant, "standard", depth)
             for depth, connectivity, variant in itertools.product(flags.depths, ("bonds", "full"), ("geom", "pe-geom"))
         },
         "findings": {
@@ -74,8 +75,8 @@ def run(command: CommandLine) -> None:
         tuple(row[key] for key in KEYS): mean_and_deviation(row, "test", "{:#.3g}".format, flags.run.runs)
         for row in summary
     }
-    setting = f"{_count(flags.epochs, 'epoch')} on {budget.train_size or 'all'} molecules at width {budget.units}"
-    layers = _count(flags.layers, "layer")
+    setting = f"{counted(flags.epochs, 'epoch')} on {budget.train_size or 'all'} molecules at width {budget.units}"
+    layers = counted(flags.layers, "layer")
     headings = {"variants": f"On bonds, with {layers}", "depth": "With standard messages", "findings": f"With {layers}"}
     tables = {
         f"{headings[name]}: test MAE of {qm9.title(budget)}, after {setting}": {
@@ -84,7 +85,3 @@ def run(command: CommandLine) -> None:
         for name in flags.tables
     }
     comparison.conclude(TASK, flags, out, summary, tables)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number > 1)}"

@@ -11,6 +11,7 @@ from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
 from gat.graph_data import GraphData
 from gat.system.files import check_not_an_input, write_json
+from gat.system.wording import plural
 from gat.tables.writing import as_csv
 from gat.tasks.qm9 import batches, graph_options
 from gat.training import checkpoint, figures, folder
@@ -45,7 +46,7 @@ def predict(task: str, settings: Any) -> None:
     for doubt, applies in DOUBTS.items():
         if numbers := [str(number) for number, each in enumerate(molecules, 1) if applies(each)]:
             named = ", ".join(numbers[:10]) + ", …" * (len(numbers) > 10)
-            print(f"Do not trust molecule{'s' * (len(numbers) > 1)} {named}: {doubt}", file=sys.stderr)
+            print(f"Do not trust {plural('molecule', len(numbers))} {named}: {doubt}", file=sys.stderr)
     sys.stdout.write(as_csv(columns))
     if json:
         rows = [{"title": t, "formula": f, target: float(v)} for _, t, f, v in zip(*columns.values(), strict=True)]
