@@ -21,14 +21,15 @@ from typing import Any, NamedTuple
 from rich.console import Console
 from rich.table import Table
 
-from gat.datasets.locations import data_folder
 from gat.system.files import write_text
+from gat.system.folders import data_folder
 
 Run = Callable[[int], None]
 
 ENVIRONMENT = {
     # Spares every contender the page faults of handing large buffers back to the system.
     "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_ARENA_MAX": "1",  # the two beside it hold only in the first arena
     "MALLOC_TRIM_THRESHOLD_": "20000000000",
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system grants them on request
     "TF_CPP_MIN_LOG_LEVEL": "2",

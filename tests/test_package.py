@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import platform
 import re
 import tomllib
 from pathlib import Path
@@ -78,7 +79,29 @@ def test_the_list_of_tasks_imports_no_backend():
     done = python("-X", "importtime", "-m", "gat", "--help")
     imported = {line.rsplit("|", 1)[-1].strip() for line in done.stderr.splitlines()}
     assert "dictionary-lookup" in done.stdout
-    assert imported & {"gat.cli", "keras", "jax", "numba", "tensorflow", "torch"} == {"gat.cli"}
+    assert imported & {"gat.cli", "keras", "jax", "numba", "numpy", "tensorflow", "torch"} == {"gat.cli"}
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the allocator's options are glibc's")
+def test_the_threads_of_a_command_keep_freed_memory():
+    code = """
+import gat.cli
+gat.cli.hardware.keep_freed_memory()
+import concurrent.futures, resource, gat.datasets
+
+def faults_of_a_second_buffer():
+    bytearray(100 << 20)
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_minflt
+    bytearray(100 << 20)
+    return resource.getrusage(resource.RUSAGE_THREAD).ru_minflt - before
+
+for _ in range(4):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        print(pool.submit(faults_of_a_second_buffer).result())
+"""
+    done = python("-c", code)
+    assert done.returncode == 0, done.stderr
+    assert max(map(int, done.stdout.split())) < 40  # new memory takes 25,600 pages, or 50 huge ones
 
 
 @pytest.mark.parametrize(

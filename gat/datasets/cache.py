@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from gat.datasets import pickles
-from gat.datasets.locations import data_folder
 from gat.system.files import atomic
+from gat.system.folders import data_folder
 
 FORMAT = 1  # raise it when any cached computation changes
 DIGEST_SIZE = 32

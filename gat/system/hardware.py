@@ -7,8 +7,8 @@ import os
 import platform
 import subprocess
 
-from gat.datasets.locations import data_folder
 from gat.system import xla_cache
+from gat.system.folders import data_folder
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
@@ -22,7 +22,11 @@ def prepare() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from returning each step's large buffers to the system, only to fault them in again."""
+    """Stops glibc from returning each step's large buffers to the system, only to fault them in again.
+
+    It has to come before any thread starts, as one does when pyarrow is imported. That thread would get a second arena,
+    which ignores these options for buffers over 64 MB, and half of the backend's threads would share it.
+    """
     if platform.libc_ver()[0] == "glibc":
         for option, value in ((_M_TRIM_THRESHOLD, -1), (_M_MMAP_MAX, 0), (_M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)

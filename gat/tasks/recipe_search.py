@@ -17,9 +17,9 @@ from typing import Any, Generic, TypeVar
 
 import keras
 
-from gat.datasets.locations import weights_folder
 from gat.errors import InputError
 from gat.system.files import check_not_an_input, write_json
+from gat.system.folders import weights_folder
 from gat.tasks import COMMANDS, deep
 from gat.training import folder, report
 from gat.training.command_line import CommandLine

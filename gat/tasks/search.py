@@ -15,9 +15,9 @@ from typing import Any, Literal, get_args
 
 import tyro
 
-from gat.datasets.locations import weights_folder
 from gat.errors import InputError, import_extra
 from gat.system.files import check_not_an_input, write_json
+from gat.system.folders import weights_folder
 from gat.tasks import citation, citation_best, recipe_search
 from gat.tasks.flags import DataPath
 from gat.tasks.scores import ACCURACY

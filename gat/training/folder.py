@@ -10,9 +10,9 @@ from typing import Any
 
 import filelock
 
-from gat.datasets.locations import weights_folder
 from gat.errors import InputError
 from gat.system import files
+from gat.system.folders import weights_folder
 from gat.training.settings import Mark, flag, former_values, to_json
 
 FORMAT, LATER_FORMATS = 1, {"train": 2}

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from gat.datasets.locations import weights_folder
 from gat.errors import InputError
 from gat.system.files import check_not_an_input, write_text
+from gat.system.folders import weights_folder
 from gat.tables.writing import as_csv
 from gat.training import folder
 from gat.training.options import Runs
