@@ -37,6 +37,9 @@ LEARNING = (*TINY, "--epochs", 20, "--patience", 20, "--learning-rate", 0.05, "-
             {"contrastive_weight": 0.5, "hinge_weight": None},
         ),
         ({"dataset": "proteins", "units": 8}, {"backbone": "gin", "pooling": "max", "units": 8, "bias": None}),
+        ({"dataset": "spmotif-struc"}, {"detach_spurious": True}),
+        ({"dataset": "spmotif-struc", "detach_spurious": False}, {"detach_spurious": False}),
+        ({"dataset": "NCI1"}, {"detach_spurious": False}),
         ({"method": "erm"}, {"contrastive_weight": None, "ratio": None, "bias": 0.9}),
     ],
 )
@@ -181,6 +184,19 @@ def test_a_sweep_writes_its_table_and_continues(gat, capsys):
     assert ["motif_auc" in each["mean"] for each in summary] == [False, True]
     with pytest.raises(SystemExit, match=r"was started with --ratio 0\.5"):
         gat(*command, "--out", "sweep")
+
+
+def test_a_sweep_begun_under_other_recipes_continues_with_a_warning(gat, capsys):
+    command = "ciga-sweep", *MOTIFS, "--epochs", 1, "--datasets", "spmotif-struc", "--biases", 0.6, "--runs", 1
+    command += "--methods", "erm", "--out", "sweep"
+    first = gat(*command)["summary"]
+    gat(*command)
+    assert "earlier release" not in capsys.readouterr().err
+    manifest = json.loads(Path("sweep/run.json").read_bytes())
+    del manifest["settings"]["recipes"]
+    Path("sweep/run.json").write_text(json.dumps(manifest))
+    assert gat(*command)["summary"] == first
+    assert "earlier release" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,8 @@ from gat.training.sweep import Row, checked_folder, over_seeds, sweep
 from gat.training.trainer import Trainer
 
 TASK, KEYS = "ciga-sweep", ("dataset", "bias", "method")
+# A sweep folder without this entry was begun under other recipes, and `sweep` says so.
+RECIPES = {"recipes": 2}
 SCORES = ("validation", "test", "motif_recall", "motif_auc", "epochs")
 HEADINGS = {
     "test": "Test: Matthews correlation on TU sets, ROC-AUC on DrugOOD and GOOD-HIV, and else accuracy (%)",
@@ -80,7 +82,7 @@ def run(command: CommandLine) -> None:
         return [dict.fromkeys(SCORES, math.nan) | by_name(done.scores["test"]) | row], words
 
     jobs = [dict(zip(KEYS, cell, strict=True), seed=seed) for cell in cells for seed in flags.run.seeds]
-    summary = over_seeds(sweep(out, TASK, shared, jobs, SCORES, work), KEYS, SCORES)
+    summary = over_seeds(sweep(out, TASK, shared | RECIPES, jobs, SCORES, work), KEYS, SCORES)
     tables = {heading: _cells(summary, score, metrics, flags.run.runs) for score, heading in HEADINGS.items()}
     comparison.conclude(TASK, flags, out, summary, tables)
 

@@ -29,8 +29,9 @@ _SMALL = {"backbone": "gcn", "units": 32, "layers": 3, "pooling": "mean", "batch
 _FEAT = {"classifier_input": "feat", "contrastive_representation": "feat"}
 _RAW = {"classifier_input": "raw", "contrastive_representation": "rep"}
 _TU = _SMALL | {"dropout": 0.3, "hinge_weight": 1.0}
-# The published β, of 1 or 2, is for a hinge that cannot move the selection. With one that can, 0.5 validates better.
-SPMOTIF = _SMALL | _FEAT | {"dropout": 0.0, "ratio": 0.25, "hinge_weight": 0.5}
+# A detached hinge trains only its own head, so β matters only without `detach_spurious`. There 0.5 validates better
+# than the published 1 or 2.
+SPMOTIF = _SMALL | _FEAT | {"dropout": 0.0, "ratio": 0.25, "hinge_weight": 0.5, "detach_spurious": True}
 DRUGOOD = _TU | _RAW | {"backbone": "gin", "pooling": "sum", "ratio": 0.8}
 DRUGOOD |= {"layers": 4, "units": 128, "batch_size": 128, "dropout": 0.5}
 CMNIST = _TU | _RAW | {"dropout": 0.0, "ratio": 0.8, "pooling": "sum"}
@@ -108,7 +109,7 @@ class Hyperparameters:
     spurious_representation: Literal["rep", "conv"] | None = None
     """The other edges pass through the classifier, or through one layer of their own."""
     detach_spurious: bool | None = None
-    """True keeps the hinge from moving the choice of edges, as in CIGA's authors' code."""
+    """True keeps the hinge from moving the choice of edges, as in CIGA's authors' code. SPMotif's default is True."""
     track_spurious: Annotated[bool | None, Formerly(False)] = None
     """True lets the other edges move the running statistics of batch normalisation, as in that code."""
     environments: Annotated[Count | None, Formerly(2)] = None
@@ -193,10 +194,6 @@ def published(dataset: str, folder: Path | None, method: str, bias: float | None
         values, (first, second) = dict(TU[name]), TU_WEIGHTS[name]
     values |= {"contrastive_weight": first if method == "cigav1" else second}
     values |= {"penalty_weight": {"dir": 1e-4, "gib": 0.3}.get(method, 1.0), "reference_epochs": 5}
-    values |= {
-        "spurious_representation": "rep",
-        "detach_spurious": False,
-        "track_spurious": False,
-        "environments": None,
-    }
+    values |= {"spurious_representation": "rep", "track_spurious": False, "environments": None}
+    values.setdefault("detach_spurious", False)
     return {name: value for name, value in values.items() if method in USERS.get(name, (method,))}
