@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gat import Graph
+from gat import Graph, GraphData
 from gat.batching import GraphBatches
+from gat.batching.thinned import ThinnedBatches
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkInductive
@@ -108,3 +109,39 @@ def test_the_training_step_is_traced_once_for_each_shape():
 def test_bad_input_names_the_graph(graphs, labels, message):
     with pytest.raises(ValueError, match=message):
         GraphBatches(graphs, labels)
+
+
+class TestThinning:
+    NODES = 40
+
+    def batches(self, **options):
+        complete = np.argwhere(np.ones((self.NODES, self.NODES)))
+        data = GraphData(Graph.from_edges(complete, self.NODES), normal(self.NODES, 3), labels=normal(self.NODES, 4))
+        return ThinnedBatches([data] * 2, 0.25, **options)
+
+    def adjacency(self, batches, index=0):
+        graph = batches[index][0][1]
+        edges, count = host(graph.edges).astype(int), int(host(graph.incoming_starts)[-1])
+        matrix = np.zeros((self.NODES, self.NODES), int)
+        np.add.at(matrix, tuple(edges[:count].T), 1)
+        return matrix
+
+    def test_a_share_of_the_links_goes_and_the_loops_stay(self):
+        matrix = self.adjacency(self.batches())
+        assert (matrix == matrix.T).all() and (matrix.diagonal() == 1).all()
+        assert matrix[np.triu_indices(self.NODES, 1)].mean() == pytest.approx(0.75, abs=0.05)
+
+    def test_the_draw_follows_the_seed_the_epoch_and_the_graph(self):
+        batches = self.batches()
+        draws = [self.adjacency(batches), self.adjacency(batches, 1), self.adjacency(self.batches(seed=1))]
+        batches.set_epoch(1)
+        draws.append(self.adjacency(batches))
+        assert len({each.tobytes() for each in draws}) == 4
+        batches.set_epoch(0)
+        assert (self.adjacency(batches) == draws[0]).all()
+
+    def test_a_model_sees_just_the_edges_that_stay(self, implementation):
+        batches = self.batches()
+        model = GraphAttentionNetworkInductive(4, units_per_head=2, num_layers=1, implementation=implementation)
+        inputs = batches[0][0]
+        assert_close(model(inputs), model((inputs[0], np.argwhere(self.adjacency(batches)))))

@@ -122,6 +122,19 @@ def test_averaged_weights_are_the_mean_of_the_last_epochs_also_after_a_break(cor
         assert_close(kept, np.mean(epochs, axis=0))
 
 
+def test_a_long_run_from_before_edge_dropout_resumes_without_it(gat, ppi, tmp_path):
+    flags = [*ppi, "--recipe", "long", "--schedule", "constant"]
+    gat(*flags, "--edge-dropout", 0, "--epochs", 1, "--out", tmp_path / "old")
+    manifest = json.loads((tmp_path / "old" / "run.json").read_bytes())
+    del manifest["settings"]["edge_dropout"]
+    (tmp_path / "old" / "run.json").write_text(json.dumps(manifest))
+    gat("ppi", "--resume", "--epochs", 2, "--out", tmp_path / "old")
+    gat(*flags, "--edge-dropout", 0, "--epochs", 2, "--out", tmp_path / "whole")
+    gat(*flags, "--epochs", 2, "--out", tmp_path / "thinned")
+    assert_close(log(tmp_path / "old"), log(tmp_path / "whole"))
+    assert not np.allclose(log(tmp_path / "old"), log(tmp_path / "thinned"))
+
+
 def test_a_paper_run_from_before_the_mapped_skip_connection_still_opens(gat, ppi, tmp_path):
     former = "--no-project-residual", "--no-initialize-by-head"
     record = gat(*ppi, "--recipe", "paper", "--layers", 3, "--epochs", 1, *former, "--out", tmp_path / "run")
@@ -233,7 +246,7 @@ def test_a_killed_run_with_a_damaged_checkpoint_resumes_to_the_same_end(gat, ppi
 
 @pytest.mark.backend
 def test_a_longer_run_continues_a_finished_one(gat, ppi, tmp_path):
-    flags = [*ppi, "--schedule", "constant", "--dropout", 0.2]
+    flags = [*ppi, "--schedule", "constant", "--dropout", 0.2, "--edge-dropout", 0.3]
     gat(*flags, "--epochs", 2, "--out", tmp_path / "parts")
     gat("ppi", "--resume", "--epochs", 4, "--out", tmp_path / "parts")
     gat(*flags, "--epochs", 4, "--out", tmp_path / "whole")

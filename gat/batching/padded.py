@@ -173,8 +173,7 @@ class GraphBatches(Batches):
         arrays: dict[Key, Any] = {
             key: pad(_stacked([own[key] for own in chosen]), rows[of]) for key, of in first.levels.items()
         }
-        graphs = [own["graph"] for own in chosen]
-        arrays["graph"] = padded_union(graphs, self._sizes[group, :2], shape, self.batch_size)
+        arrays["graph"] = self._union(group, shape)
 
         labels, weights = {}, {}
         for key, column in self._targets.columns.items():
@@ -184,6 +183,10 @@ class GraphBatches(Batches):
             weights[key] = pad(self._weights[key][picked], rows[column.level])
         targets = [self._targets.packed(each) for each in (labels, weights) if labels]
         return number, (first.changed(arrays).given_form(), *targets)
+
+    def _union(self, group: np.ndarray, shape: Size) -> Graph:
+        graphs = [self._inputs[i].arrays["graph"] for i in group.tolist()]
+        return padded_union(graphs, self._sizes[group, :2], shape, self.batch_size)
 
 
 def _by_graph(name: str, given: Any, count: int) -> list[Any]:

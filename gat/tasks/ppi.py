@@ -1,12 +1,13 @@
 """PPI: 121 functions for each protein, learned on 20 tissues' graphs and scored on two unseen ones."""
 
 import dataclasses
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import keras
 import numpy as np
 
 from gat.batching import GraphBatches
+from gat.batching.thinned import ThinnedBatches
 from gat.datasets import ppi, through_dgl
 from gat.errors import InputError
 from gat.metrics import MicroF1
@@ -31,6 +32,8 @@ class Settings:
     source: Source = "files"
     label_smoothing: Rate = 0.02
     """How far the labels are smoothed in the cross-entropy."""
+    edge_dropout: Annotated[Rate, Formerly(0.0)] = 0.0
+    """The share of the training graphs' links that each epoch leaves out."""
     project_residual: Annotated[bool, Formerly(False)] = False
     """In the `paper` recipe, a linear map on the skip connection."""
     initialize_by_head: InitializeByHead = False
@@ -45,7 +48,7 @@ class Settings:
 
 RECIPES = {
     "default": Settings(),
-    "long": changed(Settings(), recipe="long", units=64, epochs=120, patience=120),
+    "long": changed(Settings(), recipe="long", units=64, edge_dropout=0.1, epochs=220, patience=220),
     "large": Settings(
         recipe="large",
         label_smoothing=0.1,
@@ -101,7 +104,10 @@ def prepare(task: str, settings: Settings) -> Experiment:
     def batches(split: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
         graphs = [each.to_data().with_self_loops() for each in splits[split]]
         graphs = [dataclasses.replace(each, labels=each.labels.astype(np.float32)) for each in graphs]
-        return GraphBatches(graphs, batch_size=batch_size, shuffle=shuffle, max_shapes=padded_sizes(on_cpu=4))
+        options: dict[str, Any] = {"batch_size": batch_size, "shuffle": shuffle, "max_shapes": padded_sizes(on_cpu=4)}
+        if split == "train" and settings.edge_dropout:
+            return ThinnedBatches(graphs, settings.edge_dropout, **options)
+        return GraphBatches(graphs, **options)
 
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.BinaryCrossentropy(from_logits=True, label_smoothing=settings.label_smoothing)

@@ -1,0 +1,41 @@
+"""Batches of graphs that lose other edges in each epoch."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gat.batching.padded import GraphBatches
+from gat.batching.padding import Size, padded_union
+from gat.graph import Graph
+from gat.graph_data import GraphData
+
+
+class ThinnedBatches(GraphBatches):
+    """Drops a share of the links in each epoch. The graphs must have no inputs by edge.
+
+    An edge goes with its reverse, and self-loops stay. The draw is a function of the seed, the epoch and the graph, so
+    a resumed run repeats it. Padding takes the dropped edges' place, so nothing more is compiled.
+    """
+
+    def __init__(self, graphs: Sequence[GraphData], rate: float, **options: Any) -> None:
+        super().__init__(graphs, **options)
+        self.rate = rate
+
+    def _is_padded(self) -> bool:
+        return True
+
+    def _kept(self, group: np.ndarray) -> tuple[Any, ...]:
+        return self._batch(group)[1]
+
+    def _union(self, group: np.ndarray, shape: Size) -> Graph:
+        graphs = [self._thinned(number) for number in group.tolist()]
+        sizes = np.array([(each.num_nodes, each.num_edges) for each in graphs])
+        return padded_union(graphs, sizes, shape, self.batch_size)
+
+    def _thinned(self, number: int) -> Graph:
+        graph = self._inputs[number].arrays["graph"]
+        low, high = np.sort(graph.edges, axis=1).astype(np.int64).T
+        links, link_of_edge = np.unique(low * graph.num_nodes + high, return_inverse=True)
+        stays = np.random.default_rng([self.seed, self._epoch, number]).random(len(links)) >= self.rate
+        return Graph.from_edges(graph.edges[stays[link_of_edge] | (low == high)], graph.num_nodes)
