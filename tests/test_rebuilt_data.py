@@ -9,7 +9,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from gat.datasets import load_cmnist, load_good, load_sentiment, sentiment, superpixels, words
+from gat.datasets import good, load_cmnist, load_good, load_sentiment, sentiment, superpixels, words
 from gat.errors import InputError
 from gat.tasks.ciga import data
 from tests.helpers import assert_close, normal, random_edges
@@ -202,3 +202,11 @@ def test_files_that_are_not_goods_are_named(tmp_path):
     ):
         with pytest.raises(InputError, match=cause):
             load_good(given, tmp_path)
+
+
+def test_a_loose_file_stands_in_for_sentences_but_not_for_a_good_set(tmp_path):
+    for name in ("covariate_train.pt", "train.raw", "test.raw"):
+        (tmp_path / name).touch()
+    assert sentiment.locate("twitter", tmp_path) == [tmp_path / "train.raw", tmp_path / "test.raw"]
+    with pytest.raises(InputError, match="There is no "):  # every set of GOOD's has a file of that name
+        good.locate("motif-basis-covariate", tmp_path)

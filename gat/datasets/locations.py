@@ -17,11 +17,14 @@ def find(relative: str) -> Path | None:
     return next((folder / relative for folder in folders if (folder / relative).is_file()), None)
 
 
-def require(collection: str, relative: str, folder: str | Path | None, advice: str) -> Path:
-    """A file that users fetch by hand. `folder` may hold the collection, be it, or hold the file itself."""
+def require(collection: str, relative: str, folder: str | Path | None, advice: str, flat: bool = False) -> Path:
+    """A file that users fetch by hand. `folder` may hold the collection, or be it.
+
+    With `flat` it may also hold the file without its subfolders, which is safe only where the name tells the set.
+    """
     if folder:
         home = Path(folder).expanduser()
-        places = home / collection / relative, home / relative, home / Path(relative).name
+        places = [home / collection / relative, home / relative] + [home / Path(relative).name] * flat
         found = next(filter(Path.is_file, places), None)
     else:
         home, found = data_folder() / collection, find(f"{collection}/{relative}")

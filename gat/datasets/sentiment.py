@@ -72,7 +72,7 @@ def load_sentiment(
 def locate(name: str, folder: str | Path | None) -> list[Path]:
     check_choice("name", name, FILES)
     advice = f"Download {SOURCES[name]} by hand, and put them there."
-    return [locations.require("sentiment", relative, folder, advice) for relative in FILES[name]]
+    return [locations.require("sentiment", relative, folder, advice, flat=True) for relative in FILES[name]]
 
 
 def by_degree(degrees: np.ndarray, reverse: bool) -> dict[str, np.ndarray]:
