@@ -20,7 +20,7 @@ from benchmarks.harness import compare
 from benchmarks.ppi import contenders
 from gat.datasets import load_planetoid, ppi
 from gat.errors import InputError
-from gat.system.hardware import nvidia_gpus
+from gat.system.gpus import default_gpu
 
 Part = Literal["doctor", "tests", "ppi", "scripts", "speed", "crowd"]
 
@@ -54,13 +54,13 @@ def main(
         parts: What to run. `crowd` starts 16 runs of `ppi.py` at once, on each implementation in turn.
         limit: Seconds for each command. One that runs past them is ended, and prints where it was.
     """
-    if not (gpus := nvidia_gpus()):
-        raise InputError("nvidia-smi finds no GPU. The other benchmarks run on a CPU.")
+    if not (gpu := default_gpu()):
+        raise InputError("NVIDIA's driver finds no GPU. The other benchmarks run on a CPU.")
     if not all(map(importlib.util.find_spec, ("torch_geometric", "triton", "xdist"))):
         raise InputError('It needs more packages: pip install ".[gpu,test,peers]"')
     for name in CITATION_GRAPHS if "scripts" in parts else ():
         load_planetoid(name)  # fails now rather than minutes in
-    print(gpus[0], flush=True)
+    print(gpu.name, flush=True)
     checks, failed = Checks(str(ppi.locate(data)), limit), []
     for part in parts:
         start, findings = time.monotonic(), getattr(checks, part)()

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from gat.system.backend import fall_back_to_jax
+from gat.system.llvm_clash import load_triton_safely
 
 if TYPE_CHECKING:
     from gat import analysis, batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots
@@ -33,6 +34,7 @@ __version__ = "0.1.0"
 _CLASS_MODULES = {"Batch": "batch", "Graph": "graph", "GraphData": "graph_data", "SparseFeatures": "sparse"}
 
 fall_back_to_jax()
+load_triton_safely()
 
 
 def __getattr__(name: str) -> Any:

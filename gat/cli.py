@@ -10,7 +10,7 @@ import sys
 import gat
 from gat.errors import InputError
 from gat.help import opening, overview
-from gat.system import backend, hardware
+from gat.system import backend, gpus, hardware
 from gat.tasks import COMMANDS
 
 
@@ -37,11 +37,14 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _run(task: str, arguments: list[str]) -> None:
-    if {"-h", "--help"} & set(arguments):
+    wants_help = {"-h", "--help"} & set(arguments)
+    if wants_help:
         print(opening(task), flush=True)
     early = argparse.ArgumentParser(f"gat {task}", usage="%(prog)s [flags]", add_help=False, allow_abbrev=False)
     early.add_argument("--backend")
-    backend.select(early.parse_known_args(arguments)[0].backend)
+    chosen = backend.select(early.parse_known_args(arguments)[0].backend)
+    if not wants_help:
+        gpus.check_build(chosen)
     hardware.prepare()
 
     gc.disable()  # importing a backend makes millions of objects and no garbage

@@ -348,16 +348,6 @@ def test_a_script_reports_missing_data_with_no_traceback(tmp_path):
     assert f"error: ind.pubmed.allx is not in {tmp_path}" in done.stderr.splitlines()[-1]
 
 
-def test_an_unseen_gpu_gets_one_line(monkeypatch):
-    for name in ("CUDA_VISIBLE_DEVICES", "JAX_PLATFORMS"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setattr(hardware, "nvidia_gpus", lambda: ["RTX 4090"])
-    (line,) = hardware.unused_gpu_hint("jax").splitlines()
-    assert "RTX 4090" in line and ".[gpu]" in line
-    monkeypatch.setattr(hardware, "nvidia_gpus", list)
-    assert hardware.unused_gpu_hint("jax") is None
-
-
 def test_patience_restarts_on_either_gain_and_weights_are_kept_on_both():
     stopping = EarlyStopping([ACCURACY, LOSS], patience=2)
     states = []

@@ -11,6 +11,7 @@ import keras
 import numpy as np
 import pytest
 
+from gat.errors import InputError
 from gat.training.options import Devices
 from gat.training.processes import _initialize
 from tests.archives import write_ppi, write_qm9
@@ -42,7 +43,7 @@ def pair(tmp_path):
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = f"127.0.0.1:{probe.getsockname()[1]}"
-        environment = os.environ | ON_THE_CPU | {"JAX_COORDINATOR_BIND_ADDRESS": address}
+        environment = os.environ | ON_THE_CPU
         for number, own in enumerate([["--out", out], ["--out", "elsewhere", *own_flags]]):
             flags = ["--coordinator", address, "--processes", "2", "--process-id", str(number), *own]
             pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -168,6 +169,31 @@ def test_a_process_alone_on_its_machine_takes_all_its_gpus(monkeypatch, environm
     with pytest.raises(InterruptedError):
         _initialize(Devices(coordinator="127.0.0.1:1", processes=2))
     assert config.get("jax_cuda_visible_devices", "all") == gpus
+
+
+@pytest.mark.parametrize(
+    ("coordinator", "means", "expected"),
+    [
+        ("localhost:7700", "127.0.0.1", "listens at localhost:7700"),
+        ("[::1]:7700", "::1", r"listens at \[::1\]:7700"),
+        ("node1:7700", "192.0.2.1", "listens at node1:7700"),
+        ("node1:7700", "127.0.1.1", "node1 means 127.0.1.1, which no other machine can reach"),
+    ],
+)
+def test_process_0_listens_only_on_the_host_that_was_named(monkeypatch, coordinator, means, expected):
+    """No name is looked up, and no port is opened."""
+    from jax._src import distributed, xla_bridge
+
+    def no_service(address, *_, **__):
+        raise InputError(f"listens at {address}")
+
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: [(0, 0, 0, "", (means, 0))])
+    monkeypatch.setattr("jax.config.update", lambda *_: None)
+    monkeypatch.setattr(distributed, "global_state", distributed.State())
+    monkeypatch.setattr(distributed._jax, "get_distributed_runtime_service", no_service)
+    monkeypatch.setattr(xla_bridge, "backends_are_initialized", lambda: False)
+    with pytest.raises(InputError, match=expected):
+        _initialize(Devices(coordinator=coordinator, processes=2))
 
 
 @pytest.mark.parametrize(

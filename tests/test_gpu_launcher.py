@@ -1,5 +1,6 @@
 """Launching, against a stand-in for the CUDA driver, and refusing a Triton that calls its kernels otherwise."""
 
+import contextlib
 import ctypes
 import os
 import re
@@ -14,10 +15,11 @@ from gat.errors import InputError
 from gat.kernels import operations, selfcheck
 from gat.kernels.launch import DeviceArray
 from gat.layers import MultiHeadGraphAttention
+from gat.system import cuda, gpus
 from tests.helpers import BACKEND, normal
 
 triton = pytest.importorskip("triton", reason="needs Triton, from the `gpu` extra")
-from gat.kernels.gpu import compiler, cuda, passes, plans, runtime  # noqa: E402
+from gat.kernels.gpu import compiler, passes, plans, runtime  # noqa: E402
 
 pytestmark = pytest.mark.skipif(os.environ.get("TRITON_INTERPRET") == "1", reason="the interpreter compiles nothing")
 
@@ -180,6 +182,27 @@ def test_a_triton_with_another_calling_convention_is_refused(driver, monkeypatch
     with pytest.raises(InputError, match=message):  # before the backend is asked to run anything
         passes.weighted_sum(SETTINGS, {name: normal(*shape) for name, shape in SHAPES.items()})
     assert driver.modules == driver.launches == []
+
+
+@pytest.mark.parametrize(
+    ("capability", "newest_cuda", "version", "cure"),
+    [
+        (90, 12, "3.9.0", "triton<3.9"),
+        (120, 12, "3.7.1", "triton<3.7"),
+        (90, 12, "3.8.0", None),
+        (120, 12, "3.6.0", None),
+        (89, 12, "3.9.0", None),
+        (120, 13, "3.9.0", None),
+    ],
+)
+def test_a_triton_that_is_too_new_for_the_driver_is_refused(monkeypatch, capability, newest_cuda, version, cure):
+    compiled = []
+    monkeypatch.setattr(gpus, "default_gpu", lambda: gpus.Gpu("Stand-in", capability, newest_cuda))
+    monkeypatch.setattr(triton, "__version__", version)
+    monkeypatch.setattr(compiler, "compile_for", lambda *arguments: compiled.append(arguments))
+    with pytest.raises(InputError, match=f"driver 580.*{cure}") if cure else contextlib.nullcontext():
+        compiler.check_triton.__wrapped__()
+    assert len(compiled) == (cure is None)
 
 
 @pytest.mark.skipif(BACKEND != "jax", reason="only JAX lowers a step for a device that is absent")

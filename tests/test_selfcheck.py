@@ -26,7 +26,7 @@ REAL_CHILD = """
 import ctypes, sys, time
 from gat.kernels import bridges
 from gat.kernels.selfcheck import cases, child, measuring
-cases.COMPARED, cases.FEWEST_EDGES = {{"the sum": cases.COMPARED["the weighted sum"]}}, 50
+cases.COMPARED, cases.CPU_EDGES = {{"the sum": cases.COMPARED["the weighted sum"]}}, 50
 bridge, step = bridges.active(), measuring._step
 bridge.apply = lambda operation, inputs: operation.portable(inputs)
 def slowed(case, implementation):
@@ -120,17 +120,38 @@ class TestFirstUse:
     def test_a_check_that_hangs_ends_itself_and_shows_where(self, monkeypatch, capfd):
         fault = "bridge.apply = lambda *_: time.sleep(600)"
         monkeypatch.setattr(supervisor, "CHILD", ("-c", REAL_CHILD.format(fault=fault)))
-        monkeypatch.setattr(supervisor, "TIME_LIMIT", 1.0)
+        monkeypatch.setattr(supervisor, "STAGE_LIMIT", 1.0)
         monkeypatch.setattr(supervisor, "GRACE", 120.0)
         assert "Timeout" in assert_goes_on_portably(capfd, "hung", "after 1 s").log
 
     def test_a_check_that_cannot_end_itself_is_killed(self, quick_child, monkeypatch, capfd):
         quick_child({"stage": "comparing GAT"}, "import os; print(os.getpid(), flush=True); time.sleep(600)")
-        monkeypatch.setattr(supervisor, "TIME_LIMIT", 1.0)
+        monkeypatch.setattr(supervisor, "STAGE_LIMIT", 1.0)
         monkeypatch.setattr(supervisor, "GRACE", 1.0)
         verdict = assert_goes_on_portably(capfd, "hung", "still comparing GAT after 1 s")
         with pytest.raises(ProcessLookupError):
             os.kill(int(verdict.log), 0)
+
+    def test_a_busy_host_finishes_as_long_as_each_stage_does(self, quick_child, monkeypatch):
+        stages = "for _ in range(8): time.sleep(0.5); pathlib.Path(sys.argv[2]).touch()"
+        quick_child({"stage": "comparing GAT"}, f"{stages}\npathlib.Path(sys.argv[2]).write_text({json.dumps(GOOD)!r})")
+        monkeypatch.setattr(supervisor, "STAGE_LIMIT", 3.0)
+        monkeypatch.setattr(supervisor, "GRACE", 0.1)
+        assert in_a_new_process() is None
+
+    def test_right_kernels_pass_where_the_portable_path_has_no_room_to_be_timed(self, monkeypatch):
+        fault = "measuring._step = slowed; cases.edges_to_time = lambda kind: None"
+        monkeypatch.setattr(supervisor, "CHILD", ("-c", REAL_CHILD.format(fault=fault)))
+        assert in_a_new_process() is None
+        assert store.recall(devices.describe(DEVICE)).seconds == {}
+
+    def test_a_script_checks_before_it_reads_its_data_or_makes_a_weight(self, gat, quick_child, monkeypatch):
+        runs = quick_child(GOOD)
+        monkeypatch.setattr("gat.tasks.ppi.prepare", lambda *_: pytest.exit(f"{runs()} checks so far"))
+        with pytest.raises(pytest.exit.Exception, match="0 checks"):
+            gat("ppi", "--implementation", "fused", "--out", "run")
+        with pytest.raises(pytest.exit.Exception, match="1 checks"):
+            gat("ppi", "--out", "run")
 
     def test_good_kernels_are_taken_in_silence_and_checked_once(self, quick_child, capfd):
         runs = quick_child(GOOD)
@@ -183,6 +204,9 @@ class TestFirstUse:
         ("findings", "then", "words"),
         [
             ({"stage": "timing", "error": "RESOURCE_EXHAUSTED: 4 GiB"}, "", "too little free memory"),
+            ({"stage": "timing", "error": "INTERNAL: Failed to initialize BLAS support"}, "", "too little free memory"),
+            ({"stage": "timing", "error": "DNN library initialization failed"}, "", "too little free memory"),
+            ({"stage": "timing"}, "sys.exit('F0000 failed to create cublas handle')", "too little free memory"),
             ({"error": "the device is busy"}, "", "could not start: the device is busy"),
             ({"stage": "timing"}, "import signal; signal.raise_signal(signal.SIGTERM)", "stopped from outside"),
         ],
@@ -206,6 +230,13 @@ def test_the_child_sees_only_the_gpu_in_question_and_reserves_no_memory(monkeypa
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "true")
     environment = supervisor.child_environment(Device("cuda", 1, "H100"))
     assert (environment["CUDA_VISIBLE_DEVICES"], environment["XLA_PYTHON_CLIENT_PREALLOCATE"]) == ("5", "false")
+
+
+@pytest.mark.parametrize(("free_gib", "edges"), [(80, 524_288), (24 / 4, 524_288), (8 / 4, 524_288), (1, None)])
+def test_a_gpu_is_timed_at_the_documented_size_or_not_at_all(monkeypatch, free_gib, edges):
+    """A quarter of a card is what is left once JAX has reserved its share."""
+    monkeypatch.setattr(cases.cuda, "free_bytes", lambda gpu: free_gib * 2**30)
+    assert cases.edges_to_time("cuda") == edges
 
 
 def test_an_error_inside_a_callback_is_told_by_its_cause():

@@ -12,7 +12,7 @@ from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.ops import choice
 from gat.sparse import SparseFeatures
-from gat.system import keras_hooks
+from gat.system import gpus, keras_hooks
 
 Shape = tuple[int | None, ...]
 Kinds = dict[str, tuple[Any, Any]]  # each kind of weight's initializer and regularizer
@@ -27,6 +27,7 @@ class PlainGraphLayer(keras.layers.Layer):
     _widths: dict[str, int]
 
     def __init__(self, **kwargs: Any) -> None:
+        gpus.check_build(keras.backend.backend())
         # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
         super().__init__(**kwargs | {"autocast": False})
 

@@ -24,7 +24,7 @@ from gat.layers.base import freeze_again, frozen_parts
 from gat.models import arguments, layerwise
 from gat.models.signature import Signature
 from gat.ops import choice, exporting
-from gat.system import keras_hooks
+from gat.system import gpus, keras_hooks
 
 
 class GraphModel(keras_hooks.Model):
@@ -63,6 +63,7 @@ class GraphModel(keras_hooks.Model):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         from gat.models.functional import is_functional, make_functional
 
+        gpus.check_build(keras.backend.backend())
         if is_functional(args, kwargs):
             make_functional(type(self))
         else:

@@ -52,6 +52,12 @@ def choose(
     return "portable" if obstacle else "fused"
 
 
+def choose_early(implementation: str) -> None:
+    """Runs any self-check that a GPU needs now, before JAX's first array reserves most of its memory."""
+    if implementation == "auto":
+        choose(implementation, dtype="float32", width=1)
+
+
 def _is_tiny(graph: Graph | Tensor, row: int) -> bool:
     edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
     return isinstance(edges, int) and edges * row < MIN_FUSED_FLOATS.get(keras.backend.backend(), 0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from gat.kernels import selfcheck
 from gat.kernels.selfcheck import devices
 from gat.kernels.selfcheck.verdict import Verdict, agrees, loses
-from gat.system import hardware
+from gat.system import gpus
 from gat.system.files import write_json
 from gat.training.command_line import CommandLine
 from gat.training.options import Backend
@@ -28,10 +28,10 @@ def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
     check_outputs(flags.json)
     device = devices.current()
-    setup = {"system": platform.platform(), "NVIDIA GPUs": ", ".join(hardware.nvidia_gpus()) or "none"}
+    setup = {"system": platform.platform(), "NVIDIA GPUs": ", ".join(gpu.name for gpu in gpus.visible()) or "none"}
     setup |= devices.describe(device)
     say("\n".join(f"{name + ':':<23}{value}" for name, value in setup.items()))
-    if device.kind == "cpu" and (hint := hardware.unused_gpu_hint(setup["backend"])):
+    if device.kind == "cpu" and (hint := gpus.unused_gpu_hint(setup["backend"])):
         say(hint)
 
     kind = "gpu" if device.kind == "cuda" else device.kind
@@ -53,6 +53,8 @@ def _findings(verdict: Verdict) -> list[str]:
     if verdict.seconds:
         times = ", ".join(f"{1e3 * seconds:.2f} ms {name}" for name, seconds in verdict.seconds.items())
         lines.append(_line(not loses(verdict.seconds), f"a GATv2 step on {verdict.timed_edges:,} edges: {times}"))
+    elif verdict.outcome == "passed":
+        lines.append(_line(True, "not timed, because the portable path would not fit into the GPU's free memory"))
     if verdict.log:
         lines += ["\nThe check's last output:", *(f"    {line}" for line in verdict.log.splitlines())]
     return [*lines, f"\nNot passed, because {verdict.reason}." if verdict.reason else "\nPassed."]

@@ -9,7 +9,7 @@ import keras
 from matplotlib.figure import Figure
 
 from gat.errors import InputError
-from gat.system import hardware
+from gat.system import gpus
 from gat.training import checkpoint, figures, outputs, processes, report
 from gat.training.options import Devices
 from gat.training.report import Run, say
@@ -22,7 +22,7 @@ def conduct(task: str, settings: Any, prepare: Callable[[str, Any], Experiment],
     With `always_save`, a run that is given no `--out` makes a folder under weights/.
     """
     devices, evaluating = getattr(settings, "devices", Devices()), settings.saving.evaluate
-    with outputs.opened(task, settings, devices, always_save) as output:
+    with outputs.opened(task, settings, devices, settings.training.implementation, always_save) as output:
         keras.config.set_dtype_policy(settings.training.precision)
         experiment = prepare(task, settings)
         if evaluating and output.plot and experiment.figure is None:
@@ -56,8 +56,9 @@ def conduct(task: str, settings: Any, prepare: Callable[[str, Any], Experiment],
 
 def _announce(title: str, model: keras.Model) -> None:
     backend, device = keras.backend.backend(), report.device()
-    name = f" ({gpus[0]})" if device == "gpu" and len(set(gpus := hardware.nvidia_gpus())) == 1 else ""
+    gpu = gpus.default_gpu() if device == "gpu" else None
+    name = f" ({gpu.name})" if gpu else ""
     size = f"{model.count_params():,} weights"
     say(f"{title}: {size}, {backend} on the {device.upper()}{name}, {report.implementation(model)} layers")
-    if device == "cpu" and (hint := hardware.unused_gpu_hint(backend)):
+    if device == "cpu" and (hint := gpus.unused_gpu_hint(backend)):
         say(hint)

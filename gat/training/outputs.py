@@ -9,6 +9,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from gat.errors import InputError
+from gat.ops import choice
 from gat.system.files import check_not_an_input, check_writable
 from gat.training import figures, folder, processes, report
 from gat.training.options import Devices
@@ -74,13 +75,17 @@ class Outputs:
 
 
 @contextlib.contextmanager
-def opened(task: str, settings: Any, devices: Devices, always_save: bool) -> Iterator[Outputs]:
-    """Joins any other processes, and checks all that this one will write. `settings` has `run` and `saving`."""
+def opened(task: str, settings: Any, devices: Devices, implementation: str, always_save: bool) -> Iterator[Outputs]:
+    """Joins any other processes, and checks the GPU and all that this process will write.
+
+    `settings` has the groups `run` and `saving`.
+    """
     run, saving = settings.run, settings.saving
     if saving.evaluate:
         devices.refuse_for_saved_run()
     saves = run.out or saving.resume or always_save
     with processes.joined(devices, settings, cure=f"Start them all again{' with --resume' if saves else ''}."):
+        choice.choose_early(implementation)
         if devices.process_id > 0:
             yield Outputs(task, settings, None, None, None)
             return

@@ -6,6 +6,7 @@ Every process runs the whole command and holds the whole model. Only the first w
 import collections
 import contextlib
 import io
+import ipaddress
 import os
 import signal
 import socket
@@ -79,6 +80,24 @@ def _alone_on_its_machine() -> bool:
     return machines is not None and machines == os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS"))
 
 
+def _listening_address(coordinator: str) -> str:
+    """Returns where process 0 listens. Left to itself, JAX would listen on every interface, with no authentication."""
+    if chosen := os.environ.get("JAX_COORDINATOR_BIND_ADDRESS"):
+        return chosen
+    host = coordinator.rsplit(":", 1)[0].strip("[]")
+    try:
+        addresses = {str(found[4][0]) for found in socket.getaddrinfo(host, None)}
+    except socket.gaierror:
+        raise InputError(f"There is no host named {host}. Give --coordinator this machine's address.") from None
+    # Debian and Ubuntu give a machine's own name a loopback address, where the other machines would wait in vain.
+    if all(ipaddress.ip_address(each).is_loopback for each in addresses) and host not in {"localhost", *addresses}:
+        raise InputError(
+            f"On this machine {host} means {min(addresses)}, which no other machine can reach. Give --coordinator "
+            "this machine's address on the network, or localhost if all the processes run here."
+        )
+    return coordinator
+
+
 def _initialize(devices: Devices) -> None:
     import jax
 
@@ -88,11 +107,17 @@ def _initialize(devices: Devices) -> None:
         # Where JAX detects a cluster, it sets `local_device_ids` to one GPU. Left unset, they are all the visible ones.
         detection = "deactivate" if _alone_on_its_machine() else None
         jax.distributed.initialize(
-            devices.coordinator, devices.processes, devices.process_id, cluster_detection_method=detection
+            devices.coordinator,
+            devices.processes,
+            devices.process_id,
+            cluster_detection_method=detection,
+            coordinator_bind_address=_listening_address(devices.coordinator) if devices.process_id == 0 else None,
         )
     except RuntimeError as error:
         if "RPC server" in str(error):
-            raise InputError(f"Cannot listen at {devices.coordinator}. Give --coordinator a free port.") from None
+            raise InputError(
+                f"Cannot listen at {devices.coordinator}. Give --coordinator this machine's address and a free port."
+            ) from None
         if not isinstance(error, jax.errors.JaxRuntimeError):
             raise
         raise InputError(f"Could not join the others at {devices.coordinator}: {str(error).splitlines()[0]}") from None

@@ -12,6 +12,7 @@ from triton.compiler import ASTSource
 from gat.errors import InputError
 from gat.kernels.gpu import triton_cache
 from gat.kernels.gpu.calls import Call, Operand
+from gat.system import gpus
 
 THREADS = 32  # one warp to a program, so that sums over a tile need no waiting on other warps
 ALIGNMENT = 16  # bytes
@@ -69,7 +70,14 @@ def _probe(array, index, number):  # type: ignore[no-untyped-def]
 
 @functools.cache
 def check_triton() -> None:
-    """Raises if this Triton calls even the simplest kernel in an unknown way."""
+    """Raises if this Triton is too new for the driver, or calls even the simplest kernel in an unknown way."""
+    gpu = gpus.default_gpu()
+    limit = gpus.first_unusable_triton(gpu) if gpu else None
+    if limit and tuple(map(int, triton.__version__.split(".")[:2])) >= limit:
+        raise InputError(
+            f"Triton {triton.__version__} needs driver {gpus.OLDEST_DRIVER[13]} on this GPU. "
+            f'Update the driver, or run `pip install "triton<{limit[0]}.{limit[1]}"`.'
+        )
     compile_for(80, _probe, (("*fp32", True), ("i32", False), ("fp32", False)))
 
 

@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.kernels.gpu import compiler, cuda
+from gat.kernels.gpu import compiler
 from gat.kernels.gpu.calls import Operand, Plan
 from gat.kernels.launch import DeviceArray
+from gat.system import cuda
 
 _WORD = 8  # bytes for each parameter, whatever its type
 _compiling = threading.Lock()  # each GPU's steps run in a thread of their own

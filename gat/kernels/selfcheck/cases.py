@@ -8,14 +8,14 @@ import numpy as np
 
 from gat.batching.padding import padded_union
 from gat.graph import Graph
-from gat.kernels.gpu import cuda
 from gat.layers import GCN, MultiHeadGraphAttention
 from gat.sparse import SparseFeatures
+from gat.system import cuda
 
 NODES, EDGES, HUB_EDGES, PADDING, FEATURES = 300, 4000, 1000, 100, 8
 TIMED_HEADS, TIMED_UNITS, TIMED_DEGREE = 8, 32, 25  # as in `ppi.py`
-GPU_EDGES, FEWEST_EDGES = 2**19, 2**14
-PORTABLE_BYTES_PER_EDGE = 12 * 4 * TIMED_HEADS * TIMED_UNITS  # it holds several copies of the messages
+GPU_EDGES, CPU_EDGES = 2**19, 2**14
+PORTABLE_BYTES_PER_EDGE = 3 * 4 * TIMED_HEADS * TIMED_UNITS  # XLA plans for a little over two copies of the messages
 
 
 class Case(NamedTuple):
@@ -84,11 +84,11 @@ COMPARED = {
 }
 
 
-def edges_to_time(kind: str) -> int:
-    """On a GPU, enough that launching is not what is timed, if the free memory allows."""
+def edges_to_time(kind: str) -> int | None:
+    """Returns None where the portable path has no room. On a smaller graph, a GPU would time only the launching."""
     if kind != "cuda":
-        return FEWEST_EDGES
-    return max(FEWEST_EDGES, min(GPU_EDGES, cuda.free_bytes(0) // PORTABLE_BYTES_PER_EDGE))
+        return CPU_EDGES
+    return GPU_EDGES if cuda.free_bytes(0) >= GPU_EDGES * PORTABLE_BYTES_PER_EDGE else None
 
 
 def timed(num_edges: int) -> Case:

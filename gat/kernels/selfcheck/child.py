@@ -4,7 +4,6 @@ import faulthandler
 import functools
 import re
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -18,17 +17,18 @@ from gat.layers import MultiHeadGraphAttention
 from gat.system.files import write_json
 
 
-def main(kind: str, path: str, deadline: str) -> None:
+def main(kind: str, path: str, stage_limit: str) -> None:
     faulthandler.enable()
-    # This shows where it hangs, and ends it even if its parent has gone.
-    faulthandler.dump_traceback_later(max(float(deadline) - time.time(), 0.01), exit=True)
     keras.config.disable_traceback_filtering()  # which would bury an error's message in its own
     found: dict[str, Any] = {}
 
     def record(**news: Any) -> None:
         found.update(news)
         write_json(Path(path), found)
+        # This shows where a stage hangs, and ends the process even if its parent has gone.
+        faulthandler.dump_traceback_later(float(stage_limit), exit=True)
 
+    record()
     sys.excepthook = functools.partial(_record_error, record)
     if (actual := bridges.active().device()) != kind:
         raise InputError(f"a second process gets the {actual} device, not {kind}")
@@ -43,7 +43,7 @@ def main(kind: str, path: str, deadline: str) -> None:
     if all(map(agrees, differences.values())):
         record(stage="timing both paths")
         edges = cases.edges_to_time(kind)
-        record(seconds=measuring.time_steps(cases.timed(edges)), timed_edges=edges)
+        record(seconds=measuring.time_steps(cases.timed(edges)) if edges else {}, timed_edges=edges or 0)
 
 
 def _record_error(record: Any, kind: type[BaseException], error: BaseException, traceback: Any) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import keras
 
 from gat.kernels import bridges
-from gat.kernels.gpu import cuda
+from gat.system import cuda
 
 PACKAGES = {"jax": ("jax", "jaxlib"), "torch": ("torch",), "tensorflow": ("tensorflow", "tensorflow-cpu")}
 
@@ -82,7 +82,7 @@ def describe(device: Device) -> dict[str, str]:
 def _driver() -> dict[str, str]:
     versions = {}
     with contextlib.suppress(OSError, RuntimeError):  # the check will say what is wrong with it
-        versions["CUDA"] = cuda.driver_version()
+        versions["CUDA"] = "{}.{}".format(*cuda.driver_version())
     with contextlib.suppress(OSError):
         if release := re.search(r"\d+\.[\d.]+", Path("/proc/driver/nvidia/version").read_text()):
             versions["NVIDIA driver"] = release[0]

@@ -15,6 +15,7 @@ from gat.kernels.selfcheck.verdict import Verdict
 from gat.system.files import write_json
 
 FORMAT = 1
+MOST_STAGES = 10
 
 
 def path_of(setup: dict[str, str]) -> Path:
@@ -46,5 +47,5 @@ def locked(setup: dict[str, str]) -> Iterator[None]:
         with contextlib.suppress(OSError, NotImplementedError):  # a timeout, or a file system with no locks
             path = path_of(setup).with_suffix(".lock")
             path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(path, timeout=supervisor.TIME_LIMIT + 3 * supervisor.GRACE))
+            stack.enter_context(filelock.FileLock(path, timeout=MOST_STAGES * supervisor.STAGE_LIMIT))
         yield

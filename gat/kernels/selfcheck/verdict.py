@@ -14,7 +14,7 @@ class Verdict:
     outcome: Outcome
     reason: str | None = None  # a clause that follows "because". None if it passed
     differences: dict[str, float | None] = dataclasses.field(default_factory=dict)  # by case. None if not finite
-    seconds: dict[str, float] = dataclasses.field(default_factory=dict)  # a step's, by implementation
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)  # a step's, by implementation, if timed
     timed_edges: int = 0
     log: str = ""  # the end of what the child printed, if it did not finish
 

@@ -32,7 +32,7 @@ def run(command: CommandLine) -> None:
         raise InputError(
             "--minutes searches on one device. Search first, then distribute with the flags that it prints."
         )
-    with outputs.opened(TASK, given, given.devices, always_save=True) as output:
+    with outputs.opened(TASK, given, given.devices, given.fitting.implementation, always_save=True) as output:
         if out := output.out:
             _check_nothing_is_lost(out, given)
         job: Job = module_of(given.job).read(given)

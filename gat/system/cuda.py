@@ -11,6 +11,21 @@ LIBRARY = "libcuda.so.1"
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR, _MAX_DYNAMIC_SHARED_BYTES, _POINTER_DEVICE = 75, 76, 8, 9
 
 
+def start() -> None:
+    """Starts the driver, as a backend would. It makes no context, and so takes no memory on any GPU."""
+    _call("cuInit", 0)
+
+
+def count() -> int:
+    return _get("cuDeviceGetCount", ctypes.c_int).value
+
+
+def name(gpu: int) -> str:
+    text = ctypes.create_string_buffer(256)
+    _call("cuDeviceGetName", text, len(text), _device(gpu))
+    return text.value.decode()
+
+
 def gpu_of(address: int) -> int:
     return _get("cuPointerGetAttribute", ctypes.c_int, _POINTER_DEVICE, ctypes.c_void_p(address)).value
 
@@ -31,10 +46,10 @@ def capability(gpu: int) -> int:
     return 10 * major + _get("cuDeviceGetAttribute", ctypes.c_int, _CAPABILITY_MINOR, _device(gpu)).value
 
 
-def driver_version() -> str:
-    """The newest CUDA that the driver runs."""
+def driver_version() -> tuple[int, int]:
+    """The newest CUDA that the driver runs, as a major and a minor version."""
     number = _get("cuDriverGetVersion", ctypes.c_int).value
-    return f"{number // 1000}.{number % 1000 // 10}"
+    return number // 1000, number % 1000 // 10
 
 
 def free_bytes(gpu: int) -> int:
