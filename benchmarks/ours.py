@@ -61,7 +61,7 @@ def ppi_epoch(
     batches = workloads.ppi_batches(data)[:steps]
     train = GraphBatches([(x, edges) for x, edges, _ in batches], [each.labels for each in batches])
 
-    settings = changed(ppi.RECIPES["paper"], attention=attention, implementation=implementation)
+    settings = changed(ppi.RECIPES["paper"], attention=attention, implementation=implementation, project_residual=False)
     model = ppi.untrained(settings, batches[0].labels.shape[1])
     model.build((batches[0].features.shape, (None, 2)))
     optimizer = settings.optimization.new_optimizer(settings.training.epochs * len(train))

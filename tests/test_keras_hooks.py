@@ -29,6 +29,7 @@ HOOKS = {
     "_get_variable_index": ("optimizer", "variable"),
     "_use_weight_decay": ("optimizer", "variable"),
     "_apply_weight_decay": ("optimizer", "variables"),
+    "_backend_update_step": ("optimizer", "grads trainable_variables learning_rate"),
     "_direction": ("metric", None),
     "_value": ("variable", None),
     "_fn": ("metric", None),

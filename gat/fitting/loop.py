@@ -23,6 +23,8 @@ State: TypeAlias = list[Values]  # the trainable, the other and the optimizer's
 Logs: TypeAlias = dict[str, Any]
 
 STEP_HOOKS = [f"on_{kind}batch_{end}" for kind in ("", "train_", "test_") for end in ("begin", "end")]
+# Left to itself, XLA uses half of AVX-512's width, and then an activation takes nearly twice as long.
+COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 
 
 def can_run(model: keras.Model) -> bool:
@@ -47,7 +49,8 @@ class Steps:
             logs, (*_, metrics) = model.test_step((*state[:2], metrics), batch)
             return logs, metrics
 
-        self.train, self.test = jax.jit(train), jax.jit(test)
+        self.uncompiled_train = train
+        self.train, self.test = (jax.jit(step, compiler_options=COMPILER_OPTIONS) for step in (train, test))
 
     def batches(self, feed: Feed, training: bool) -> Iterable[Any]:
         return (feed[index] for index in range(len(feed)))
@@ -144,7 +147,7 @@ class Fit:
             if self.shares_steps:
                 self.callbacks.on_test_batch_end(index, self.steps.fetched(logs))
         feed.on_epoch_end()
-        _assign(self.metrics, self.steps.fetched(metrics))
+        keras_hooks.hold_values(self.metrics, self.steps.fetched(metrics))
         logs = _as_floats(self.steps.fetched(logs))
         self.callbacks.on_test_end(logs)
         self.overlaps = self.train.is_one_graph and feed.is_one_graph
@@ -153,7 +156,7 @@ class Fit:
     def _show(self, metrics: Values) -> None:
         state, metrics = self.steps.fetched((self.state, metrics))
         for group, values in zip((*self.variables, self.metrics if metrics else []), (*state, metrics), strict=True):
-            _assign(group, values)
+            keras_hooks.hold_values(group, values)
         self.shown = keras_hooks.held_values(self.variables)
 
     def _take_changes(self) -> bool:
@@ -184,7 +187,8 @@ def train_steps(model: Any, batch: Any, varying: Callable[[Any, Any], Any]) -> C
 
     keras_hooks.build_for_training(model, batch)
     groups = model.trainable_variables, model.non_trainable_variables, model.optimizer.variables
-    step, metrics = Steps(model).train, [np.zeros(each.shape, each.dtype) for each in model.metrics_variables]
+    step = Steps(model).uncompiled_train
+    metrics = [np.zeros(each.shape, each.dtype) for each in model.metrics_variables]
 
     @jax.jit
     def steps(state: State, batch: Any, rows: np.ndarray) -> State:
@@ -194,14 +198,9 @@ def train_steps(model: Any, batch: Any, varying: Callable[[Any, Any], Any]) -> C
         with interruptible():
             state = jax.block_until_ready(steps([[each.value for each in group] for group in groups], batch, rows))
         for group, values in zip(groups, state, strict=True):
-            _assign(group, values)
+            keras_hooks.hold_values(group, values)
 
     return run
-
-
-def _assign(variables: Iterable[keras.Variable], values: Values) -> None:
-    for variable, value in zip(variables, values, strict=True):
-        variable.assign(value)
 
 
 def _as_floats(logs: Logs) -> Logs:

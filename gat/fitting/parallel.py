@@ -42,7 +42,7 @@ class ParallelSteps(loop.Steps):
         return _placed(values, EVERYWHERE)
 
     def fetched(self, values: Any) -> Any:
-        return jax.tree.map(lambda array: np.array(array.addressable_data(0)), values)
+        return jax.tree.map(lambda array: jax.numpy.asarray(np.array(array.addressable_data(0))), values)
 
 
 def _awaited(step: Callable[..., Any]) -> Callable[..., Any]:

@@ -28,7 +28,7 @@ def _missing_indices(device: str, inputs: Tensors, senders: Tensor, receivers: T
 
 
 def _readable(inputs: Tensors, halves: Collection[str] = ()) -> Tensors:
-    """In float32, but for the indices, the key and the `halves`, which a kernel reads in any precision."""
+    """In float32, but for the indices, the key and the `halves`, which a kernel reads in their own precision."""
     return {
         name: tensor if name in (*INDICES, "dropout_key", *halves) else _cast(tensor, "float32")
         for name, tensor in inputs.items()
@@ -81,7 +81,8 @@ class Attention(_Twinned):
 
     @staticmethod
     def _readable(device: str, tensors: Tensors) -> Tensors:
-        return _readable(tensors, () if device == "cpu" else ("queries", "keys", "values", "d_out"))
+        rows = only(tensors, "queries", "keys", "values", "d_out")
+        return _readable(tensors, [name for name in rows if device != "cpu" or _dtype(rows[name]) == "bfloat16"])
 
 
 @dataclass(frozen=True)
@@ -128,6 +129,37 @@ class DroppedProducts(_Twinned):
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         return only(_passes(device).dropped_gradients(self, saved, output_gradients["out"], "x" in wanted), *wanted)
+
+
+@dataclass(frozen=True)
+class Dense(_Twinned):
+    """See `cpu.dense`, which needs JAX. It takes (N, F) `x`, an (F, …) `kernel`, and maybe a (…) `bias`."""
+
+    devices = ("cpu",)
+
+    def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        from gat.kernels.cpu import dense
+
+        return {"out": dense.forward(inputs)}, {}
+
+    def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
+        from gat.kernels.cpu import dense
+
+        return dense.backward(saved, output_gradients["out"], wanted)
+
+
+@dataclass(frozen=True)
+class LayerNorm(_Twinned):
+    """See `cpu.rows`. It takes (N, F) `x`, and an (F,) `scale` and `shift`."""
+
+    epsilon: float
+    devices = ("cpu",)
+
+    def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
+        return {"out": _passes(device).normalize(self, inputs)}, {}
+
+    def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
+        return only(_passes(device).normalize_backward(self, saved, output_gradients["out"]), *wanted)
 
 
 @dataclass(frozen=True)

@@ -263,7 +263,7 @@ class MultiHeadGraphAttention(AttentionLayer):
         else:
             messages, alpha = attention.portable(terms, graph, self.negative_slope, drop_alpha)
 
-        y = self._finish(messages, receiver_features, fused, drop_receivers)
+        y = ops.cast(self._finish(messages, receiver_features, fused, drop_receivers), self.compute_dtype)
         if self._listener:
             self._listener((alpha, y))
         return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
@@ -297,19 +297,21 @@ class MultiHeadGraphAttention(AttentionLayer):
         return terms._replace(message_kernel=terms.edge_kernel if is_shared else by_head(self.message_kernel))
 
     def _finish(self, messages: Tensor, x: Tensor, fused: bool, drop: dropout.Dropout | None) -> Tensor:
-        y = self._merged(messages)
+        """Goes from the heads' messages to the output, in the weights' precision."""
+        y = self._merged(ops.cast(messages, self.variable_dtype))
         if self.separate_self:
-            y = ops.concatenate([self._mapped(dropout.on_features(x, drop), self.self_kernel, fused), y], axis=1)
+            own = self._mapped(dropout.on_features(x, drop), self.self_kernel, fused)
+            y = ops.concatenate([ops.cast(own, y.dtype), y], axis=1)
         if not self.gated_residual:
             return activate(self.activation, self._with_skip(y, x, fused))
         skip = self._with_skip(ops.zeros_like(y), x, fused)
         evidence = ops.concatenate([y, skip, y - skip], axis=1)
-        gate = ops.sigmoid(ops.matmul(evidence, ops.cast(self.gate_kernel, self.compute_dtype)))
+        gate = ops.sigmoid(ops.matmul(evidence, self.gate_kernel))
         return activate(self.activation, gate * skip + (1 - gate) * y)
 
     def _project(
         self, x: Tensor, kernel: Tensor, bias: Tensor | None, drop: dropout.Dropout | None, fused: bool
     ) -> Tensor:
         x = x if isinstance(x, SparseFeatures) else checks.dense(x, self.compute_dtype)
-        z = project(x, ops.cast(kernel, self.compute_dtype), self.num_heads, drop, self.dropout_per_head, fused)
-        return z if bias is None else z + ops.cast(bias, self.compute_dtype)
+        z = project(x, kernel, self.num_heads, drop, self.dropout_per_head, fused, bias)
+        return ops.cast(z, self.compute_dtype)

@@ -9,6 +9,7 @@ from gat.errors import InputError, check_choice, check_count
 from gat.graph import Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import GraphLayer
+from gat.ops.products import dense
 from gat.ops.projection import project
 from gat.sparse import SparseFeatures
 
@@ -43,8 +44,8 @@ class AttentionLayer(GraphLayer):
     def _with_skip(self, y: Tensor, x: Tensor, fused: bool) -> Tensor:
         """Adds the skip connection and the bias, where the layer has them."""
         if self.residual:
-            y = y + self._mapped(x, self.residual_kernel, fused)
-        return y if self.bias is None else y + ops.cast(self.bias, self.compute_dtype)
+            y = y + ops.cast(self._mapped(x, self.residual_kernel, fused), y.dtype)
+        return y if self.bias is None else y + ops.cast(self.bias, y.dtype)
 
     def _mapped(self, x: Tensor, kernel: Tensor | None, fused: bool) -> Tensor:
         """x times the kernel, or with no kernel x itself, as a dense tensor."""
@@ -52,4 +53,4 @@ class AttentionLayer(GraphLayer):
             kernel = ops.eye(self.output_dim) if kernel is None else kernel
             return project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
         x = checks.dense(x, self.compute_dtype)
-        return x if kernel is None else ops.matmul(x, ops.cast(kernel, self.compute_dtype))
+        return x if kernel is None else dense(x, kernel, None, fused)

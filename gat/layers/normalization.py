@@ -8,6 +8,7 @@ from keras import ops
 from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import PlainGraphLayer
+from gat.ops import choice, layer_norm
 
 MOMENTUM, EPSILON = 0.9, 1e-5
 NORMALIZATIONS = ("layer", "batch", None)
@@ -77,5 +78,11 @@ def new_normalization(kind: str | None, policy: keras.DTypePolicy) -> keras.Laye
     )
 
 
-def normalized(norm: keras.Layer, x: Tensor, graph: Graph | Tensor, training: bool | None) -> Tensor:
-    return norm((x, graph), training=training) if isinstance(norm, GraphBatchNormalization) else norm(x)
+def normalized(norm: keras.Layer, x: Tensor, graph: Graph | Tensor, training: bool | None, fused: bool) -> Tensor:
+    """Applies a layer that `new_normalization` made. `fused` says whether the attention beside it is."""
+    if isinstance(norm, GraphBatchNormalization):
+        return norm((x, graph), training=training)
+    has_kernel = isinstance(norm, keras.layers.LayerNormalization) and x.shape[-1] <= choice.MAX_FUSED_WIDTH
+    if fused and has_kernel and choice.is_xla_on_cpu():
+        return ops.cast(layer_norm.fused(x, norm.gamma, norm.beta, norm.epsilon), norm.compute_dtype)
+    return norm(x)

@@ -12,6 +12,8 @@ from gat.layers.base import PlainGraphLayer, Shape
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.normalization import NORMALIZATIONS, new_normalization, normalized
 from gat.ops import dropout
+from gat.ops.activation import tanh_gelu
+from gat.ops.products import dense
 
 
 @keras.saving.register_keras_serializable(package="gat")
@@ -130,13 +132,14 @@ class ResidualBlock(PlainGraphLayer):
     ) -> Tensor:
         x, graph = checks.dense(inputs[0], self.variable_dtype), inputs[1]
         further = {"edge_features": edge_features, "edge_weights": edge_weights, "positions": positions}
-        normal = normalized(self.attention_norm, x, graph, training)
+        fused = self.attention.choose_implementation(graph) == "fused"
+        normal = normalized(self.attention_norm, x, graph, training, fused)
         update = self.attention((normal, graph), **further, relations=relations, training=training)
         x = self._join(x, self.mixing(update) if self.mixing else update)
         if not self.feed_forward:
             return x
-        normal = normalized(self.feed_forward_norm, x, graph, training)
-        return self._join(x, self.feed_forward(normal, training=training))
+        normal = normalized(self.feed_forward_norm, x, graph, training, fused)
+        return self._join(x, self.feed_forward(normal, fused=fused, training=training))
 
     def _join(self, x: Tensor, update: Tensor) -> Tensor:
         return x + ops.cast(update, x.dtype) if self.residual else ops.cast(update, x.dtype)
@@ -172,9 +175,9 @@ class FeedForward(keras.layers.Layer):
             self.output_kernel = self.add_weight((wide, units), "glorot_uniform", name="output_kernel")
             self.output_bias = self.add_weight((units,), "zeros", name="output_bias")
 
-    def call(self, x: Tensor, training: bool | None = None) -> Tensor:
+    def call(self, x: Tensor, fused: bool = False, training: bool | None = None) -> Tensor:
         (drop,) = dropout.draw(self.seed_generator, (self.rate,), training)
-        wide = ops.matmul(drop(x) if drop else x, self.kernel) + self.bias
+        wide = dense(drop(x) if drop else x, self.kernel, self.bias, fused)
         if self.kind == "mlp":
-            return ops.matmul(ops.gelu(wide, approximate=True), self.output_kernel) + self.output_bias
-        return sum(ops.gelu(part, approximate=True) for part in ops.split(wide, self.expansion, axis=-1))
+            return dense(tanh_gelu(wide), self.output_kernel, self.output_bias, fused)
+        return sum(tanh_gelu(part) for part in ops.split(wide, self.expansion, axis=-1))

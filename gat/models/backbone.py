@@ -224,7 +224,8 @@ class GAT(Network):
         x = block(batch, training=training)
         if block is not self.blocks[-1]:
             return x
-        x = normalized(self.final_norm, x, batch.graph, training)
+        fused = block.attention.choose_implementation(batch.graph) == "fused"
+        x = normalized(self.final_norm, x, batch.graph, training, fused)
         y = self.readout(x if self.output_level == "node" else batch._replace(features=x))
         return self.output_activation(ops.cast(y, self.variable_dtype))
 

@@ -98,7 +98,8 @@ class PairGAT(GAT):
         x = self._embed(batch, training) + ops.cast(self.of_statistics(batch.node_statistics), self.variable_dtype)
         for block in self.blocks:
             x = block(batch._replace(features=x), training=training)
-        return normalized(self.final_norm, x, batch.graph, training)
+        fused = self.blocks[-1].attention.choose_implementation(batch.graph) == "fused"
+        return normalized(self.final_norm, x, batch.graph, training, fused)
 
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> keras.KerasTensor:
         rows = self._as_batch(inputs).pair_features.shape[0]  # type: ignore[attr-defined]

@@ -10,7 +10,10 @@ from gat.kernels.launch import Tensors, only
 from gat.ops import kernel_inputs
 from gat.ops.dropout import Dropout
 from gat.ops.edges import poison, real_edges, safe_ends
+from gat.ops.products import dense
 from gat.ops.sums import summing_dtype
+
+MAX_BLOCK_DIAGONAL = 64  # up to this width, one product with a block-diagonal matrix beats one for each head
 
 
 class Terms(NamedTuple):
@@ -40,22 +43,22 @@ class Terms(NamedTuple):
 
 def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
     """Messages (receivers, H, U) and attention (E, H), by gathering and scattering."""
-    operation, inputs = _operation(terms, slope, dropout, True)
+    operation, inputs = _operation(terms, slope, dropout, return_alpha=True, fused=False)
     results = _gathered(operation, inputs, graph, dropout)
-    return _messages(terms, results), results["alpha"]
+    return _messages(terms, results, fused=False), results["alpha"]
 
 
 def fused(
     terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None, return_alpha: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The same as `portable`, from kernels that walk each node's edges."""
-    operation, inputs = _operation(terms, slope, dropout, return_alpha)
+    operation, inputs = _operation(terms, slope, dropout, return_alpha, fused=True)
     results = bridges.active().apply(operation, inputs | kernel_inputs.pack(graph, dropout))
-    return _messages(terms, results), results.get("alpha")
+    return _messages(terms, results, fused=True), results.get("alpha")
 
 
 def _operation(
-    terms: Terms, slope: float, dropout: Dropout | None, return_alpha: bool
+    terms: Terms, slope: float, dropout: Dropout | None, return_alpha: bool, fused: bool
 ) -> tuple[operations.Attention, Tensors]:
     """What walks the edges, and its inputs."""
     if terms.edge_features is not None and terms.edge_features.shape[1] == 0:
@@ -64,21 +67,28 @@ def _operation(
     if terms.values is terms.keys and terms.vector is not None:
         del inputs["values"]
     if terms.vector is None and terms.edge_kernel is not None:
-        inputs["edge_queries"] = _by_head(terms.queries, ops.transpose(inputs.pop("edge_kernel"), (2, 1, 0)))
+        inputs["edge_queries"] = _by_head(terms.queries, ops.transpose(inputs.pop("edge_kernel"), (2, 1, 0)), fused)
     edge_sums = inputs.pop("message_kernel", None) is not None
     return operations.Attention(_twin, slope, dropout.rate if dropout else 0.0, return_alpha, edge_sums), inputs
 
 
-def _messages(terms: Terms, results: Tensors) -> Tensor:
+def _messages(terms: Terms, results: Tensors, fused: bool) -> Tensor:
     if "edge_sums" not in results:
         return results["out"]
-    return results["out"] + ops.cast(_by_head(results["edge_sums"], terms.message_kernel), results["out"].dtype)
+    return results["out"] + ops.cast(_by_head(results["edge_sums"], terms.message_kernel, fused), results["out"].dtype)
 
 
-def _by_head(rows: Tensor, matrices: Tensor) -> Tensor:
+def _by_head(rows: Tensor, matrices: Tensor, fused: bool) -> Tensor:
     """(N, H, A) rows times (A, H, B) matrices, head by head, in float32 or better."""
     exact = summing_dtype(rows.dtype)
-    return ops.einsum("nha,ahb->nhb", ops.cast(rows, exact), ops.cast(matrices, exact))
+    rows, matrices = ops.cast(rows, exact), ops.cast(matrices, exact)
+    before, heads, after = matrices.shape
+    if heads * min(before, after) > MAX_BLOCK_DIAGONAL:
+        return ops.einsum("nha,ahb->nhb", rows, matrices)
+    blocks = ops.transpose(matrices, (1, 0, 2))[:, :, None] * ops.eye(heads, dtype=exact)[:, None, :, None]
+    count = ops.shape(rows)[0]
+    blocks, rows = ops.reshape(blocks, (heads * before, heads * after)), ops.reshape(rows, (count, heads * before))
+    return ops.reshape(dense(rows, blocks, None, fused), (count, heads, after))
 
 
 def _twin(operation: operations.Attention, inputs: Tensors) -> Tensors:

@@ -58,6 +58,11 @@ def choose_early(implementation: str) -> None:
         choose(implementation, dtype="float32", width=1)
 
 
+def is_xla_on_cpu() -> bool:
+    """Whether dense layers and normalisation should be fused too. Elsewhere, the backend's own are fast already."""
+    return keras.backend.backend() == "jax" and bridges.active().device() == "cpu"
+
+
 def _is_tiny(graph: Graph | Tensor, row: int) -> bool:
     edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
     return isinstance(edges, int) and edges * row < MIN_FUSED_FLOATS.get(keras.backend.backend(), 0)

@@ -1,14 +1,36 @@
-"""Matrix products with few columns, written so that XLA runs their gradients well on a CPU."""
+"""Matrix products, written so that XLA runs them and their gradients well on a CPU."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import keras
 from keras import ops
 
 from gat.graph import Tensor
+from gat.kernels import bridges, operations
+from gat.kernels.launch import Tensors
+from gat.ops import choice
 
 NARROW = 32  # columns
+
+
+def dense(x: Tensor, kernel: Tensor, bias: Tensor | None, fused: bool) -> Tensor:
+    """(N, F) times (F, …), plus a (…) bias, in the precision of x. The weights may have a higher one."""
+    inputs = {"x": x, "kernel": ops.convert_to_tensor(kernel)}
+    if bias is not None:
+        inputs["bias"] = ops.convert_to_tensor(bias)
+    operation = operations.Dense(_dense_twin)
+    if fused and choice.is_xla_on_cpu() and x.dtype in ("float32", "bfloat16"):
+        return bridges.active().apply(operation, inputs)["out"]
+    return operation.portable(inputs)["out"]
+
+
+def _dense_twin(_: operations.Dense, inputs: Tensors) -> Tensors:
+    x, (features, *columns) = inputs["x"], inputs["kernel"].shape
+    y = matmul(x, ops.reshape(ops.cast(inputs["kernel"], x.dtype), (features, math.prod(columns))))
+    y = ops.reshape(y, (ops.shape(x)[0], *columns))
+    return {"out": y + ops.cast(inputs["bias"], x.dtype) if "bias" in inputs else y}
 
 
 def matmul(x: Tensor, kernel: Tensor) -> Tensor:

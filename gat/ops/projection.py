@@ -7,7 +7,7 @@ from gat.graph import Tensor
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 from gat.ops.dropout import Dropout, on_features
-from gat.ops.products import matmul
+from gat.ops.products import dense
 from gat.ops.sums import weighted_sum
 from gat.sparse import SparseFeatures
 
@@ -15,18 +15,34 @@ MAX_FUSED_UNITS = 8  # for wider heads, a matrix product is worth its copies of 
 
 
 def project(
-    x: Tensor | SparseFeatures, kernel: Tensor, heads: int, dropout: Dropout | None, per_head: bool, fused: bool
+    x: Tensor | SparseFeatures,
+    kernel: Tensor,
+    heads: int,
+    dropout: Dropout | None,
+    per_head: bool,
+    fused: bool,
+    bias: Tensor | None = None,
 ) -> Tensor:
-    """(N, F) features times an (F, heads · units) kernel, as (N, heads, units)."""
-    features, units = kernel.shape[0], kernel.shape[1] // heads
+    """(N, F) features times an (F, heads · units) kernel, plus a (heads, units) bias, as (N, heads, units).
+
+    The result has the precision of dense features, and beside sparse ones that of the kernel.
+    """
+    kernel = ops.reshape(kernel, (kernel.shape[0], heads, kernel.shape[1] // heads))
     if not (per_head and heads > 1):
         x, dropout = on_features(x, dropout), None
     if isinstance(x, SparseFeatures):
-        return weighted_sum(ops.reshape(kernel, (features, heads, units)), x.values, x.pattern, fused, dropout)
-    if not dropout:
-        return ops.reshape(matmul(x, kernel), (ops.shape(x)[0], heads, units))
+        z = weighted_sum(kernel, x.values, x.pattern, fused, dropout)
+    elif dropout:
+        z = _dropped_products(x, ops.cast(kernel, x.dtype), dropout, fused)
+    else:
+        return dense(x, kernel, bias, fused)
+    return z if bias is None else z + ops.cast(bias, z.dtype)
+
+
+def _dropped_products(x: Tensor, kernel: Tensor, dropout: Dropout, fused: bool) -> Tensor:
+    features, _, units = kernel.shape
     operation = operations.DroppedProducts(_twin, dropout.rate, features)
-    inputs = {"x": x, "kernel": ops.reshape(kernel, (features, heads, units)), "dropout_key": dropout.key}
+    inputs = {"x": x, "kernel": kernel, "dropout_key": dropout.key}
     if fused and features and units <= MAX_FUSED_UNITS and keras.backend.standardize_dtype(x.dtype) == "float32":
         return bridges.active().apply(operation, inputs)["out"]
     return operation.portable(inputs)["out"]

@@ -30,11 +30,20 @@ class Model(keras.Model):
         return None  # on TensorFlow, Keras would trace one of its own, with edges of floats
 
 
-class Optimizer(keras.optimizers.Optimizer):
-    """For an optimizer whose `update_step` decays the weights itself."""
-
+class _Indexed(keras.optimizers.Optimizer):
     def index_of(self, variable: keras.Variable) -> int:
         return self._get_variable_index(variable)
+
+
+class UpdatesTogether(_Indexed):
+    """For an optimizer that sees all the gradients at once, in `update_together`."""
+
+    def _backend_update_step(self, grads: list[Tensor], trainable_variables: list[Any], learning_rate: Tensor) -> None:
+        self.update_together(grads, trainable_variables, learning_rate)
+
+
+class Optimizer(_Indexed):
+    """For an optimizer whose `update_step` decays the weights itself."""
 
     def decays(self, variable: keras.Variable) -> bool:
         return bool(self.weight_decay) and self._use_weight_decay(variable)
@@ -84,6 +93,12 @@ def restored_epoch(model: keras.Model) -> int | None:
 def held_values(groups: Iterable[Iterable[keras.Variable]]) -> list[Tensor]:
     """What the variables hold. Reading each `value` would cost a twentieth of an epoch on a small graph."""
     return [variable._value for group in groups for variable in group]
+
+
+def hold_values(variables: Iterable[keras.Variable], values: Iterable[Tensor]) -> None:
+    """Assigns arrays that already have their variables' shapes and types, and spares them the checks of `assign`."""
+    for variable, value in zip(variables, values, strict=True):
+        variable._value = value
 
 
 def updated_metrics(model: keras.Model, values: list[Tensor], loss: Tensor, *batch_and_outputs: Any) -> list[Tensor]:

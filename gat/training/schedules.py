@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from gat.optimizers import Adan
+from gat.training.muon import Muon
 
 WARM_UP = 0.05  # of all steps
 
@@ -20,7 +21,8 @@ def optimizer(name: str, learning_rate: float, schedule: str, steps: int, weight
             learning_rate / warm_up, max(1, steps - warm_up), warmup_target=learning_rate, warmup_steps=warm_up
         )
     if name == "muon":  # for the matrices, with Adam for the vectors
-        return keras.optimizers.Muon(rate, momentum=0.9, weight_decay=weight_decay, adam_weight_decay=None)
+        kind = Muon if keras.backend.backend() == "jax" else keras.optimizers.Muon
+        return kind(rate, momentum=0.9, weight_decay=weight_decay, adam_weight_decay=None)
     return {"adam": keras.optimizers.Adam, "adan": Adan}[name](rate, weight_decay=weight_decay or None)
 
 

@@ -33,8 +33,15 @@ def is_concrete(tensor: Tensor) -> bool:
 def run_on_cpu(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
     outputs = {name: jax.ShapeDtypeStruct(*blank) for name, blank in blanks.items()}
     plan = plans.plan_for(launch, inputs | outputs)
-    call = jax.ffi.ffi_call(xla.target(plan.variant), list(outputs.values()))
-    return dict(zip(outputs, call(*inputs.values(), plan=plan.words), strict=True))
+    flat_outputs = [each.update(shape=_flat(each.shape)) for each in outputs.values()]
+    call = jax.ffi.ffi_call(xla.target(plan.variant), flat_outputs)
+    results = call(*(each.reshape(_flat(each.shape)) for each in inputs.values()), plan=plan.words)
+    return {name: result.reshape(blank.shape) for (name, blank), result in zip(outputs.items(), results, strict=True)}
+
+
+def _flat(shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Puts the heads side by side. A loop of XLA's that mixes the two shapes divides for each element's index."""
+    return (shape[0], shape[1] * shape[2]) if len(shape) == 3 else shape
 
 
 def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:

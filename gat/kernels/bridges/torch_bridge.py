@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 import torch
 from torch._C import _functorch
 from torch.autograd import forward_ad
@@ -52,7 +53,7 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
         return {name: output.zero_() for name, output in outputs.items()}
     tensors = {name: tensor.detach().contiguous() for name, tensor in inputs.items()} | outputs
     if place.type == "cpu":
-        threads.run(launch, {name: tensor.numpy() for name, tensor in tensors.items()})
+        threads.run(launch, {name: _host_array(tensor) for name, tensor in tensors.items()})
     else:
         with torch.cuda.device(place):
             stream = torch.cuda.current_stream().cuda_stream
@@ -61,6 +62,12 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
 
 
 run_on_cpu = run
+
+
+def _host_array(tensor: Tensor) -> np.ndarray:
+    if tensor.dtype == torch.bfloat16:  # PyTorch has no NumPy type for it, and Keras has
+        return tensor.view(torch.int16).numpy().view("bfloat16")
+    return tensor.numpy()
 
 
 def _device_array(tensor: Tensor, stream: int) -> DeviceArray:

@@ -60,7 +60,7 @@ def object_code(variant: native.Variant) -> bytes:
 
 def _numba_type(kind: native.Kind | None) -> Any:
     if isinstance(kind, native.Array):
-        return types.Array(getattr(types, kind.dtype), kind.rank, "C")
+        return types.Array(types.uint16 if kind.dtype == "bfloat16" else getattr(types, kind.dtype), kind.rank, "C")
     if isinstance(kind, native.Tile):
         return TileType(kind.heads, kind.width)
     return types.none if kind is None else types.float32 if kind == native.FLOAT else types.int64

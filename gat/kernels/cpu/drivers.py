@@ -107,6 +107,27 @@ def _project(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, i
     return plans.make(f"projection.{kernel}", arrays, constants, rows, treatments)
 
 
+def normalize(settings: Any, arrays: Arrays) -> Plan:
+    return _normalize("normalize", settings, arrays, {})
+
+
+def normalize_backward(settings: Any, arrays: Arrays) -> Plan:
+    return _normalize("normalize_backward", settings, arrays, {"d_scale": SUMMED, "d_shift": SUMMED})
+
+
+def _normalize(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, int]) -> Plan:
+    nodes, _, width = arrays["x"].shape
+    if any(array.shape[2] != width for array in arrays.values()):
+        raise InputError(f"The normalisation has {arrays['scale'].shape[2]} units, but its input has {width} columns.")
+    arrays = {name: tiling.in_strips(array) for name, array in arrays.items()}
+    constants = {"epsilon": float(settings.epsilon), "tile": Tile(1, arrays["x"].shape[2])}
+    return plans.make(f"rows.{kernel}", arrays, constants, Rows(nodes, width), treatments)
+
+
+def transpose(_: None, arrays: Arrays) -> Plan:
+    return plans.make("rows.transpose", arrays, {}, Rows(*arrays["x"].shape))
+
+
 def message_forward(settings: Any, arrays: Arrays) -> Plan:
     return _messages("forward", settings, arrays, {"out": ZEROED})
 

@@ -40,10 +40,11 @@ def first_of_relation(indices: Tensors, num_relations: int) -> Tensor:
 
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
     """`out`, `alpha`, and `edge_sums` if the settings ask for them."""
-    _, heads, width = inputs["values" if "values" in inputs else "keys"].shape
+    messages = like(inputs.get("values", inputs["keys"]))
+    _, heads, width = inputs.get("values", inputs["keys"]).shape
     nodes, edges = ops.shape(inputs["queries"])[0], ops.shape(inputs["incoming"])[0]
     given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(settings, inputs)
-    blanks = {"out": Blank((nodes, heads, width)), "alpha": Blank((edges, heads))}
+    blanks = {"out": Blank((nodes, heads, width), messages.dtype), "alpha": Blank((edges, heads))}
     if settings.edge_sums:
         _, strips, strip = given["edge_rows"].shape
         blanks["edge_sums"] = Blank((nodes, strips * heads, strip))
@@ -164,6 +165,27 @@ def _factors(inputs: Tensors) -> Tensors:
 
     matrices = ops.transpose(ops.reshape(inputs["kernel"], (features, -1)))
     return {"x": cut(inputs["x"]), "matrices": cut(matrices), "dropout_key": inputs["dropout_key"]}
+
+
+def normalize(settings: Any, inputs: Tensors) -> Tensor:
+    given = _as_one_head(inputs)
+    return _run(drivers.normalize, settings, given, out=like(given["x"]))["out"][:, 0]
+
+
+def normalize_backward(settings: Any, saved: Tensors, d_out: Tensor) -> Tensors:
+    given = _as_one_head(only(saved, "x", "scale") | {"d_out": d_out})
+    blanks = _gradients_of(given, "x", "scale") | {"d_shift": like(given["scale"])}
+    results = _run(drivers.normalize_backward, settings, given, **blanks)
+    return {name: ops.reshape(results[f"d_{name}"], ops.shape(saved[name])) for name in ("x", "scale", "shift")}
+
+
+def _as_one_head(tensors: Tensors) -> Tensors:
+    return {name: ops.reshape(tensor, (-1, 1, tensor.shape[-1])) for name, tensor in tensors.items()}
+
+
+def transposed(matrix: Tensor) -> Tensor:
+    blank = like(matrix)
+    return _run(drivers.transpose, None, {"x": matrix}, out=blank._replace(shape=blank.shape[::-1]))["out"]
 
 
 def message_forward(settings: Any, inputs: Tensors) -> Tensors:

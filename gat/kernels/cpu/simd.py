@@ -3,6 +3,7 @@
 An auto-vectoriser does well on wide heads and badly on narrow ones. A tile's shape is part of its
 type, so LLVM sees one vector of known length either way, and splits it for the processor at hand.
 Arithmetic broadcasts as in NumPy: (heads, width) with (heads, 1), or with a scalar.
+A tile may be loaded from an array of bfloat16, and stored in one.
 """
 
 import functools
@@ -17,9 +18,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gat.kernels import hashing
-from gat.kernels.cpu.tiling import sign_columns
+from gat.kernels.cpu.tiling import TRANSPOSED_BLOCK, sign_columns
 
-FLOAT, INT, SIGNS = ir.FloatType(), ir.IntType(32), ir.IntType(16)
+FLOAT, BFLOAT, INT, SIGNS = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.IntType(16)
 REGISTER = 16  # floats in the widest vector register, and in a cache line
 # exp is 0 below this: such a weight changes no float32 sum, and would breed slow denormals.
 EXP_FLOOR = -50.0
@@ -252,14 +253,37 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.gep(array.data, [builder.mul(index, index.type(tile.width))])
 
 
-def _pieces(builder: Any, start: Any, tile: TileType) -> Iterator[tuple[list[int], Any, Any]]:
+def _pieces(builder: Any, start: Any, tile: TileType, element: ir.Type) -> Iterator[tuple[list[int], Any, Any]]:
     """A tile in memory as whole registers and a remainder: each one's lanes, pointer and mask."""
     whole = tile.size if tile.size == tile.lanes else tile.size // REGISTER * REGISTER
     for first, last in ((0, whole), (whole, tile.lanes)):
         if lanes := list(range(first, last)):
-            pointer = builder.bitcast(builder.gep(start, [INT(first)]), ir.VectorType(FLOAT, len(lanes)).as_pointer())
+            piece = ir.VectorType(element, len(lanes))
+            pointer = builder.bitcast(builder.gep(start, [INT(first)]), piece.as_pointer())
             mask = ir.Constant(ir.VectorType(ir.IntType(1), len(lanes)), [int(lane < tile.size) for lane in lanes])
             yield lanes, pointer, mask
+
+
+def _element(array: Any) -> tuple[ir.Type, str]:
+    """Returns the type of an array's elements, and LLVM's name for it. Numba sees bfloat16 as 16-bit integers."""
+    return (BFLOAT, "i16") if array.dtype == types.uint16 else (FLOAT, "f32")
+
+
+def _widened(builder: Any, halves: Any) -> Any:
+    """A bfloat16 is the upper half of a float32."""
+    size = halves.type.count
+    bits = builder.shl(builder.zext(halves, ir.VectorType(INT, size)), _constant(16, size, INT))
+    return builder.bitcast(bits, ir.VectorType(FLOAT, size))
+
+
+def _narrowed(builder: Any, floats: Any) -> Any:
+    """Rounds to the nearest bfloat16, and a tie to the even one."""
+    size = floats.type.count
+    bits, sixteen = builder.bitcast(floats, ir.VectorType(INT, size)), _constant(16, size, INT)
+    is_odd = builder.and_(builder.lshr(bits, sixteen), _constant(1, size, INT))
+    rounded = builder.lshr(builder.add(builder.add(bits, is_odd), _constant(0x7FFF, size, INT)), sixteen)
+    is_nan = builder.fcmp_unordered("uno", floats, floats)  # rounding could carry a NaN's bits into its sign
+    return builder.trunc(builder.select(is_nan, _constant(0x7FC0, size, INT), rounded), ir.VectorType(BFLOAT, size))
 
 
 def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
@@ -272,11 +296,12 @@ def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
     """`array[row, head : head + heads]`, as a tile of the same shape as `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        tile = _constant(0.0, like.lanes)
-        for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), like):
-            zeros = _constant(0.0, len(lanes))
-            piece = _call(builder, f"llvm.masked.load.v{len(lanes)}f32.p0", zeros.type, pointer, INT(4), mask, zeros)
-            tile = _place(builder, tile, lanes, piece)
+        tile, (element, name) = _constant(0.0, like.lanes), _element(array)
+        for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), like, element):
+            zeros, alignment = ir.Constant(ir.VectorType(element, len(lanes)), None), INT(array.dtype.bitwidth // 8)
+            function = f"llvm.masked.load.v{len(lanes)}{name}.p0"
+            piece = _call(builder, function, zeros.type, pointer, alignment, mask, zeros)
+            tile = _place(builder, tile, lanes, piece if element is FLOAT else _widened(builder, piece))
         return tile
 
     return like(array, row, head, like), emit
@@ -285,12 +310,39 @@ def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, row: Any, head: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), tile):
-            piece = _pick(builder, values[3], lanes)
-            _call(builder, f"llvm.masked.store.v{len(lanes)}f32.p0", ir.VoidType(), piece, pointer, INT(4), mask)
+        element, name = _element(array)
+        for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), tile, element):
+            piece, alignment = _pick(builder, values[3], lanes), INT(array.dtype.bitwidth // 8)
+            piece = piece if element is FLOAT else _narrowed(builder, piece)
+            _call(builder, f"llvm.masked.store.v{len(lanes)}{name}.p0", ir.VoidType(), piece, pointer, alignment, mask)
         return context.get_dummy_value()
 
     return types.void(array, row, head, tile), emit
+
+
+@intrinsic
+def transpose_block(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
+    """Copies the square block of a matrix that starts at `row` and `column` to its place in the transposed matrix."""
+    size, line_type = TRANSPOSED_BLOCK, ir.VectorType(_element(source)[0], TRANSPOSED_BLOCK)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        def lines_of(array: Any, first: Any, start: Any) -> Iterator[Any]:
+            kinds = types.void(source, types.intp, types.intp, TileType(1, 1))
+            for line in range(size):
+                address = _address(context, builder, kinds, [array, builder.add(first, first.type(line)), start])
+                yield builder.bitcast(address, line_type.as_pointer())
+
+        lines = [builder.load(pointer, align=2) for pointer in lines_of(*values[:3])]
+        interleaved = [lane + size * side for lane in range(size) for side in range(2)]
+        halves = [ir.Constant(ir.VectorType(INT, size), interleaved[at : at + size]) for at in (0, size)]
+        for _ in range(size.bit_length() - 1):  # so many perfect shuffles swap the bits of the row and the column
+            pairs = zip(lines[: size // 2], lines[size // 2 :], strict=True)
+            lines = [builder.shuffle_vector(upper, lower, half) for upper, lower in pairs for half in halves]
+        for line, pointer in zip(lines, lines_of(values[3], values[2], values[1]), strict=True):
+            builder.store(line, pointer, align=2)
+        return context.get_dummy_value()
+
+    return types.void(source, types.intp, types.intp, target), emit
 
 
 def _sign_words(context: Any, builder: Any, signature: Any, values: Any, tile: TileType) -> Iterator[tuple[Any, Any]]:
@@ -339,7 +391,7 @@ def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, signature, values)
-        for lane in range(0, like.size, REGISTER):
+        for lane in range(0, like.size, REGISTER * 32 // array.dtype.bitwidth):
             _prefetch(builder, builder.gep(start, [INT(lane)]))
         return context.get_dummy_value()
 

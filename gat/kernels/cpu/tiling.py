@@ -5,6 +5,7 @@ from gat.kernels.cpu.native import Spec, Tile, has_wide_registers
 TILE_SIZE = 64  # floats
 EDGE_STRIP = 16  # edge features taken at once, for all the heads of a tile
 NETWORK_STRIP = 16  # a message network's width is padded to a multiple of this
+TRANSPOSED_BLOCK = 16  # rows and columns that are transposed in the registers
 NETWORK_BLOCK = 64  # edges that go through a message network together
 
 
