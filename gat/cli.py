@@ -46,6 +46,8 @@ def _run(task: str, arguments: list[str]) -> None:
     if not wants_help:
         gpus.check_build(chosen)
     hardware.prepare()
+    if chosen == "jax" and not wants_help and not gpus.default_gpu():
+        _compile_while_importing()
 
     gc.disable()  # importing a backend makes millions of objects and no garbage
     from gat.training.command_line import CommandLine
@@ -56,3 +58,10 @@ def _run(task: str, arguments: list[str]) -> None:
     if "triton" in sys.modules:  # it would report its frozen objects as leaks
         atexit.register(gc.unfreeze)
     module.run(CommandLine(task, arguments))
+
+
+def _compile_while_importing() -> None:
+    from gat.kernels.cpu import background, native
+
+    background.allow()
+    background.compile_soon(native.XLA_TASK, native.XLA_HANDLE)

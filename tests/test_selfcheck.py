@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from keras import ops
 
-from gat.kernels import bridges, selfcheck
+from gat.kernels import bridges, cache, selfcheck
 from gat.kernels.selfcheck import cases, child, devices, measuring, store, supervisor
 from gat.kernels.selfcheck.devices import Device
 from gat.kernels.selfcheck.verdict import agrees
@@ -48,7 +48,7 @@ GOOD = {"stage": "timing", "differences": {"GAT": 1e-6}, "seconds": {"fused": 1.
 
 @pytest.fixture(autouse=True)
 def _no_verdicts(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "cache", types.SimpleNamespace(folder=lambda: tmp_path / "kernels"))
+    monkeypatch.setattr(store, "cache", types.SimpleNamespace(folder=lambda: tmp_path / "kernels", locked=cache.locked))
     monkeypatch.setattr(selfcheck, "_obstacles", {})
 
 

@@ -3,13 +3,15 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from gat.system.files import atomic
 
+LONGEST_WAIT = 30.0  # seconds for another process that is compiling the same kernel
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -20,13 +22,32 @@ def folder() -> Path:
 
 
 def remembered(name: str, make: Callable[[], bytes]) -> bytes:
-    """What `make` gave when this name was first asked for, in any process."""
+    """Returns what `make` gave when this name was first asked for, in any process."""
     path = folder() / name
+    if (stored := _read(path)) is not None:
+        return stored
+    with locked(path, LONGEST_WAIT):
+        if (stored := _read(path)) is not None:  # another process was making it
+            return stored
+        contents = make()
+        with contextlib.suppress(OSError), atomic(path) as scratch:
+            scratch.write_bytes(hashlib.sha256(contents).digest() + contents)
+    return contents
+
+
+@contextlib.contextmanager
+def locked(path: Path, seconds: float) -> Iterator[None]:
+    """Waits up to `seconds` for any other process that is making this file, and then goes on in any case."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, NotImplementedError):  # a timeout, or a file system with no locks
+            path.parent.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(filelock.FileLock(path.with_suffix(".lock"), timeout=seconds))
+        yield
+
+
+def _read(path: Path) -> bytes | None:
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:_CHECKSUM_BYTES] == hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest():
             return stored[_CHECKSUM_BYTES:]
-    contents = make()
-    with contextlib.suppress(OSError), atomic(path) as scratch:
-        scratch.write_bytes(hashlib.sha256(contents).digest() + contents)
-    return contents
+    return None

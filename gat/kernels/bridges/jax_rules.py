@@ -16,6 +16,7 @@ from jax.interpreters import ad, batching, mlir
 
 from gat.graph import Tensor
 from gat.kernels.bridges import has_kernels
+from gat.kernels.cpu import xla
 from gat.kernels.launch import Operation, Tensors
 
 _primitive = Primitive("gat")
@@ -34,7 +35,7 @@ class _Pass:
         return jax.tree.unflatten(jax.tree.structure(shapes), _primitive.bind(*arrays, step=self, tree=tree))
 
     def shapes(self, *arguments: Any) -> Any:
-        return jax.eval_shape(functools.partial(self.on, self.expected), *arguments)
+        return _eval_shape(functools.partial(self.on, self.expected), *arguments)
 
     def on(self, device: str, *arguments: Any) -> Any:
         if has_kernels(self.operation, device, self.expected):
@@ -62,7 +63,7 @@ class Forward(_Pass):
         return self.operation.forward(device, *arguments)
 
     def portable(self, *arguments: Any) -> Any:
-        kept = jax.eval_shape(functools.partial(self.fused, "cpu"), *arguments)[1]  # which the twin has no use for
+        kept = _eval_shape(functools.partial(self.fused, "cpu"), *arguments)[1]  # which the twin has no use for
         return self.operation.portable(*arguments), jax.tree.map(jnp.zeros_like, kept)
 
     def jvp(self, arguments: Any, tangents: Any) -> Any:
@@ -98,6 +99,11 @@ class Backward(_Pass):
     def portable(self, *arguments: Any) -> Any:
         inputs, _, upstream = arguments
         return jax.vjp(*self._twin_of(inputs, self.wanted))[1](upstream)[0]
+
+
+def _eval_shape(function: Any, *arguments: Any) -> Any:
+    with xla.only_shapes():
+        return jax.eval_shape(function, *arguments)
 
 
 def _varying_alike(arrays: list[Tensor]) -> list[Tensor]:

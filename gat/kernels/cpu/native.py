@@ -18,6 +18,7 @@ from llvmlite import binding as llvm
 
 from gat.kernels import cache, hashing
 
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 ENTRY = "gat_entry"
 INTEGER, FLOAT, ADDRESS = "integer", "float", "address"  # the last is the block's own address
 FUNCTION = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)  # calling one releases the GIL
@@ -55,10 +56,29 @@ class Variant(NamedTuple):
     def of(cls, name: str, arguments: dict[str, Any]) -> "Variant":
         return cls(name, tuple((key, _kind_of(value)) for key, value in arguments.items()))
 
+    @classmethod
+    def from_json(cls, record: Any) -> "Variant":
+        def kind_of(stored: Any) -> Kind:
+            if isinstance(stored, str):
+                return stored
+            return Array(*stored) if isinstance(stored[0], str) else Tile(*stored)
+
+        name, kinds = record
+        return cls(name, tuple((key, kind_of(stored)) for key, stored in kinds))
+
+    @property
+    def file_name(self) -> str:
+        return f"{self.label}-{_processor()}.o"
+
     @property
     def label(self) -> str:
         """The same in every process, and different whenever the code or the meaning of its arguments is."""
         return f"gat_{self.name.replace('.', '_')}_{hashlib.sha256(repr(self).encode() + _sources()).hexdigest()[:16]}"
+
+
+# What XLA calls for any kernel: see `xla_handler`.
+XLA_HANDLE = Variant("xla_handler.handle", (("frame", INTEGER), ("kernel", INTEGER), ("task", INTEGER)))
+XLA_TASK = Variant("xla_handler.task", (("job", ADDRESS),))
 
 
 def _kind_of(value: Any) -> Kind:
@@ -85,12 +105,16 @@ def call(name: str, **arguments: Any) -> int:
 
 @functools.cache
 def address_of(variant: Variant) -> int:
+    return link(object_code=object_code(variant))
+
+
+def object_code(variant: Variant) -> bytes:
     def compile_now() -> bytes:
         from gat.kernels.cpu import compiler
 
         return compiler.object_code(variant)
 
-    return link(object_code=cache.remembered(f"{variant.label}-{_processor()}.o", compile_now))
+    return cache.remembered(variant.file_name, compile_now)
 
 
 _linking = threading.Lock()

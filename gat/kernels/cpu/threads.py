@@ -11,8 +11,7 @@ import numpy as np
 
 from gat.errors import InputError
 from gat.kernels.cpu import native, plans
-
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from gat.kernels.cpu.native import CORES
 
 _START = native.Variant.of("jobs.start", {"plan": 0, "kernel": 0, "addresses": native.Spec((0,), "int64")})
 _JOIN_IN = native.Variant("jobs.join_in", (("job", native.ADDRESS),))

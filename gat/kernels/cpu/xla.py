@@ -1,15 +1,18 @@
 """Registering a kernel as an XLA custom call, whose handler is `xla_handler`."""
 
+import contextlib
+import contextvars
 import functools
 import re
 import struct
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
 import jaxlib
 
-from gat.kernels.cpu import native
+from gat.kernels.cpu import background, native
 
 # The version of XLA's foreign function interface that we speak. To declare a newer one than XLA's own would stop
 # its whole CPU backend.
@@ -25,9 +28,8 @@ define i64 @{entry}(i64 %frame) {{
   ret i64 %error
 }}
 """
-_HANDLE = native.Variant.of("xla_handler.handle", {"frame": 0, "kernel": 0, "task": 0})
-_TASK = native.Variant("xla_handler.task", (("job", native.ADDRESS),))
 _registering = threading.Lock()
+_only_shapes = contextvars.ContextVar("only_shapes", default=False)
 
 
 def header() -> Path:
@@ -44,15 +46,28 @@ def obstacle() -> str | None:
     return f"jaxlib {jaxlib.__version__} calls kernels in a way that this release does not know"
 
 
+@contextlib.contextmanager
+def only_shapes() -> Iterator[None]:
+    """For a trace that will not be run, and so need not wait for its kernels to compile."""
+    token = _only_shapes.set(True)
+    try:
+        yield
+    finally:
+        _only_shapes.reset(token)
+
+
 def target(variant: native.Variant) -> str:
     """The custom call's name. Every process gives a kernel the same one, so JAX can cache the steps that use it."""
+    if _only_shapes.get():
+        background.compile_soon(variant)
+        return variant.label
     with _registering:  # XLA refuses a second handler of one name
         return _register(variant)
 
 
 @functools.cache
 def _register(variant: native.Variant) -> str:
-    kernel, handle, task = map(native.address_of, (variant, _HANDLE, _TASK))
+    kernel, handle, task = map(native.address_of, (variant, native.XLA_HANDLE, native.XLA_TASK))
     handler = native.link(_HANDLER.format(entry=native.ENTRY, kernel=kernel, handle=handle, task=task))
     jax.ffi.register_ffi_target(variant.label, jax.ffi.pycapsule(native.FUNCTION(handler)), platform="cpu")
     return variant.label

@@ -4,10 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterator
 from pathlib import Path
-
-import filelock
 
 from gat.kernels import cache
 from gat.kernels.selfcheck import supervisor
@@ -40,12 +37,6 @@ def keep(setup: dict[str, str], verdict: Verdict) -> None:
             write_json(path_of(setup), {"format": FORMAT, "setup": setup, "verdict": dataclasses.asdict(verdict)})
 
 
-@contextlib.contextmanager
-def locked(setup: dict[str, str]) -> Iterator[None]:
+def locked(setup: dict[str, str]) -> contextlib.AbstractContextManager[None]:
     """Checks that ran together would spoil each other's timings. It waits no longer than one of them can take."""
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, NotImplementedError):  # a timeout, or a file system with no locks
-            path = path_of(setup).with_suffix(".lock")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(path, timeout=MOST_STAGES * supervisor.STAGE_LIMIT))
-        yield
+    return cache.locked(path_of(setup), MOST_STAGES * supervisor.STAGE_LIMIT)

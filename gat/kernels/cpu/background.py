@@ -1,0 +1,64 @@
+"""Compiling kernels in a second process, so that a command's first run uses another core.
+
+Numba spends most of its time in Python, so a thread would not help. The second process only fills the cache on disk.
+If it fails, or has not come to a kernel yet, this process compiles that kernel as usual.
+"""
+
+import contextlib
+import functools
+import gc
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+
+from gat.kernels import cache
+from gat.kernels.cpu import native
+
+_is_allowed = False
+
+
+def allow() -> None:
+    """Only commands call this: a library starts no process unasked."""
+    global _is_allowed
+    _is_allowed = native.CORES > 1
+
+
+def compile_soon(*variants: native.Variant) -> None:
+    missing = [each for each in variants if _is_allowed and not (cache.folder() / each.file_name).exists()]
+    with contextlib.suppress(OSError):  # the process could not start, or has ended
+        for variant in missing:
+            os.write(_pipe_to_compiler(), f"{json.dumps(variant)}\n".encode())
+
+
+@functools.cache
+def _pipe_to_compiler() -> int:
+    """Starts the process. It ends when the pipe closes, however this process ends."""
+    reading, writing = os.pipe()
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
+    silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with os.fdopen(reading) as requests:
+        process = subprocess.Popen([sys.executable, "-P", "-m", __name__], stdin=requests, env=environment, **silent)  # type: ignore[call-overload]
+    threading.Thread(target=process.wait, daemon=True).start()
+    return writing
+
+
+def _serve() -> None:
+    """Takes the newest request first, while the command works from the oldest."""
+    gc.disable()  # it lives for seconds, and Numba makes millions of objects
+    requests: queue.LifoQueue[str] = queue.LifoQueue()
+
+    def listen() -> None:
+        for line in sys.stdin:
+            requests.put(line)
+        requests.put("")
+
+    threading.Thread(target=listen, daemon=True).start()
+    while line := requests.get():
+        native.object_code(native.Variant.from_json(json.loads(line)))
+
+
+if __name__ == "__main__":
+    _serve()
