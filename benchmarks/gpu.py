@@ -26,6 +26,7 @@ Part = Literal["doctor", "tests", "ppi", "scripts", "speed", "crowd"]
 
 BACKENDS = ("jax", "torch")
 CITATION_GRAPHS = ("cora", "citeseer", "pubmed")
+SHARED_OUT = f"--numprocesses={WORKERS}", f"--maxprocesses={WORKERS}"
 TESTS = [f"tests/test_{name}.py" for name in ("attention_parity", "attention_values", "convolutions", "pyg")]
 WORKERS = max(1, min(12, (os.cpu_count() or 1) // 2))
 CROWD = 16
@@ -85,7 +86,7 @@ class Checks(NamedTuple):
             on_gpu = "from gat.kernels import bridges; assert bridges.active().device() == 'cuda'"
             passed, text = self._python("-c", on_gpu, backend=backend)
             if passed:
-                passed, text = self._python("-m", "pytest", "-q", f"-n{WORKERS}", *TESTS, backend=backend)
+                passed, text = self._python("-m", "pytest", "-q", "-m", "", *SHARED_OUT, *TESTS, backend=backend)
             return Finding(passed, f"{backend}: {text.splitlines()[-1]}" if passed else text)
 
         with ThreadPoolExecutor() as pool:

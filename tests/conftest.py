@@ -48,6 +48,7 @@ def _bounded_memory():
 def _isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("GAT_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr("gat.ops.choice.MIN_FUSED_FLOATS", {})  # so that our tiny graphs go the way of users' graphs
+    monkeypatch.setattr("gat.kernels.cpu.background.allow", lambda: None)  # the other cores have tests of their own
     keras.utils.set_random_seed(0)
     yield
     keras.config.set_dtype_policy("float32")

@@ -120,4 +120,6 @@ def python(*arguments, cwd=None, **environment):
     """Runs a new interpreter. A variable set to None is removed."""
     environment = {name: str(value) for name, value in (os.environ | environment).items() if value is not None}
     command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, env=environment, cwd=cwd, capture_output=True, text=True, timeout=600)
+    return subprocess.run(
+        command, env=environment, cwd=cwd, capture_output=True, encoding="utf-8", errors="replace", timeout=600
+    )

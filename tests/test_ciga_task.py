@@ -72,6 +72,7 @@ def test_a_run_stored_before_a_flag_existed_keeps_its_behaviour(dataset, method)
     assert [reopened[name] for name in new] == ["latest", None, False, 2, False]
 
 
+@pytest.mark.slow
 def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat):
     whole = gat("ciga", *MOTIFS, "--epochs", 3, "--plot", "chosen.png")
     assert whole["settings"]["contrastive_weight"] == 4
@@ -110,6 +111,7 @@ def test_each_baseline_learns_and_saves(gat, method):
     assert getattr(model, "method", type(model).__name__.lower()) == method.replace("eiil", "irm")
 
 
+@pytest.mark.slow
 def test_dir_fits_its_training_graphs_and_reports_its_best_epoch(gat):
     (run,) = gat("ciga", *LEARNING, "--per-class", 4, "--method", "dir", "--out", "run")["runs"]
     assert logged("loss")[-1] < 0.75 * logged("loss")[0]
@@ -172,6 +174,7 @@ def test_drugood_reports_what_it_left_out(gat, capsys):
     assert "train record 3, 'C('" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_sweep_writes_its_table_and_continues(gat, capsys):
     command = "ciga-sweep", *MOTIFS, "--epochs", 1, "--datasets", "spmotif-struc", "--biases", 0.6, "--runs", 2
     gat(*command, "--out", "sweep", "--ratio", 0.5, "--methods", "erm")

@@ -122,6 +122,7 @@ def test_averaged_weights_are_the_mean_of_the_last_epochs_also_after_a_break(cor
         assert_close(kept, np.mean(epochs, axis=0))
 
 
+@pytest.mark.slow
 def test_a_long_run_from_before_edge_dropout_resumes_without_it(gat, ppi, tmp_path):
     flags = [*ppi, "--recipe", "long", "--schedule", "constant"]
     gat(*flags, "--edge-dropout", 0, "--epochs", 1, "--out", tmp_path / "old")
@@ -220,6 +221,7 @@ def test_ppi_learns_saves_and_evaluates_and_overwrites_nothing(gat, ppi, tmp_pat
     assert (first / "seed-0" / "model.keras").read_bytes() == saved
 
 
+@pytest.mark.slow
 def test_a_killed_run_with_a_damaged_checkpoint_resumes_to_the_same_end(gat, ppi, tmp_path, capsys):
     flags = [*ppi, "--epochs", 150, "--patience", 150, "--dropout", 0.2, "--batch-size", 2, "--checkpoint-seconds"]
     killed, whole = tmp_path / "killed", tmp_path / "whole"
@@ -228,7 +230,7 @@ def test_a_killed_run_with_a_damaged_checkpoint_resumes_to_the_same_end(gat, ppi
             assert process.poll() is None
             time.sleep(0.01)
         process.kill()
-    assert process.returncode == -signal.SIGKILL and len(log(killed)) < 150
+    assert process.returncode == (1 if sys.platform == "win32" else -signal.SIGKILL) and len(log(killed)) < 150
     latest = killed / "seed-0" / "checkpoint.npz"
     latest.write_bytes(b"PK half a file")
 

@@ -1,7 +1,9 @@
 """How the CPU kernels are compiled, cached, shared among threads and called by XLA."""
 
+import os
 import shutil
 import subprocess
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pytest
 from gat import Graph
 from gat.errors import InputError
 from gat.kernels import cache
-from gat.kernels.cpu import plans
+from gat.kernels.cpu import background, native, plans
 from gat.layers import GCN, MultiHeadGraphAttention
 from tests.helpers import BACKEND, assert_close, differentiate, normal, python, random_edges
 
@@ -20,8 +22,8 @@ on_jax = pytest.mark.skipif(BACKEND != "jax", reason="only JAX calls the kernels
 # Large enough to be cut into chunks. It prints a digest of all the results, and what it had to compile.
 STEP = """
 import hashlib, os, sys
-if cores := os.environ.get("CORES"):
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: int(cores)])
+if os.environ.get("ONE_CORE") and hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 sys.modules["tensorflow"] = None
 import jax
 from gat import Graph
@@ -44,10 +46,11 @@ ROOT = Path(__file__).parents[1]
 
 
 @on_jax
+@pytest.mark.slow
 def test_a_second_process_compiles_nothing_and_gets_the_same_bits_on_one_core_with_no_compiler(tmp_path):
     caches = {"NUMBA_CACHE_DIR": tmp_path / "kernels", "JAX_COMPILATION_CACHE_DIR": tmp_path / "xla"}
     settings = caches | {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": 0, "PATH": "", "cwd": ROOT}
-    first, second = python("-c", STEP, **settings), python("-c", STEP, NUMBA_NUM_THREADS=None, CORES=1, **settings)
+    first, second = python("-c", STEP, **settings), python("-c", STEP, NUMBA_NUM_THREADS=None, ONE_CORE=1, **settings)
     assert first.returncode == second.returncode == 0, first.stderr + second.stderr
     (digest, compiled), (again, compiled_again) = (each.stdout.splitlines() for each in (first, second))
     assert (compiled, compiled_again) == ("True True", "False False")
@@ -75,6 +78,49 @@ def test_a_damaged_cache_file_is_made_again(tmp_path, monkeypatch, damage):
     (tmp_path / "kernel").write_bytes(damage((tmp_path / "kernel").read_bytes()))
     assert cache.remembered("kernel", lambda: b"second") == b"second"
     assert cache.remembered("kernel", lambda: b"unused") == b"second"
+
+
+def test_processes_that_need_a_kernel_together_compile_it_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    made = []
+
+    def make():
+        made.append(time.sleep(0.2))
+        return b"made"
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(cache.remembered, ["kernel"] * 3, [make] * 3)) == [b"made"] * 3
+    assert len(made) == 1
+
+
+def test_a_second_process_compiles_the_kernel_that_this_one_would(tmp_path, monkeypatch):
+    rows = {"x": (2, 1, 3), "scale": (1, 1, 3), "shift": (1, 1, 3), "out": (2, 1, 3)}
+    arrays = {name: np.ones(shape, np.float32) for name, shape in rows.items()}
+    arrays["x"][0, 0] = 0, 1, 2
+    arguments = {"first": 0, "last": 2, **arrays, "epsilon": 1 / 3, "tile": native.Tile(1, 3)}
+    variant = native.Variant.of("rows.normalize", arguments)
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(background, "_is_allowed", True)
+    background.compile_soon(variant)
+    deadline = time.monotonic() + 300
+    while not (tmp_path / variant.file_name).exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    os.close(background._pipe_to_compiler())
+    background._pipe_to_compiler.cache_clear()
+
+    monkeypatch.setattr("gat.kernels.cpu.compiler.object_code", lambda _: pytest.fail("it was compiled again"))
+    native.call("rows.normalize", **arguments)
+    assert_close(arrays["out"][:, 0], np.float32([[0, 1, 2], [1, 1, 1]]))
+
+
+def test_a_processor_whose_features_llvm_cannot_list_still_has_a_cache(monkeypatch):
+    def unknown():
+        raise RuntimeError("failed to get host cpu features.")
+
+    monkeypatch.setattr(native.llvm, "get_host_cpu_features", unknown)
+    assert native.has_wide_registers.__wrapped__() is False
+    assert len(native._processor.__wrapped__()) == 8
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, monkeypatch):
@@ -116,6 +162,14 @@ class TestXLA:
         for kernel in ("index_edges", "forward", "backward_to_receivers", "backward_to_senders"):
             assert f"_{kernel}_" in text
         assert "callback" not in text
+
+    def test_a_trace_for_shapes_compiles_no_kernel(self, monkeypatch):
+        import jax
+
+        monkeypatch.setattr("gat.kernels.cpu.xla._register", lambda _: pytest.fail("a kernel was compiled"))
+        layer = MultiHeadGraphAttention(11, 2)
+        layer.build(((None, 6), (None, 2)))
+        assert jax.eval_shape(layer, (normal(7, 6), random_edges(7, 24))).shape == (7, 22)
 
     def test_threads_that_meet_a_kernel_together_register_it_once(self):
         layer, inputs = GCN(37), (normal(7, 6), random_edges(7, 24))  # a width that no other test has

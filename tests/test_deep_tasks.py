@@ -212,6 +212,7 @@ def test_bad_input_gets_a_message_and_leaves_no_folder(gat):
     assert not Path("weights").exists()
 
 
+@pytest.mark.slow
 def test_a_search_scores_no_test_node_and_its_command_repeats_its_score(gat, monkeypatch):
     command = ["search", "hgb", "--data", write_hgb(Path("own set.zip")), *TINY, "--epochs", 3, "--trials", 2]
     with monkeypatch.context() as patch:

@@ -69,6 +69,7 @@ def assert_same_run(actual, expected):
     assert list(expected.rglob("*.keras"))
 
 
+@pytest.mark.slow
 def test_two_virtual_devices_train_as_one_does(gat, tmp_path):
     commands = {"ppi": f"{PPI} --epochs 2", "qm9": QM9, "sampled": SAMPLED}
     runs = [f"{command} --distribute --out two/{name}".split() for name, command in commands.items()]
@@ -95,10 +96,12 @@ def kill(processes, victim, once_there_is):
     assert "Traceback" not in errors
 
 
+@pytest.mark.slow
 def test_the_loss_of_process_0_is_reported_between_steps_too(pair, tmp_path):
     kill(pair(PPI, "two"), 0, once_there_is=tmp_path / "two" / "run.json")
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_does_though_one_is_killed(gat, pair, tmp_path):
     command = f"{PPI} --checkpoint-seconds 0 --patience 100000 --learning-rate 0.001"
     log = tmp_path / "two" / "seed-0" / "log.csv"
@@ -122,6 +125,7 @@ def test_two_processes_train_as_one_does_though_one_is_killed(gat, pair, tmp_pat
         ("--data other.zip", "have loaded different data"),
     ],
 )
+@pytest.mark.slow
 def test_processes_that_disagree_do_not_train(pair, tmp_path, flags, words):
     write_ppi(tmp_path / "other.zip", training_graphs=8)
     processes = pair(PPI, "two", *flags.split())

@@ -1,6 +1,7 @@
 """The manual's examples run, and what it says of the code holds. Its links are checked when the site is built."""
 
 import ast
+import os
 import re
 import runpy
 import sys
@@ -21,7 +22,14 @@ NEEDS = {"molecules.py": "rdkit", "other_libraries.py": "torch_geometric"}
 each_tutorial = pytest.mark.parametrize("script", TUTORIALS["SCRIPTS"], ids=lambda script: script.name)
 
 
-@pytest.mark.parametrize("page", [pytest.param(p, marks=[pytest.mark.backend] * (p in PORTABLE)) for p in EXAMPLES])
+def with_marks(page):
+    marks = [] if page == "README.md" else [pytest.mark.slow]
+    if page in PORTABLE:
+        marks.append(pytest.mark.backend)
+    return pytest.param(page, marks=marks)
+
+
+@pytest.mark.parametrize("page", [with_marks(page) for page in EXAMPLES])
 def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "example"}
@@ -43,11 +51,12 @@ def test_the_examples_import_gat_before_keras():
     assert [name for name, first in firsts.items() if first == ["keras"]] == []
 
 
+@pytest.mark.slow
 @each_tutorial
 def test_a_tutorial_runs_in_short_form(script, tmp_path, monkeypatch):
     if script.name in NEEDS:
         pytest.importorskip(NEEDS[script.name], reason="this tutorial needs an extra")
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     text = script.read_text(encoding="utf-8")
     short = tmp_path / script.name
     short.write_text(re.sub(r"epochs=\d+", "epochs=1", text).replace("\ngat train", "\ngat train --epochs 1"), "utf-8")

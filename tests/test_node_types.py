@@ -347,6 +347,7 @@ def test_a_padded_batch_of_typed_graphs_gives_each_ones_outputs():
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_fit_on_samples_learns_what_only_the_relations_tell(tmp_path):
     data = library(authors=80)
     model = GAT(2, 8, 1, 2, dropout_rate=0.0)

@@ -10,7 +10,8 @@ from gat import losses, metrics
 from gat.datasets.networks import Network
 from gat.optimizers import Adan
 from gat.tasks.centrality_data import Example, degree_baseline
-from tests.helpers import assert_close, host
+from gat.training import schedules
+from tests.helpers import BACKEND, assert_close, host, normal
 
 pytestmark = pytest.mark.backend
 
@@ -24,6 +25,29 @@ def trajectory(optimizer, gradients, exclude=False):
         optimizer.apply([keras.ops.convert_to_tensor([gradient])], [theta])
         steps.append(host(theta)[0])
     return steps
+
+
+@pytest.mark.skipif(BACKEND != "jax", reason="the other backends take Keras's own")
+def test_muon_on_stacks_takes_the_steps_of_keras_muon():
+    import jax
+
+    shapes = [(6, 6), (3, 6), (6,), (6, 6), (6, 3), (3, 6), (6, 1)]
+
+    def after_three_steps(optimizer):
+        variables = [keras.Variable(normal(*shape, seed=seed)) for seed, shape in enumerate(shapes)]
+        optimizer.build(variables)
+        state = [[each.value for each in group] for group in (variables, optimizer.variables)]
+        apply = jax.jit(optimizer.stateless_apply)
+        for step in range(1, 4):
+            gradients = [normal(*shape, seed=10 * step + seed) for seed, shape in enumerate(shapes)]
+            state = apply(state[1], gradients, state[0])
+        return keras.tree.flatten(state)
+
+    ours = schedules.optimizer("muon", 0.1, "constant", 3, weight_decay=0.3)
+    theirs = keras.optimizers.Muon(0.1, momentum=0.9, weight_decay=0.3, adam_weight_decay=None)
+    assert type(ours) is not type(theirs)
+    for actual, expected in zip(after_three_steps(ours), after_three_steps(theirs), strict=True):
+        assert_close(actual, expected)
 
 
 def test_adan_steps():

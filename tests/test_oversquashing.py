@@ -80,6 +80,7 @@ def test_an_epoch_of_transfer_takes_its_forty_steps():
     assert np.abs(host(fitter.model.steps[-1].bias)).max() > 1e-3
 
 
+@pytest.mark.slow
 def test_a_sweep_learns_repeats_and_continues(gat, monkeypatch):
     command = ["oversquashing", "width", "--widths", 16, "--distances", 3, "--topologies", "ring", "clique-path"]
     command += ["--epochs", 20, "--runs", 2]
@@ -135,7 +136,7 @@ def test_the_topology_study_tells_paths_from_cliques(gat, tmp_path):
     assert float(rows[1]["resistance"]) == pytest.approx(7 * 2 / 8)
 
 
-@pytest.mark.parametrize("side", [5, 210])
+@pytest.mark.parametrize("side", [5, pytest.param(210, marks=pytest.mark.slow)])
 def test_diagnose_finds_the_bridge(gat, side):
     graph = nx.disjoint_union_all([nx.wheel_graph(side), nx.wheel_graph(side), nx.path_graph(2)])
     graph.add_edge(1, side + 1)

@@ -100,6 +100,7 @@ def test_train_predict_and_explain(gat):
         assert matplotlib.image.imread(picture).std() > 0.02
 
 
+@pytest.mark.slow
 def test_an_interrupted_training_resumes_to_the_same_end(gat, monkeypatch):
     rows = write_teams()
     flags = ["train", *TABLES, "--label", "team", "--features", "none", "--layers", 1, *SMALL, "--epochs", 6]
@@ -131,6 +132,7 @@ def test_an_interrupted_training_resumes_to_the_same_end(gat, monkeypatch):
     assert parts == whole
 
 
+@pytest.mark.slow
 def test_several_labels_of_both_kinds(gat):
     rows = write_teams()
     gat("train", *TABLES, "--label", "team", "pay", "--label", "red", "--out", "run", "--json", "r.json", *SMALL)
@@ -142,6 +144,7 @@ def test_several_labels_of_both_kinds(gat):
     assert np.mean(errors) < 40
 
 
+@pytest.mark.slow
 def test_a_graph_without_features_is_learned_from_its_structure(gat):
     write_teams()
     gat("train", *TABLES, "--label", "team", "--features", "none", "--out", "run", *SMALL)
@@ -235,6 +238,7 @@ def test_the_pictures_show_their_numbers():
         plots.strongest_edges(edges, attention[:3], 0)
 
 
+@pytest.mark.slow
 def test_typed_edges(gat):
     """A node's class is that of its friends and not of its foes, and nothing else tells the two apart."""
     random = np.random.default_rng(0)
@@ -258,6 +262,7 @@ def table(path):
     return list(csv.DictReader(io.StringIO(Path(path).read_text())))
 
 
+@pytest.mark.slow
 def test_users_and_films_with_a_split_that_can_be_rescored(gat):
     """A user's label is the sign of the stars that they give, which only the edges' column shows."""
     random = np.random.default_rng(0)
@@ -294,6 +299,7 @@ def test_random_labels_score_at_chance_by_time_on_a_sampled_graph(gat):
     assert [row["split"] for row in table("run/split.csv")] == ["train"] * 900 + ["validation"] * 300 + ["test"] * 300
 
 
+@pytest.mark.slow
 def test_the_search_keeps_the_shape_that_validates_best(gat, monkeypatch):
     write_teams()
     monkeypatch.setattr(tuning, "SPACE", {"layers": (1, 2), "units": (2, 16)})

@@ -63,6 +63,10 @@ def test_jax_is_installed_without_any_extra():
     assert any(re.fullmatch(r"jax>=[\d.]+", each) for each in project["dependencies"])
 
 
+def test_a_checkout_has_its_folders_for_data_and_weights():
+    assert (ROOT / "data" / ".gitkeep").is_file() and (ROOT / "weights" / ".gitkeep").is_file()
+
+
 def test_src_offers_the_same_classes():
     from src.losses import MeanAbsoluteScaledError
     from src.optimizers import Adan

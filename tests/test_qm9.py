@@ -139,6 +139,7 @@ def test_the_rate_falls_once_an_epoch():
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_a_run_resumes_and_predicts_the_users_molecules(gat, table, capsys):
     gat("qm9", *TINY, "--out", "run", "--target", "mu", "--connectivity", "full")
     result = gat("qm9", "--resume", "--out", "run", "--epochs", 2)
@@ -184,6 +185,7 @@ def test_the_published_recipes_are_the_published_models(table):
     assert [step.positions_in_update for step in model("paper")[0].steps] == [True] * 7
 
 
+@pytest.mark.slow
 def test_a_sweep_puts_each_model_in_its_cell(gat, table):
     summary = gat("qm9-sweep", *TINY, "--train-size", 8, "--tables", "depth", "--depths", 1, "--out", "sweep")[
         "summary"
@@ -195,6 +197,7 @@ def test_a_sweep_puts_each_model_in_its_cell(gat, table):
     assert json.loads(Path("sweep/run.json").read_bytes())["settings"]["train_size"] == 8
 
 
+@pytest.mark.slow
 def test_the_findings_compare_each_variant_on_bonds_with_full_connection(gat, table):
     result = gat("qm9-sweep", *TINY, "--train-size", 8, "--tables", "findings", "--layers", 1, "--out", "sweep")
     scores = {f"{row['connectivity']}, {row['variant']}": row["mean"]["test"] for row in result["summary"]}

@@ -93,6 +93,7 @@ def test_the_folds_share_out_the_training_labels_alone():
     assert all(labels[fold["validation"]].sum() == 2 and fold["train"].sum() == 16 for fold in folds)
 
 
+@pytest.mark.slow
 def test_the_task_learns_a_class_that_only_a_relation_tells(tmp_path, monkeypatch):
     monkeypatch.setattr(hardware, "prepare", lambda: None)
     triples = "".join(f"<u:p{i}> <u:{'loves' if i % 2 else 'hates'}> <u:rain> .\n" for i in range(30))

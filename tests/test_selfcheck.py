@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 import pytest
 from keras import ops
 
-from gat.kernels import bridges, cache, selfcheck
+from gat.kernels import bridges, cache, operations, selfcheck
 from gat.kernels.selfcheck import cases, child, devices, measuring, store, supervisor
 from gat.kernels.selfcheck.devices import Device
 from gat.kernels.selfcheck.verdict import agrees
@@ -101,6 +102,7 @@ def assert_goes_on_portably(capfd, outcome, words):
     return verdict
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="no GPU build runs there, and the faults are planted by signals")
 @pytest.mark.usefixtures("on_gpu")
 class TestFirstUse:
     @pytest.mark.parametrize(
@@ -113,6 +115,7 @@ class TestFirstUse:
         ],
         ids=["wrong", "failed", "crashed", "slower"],
     )
+    @pytest.mark.slow
     def test_bad_kernels_lead_to_the_portable_path(self, monkeypatch, capfd, outcome, fault, words):
         monkeypatch.setattr(supervisor, "CHILD", ("-c", REAL_CHILD.format(fault=fault)))
         assert_goes_on_portably(capfd, outcome, words)
@@ -122,6 +125,7 @@ class TestFirstUse:
         monkeypatch.setattr(supervisor, "CHILD", ("-c", REAL_CHILD.format(fault=fault)))
         monkeypatch.setattr(supervisor, "STAGE_LIMIT", 1.0)
         monkeypatch.setattr(supervisor, "GRACE", 120.0)
+        monkeypatch.setattr(supervisor, "LOG_LINES", 1000)  # the word stands above stacks of any depth
         assert "Timeout" in assert_goes_on_portably(capfd, "hung", "after 1 s").log
 
     def test_a_check_that_cannot_end_itself_is_killed(self, quick_child, monkeypatch, capfd):
@@ -132,6 +136,7 @@ class TestFirstUse:
         with pytest.raises(ProcessLookupError):
             os.kill(int(verdict.log), 0)
 
+    @pytest.mark.slow
     def test_a_busy_host_finishes_as_long_as_each_stage_does(self, quick_child, monkeypatch):
         stages = "for _ in range(8): time.sleep(0.5); pathlib.Path(sys.argv[2]).touch()"
         quick_child({"stage": "comparing GAT"}, f"{stages}\npathlib.Path(sys.argv[2]).write_text({json.dumps(GOOD)!r})")
@@ -139,6 +144,7 @@ class TestFirstUse:
         monkeypatch.setattr(supervisor, "GRACE", 0.1)
         assert in_a_new_process() is None
 
+    @pytest.mark.slow
     def test_right_kernels_pass_where_the_portable_path_has_no_room_to_be_timed(self, monkeypatch):
         fault = "measuring._step = slowed; cases.edges_to_time = lambda kind: None"
         monkeypatch.setattr(supervisor, "CHILD", ("-c", REAL_CHILD.format(fault=fault)))
@@ -265,7 +271,10 @@ def _one_hub_edge_lost(inputs):
     "fault", [dict, _right_values_with_a_wrong_gradient, _another_dropout_mask, _padding_counted, _one_hub_edge_lost]
 )
 def test_the_comparison_notices_a_fault_and_only_a_fault(monkeypatch, fault):
-    monkeypatch.setattr(bridges.active(), "apply", lambda operation, inputs: operation.portable(fault(inputs)))
+    def spoiled(operation, inputs):
+        return operation.portable(fault(inputs) if isinstance(operation, operations.Attention) else inputs)
+
+    monkeypatch.setattr(bridges.active(), "apply", spoiled)
     case = cases.COMPARED["GATv2 with dropout, edge features, weights and positions"]()
     assert agrees(measuring.compare(case)) == (fault is dict)
 
@@ -280,6 +289,7 @@ def test_the_comparison_notices_a_fault_in_the_edge_terms_of_a_dot_product(monke
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_the_doctor_passes_this_machine(gat, capsys):
     record = gat("doctor")
     report = capsys.readouterr().out

@@ -221,6 +221,7 @@ def write_graphs(count=300):
     return graphs[1:]
 
 
+@pytest.mark.slow
 def test_graphs_from_tables_to_picture(gat, monkeypatch):
     monkeypatch.setitem(sys.modules, "rdkit.Chem", None)  # these need no extra
     rows = write_graphs()

@@ -1,4 +1,4 @@
-"""A first run on machines unlike this one: older cards and drivers, and an installed TensorFlow."""
+"""A first run on machines unlike this one: older cards and drivers, an installed TensorFlow, and Windows."""
 
 import importlib.util
 import tomllib
@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
+from gat.batching import NeighbourLists
 from gat.errors import InputError
 from gat.layers import MultiHeadGraphAttention
 from gat.models import GAT
@@ -145,8 +146,29 @@ def test_the_extra_for_cuda_12_holds_triton_to_what_an_older_driver_loads():
 @pytest.mark.parametrize(
     "start", ["import gat, keras; keras.utils.set_random_seed(0)", "import keras; keras.utils.set_random_seed(0)"]
 )
+@pytest.mark.slow
 def test_tensorflow_and_triton_share_a_process(start):
     """Only a TensorFlow before 2.22 can fail this, so CI repeats it with one."""
     compile_a_kernel = "from gat.kernels.gpu import compiler; compiler.check_triton()"
     done = python("-c", f"{start}; import sys; {compile_a_kernel}; print('tensorflow' in sys.modules)")
     assert (done.returncode, done.stdout) == (0, "True\n"), done.stderr
+
+
+def test_output_to_a_file_is_utf_8_whatever_the_code_page():
+    code = "import gat.cli; gat.cli._run = lambda *_: print('\\u03c4 \\u2265 1'); gat.cli.main(['closeness'])"
+    done = python("-c", code, PYTHONIOENCODING="cp1252")
+    assert done.stdout == "τ ≥ 1\n", done.stderr
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="Linux lists the mapped files there")
+def test_no_file_is_renamed_while_it_is_mapped(tmp_path, monkeypatch):
+    """Windows refuses that."""
+    was_mapped, replace = {}, Path.replace
+
+    def note_and_replace(path, target):
+        was_mapped[target.name] = str(path) in Path("/proc/self/maps").read_text()
+        return replace(path, target)
+
+    monkeypatch.setattr(Path, "replace", note_and_replace)
+    NeighbourLists.from_edges([[0, 1], [2, 1]], 3, folder=tmp_path / "lists")
+    assert was_mapped["pairs.npy"] is False

@@ -1,6 +1,5 @@
 """A large graph as the list of each node's incoming edges, in memory or on disk."""
 
-import contextlib
 import json
 from collections.abc import Iterator, Sequence
 from numbers import Integral
@@ -69,14 +68,23 @@ class NeighbourLists:
             loops[missing], degrees[missing] = len(edges) + np.arange(len(missing)), degrees[missing] + 1
         starts = np.concatenate([[0], np.cumsum(degrees)]).astype(np.int32)
 
-        with _new_pairs(int(starts[-1]), place) as pairs:
+        def fill(pairs: np.ndarray) -> None:
             looped = np.flatnonzero(loops >= 0)
             pairs[starts[looped]] = np.stack([looped, loops[looped]], axis=1)
             cursors = starts[:-1] + (loops >= 0)
             for first, run in _runs(edges):
                 native.call("sampling.fill", edges=run, first=first, loops=loops, cursors=cursors, pairs=pairs)
+
+        shape = int(starts[-1]), 2
         if place is None:
+            pairs = np.empty(shape, np.int32)
+            fill(pairs)
             return cls(starts, pairs)
+        with atomic(place / PAIRS) as scratch:
+            mapped = np.lib.format.open_memmap(scratch, "w+", np.int32, shape)
+            fill(np.asarray(mapped))
+            mapped.flush()
+            del mapped  # Windows cannot rename a file that is mapped
         with atomic(place / STARTS) as scratch:
             np.save(scratch, starts)
         write_json(place / MANIFEST, {"format": FORMAT})  # last: it marks whole lists
@@ -150,17 +158,6 @@ def _renumbered(known: np.ndarray, senders: np.ndarray) -> tuple[np.ndarray, np.
 def _runs(edges: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
     for first in range(0, len(edges), EDGES_AT_ONCE):
         yield first, np.array(edges[first : first + EDGES_AT_ONCE], np.int32, order="C")
-
-
-@contextlib.contextmanager
-def _new_pairs(count: int, place: Path | None) -> Iterator[np.ndarray]:
-    if place is None:
-        yield np.empty((count, 2), np.int32)
-        return
-    with atomic(place / PAIRS) as scratch:
-        mapped = np.lib.format.open_memmap(scratch, "w+", np.int32, (count, 2))
-        yield np.asarray(mapped)
-        mapped.flush()
 
 
 def _is_sound(starts: np.ndarray, pairs: np.ndarray) -> bool:

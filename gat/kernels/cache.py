@@ -11,6 +11,7 @@ import platformdirs
 
 from gat.system.files import atomic
 
+LOCK = ".lock"
 LONGEST_WAIT = 30.0  # seconds for another process that is compiling the same kernel
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
@@ -32,6 +33,8 @@ def remembered(name: str, make: Callable[[], bytes]) -> bytes:
         contents = make()
         with contextlib.suppress(OSError), atomic(path) as scratch:
             scratch.write_bytes(hashlib.sha256(contents).digest() + contents)
+    with contextlib.suppress(OSError):
+        path.with_suffix(LOCK).unlink()
     return contents
 
 
@@ -41,7 +44,7 @@ def locked(path: Path, seconds: float) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         with contextlib.suppress(OSError, NotImplementedError):  # a timeout, or a file system with no locks
             path.parent.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(filelock.FileLock(path.with_suffix(".lock"), timeout=seconds))
+            stack.enter_context(filelock.FileLock(path.with_suffix(LOCK), timeout=seconds))
         yield
 
 
