@@ -257,6 +257,7 @@ def test_relations_have_one_number_throughout_a_dataset():
 
 
 def test_the_graphs_of_a_pyg_batch_number_their_relations_alike():
+    need("torch_geometric")
     bonds = [nx.DiGraph([(0, 1, {"relation": "single"}), (1, 2, {"relation": kind})]) for kind in ("double", "single")]
     joined = interop.from_pyg(pyg_batch(*(interop.to_pyg(interop.from_networkx(each)) for each in bonds)))
     assert [joined.relation_names[each] for each in joined.relations] == ["single", "double", "single", "single"]
