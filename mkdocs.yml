@@ -48,6 +48,7 @@ nav:
   - Home:
       - index.md
       - installing.md
+      - CHANGELOG.md
   - Tutorials:
       - Your first model: tutorials/first_model.md
       - Your own tables: tutorials/own_tables.md

@@ -56,6 +56,7 @@ def ppi_epoch(
     steps: int | None = None,
     precision: str = "float32",
 ) -> Run:
+    """The `paper` recipe's network, but with a plain skip connection, as the peers have."""
     _require(device)
     keras.config.set_dtype_policy(precision)
     batches = workloads.ppi_batches(data)[:steps]
@@ -70,17 +71,24 @@ def ppi_epoch(
 
 
 def ppi_products(device: str, data: str | None, steps: int | None = None) -> Run:
-    """The matrix products of `ppi_epoch` and nothing else: each layer's output and its two gradients."""
+    """The matrix products of `ppi_epoch` and nothing else: each layer's output and its two gradients.
+
+    Each factor is given in the layout that XLA multiplies fastest, so no time goes to transposing.
+    """
     import jax
 
     @jax.jit
-    def products(layers: list[tuple[Tensor, Tensor, Tensor]]) -> list[Tensor]:
-        to_inputs = [upstream @ kernel.T for _, kernel, upstream in layers[1:]]
-        return [*to_inputs, *(x @ kernel for x, kernel, _ in layers), *(x.T @ upstream for x, _, upstream in layers)]
+    def products(layers: list[tuple[Tensor, ...]]) -> list[Tensor]:
+        outputs = [x @ kernel for x, _, kernel, _ in layers]
+        to_kernels = [transposed_x @ upstream for _, transposed_x, _, upstream in layers]
+        return [*outputs, *to_kernels, *(upstream @ kernel.T for _, _, kernel, upstream in layers[1:])]
 
     def operands(nodes: int, features: int) -> list[tuple[np.ndarray, ...]]:
-        widths = itertools.pairwise([features, *map(math.prod, workloads.PPI_LAYERS)])
-        return [tuple(np.ones(shape, np.float32) for shape in ((nodes, a), (a, b), (nodes, b))) for a, b in widths]
+        layers = []
+        for before, after in itertools.pairwise([features, *map(math.prod, workloads.PPI_LAYERS)]):
+            shapes = (nodes, before), (before, nodes), (before, after), (nodes, after)
+            layers.append(tuple(np.ones(shape, np.float32) for shape in shapes))
+        return layers
 
     batches = on_device([operands(*batch.features.shape) for batch in workloads.ppi_batches(data)[:steps]])
 

@@ -6,6 +6,7 @@ import datetime
 import errno
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -305,9 +306,9 @@ def test_what_cannot_be_written_is_refused_before_any_work(command, tmp_path, mo
     Path("file").touch()
     for flag in ("--json", "--out", "--plot")[: 2 if "search" in command else 3]:
         for path in ("file/below/a.png", "a" * 300 + "/b.png"):
-            with pytest.raises(SystemExit, match=f"Cannot write {path}"):
+            with pytest.raises(SystemExit, match=re.escape(f"Cannot write {Path(path)}")):
                 cli.main([*command.split(), flag, path])
-    with full_disk(), pytest.raises(SystemExit, match=r"Cannot write run/run\.json: .* Free some space"):
+    with full_disk(), pytest.raises(SystemExit, match=r"Cannot write run.run\.json: .* Free some space"):
         cli.main([*command.split(), "--out", "run"])
     assert list(Path().iterdir()) == [Path("file")]
 
@@ -331,7 +332,7 @@ def test_a_disk_that_fills_up_is_named_and_leaves_the_scores_printed(gat, ppi, t
 
     monkeypatch.setattr(os, "fsync", fsync)
     full = "model.keras"
-    with pytest.raises(SystemExit, match=r"Cannot write .*run/seed-0/model\.keras: No space"):
+    with pytest.raises(SystemExit, match=r"Cannot write .*run.seed-0.model\.keras: No space"):
         gat(*ppi, "--epochs", 2, "--out", tmp_path / "run")
     said = capsys.readouterr()
     assert "best of 2 epochs" in said.out and "Training goes on" in said.err

@@ -213,5 +213,5 @@ def test_a_heterophilous_graph_is_downloaded_once_and_checked(served):
     np.testing.assert_equal(heterophilous.load_heterophilous("roman_empire").features, first.features)
     with pytest.raises(ValueError, match="its checksum differs"):
         heterophilous.load_heterophilous("tolokers")
-    with pytest.raises(ValueError, match=r"Could not download .* Save it as .*heterophilous/questions\.npz"):
+    with pytest.raises(ValueError, match=r"Could not download .* Save it as .*heterophilous.questions\.npz"):
         heterophilous.load_heterophilous("questions")

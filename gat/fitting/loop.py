@@ -16,6 +16,7 @@ import numpy as np
 from gat.errors import interruptible
 from gat.fitting import kinds
 from gat.fitting.feed import Feed
+from gat.ops import choice
 from gat.system import keras_hooks
 
 Values: TypeAlias = list[Any]  # of a group of variables
@@ -24,7 +25,7 @@ Logs: TypeAlias = dict[str, Any]
 
 STEP_HOOKS = [f"on_{kind}batch_{end}" for kind in ("", "train_", "test_") for end in ("begin", "end")]
 # Left to itself, XLA uses half of AVX-512's width, and then an activation takes nearly twice as long.
-COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 
 
 def can_run(model: keras.Model) -> bool:
@@ -50,7 +51,8 @@ class Steps:
             return logs, metrics
 
         self.uncompiled_train = train
-        self.train, self.test = (jax.jit(step, compiler_options=COMPILER_OPTIONS) for step in (train, test))
+        options = CPU_OPTIONS if choice.is_xla_on_cpu() else None
+        self.train, self.test = (jax.jit(step, compiler_options=options) for step in (train, test))
 
     def batches(self, feed: Feed, training: bool) -> Iterable[Any]:
         return (feed[index] for index in range(len(feed)))

@@ -59,7 +59,7 @@ def choose_early(implementation: str) -> None:
 
 
 def is_xla_on_cpu() -> bool:
-    """Whether dense layers and normalisation should be fused too. Elsewhere, the backend's own are fast already."""
+    """Whether steps are compiled by JAX for a CPU. Only there do dense layers and normalisation need our help."""
     return keras.backend.backend() == "jax" and bridges.active().device() == "cpu"
 
 

@@ -102,6 +102,8 @@ def _initialize(devices: Devices) -> None:
     import jax
 
     jax.config.update("jax_enable_preemption_service", False)  # it would catch SIGTERM, and go on training
+    assert devices.coordinator is not None
+    listening = _listening_address(devices.coordinator) if devices.process_id == 0 else None
     handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Python would not see a Ctrl-C until all had joined
     try:
         # Where JAX detects a cluster, it sets `local_device_ids` to one GPU. Left unset, they are all the visible ones.
@@ -111,7 +113,7 @@ def _initialize(devices: Devices) -> None:
             devices.processes,
             devices.process_id,
             cluster_detection_method=detection,
-            coordinator_bind_address=_listening_address(devices.coordinator) if devices.process_id == 0 else None,
+            coordinator_bind_address=listening,
         )
     except RuntimeError as error:
         if "RPC server" in str(error):

@@ -41,7 +41,7 @@ def first_of_relation(indices: Tensors, num_relations: int) -> Tensor:
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
     """`out`, `alpha`, and `edge_sums` if the settings ask for them."""
     messages = like(inputs.get("values", inputs["keys"]))
-    _, heads, width = inputs.get("values", inputs["keys"]).shape
+    _, heads, width = messages.shape
     nodes, edges = ops.shape(inputs["queries"])[0], ops.shape(inputs["incoming"])[0]
     given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(settings, inputs)
     blanks = {"out": Blank((nodes, heads, width), messages.dtype), "alpha": Blank((edges, heads))}
