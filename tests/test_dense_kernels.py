@@ -107,6 +107,13 @@ def test_a_fused_block_has_the_portable_ones_first_and_second_derivatives():
         assert_close(fused, portable, 1e-4)
 
 
+def test_a_fused_block_keeps_a_penalty_on_its_normalisation():
+    block = ResidualBlock(8, 2, implementation="fused")
+    block.attention_norm.activity_regularizer = keras.regularizers.L2(1.0)
+    block((normal(7, 8), random_edges(7, 24)))
+    assert_close(sum(block.losses), 8.0, 1e-3)  # each of a normalised row's 8 columns has a mean square of 1
+
+
 @pytest.mark.backend
 def test_gelu_and_its_gradient():
     x = np.float32([-30, -5, -1, -1e-3, 0, 0.5, 2, 30])

@@ -82,7 +82,13 @@ def normalized(norm: keras.Layer, x: Tensor, graph: Graph | Tensor, training: bo
     """Applies a layer that `new_normalization` made. `fused` says whether the attention beside it is."""
     if isinstance(norm, GraphBatchNormalization):
         return norm((x, graph), training=training)
-    has_kernel = isinstance(norm, keras.layers.LayerNormalization) and x.shape[-1] <= choice.MAX_FUSED_WIDTH
-    if fused and has_kernel and choice.is_xla_on_cpu():
+    if fused and choice.is_xla_on_cpu() and _is_plain_layer_norm(norm) and x.shape[-1] <= choice.MAX_FUSED_WIDTH:
         return ops.cast(layer_norm.fused(x, norm.gamma, norm.beta, norm.epsilon), norm.compute_dtype)
     return norm(x)
+
+
+def _is_plain_layer_norm(norm: keras.Layer) -> bool:
+    """The kernel stands in for the layer's call, so it must not pass over anything that a user has changed."""
+    if type(norm) is not keras.layers.LayerNormalization:
+        return False
+    return norm.built and norm.center and norm.scale and not norm.rms_scaling and norm.activity_regularizer is None
