@@ -1,6 +1,5 @@
 import gc
 import importlib.metadata
-import itertools
 import json
 import os
 from pathlib import Path
@@ -30,16 +29,24 @@ if keras.backend.backend() == "jax" and importlib.metadata.version("jaxlib").sta
 hypothesis.settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 hypothesis.settings.load_profile("quick")
 
-_tests_done = itertools.count(1)
+MOST_COMPILATIONS_KEPT = 700  # each holds over a megabyte
+_compilations = []
+
+if keras.backend.backend() == "jax":
+    import jax
+
+    @jax.monitoring.register_event_duration_secs_listener
+    def _note_compilation(event, *_, **__):
+        if event.endswith("backend_compile_duration"):
+            _compilations.append(event)
 
 
 @pytest.fixture(autouse=True)
 def _bounded_memory():
     """JAX keeps each operation that it compiles, for each shape. Over the whole suite that is more than 20 GiB."""
     yield
-    if keras.backend.backend() == "jax" and next(_tests_done) % 150 == 0:
-        import jax
-
+    if len(_compilations) > MOST_COMPILATIONS_KEPT:
+        _compilations.clear()
         jax.clear_caches()
         gc.collect()
 

@@ -164,6 +164,7 @@ def test_the_top_edges_are_counted_by_link_with_ties_to_the_first(seed, ratio, l
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_the_subgraph_of_a_graph_is_the_same_alone_and_in_a_batch():
     ring = np.array([[i, (i + 1) % 10] for i in range(10)])
     graphs = [*examples(), (normal(10, 3), Graph.from_edges(np.concatenate([ring, ring[:, ::-1]]), 10))]

@@ -102,6 +102,7 @@ def logged(name):
 
 
 @pytest.mark.parametrize("method", ["vrex", "eiil", "cnc", "asap", "gib"])
+@pytest.mark.slow
 def test_each_baseline_learns_and_saves(gat, method):
     write_rings_and_cliques(with_features=True)
     (run,) = gat("ciga", "--dataset", "set", *LEARNING, "--method", method, "--out", "run")["runs"]

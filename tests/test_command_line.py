@@ -96,6 +96,7 @@ def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_the_best_recipe_resumes_and_evaluates_without_being_named_again(gat, cora, tmp_path):
     record = gat(*cora, "--recipe", "best", "--hops", 2, "--units", 4, "--epochs", 3, "--out", tmp_path / "run")
     assert set(record["references"]["test"]) == {"the GAT paper", "GCNII"}
@@ -197,6 +198,7 @@ def test_the_search_prefers_the_finalist_that_holds_up_over_other_seeds(tmp_path
 
 
 @pytest.mark.parametrize(("attention", "least", "most"), [("gatv2", 1.0, 1.0), ("gat", 0.0, 0.75)])
+@pytest.mark.slow
 def test_one_gatv2_head_solves_dictionary_lookup_and_one_gat_head_cannot(gat, tmp_path, attention, least, most):
     size = ["--keys", 6, "--units", 32, "--batch-size", 32, "--learning-rate", 0.01, "--epochs", 15]
     (run,) = gat("dictionary-lookup", "--attention", attention, *size, "--plot", tmp_path / "attention.png")["runs"]

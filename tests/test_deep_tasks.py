@@ -89,6 +89,7 @@ def test_the_weighted_loss():
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_each_run_takes_its_split_and_keeps_its_best_validated_epoch(gat):
     path = write_heterophilous(Path("own.npz"))
     command = ["heterophilous", "--data", path, *TINY, "--epochs", 7, "--validate-every", 3]
@@ -108,6 +109,7 @@ def test_each_run_takes_its_split_and_keeps_its_best_validated_epoch(gat):
         gat("heterophilous", "--resume", "--out", "run", "--data", write_heterophilous(Path("other.npz")))
 
 
+@pytest.mark.slow
 def test_more_classes_are_scored_by_accuracy_and_a_run_resumes_from_elsewhere(gat, monkeypatch):
     path = write_heterophilous(Path("own.npz"), classes=3)
     gat("heterophilous", "--data", path, *TINY, "--epochs", 2, "--validate-every", 2)

@@ -117,6 +117,7 @@ def test_links_between_users_and_films(gat, printed, refused):
 @pytest.mark.parametrize(
     ("nodes", "flags"), [(150, ["--directed", "--fanout", 4]), (2_500, []), (2_500, ["--time", "when"])]
 )
+@pytest.mark.slow
 def test_random_links_score_at_chance_though_each_is_listed_twice_and_both_ways(gat, nodes, flags):
     """Among 2,500 nodes, many are known only by a link that is held out."""
     links = np.random.default_rng(0).integers(nodes, size=(2_000, 2))
@@ -130,6 +131,7 @@ def test_random_links_score_at_chance_though_each_is_listed_twice_and_both_ways(
 
 
 @pytest.mark.parametrize("flags", [[], ["--time", "when"], ["--split", "part"]])
+@pytest.mark.slow
 def test_random_labels_score_at_chance_though_each_edge_is_listed_both_ways(gat, flags):
     random = np.random.default_rng(0)
     edges, labels = random.integers(200, size=(1_500, 2)), random.integers(2, size=1_500)

@@ -162,6 +162,7 @@ def test_a_run_resumes_and_predicts_the_users_molecules(gat, table, capsys):
         gat("qm9", "--predict", "m.xyz", "--out", "run", "--target", "alpha")
 
 
+@pytest.mark.slow
 def test_the_best_recipe_starts_from_a_fit_on_the_elements(gat, table):
     part = load_qm9(path=table, walk_steps=0)["train"]
     sizes = np.array([[each.graph.num_nodes] for each in part.graphs])

@@ -103,6 +103,7 @@ def test_sentences_are_split_by_degree(tmp_path, chains, name, train, between, t
     assert sorted(map(tuple, last.graph.edges.tolist())) == sorted(nx.path_graph(test[-1]).to_directed().edges)
 
 
+@pytest.mark.slow
 def test_the_task_learns_from_sentences(gat, tmp_path, chains):
     write_sentences(tmp_path)
     record = gat("ciga", "--dataset", "Graph-SST5", "--data", tmp_path, "--train-size", 6, "--environments", 3, *TINY)

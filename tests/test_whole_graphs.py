@@ -250,6 +250,7 @@ def test_graphs_from_tables_to_picture(gat, monkeypatch):
     assert "No graph has the id 'g0'" in refusal(gat, *explain, "g0")
 
 
+@pytest.mark.slow
 def test_random_labels_of_graphs_score_at_chance(gat):
     rows = write_graphs(500)
     write(
