@@ -133,7 +133,7 @@ def test_gelu_and_its_gradient():
 def test_the_kernels_read_bfloat16_exactly_and_round_their_sums_once(heads, units):
     z, vector = rounded(normal(9, heads, units), "bfloat16"), ops.convert_to_tensor(normal(1, heads, units) / units)
     z[8, 0, 0] = np.nan
-    graph = Graph.from_edges([*random_edges(8, 30), (8, 8)], 9)
+    graph = Graph(*map(ops.convert_to_tensor, Graph.from_edges([*random_edges(8, 30), (8, 8)], 9)))
 
     def attend(dtype):
         rows = ops.cast(z, dtype)
