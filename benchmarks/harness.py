@@ -172,6 +172,8 @@ def _serve(function: str, arguments: str, device: str) -> None:
     def answer(value: Any = None) -> None:
         print(json.dumps(value), file=answers)
 
+    if os.environ["KERAS_BACKEND"] != "tensorflow":  # Keras would import an installed one, and its memory would count
+        sys.modules["tensorflow"] = None
     module, name = function.split(":")
     set_up = getattr(importlib.import_module(f"benchmarks.{module}"), name)
     answer()

@@ -106,3 +106,10 @@ def test_a_backup_is_restored_and_a_checkpoint_holds_the_best_epoch(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         fit(keras.callbacks.BackupAndRestore(tmp_path / "backup"), keras.callbacks.LambdaCallback(interrupt))
     assert fit(keras.callbacks.BackupAndRestore(tmp_path / "backup")) == pytest.approx(whole[3:])
+
+
+@pytest.mark.skipif(keras.backend.backend() != "jax", reason="the options are XLA's")
+def test_xla_knows_our_options_and_an_xla_that_does_not_gets_none(monkeypatch):
+    assert loop._known_cpu_options.__wrapped__() == loop.CPU_OPTIONS
+    monkeypatch.setitem(loop.CPU_OPTIONS, "xla_cpu_option_that_was_removed", True)
+    assert loop._known_cpu_options.__wrapped__() is None

@@ -5,6 +5,7 @@ short to share among cores. This one calls the model's same steps and the same c
 each epoch while the next one trains. The results are those of Keras's loop.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -24,8 +25,10 @@ State: TypeAlias = list[Values]  # the trainable, the other and the optimizer's
 Logs: TypeAlias = dict[str, Any]
 
 STEP_HOOKS = [f"on_{kind}batch_{end}" for kind in ("", "train_", "test_") for end in ("begin", "end")]
-# Left to itself, XLA uses half of AVX-512's width, and then an activation takes nearly twice as long.
-CPU_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+CPU_OPTIONS = {
+    "xla_cpu_prefer_vector_width": 512,  # XLA would use half of AVX-512, and an activation would take twice as long
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",  # it is as fast, and holds a fifth less
+}
 
 
 def can_run(model: keras.Model) -> bool:
@@ -34,6 +37,18 @@ def can_run(model: keras.Model) -> bool:
     changed = keras.distribution.distribution() or keras.config.is_nnx_enabled() or keras.config.max_epochs()
     usual = usual and not kinds.is_users(type(model).evaluate)  # which Keras's loop validates through
     return keras.backend.backend() == "jax" and usual and not changed
+
+
+@functools.cache
+def _known_cpu_options() -> dict[str, Any] | None:
+    """XLA refuses an option that it does not have, and promises to keep none. `fit` must outlive them."""
+    import jax
+
+    try:
+        jax.jit(lambda: 0, compiler_options=CPU_OPTIONS).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return None
+    return CPU_OPTIONS
 
 
 class Steps:
@@ -51,7 +66,7 @@ class Steps:
             return logs, metrics
 
         self.uncompiled_train = train
-        options = CPU_OPTIONS if choice.is_xla_on_cpu() else None
+        options = _known_cpu_options() if choice.is_xla_on_cpu() else None
         self.train, self.test = (jax.jit(step, compiler_options=options) for step in (train, test))
 
     def batches(self, feed: Feed, training: bool) -> Iterable[Any]:
