@@ -18,7 +18,8 @@ from gat.tasks import COMMANDS
 def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8")  # Windows would write a file or a pipe in a code page that lacks τ
+        # Windows would write a file or a pipe in a code page that lacks τ.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     parser = argparse.ArgumentParser(
         "gat",
         usage="gat COMMAND [flags]",

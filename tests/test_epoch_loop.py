@@ -108,7 +108,14 @@ def test_a_backup_is_restored_and_a_checkpoint_holds_the_best_epoch(tmp_path):
     assert fit(keras.callbacks.BackupAndRestore(tmp_path / "backup")) == pytest.approx(whole[3:])
 
 
-@pytest.mark.skipif(keras.backend.backend() != "jax", reason="the options are XLA's")
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_labels_of_64_bits_draw_no_warning():
+    graphs = [GraphData(Graph.from_edges(random_edges(n, 9), n), normal(n, 3), np.arange(n) % 2) for n in (5, 6, 7)]
+    model = GraphAttentionNetworkTransductive(2)
+    model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    assert len(model.fit(graphs, batch_size=2, verbose=0).history["loss"]) == 1
+
+
 def test_xla_knows_our_options_and_an_xla_that_does_not_gets_none(monkeypatch):
     assert loop._known_cpu_options.__wrapped__() == loop.CPU_OPTIONS
     monkeypatch.setitem(loop.CPU_OPTIONS, "xla_cpu_option_that_was_removed", True)

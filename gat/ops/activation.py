@@ -14,8 +14,11 @@ from gat.system import keras_hooks
 
 def activate(activation: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """`activation(x)`, to within float32's rounding of x."""
-    if activation in LEAN and keras.backend.backend() == "jax" and x.dtype == "float32":
-        return LEAN[activation]()(x)
+    if keras.backend.backend() == "jax" and x.dtype == "float32":
+        if activation is keras.activations.elu:
+            return _lean_elu()(x)
+        if activation is keras.activations.gelu:
+            return _lean_gelu()(x)
     if activation is keras.activations.gelu and keras.backend.backend() == "tensorflow" and keras_hooks.is_exporting():
         return 0.5 * x * (1 + ops.erf(x * 0.5**0.5))  # TensorFlow's own takes `erfc`, which ONNX lacks
     return activation(x)
@@ -47,6 +50,3 @@ def _lean_elu() -> Callable[[Tensor], Tensor]:
     elu = jax.custom_jvp(lambda x: ops.where(x > 0, x, ops.exp(ops.minimum(x, 0.0)) - 1))
     elu.defjvps(lambda tangent, y, _: tangent * ops.where(y > 0, 1.0, y + 1))
     return elu
-
-
-LEAN = {keras.activations.elu: _lean_elu, keras.activations.gelu: _lean_gelu}

@@ -82,7 +82,9 @@ def call_unrecorded(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
 
 def build_for_training(model: keras.Model, batch: Any) -> None:
     """Makes the variables of a compiled model, of its metrics and of its optimizer."""
-    model._symbolic_build(data_batch=batch)
+    # From JAX 0.12 on, NumPy's 64-bit labels would draw a warning here, though a step takes them in silence.
+    tensors = keras.tree.map_structure(lambda each: None if each is None else keras.ops.convert_to_tensor(each), batch)
+    model._symbolic_build(data_batch=tensors)
 
 
 def restored_epoch(model: keras.Model) -> int | None:

@@ -47,7 +47,7 @@ def _pipe_to_compiler() -> int:
 
 def _serve() -> None:
     """Takes the newest request first, while the command works from the oldest."""
-    gc.disable()  # it lives for seconds, and Numba makes millions of objects
+    gc.set_threshold(100_000)  # Numba makes millions of objects, and keeps most of them
     requests: queue.LifoQueue[str] = queue.LifoQueue()
 
     def listen() -> None:
