@@ -80,6 +80,7 @@ def test_against_the_dense_reference(implementation, attention, case):
 
 @each_attention
 @pytest.mark.parametrize(("heads", "units"), [(1, 1), (8, 8), (1, 7), (19, 5), (6, 121), (4, 256)])
+@pytest.mark.slow
 def test_any_number_of_heads_of_any_width(attention, heads, units):
     graph = Graph.from_edges(random_edges(40, 900), 40)
     options = {"heads": heads, "units": units, "attention": attention, "share_weights": heads % 2 == 0}
@@ -99,6 +100,7 @@ def test_one_seed_drops_the_same_edges_in_both_implementations_and_both_passes(a
 
 
 @each_attention
+@pytest.mark.slow
 def test_a_head_in_strips_takes_every_option_across_threads(attention, monkeypatch):
     monkeypatch.setattr("gat.kernels.cpu.plans.MIN_SHARED_WORK", 1024)
     monkeypatch.setattr("gat.kernels.cpu.plans.MIN_CHUNK_WORK", 1024)
@@ -109,6 +111,7 @@ def test_a_head_in_strips_takes_every_option_across_threads(attention, monkeypat
 
 
 @pytest.mark.parametrize(("heads", "units", "width"), [(8, 16, 37), (3, 5, 16), (4, 16, 1), (2, 3, 0)])
+@pytest.mark.slow
 def test_any_number_of_edge_features_enters_the_messages(heads, units, width):
     inputs = {"x": normal(40, 4), "edge_features": normal(1500, width)}
     edges = random_edges(40, 1500)

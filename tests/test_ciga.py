@@ -139,6 +139,7 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", [pytest.param(c, marks=[pytest.mark.backend] * ("," not in c)) for c in CASES])
+@pytest.mark.slow
 def test_a_padded_batch_agrees_with_the_reference(case):
     options, edge_features = CASES[case]
     graphs = examples(edge_features)
@@ -181,6 +182,7 @@ def test_the_subgraph_of_a_graph_is_the_same_alone_and_in_a_batch():
 
 @pytest.mark.backend
 @pytest.mark.parametrize(("graphs", "ratio"), [(examples()[:3], 1), (examples()[3:4], 0.5)], ids=["r = 1", "no edge"])
+@pytest.mark.slow
 def test_degenerate_batches_without_a_pair_train(graphs, ratio):
     batch = GraphBatches(graphs, np.arange(len(graphs)), 3, level="graph")[0]
     model = built(CIGA(3, ratio=ratio, pooling="max", contrastive_representation="feat", **SMALL), batch)
@@ -217,6 +219,7 @@ def penalty_gradients(model, labels=LABELS):
         ({"contrastive_weight": 0, "detach_spurious": True, "spurious_representation": "conv"}, False),
     ],
 )
+@pytest.mark.slow
 def test_which_losses_reach_the_scorer(options, reaches):
     model = CIGA(2, ratio=0.4, **options, **SMALL)
     gradients = penalty_gradients(model)
@@ -233,6 +236,7 @@ BASELINES = {
 
 
 @pytest.mark.parametrize("method", [pytest.param(m, marks=[pytest.mark.backend] * (len(m) == 3)) for m in BASELINES])
+@pytest.mark.slow
 def test_each_penalty_moves_the_first_weights(method):
     kind, options, labels = BASELINES[method]
     batch, results = padded_batch(examples(), labels), []
@@ -298,6 +302,7 @@ def test_asap_agrees_with_dense_matrices():
 
 
 @pytest.mark.parametrize("policy", ["float32", pytest.param("mixed_bfloat16", marks=pytest.mark.backend)])
+@pytest.mark.slow
 def test_it_fits_saves_and_opens(tmp_path, policy):
     keras.config.set_dtype_policy(policy)
     graphs = [(x + 2 * label, *others) for (x, *others), label in zip(examples(True), LABELS, strict=True)]

@@ -138,6 +138,7 @@ def test_a_long_run_from_before_edge_dropout_resumes_without_it(gat, ppi, tmp_pa
     assert not np.allclose(log(tmp_path / "old"), log(tmp_path / "thinned"))
 
 
+@pytest.mark.slow
 def test_a_paper_run_from_before_the_mapped_skip_connection_still_opens(gat, ppi, tmp_path):
     former = "--no-project-residual", "--no-initialize-by-head"
     record = gat(*ppi, "--recipe", "paper", "--layers", 3, "--epochs", 1, *former, "--out", tmp_path / "run")
@@ -250,6 +251,7 @@ def test_a_killed_run_with_a_damaged_checkpoint_resumes_to_the_same_end(gat, ppi
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_a_longer_run_continues_a_finished_one(gat, ppi, tmp_path):
     flags = [*ppi, "--schedule", "constant", "--dropout", 0.2, "--edge-dropout", 0.3]
     gat(*flags, "--epochs", 2, "--out", tmp_path / "parts")
@@ -272,6 +274,7 @@ def test_tensorboard_reads_the_log(gat, ppi, tmp_path):
 
 
 @pytest.mark.parametrize("task", ["closeness", "betweenness"])
+@pytest.mark.slow
 def test_a_centrality_task_needs_no_files(gat, task, tmp_path, capsys):
     record = gat(task, *TINY, "--train-graphs", 6, "--epochs", 2, "--eigenvectors", 3)
     assert record["runs"][0].keys() >= {"test", "larger", "real"}

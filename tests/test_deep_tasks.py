@@ -128,6 +128,7 @@ def test_patience_ends_only_at_a_validation():
 
 @pytest.mark.backend
 @pytest.mark.parametrize("several_labels", [False, True])
+@pytest.mark.slow
 def test_hgb_scores_the_test_file(gat, several_labels):
     path = write_hgb(Path("own.zip"), several_labels)
     inputs = ["--features", "all", "--identities", "--self-loops"]

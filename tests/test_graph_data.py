@@ -126,6 +126,7 @@ def test_five_lines_from_pyg_to_a_score():
     assert right[40:].mean() > 0.8
 
 
+@pytest.mark.slow
 def test_leaving_out_far_nodes_changes_no_step():
     mask = np.arange(60) < 5
     data = graph(
@@ -144,6 +145,7 @@ def test_leaving_out_far_nodes_changes_no_step():
 
 
 @pytest.mark.parametrize("head", ["node", "edge", "graph"])
+@pytest.mark.slow
 def test_many_graphs_give_each_its_own_rows_whatever_the_padding(head):
     model = GAT(2, 4, 1, 2, head=head, normalization="batch")
     alone = [host(model(data)) for data in GRAPHS]
@@ -278,6 +280,7 @@ def functional(named):
 
 
 @pytest.mark.parametrize("named", [False, True])
+@pytest.mark.slow
 def test_a_functional_model_trains_on_padded_batches_and_is_saved(named, tmp_path):
     model = functional(named)
     assert isinstance(model, GraphModel)

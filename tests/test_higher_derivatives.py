@@ -135,6 +135,7 @@ def test_forward_mode_over_a_gradient(dense):
 
 
 @pytest.mark.parametrize("kind", LAYERS)
+@pytest.mark.slow
 def test_the_other_fused_operations_agree_with_the_portable_path(kind):
     make, arguments = LAYERS[kind]
     default, portable = (as_function(make(implementation=each), GRAPH, **arguments) for each in ("auto", "portable"))
@@ -166,6 +167,7 @@ def test_inside_a_scan_a_checkpoint_and_a_shard_map(dense):
     assert_close(at_x(sharded), dense.gradient(X))
 
 
+@pytest.mark.slow
 def test_a_penalty_trains_a_models_weights():
     """The gradient of the penalty for the weights, which is what a WGAN-GP step takes."""
 

@@ -40,6 +40,7 @@ def fused_calls(monkeypatch):
 
 
 @pytest.mark.parametrize("policy", ["float32", "mixed_bfloat16"])
+@pytest.mark.slow
 def test_a_functional_model_trains_on_graphs_of_changing_size(implementation, policy, fused_calls):
     keras.config.set_dtype_policy(policy)
     model = functional(implementation=implementation, attention_dropout=0.1)

@@ -169,6 +169,7 @@ def test_coordinates_stay_float32_under_mixed_precision():
 
 
 @pytest.mark.backend
+@pytest.mark.slow
 def test_the_layers_train_and_save_in_a_functional_model(tmp_path):
     inputs = x, edges, points = keras.Input((4,)), keras.Input((2,), dtype="int32"), keras.Input((3,))
     hidden, moved = EGNN(5)((x, edges), coordinates=points)
@@ -237,6 +238,7 @@ def test_radial_bases_and_the_values_of_features(tmp_path):
 
 @pytest.mark.backend
 @pytest.mark.parametrize("variant", ["lspe-geom", "egnn"])
+@pytest.mark.slow
 def test_every_weight_learns_and_a_batch_predicts_as_its_graphs_do(variant, tmp_path):
     graphs = [(X[:n], random_edges(n, 2 * n), POINTS[:n], POSITIONS[:n])[: 3 + (variant != "egnn")] for n in (7, 4, 5)]
     batches = GraphBatches(graphs, normal(3, 1), 2, level="graph", max_shapes=1)

@@ -38,6 +38,7 @@ class Echo(GraphModel):
 
 
 @pytest.mark.parametrize(("name", "sparse"), [("transductive", True), ("inductive", False), ("diffusion", True)])
+@pytest.mark.slow
 def test_two_communities_are_learned_from_a_few_labels(name, sparse):
     labels, known = np.arange(60) % 2, np.arange(60) < 20
     edges = random_edges(60, 500)

@@ -301,6 +301,7 @@ def test_types_are_counted_by_their_names_in_every_kind_of_dataset():
 
 @pytest.mark.backend
 @pytest.mark.parametrize("features", ["sparse", "none"])
+@pytest.mark.slow
 def test_all_neighbours_and_layer_by_layer_give_the_whole_graphs_outputs(features):
     data = library().with_identities()
     assert scipy.sparse.issparse(data.features)

@@ -58,6 +58,7 @@ def test_the_mean_log_rank_pools_its_batches():
     assert float(metric.result()) == pytest.approx(np.log([1, 2.5]).mean())
 
 
+@pytest.mark.slow
 def test_gat_links_on_a_folder_of_the_published_format(gat):
     random = np.random.default_rng(0)
     links = random.permutation([(u, v) for u in range(60) for v in range(u) if u // 6 == v // 6])
@@ -76,6 +77,7 @@ def test_gat_links_on_a_folder_of_the_published_format(gat):
         load_links(Path("own"))
 
 
+@pytest.mark.slow
 def test_links_between_users_and_films(gat, printed, refused):
     """Each user has seen most of the films of one kind. The ids overlap."""
     random = np.random.default_rng(0)
@@ -142,6 +144,7 @@ def test_random_labels_score_at_chance_though_each_edge_is_listed_both_ways(gat,
     assert result["mean"]["roc_auc"] == pytest.approx(0.5, abs=0.08)
 
 
+@pytest.mark.slow
 def test_edge_labels_are_learned_predicted_and_explained(gat, printed, refused):
     """A rating is the sum of its two ends' leanings, and of the edge's own column."""
     random = np.random.default_rng(0)

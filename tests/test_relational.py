@@ -130,6 +130,7 @@ def test_embeddings_by_relation_are_a_layer_on_one_hot_features(implementation):
         RelationalGraphAttention(3, 2, embeddings_by_relation=True)
 
 
+@pytest.mark.slow
 def test_the_fused_products_share_out_wide_rows_and_many_edges():
     edges, kinds = random_edges(2000, 3000), np.arange(3000, dtype=np.int32) % 7
     layers = [RelationalGraphAttention(24, 7, 4, implementation=each) for each in ("fused", "portable")]
@@ -212,6 +213,7 @@ def test_dropout_acts_in_training_and_alike_in_both_implementations():
     assert np.abs(host(dropped[0]) - host(layers[0]((X, EDGES), relations=KINDS))).max() > 0.1
 
 
+@pytest.mark.slow
 def test_padded_batches_train_and_the_saved_model_opens(implementation, tmp_path):
     options = {"units_per_head": 3, "num_heads": 2, "softmax": "within", "cardinality": "f-additive"}
     model = RelationalGraphAttentionNetwork(

@@ -120,6 +120,7 @@ class TestFirstUse:
         monkeypatch.setattr(supervisor, "CHILD", ("-c", REAL_CHILD.format(fault=fault)))
         assert_goes_on_portably(capfd, outcome, words)
 
+    @pytest.mark.slow
     def test_a_check_that_hangs_ends_itself_and_shows_where(self, monkeypatch, capfd):
         fault = "bridge.apply = lambda *_: time.sleep(600)"
         monkeypatch.setattr(supervisor, "CHILD", ("-c", REAL_CHILD.format(fault=fault)))
