@@ -1,6 +1,7 @@
 """What users stored with a release opens whole in this one. The files in `saved/` are never rewritten."""
 
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from gat import cli, layers, models
 from gat.batching import NeighbourLists
 from gat.system.keras_hooks import all_layers
 from tests.helpers import assert_close
+from tests.saved import commands
 from tests.saved.make import EDGES, HERE, JOBS, MODELS, RUNS, X, predicting, write_data
 
 
@@ -71,6 +73,50 @@ def test_a_saved_job_predicts_the_same(gat, job):
     now, then = (Path(name).read_text().replace(",", " ").split() for name in ("now.csv", f"{job}-predicted.csv"))
     for cell, was in zip(now, then, strict=True):
         assert cell == was or float(cell) == pytest.approx(float(was), abs=1e-3)
+
+
+def reopened(name):
+    """Copies a stored folder here, and returns the JSON that its command wrote then."""
+    shutil.copytree(commands.FOLDERS / name, name)
+    return json.loads((commands.FOLDERS / f"{name}.json").read_bytes())
+
+
+@pytest.fixture
+def no_training(gat, monkeypatch):
+    """The commands find their data, and fail if they train."""
+    for method in ("gat.training.trainer.Trainer.run", "gat.tasks.oversquashing.transfer.Fitter.fit"):
+        monkeypatch.setattr(method, lambda *_, **__: pytest.fail("it trained again"))
+    with commands.data_here():
+        yield
+
+
+@pytest.mark.parametrize("name", commands.SWEEPS)
+def test_a_saved_sweep_gives_its_results_without_training(gat, no_training, name):
+    then = reopened(name)
+    assert gat(*commands.SWEEPS[name].split(), "--out", name)["summary"] == then["summary"] != []
+
+
+@pytest.mark.parametrize("name", commands.SEARCHES)
+def test_a_saved_search_gives_its_best_trial_without_training(gat, no_training, name):
+    if name == "search-cora":
+        pytest.importorskip("optuna", reason="needs the `search` extra")
+    then = reopened(name)
+    if name == "search-hgb":  # it knows its data by the whole path, which the fixture leaves out
+        manifest = Path(name, "run.json")
+        manifest.write_text(manifest.read_text().replace('"hgb.zip"', json.dumps(str(Path("hgb.zip").resolve()))))
+    now = gat(*commands.SEARCHES[name].split()[:2], "--resume", "--out", name)
+    assert (now["mean"], now["best"]["trials"]) == (then["mean"], then["best"]["trials"])
+    assert now["best"]["settings"] == then["best"]["settings"]
+
+
+@pytest.mark.parametrize("method", commands.BASELINES)
+@pytest.mark.slow
+def test_a_saved_baseline_of_ciga_scores_the_same(gat, no_training, method):
+    (then,) = reopened(method)["runs"]
+    (now,) = gat("ciga", "--evaluate", "--out", method)["runs"]
+    assert now["test"] == pytest.approx(then["test"], abs=1e-6)
+    model = keras.saving.load_model(Path(method, "seed-0", "model.keras"))
+    assert getattr(model, "method", type(model).__name__.lower()) == method
 
 
 def test_saved_neighbour_lists_hold_the_same_graph():

@@ -11,6 +11,7 @@ import numpy as np
 from gat import Batch, Graph, batching, cli, layers, losses, metrics, models, optimizers
 from tests import archives
 from tests.helpers import normal, random_edges, randomize
+from tests.saved.commands import COMMANDS, FOLDERS, save_folder
 
 HERE = Path(__file__).parent
 X, EDGES, POSITIONS = normal(9, 4), random_edges(9, 25), normal(9, 3)
@@ -134,13 +135,15 @@ def save_job(job):
 
 def main(names):
     (HERE / "models").mkdir(exist_ok=True)
-    for name in names or [*MODELS, *RUNS, *JOBS, "neighbours"]:
+    for name in names or [*MODELS, *RUNS, *JOBS, *COMMANDS, "neighbours"]:
         if name in MODELS and not (HERE / "models" / f"{name}.keras").exists():
             save_model(name)
         elif name in RUNS and not (HERE / name).exists():
             save_run(name)
         elif name in JOBS and not (HERE / "jobs" / name).exists():
             save_job(name)
+        elif name in COMMANDS and not (FOLDERS / name).exists():
+            save_folder(name)
         elif name == "neighbours" and not (HERE / name).exists():
             batching.NeighbourLists.from_edges(EDGES, 9, folder=HERE / name)
 
