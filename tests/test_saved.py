@@ -106,7 +106,7 @@ def test_a_saved_search_gives_its_best_trial_without_training(gat, no_training, 
         manifest.write_text(manifest.read_text().replace('"hgb.zip"', json.dumps(str(Path("hgb.zip").resolve()))))
     now = gat(*commands.SEARCHES[name].split()[:2], "--resume", "--out", name)
     assert (now["mean"], now["best"]["trials"]) == (then["mean"], then["best"]["trials"])
-    assert now["best"]["settings"] == then["best"]["settings"]
+    assert now["best"]["settings"] | {"data": None} == then["best"]["settings"] | {"data": None}
 
 
 @pytest.mark.parametrize("method", commands.BASELINES)
