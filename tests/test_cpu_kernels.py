@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -91,6 +92,7 @@ def test_processes_that_need_a_kernel_together_compile_it_once(tmp_path, monkeyp
     with ThreadPoolExecutor(3) as pool:
         assert list(pool.map(cache.remembered, ["kernel"] * 3, [make] * 3)) == [b"made"] * 3
     assert len(made) == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["kernel"] or sys.platform == "win32"
 
 
 def test_a_second_process_compiles_the_kernel_that_this_one_would(tmp_path, monkeypatch):

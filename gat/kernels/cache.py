@@ -28,11 +28,11 @@ def remembered(name: str, make: Callable[[], bytes]) -> bytes:
     if (stored := _read(path)) is not None:
         return stored
     with locked(path, LONGEST_WAIT):
-        if (stored := _read(path)) is not None:  # another process was making it
-            return stored
-        contents = make()
-        with contextlib.suppress(OSError), atomic(path) as scratch:
-            scratch.write_bytes(hashlib.sha256(contents).digest() + contents)
+        contents = _read(path)  # another process may have been making it
+        if contents is None:
+            contents = make()
+            with contextlib.suppress(OSError), atomic(path) as scratch:
+                scratch.write_bytes(hashlib.sha256(contents).digest() + contents)
     with contextlib.suppress(OSError):
         path.with_suffix(LOCK).unlink()
     return contents

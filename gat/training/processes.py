@@ -80,11 +80,16 @@ def _alone_on_its_machine() -> bool:
     return machines is not None and machines == os.environ.get("SLURM_STEP_NUM_TASKS", os.environ.get("SLURM_NTASKS"))
 
 
+def _host_and_port(coordinator: str) -> tuple[str, int]:
+    host, port = coordinator.rsplit(":", 1)
+    return host.strip("[]"), int(port)
+
+
 def _listening_address(coordinator: str) -> str:
     """Returns where process 0 listens. Left to itself, JAX would listen on every interface, with no authentication."""
     if chosen := os.environ.get("JAX_COORDINATOR_BIND_ADDRESS"):
         return chosen
-    host = coordinator.rsplit(":", 1)[0].strip("[]")
+    host, _ = _host_and_port(coordinator)
     try:
         addresses = {str(found[4][0]) for found in socket.getaddrinfo(host, None)}
     except socket.gaierror:
@@ -135,10 +140,9 @@ def _initialize(devices: Devices) -> None:
 
 def _watch(coordinator: str, finished: threading.Event, cure: str) -> None:
     """Notices the end of process 0 before JAX does, which would abort with a stack trace in mid-step."""
-    host, port = coordinator.rsplit(":", 1)
     while not finished.is_set():
         try:
-            line = socket.create_connection((host.strip("[]"), int(port)))
+            line = socket.create_connection(_host_and_port(coordinator))
         except OSError as error:
             if isinstance(error, ConnectionError) and not finished.is_set():
                 _leave(f"error: {LOST} {cure}", 1)
