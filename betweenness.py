@@ -1,4 +1,4 @@
-"""The same as `gat betweenness`. The recipe is in gat/tasks/centrality.py."""
+"""The same as `gat betweenness`. The recipe is in gat/recipes/centrality.py."""
 
 import sys
 

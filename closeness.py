@@ -1,4 +1,4 @@
-"""The same as `gat closeness`. The recipe is in gat/tasks/centrality.py."""
+"""The same as `gat closeness`. The recipe is in gat/recipes/centrality.py."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The same as `gat cora`. The recipe is in gat/tasks/citation.py."""
+"""The same as `gat cora`. The recipe is in gat/recipes/citation.py."""
 
 import sys
 

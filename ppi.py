@@ -1,4 +1,4 @@
-"""The same as `gat ppi`. The recipe is in gat/tasks/ppi.py."""
+"""The same as `gat ppi`. The recipe is in gat/recipes/ppi.py."""
 
 import sys
 

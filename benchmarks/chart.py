@@ -8,7 +8,7 @@ import tyro
 from matplotlib.figure import Figure
 
 from benchmarks.harness import record_path
-from gat.training import figures
+from gat.runs import figures
 
 
 class Bar(NamedTuple):

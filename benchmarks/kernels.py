@@ -10,7 +10,7 @@ import tyro
 
 from benchmarks import workloads
 from benchmarks.harness import Contender, Run, compare
-from gat.graph import Graph, kernel_indices
+from gat.data.graph import Graph, kernel_indices
 from gat.kernels.cpu import drivers, threads, tiling
 from gat.kernels.launch import Launch, only
 

@@ -15,19 +15,19 @@ from benchmarks.harness import Run
 from gat import Graph
 from gat.batching import GraphBatches, WholeGraph
 from gat.batching.whole import on_device
+from gat.data.graph import Tensor
 from gat.datasets import load_planetoid
-from gat.graph import Tensor
 from gat.kernels import bridges
 from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
-from gat.tasks import ciga, citation, citation_paper, heterophilous, links, ppi, qm9
-from gat.tasks.own_graph.jobs import molecules as molecule_job
-from gat.tasks.own_graph.settings import Settings as TrainSettings
-from gat.training.settings import changed
-from gat.training.stopping import EarlyStopping
-from gat.training.trainer import Experiment, ReusedModel
+from gat.predictor.jobs import molecules as molecule_job
+from gat.predictor.settings import Settings as TrainSettings
+from gat.recipes import ciga, citation, citation_paper, heterophilous, links, ppi, qm9
+from gat.runs.settings import changed
+from gat.runs.stopping import EarlyStopping
+from gat.runs.trainer import Experiment, ReusedModel
 
 
 def citation_epoch(device: str, dataset: str, prune: bool) -> Run:

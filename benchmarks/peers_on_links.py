@@ -7,10 +7,10 @@ from torch.nn import LayerNorm, Linear, ModuleList, functional
 
 from benchmarks.harness import Run
 from benchmarks.peers import _descend, _graph, _repeated
+from gat.data.graph import real_sizes
 from gat.datasets import load_planetoid
-from gat.graph import real_sizes
-from gat.tasks import links
-from gat.training.settings import changed
+from gat.recipes import links
+from gat.runs.settings import changed
 
 
 class PairNetwork(torch.nn.Module):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import tyro
 
 from benchmarks.harness import Contender, compare
-from gat.training.settings import changed, values
+from gat.runs.settings import changed, values
 
 
 def contenders(function: str, with_dgl: bool, **arguments: Any) -> list[Contender]:
@@ -24,7 +24,7 @@ def contenders(function: str, with_dgl: bool, **arguments: Any) -> list[Contende
 
 def recipe_shape() -> dict[str, Any]:
     """The settings that the peers' model copies from the recipe."""
-    from gat.tasks import heterophilous
+    from gat.recipes import heterophilous
 
     recipe = changed(heterophilous.RECIPES["tolokers"], data="tolokers")
     flags, names = values(recipe), ("layers", "heads", "units", "dropout", "input_dropout", "self_loops")

@@ -13,9 +13,9 @@ from statistics import fmean
 
 import tyro
 
+from gat.cli.reproduce import records
+from gat.cli.reproduce.records import Figure, Record, Value
 from gat.system.files import write_text
-from gat.tasks.reproduce import records
-from gat.tasks.reproduce.records import Figure, Record, Value
 
 PAGE = Path(__file__).with_name("results.md")
 BLOCK = re.compile(r"(<!-- records: (.*?) -->\n).*?(<!-- end -->)", re.DOTALL)

@@ -8,10 +8,10 @@ from gat.system.llvm_clash import load_triton_safely
 
 if TYPE_CHECKING:
     from gat import analysis, batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots
-    from gat.batch import Batch
-    from gat.graph import Graph
-    from gat.graph_data import GraphData
-    from gat.sparse import SparseFeatures
+    from gat.data.batch import Batch
+    from gat.data.graph import Graph
+    from gat.data.graph_data import GraphData
+    from gat.data.sparse import SparseFeatures
 
 __all__ = [
     "Batch",
@@ -39,7 +39,7 @@ load_triton_safely()
 
 def __getattr__(name: str) -> Any:
     if name in _CLASS_MODULES:
-        return getattr(importlib.import_module(f"gat.{_CLASS_MODULES[name]}"), name)
+        return getattr(importlib.import_module(f"gat.data.{_CLASS_MODULES[name]}"), name)
     if name in __all__:
         return importlib.import_module(f"gat.{name}")
     raise AttributeError(f"module 'gat' has no attribute {name!r}")

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import InputError, check_positive
-from gat.graph import Tensor
 from gat.ops import invariance
 from gat.ops.scaled_error import scaled_errors
 from gat.ops.sums import summing_dtype

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import InputError
-from gat.graph import Tensor
 from gat.ops.scaled_error import scaled_errors
 from gat.pairs.ranking import link_ranking
 from gat.system import keras_hooks

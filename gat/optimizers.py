@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import check_rate
-from gat.graph import Tensor
 from gat.system import keras_hooks
 
 __all__ = ["Adan"]

@@ -11,9 +11,9 @@ import pytest
 
 import gat
 from gat import cli
-from gat.help import OPENINGS
+from gat.cli.help import OPENINGS
+from gat.runs.command_line import CommandLine
 from gat.system import hardware
-from gat.training.command_line import CommandLine
 from tests.helpers import python
 
 ROOT = Path(__file__).parents[1]
@@ -42,7 +42,7 @@ def test_the_examples_in_the_help_are_understood(line, monkeypatch):
         pytest.exit("parsed")
 
     monkeypatch.setattr(hardware, "prepare", lambda: None)
-    monkeypatch.setattr("gat.training.folder.latest", lambda task: Path("no-run"))
+    monkeypatch.setattr("gat.runs.folder.latest", lambda task: Path("no-run"))
     monkeypatch.setattr(CommandLine, "parse", parse_and_stop)
     with pytest.raises(pytest.exit.Exception, match="parsed"):
         cli.main(line.split())

@@ -9,8 +9,8 @@ import scipy.linalg
 import scipy.sparse
 from scipy.sparse import csgraph
 
+from gat.data.graph import Graph
 from gat.errors import InputError
-from gat.graph import Graph
 from gat.linalg import spectrum
 from gat.linalg.adjacency import adjacency_matrix
 

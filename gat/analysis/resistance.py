@@ -12,8 +12,8 @@ import numpy as np
 import scipy.sparse
 
 from gat.analysis.circuit import Circuit
+from gat.data.graph import Graph, check_edge_range, host_edges
 from gat.errors import InputError
-from gat.graph import Graph, check_edge_range, host_edges
 
 MAX_EXACT, MAX_ALL_PAIRS = 4000, 10_000  # nodes
 COLUMNS = 16  # solved together

@@ -6,11 +6,11 @@ import numpy as np
 import scipy.sparse
 
 from gat.analysis.resistance import COLUMNS, MAX_ALL_PAIRS
+from gat.data.graph import Graph, check_edge_range, host_edges, to_host
+from gat.data.graph_data import GraphData
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_amount, check_count
-from gat.graph import Graph, check_edge_range, host_edges, to_host
-from gat.graph_data import GraphData
 from gat.linalg.adjacency import adjacency_matrix
-from gat.sparse import SparseFeatures
 
 
 def topological_factor(

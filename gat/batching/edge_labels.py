@@ -9,8 +9,8 @@ from gat.batching.inputs import in_floatx
 from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_times, parts_of
 from gat.batching.targets import Column
 from gat.batching.views import Scene, Source, View, dense_rows
+from gat.data.graph_data import GraphData
 from gat.errors import InputError
-from gat.graph_data import GraphData
 from gat.pairs.ages import history
 from gat.pairs.folds import Dealer, Fold
 from gat.pairs.known_labels import KnownLabels, as_columns

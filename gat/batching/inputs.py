@@ -8,12 +8,12 @@ import keras
 import numpy as np
 import scipy.sparse
 
-from gat.batch import FIELD_LEVELS, Batch, as_dict
+from gat.data.batch import FIELD_LEVELS, Batch, as_dict
+from gat.data.graph import Graph, to_host
+from gat.data.graph_data import NAMED_BY, GraphData
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
-from gat.graph import Graph, to_host
-from gat.graph_data import NAMED_BY, GraphData
 from gat.layers import inputs as checks
-from gat.sparse import SparseFeatures
 
 Key = str | int  # a name, or an item's index in a tuple
 

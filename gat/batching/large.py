@@ -10,10 +10,10 @@ import scipy.sparse
 from gat.batching.inputs import Inputs, Key, title
 from gat.batching.neighbours import NeighbourLists, Sample
 from gat.batching.padding import pad, padded_union
+from gat.data.graph import Graph, to_host
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
-from gat.graph import Graph, to_host
 from gat.layers.inputs import as_array, check_rows
-from gat.sparse import SparseFeatures
 
 # The smallest padded size is MARGIN times the usual sample's, and each next one GROWTH times the last.
 MARGIN, GROWTH = 1.1, 1.5

@@ -10,10 +10,10 @@ import numpy as np
 from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_pairs, checked_times, parts_of
 from gat.batching.targets import Column
 from gat.batching.views import Scene, Source, View
+from gat.data.graph import Graph, to_host
+from gat.data.graph_data import PER_EDGE, GraphData
+from gat.data.rows import rows_at
 from gat.errors import InputError, check_choice, check_count
-from gat.graph import Graph, to_host
-from gat.graph_data import PER_EDGE, GraphData
-from gat.graph_data.rows import rows_at
 from gat.pairs.folds import Dealer, Fold
 from gat.pairs.negatives import ALL_LINKED, LinkIndex, NonLinks, codes_of
 

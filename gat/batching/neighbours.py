@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from gat.data.graph import MAX_SIZE, check_edge_range, host_edges
 from gat.errors import InputError, check_count
-from gat.graph import MAX_SIZE, check_edge_range, host_edges
 from gat.kernels.cpu import native
 from gat.system.files import atomic, check_format, write_json
 

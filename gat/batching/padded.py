@@ -7,17 +7,17 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse
 
-from gat.batch import LEVELS
 from gat.batching.epochs import Batches
 from gat.batching.inputs import Inputs, Key, as_data, in_floatx, title
 from gat.batching.padding import Size, least_padding, pad, padded_union
 from gat.batching.targets import Level, Targets
 from gat.batching.whole import on_device
+from gat.data.batch import LEVELS
+from gat.data.graph import Graph, to_host
+from gat.data.graph_data import NAMED_BY, GraphData
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count
-from gat.graph import Graph, to_host
-from gat.graph_data import NAMED_BY, GraphData
 from gat.layers.inputs import check_rows
-from gat.sparse import SparseFeatures
 
 
 class GraphBatches(Batches):

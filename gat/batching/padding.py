@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from gat.graph import Graph, to_host
+from gat.data.graph import Graph, to_host
 
 Size = tuple[int, int]  # nodes, edges
 

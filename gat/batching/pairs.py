@@ -7,16 +7,16 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gat.batch import Batch
 from gat.batching.epochs import Batches
 from gat.batching.inputs import Inputs, as_data
 from gat.batching.padding import pad
 from gat.batching.targets import Column, Targets
 from gat.batching.views import Scene, Source
 from gat.batching.whole import on_device
+from gat.data.batch import Batch
+from gat.data.graph import Graph, check_edge_range, host_edges, num_graphs, real_sizes, to_host
+from gat.data.graph_data import NAMED_BY, GraphData
 from gat.errors import InputError, check_count
-from gat.graph import Graph, check_edge_range, host_edges, num_graphs, real_sizes, to_host
-from gat.graph_data import NAMED_BY, GraphData
 from gat.pairs.folds import Dealer, Fold
 
 HELD_OUT = ("validation", "test")

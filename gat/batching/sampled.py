@@ -15,8 +15,8 @@ from gat.batching.large import LargeInputs, rows_of
 from gat.batching.neighbours import Sample, checked_fanout
 from gat.batching.padding import pad
 from gat.batching.targets import Targets
+from gat.data.graph import to_host
 from gat.errors import InputError, check_count
-from gat.graph import to_host
 from gat.layers.inputs import check_rows
 
 TRIALS = 4  # batches that are drawn to learn the usual size

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.batch import LEVELS
 from gat.batching.inputs import as_data, in_floatx
+from gat.data.batch import LEVELS
+from gat.data.graph import to_host
+from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_choice
-from gat.graph import to_host
-from gat.graph_data import GraphData
 
 Output = str | int | None  # an output's name or index; None for the only one
 Level = str | Mapping[str, str] | None  # what the labels have a row for: all of them, or each output's

@@ -7,8 +7,8 @@ import numpy as np
 
 from gat.batching.padded import GraphBatches
 from gat.batching.padding import Size, padded_union
-from gat.graph import Graph
-from gat.graph_data import GraphData
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 
 
 class ThinnedBatches(GraphBatches):

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gat.batch import Batch
 from gat.batching.epochs import GraphDataset
 from gat.batching.inputs import Inputs, as_data
+from gat.data.batch import Batch
+from gat.data.graph_data import NAMED_BY, GraphData
 from gat.errors import InputError
-from gat.graph_data import NAMED_BY, GraphData
 
 MAX_UNNAMED = 2**24
 

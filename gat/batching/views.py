@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from gat.batch import Batch
 from gat.batching.large import GROWTH, MARGIN, LargeInputs
 from gat.batching.neighbours import checked_fanout
 from gat.batching.padding import pad, padded_union
 from gat.batching.whole import on_device
-from gat.graph import Graph, to_host
-from gat.graph_data import GraphData
+from gat.data.batch import Batch
+from gat.data.graph import Graph, to_host
+from gat.data.graph_data import GraphData
 from gat.layers.inputs import as_features
 from gat.pairs.ages import activity, ages_of
 from gat.pairs.paths import Paths

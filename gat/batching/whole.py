@@ -11,9 +11,9 @@ from gat.batching.epochs import GraphDataset
 from gat.batching.inputs import Inputs, as_data, in_floatx
 from gat.batching.receptive_field import upstream
 from gat.batching.targets import Level, Targets
+from gat.data.graph import Graph, Tensor, num_graphs, real_sizes
+from gat.data.graph_data import GraphData, rows_at
 from gat.errors import InputError, check_count
-from gat.graph import Graph, Tensor, num_graphs, real_sizes
-from gat.graph_data import GraphData, rows_at
 from gat.layers.inputs import count_edges, count_graphs
 
 

@@ -11,10 +11,10 @@ import networkx as nx
 import numpy as np
 import scipy.spatial
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.encodings import random_walk
 from gat.errors import check_choice
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 ELEMENTS, NUMBERS = ("H", "C", "N", "O", "F"), (1, 6, 7, 8, 9)
 RADII, SLACK = np.array([0.31, 0.76, 0.71, 0.66, 0.57]), 0.3  # covalent, in Å (Cordero et al., 2008)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gat.data.graph import to_host
+from gat.data.graph_data import GraphData
 from gat.errors import InputError
-from gat.graph import to_host
-from gat.graph_data import GraphData
 
 
 class GraphCollection(NamedTuple):

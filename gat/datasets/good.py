@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import locations, pickles
 from gat.datasets.collection import GraphCollection
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 FOLDERS = {"motif": "GOODMotif", "cmnist": "GOODCMNIST", "hiv": "GOODHIV", "sst2": "GOODSST2", "twitter": "GOODTwitter"}
 PARTS = {"train": "train", "validation": "val", "test": "test"}

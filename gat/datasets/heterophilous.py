@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import locations
 from gat.datasets.edges import undirected
 from gat.errors import InputError, check_count
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 URL = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data/{}.npz"
 NAMES = (

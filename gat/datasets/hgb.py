@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.blocks import block_diagonal
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import hgb_files, locations
 from gat.datasets.hgb_files import Labels, Nodes
 from gat.errors import InputError, check_choice
-from gat.graph import Graph
-from gat.graph_data import GraphData
-from gat.graph_data.blocks import block_diagonal
 
 NAMES = ("DBLP", "IMDB", "ACM", "Freebase")
 HOME = "https://github.com/THUDM/HGB"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import locations, planetoid
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 PARTS = {"train": "train", "validation": "valid", "test": "test"}  # our names, and those in the files'
 FEATURES = "features.npy"

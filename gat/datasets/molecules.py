@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.errors import import_extra
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 MAX_LENGTH = 10_000  # characters of one SMILES
 

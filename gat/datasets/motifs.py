@@ -5,10 +5,10 @@ import functools
 import networkx as nx
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets.collection import GraphCollection
 from gat.errors import InputError, check_choice, check_count
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 MOTIFS = {
     "cycle": [(0, 1), (1, 2), (2, 3), (3, 4), (0, 4)],

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import locations, triples
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.system.files import atomic
 from gat.tables.headers import plain_name
 from gat.tables.numbers import is_number

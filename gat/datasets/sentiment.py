@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import locations, words
 from gat.datasets.cache import cached, fingerprint
 from gat.datasets.collection import GraphCollection
 from gat.errors import InputError, check_choice
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 FILES = {
     "sst5": ("sst/train.txt", "sst/dev.txt", "sst/test.txt"),

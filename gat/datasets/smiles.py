@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph import Graph, to_host
+from gat.data.graph_data import GraphData
 from gat.datasets import chemistry
 from gat.errors import InputError
-from gat.graph import Graph, to_host
-from gat.graph_data import GraphData
 
 MAX_LENGTH, MAX_ATOMS = 10_000, 1_000  # of one molecule
 HELD_OUT = 0.1  # for validation, and as much again for the test

@@ -10,12 +10,12 @@ import rich.progress
 import scipy.spatial
 from rich.console import Console
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import locations, pickles
 from gat.datasets.cache import cached, fingerprint
 from gat.datasets.collection import GraphCollection
 from gat.errors import InputError, import_extra
-from gat.graph import Graph
-from gat.graph_data import GraphData
 
 URL = "https://storage.googleapis.com/tensorflow/tf-keras-datasets/mnist.npz"
 SHA256 = "731c5ac602752760c8e48fbffcf8c3b850d9dc2a2aedcf2cc48468fc17b673d1"

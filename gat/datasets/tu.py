@@ -11,11 +11,11 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import locations
 from gat.datasets.collection import GraphCollection
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.tables.repeats import first_listings
 
 URL = "https://www.chrsmrrs.com/graphkerneldatasets/{}.zip"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from gat.data.graph_data import GraphData
 from gat.datasets import atoms as chemistry
 from gat.datasets.atoms import ELEMENTS, NUMBERS, Atoms
 from gat.errors import InputError, check_count
-from gat.graph_data import GraphData
 
 MAX_BYTES, MAX_ATOMS, MAX_COORDINATE = 2**28, 1000, 1e6
 CLOSEST = 0.5  # Å; H₂ has 0.74

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
 
+from gat.data.graph import Graph
 from gat.errors import check_count
-from gat.graph import Graph
 from gat.linalg import spectrum
 from gat.linalg.adjacency import adjacency_matrix
 

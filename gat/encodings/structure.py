@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.sparse
 
+from gat.data.graph import Graph
 from gat.encodings.positional import walk_counts
-from gat.graph import Graph
 
 WALK_STEPS = 3
 POSITION_WIDTH, POSITION_STEPS = 128, 8

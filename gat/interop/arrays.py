@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gat.data.graph import to_host
 from gat.errors import InputError
-from gat.graph import to_host
 
 Arrays = dict[Any, Any]  # attributes by name. NetworkX allows any name that can be hashed
 

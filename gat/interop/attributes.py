@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_count
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.interop import batches, further
 from gat.interop.arrays import Arrays, as_mask, as_numpy, dense, is_numeric
 from gat.interop.further import MASKS, Groups

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gat.data.graph import Graph, num_graphs, real_sizes, to_host, with_graph_starts
+from gat.data.graph_data import PER_EDGE, PER_NODE, GraphData, rows_at
 from gat.errors import InputError
-from gat.graph import Graph, num_graphs, real_sizes, to_host, with_graph_starts
-from gat.graph_data import PER_EDGE, PER_NODE, GraphData, rows_at
 
 
 class Owners(NamedTuple):

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph import Graph, num_graphs
+from gat.data.graph_data import NAMED_BY, GraphData
 from gat.datasets.through_dgl import import_dgl
 from gat.errors import InputError
-from gat.graph import Graph, num_graphs
-from gat.graph_data import NAMED_BY, GraphData
 from gat.interop import typed
 from gat.interop.arrays import as_numpy, for_torch, is_numeric
 from gat.interop.attributes import Naming, as_data, check_kind, gather, spread

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gat.graph_data import GraphData
+from gat.data.graph_data import GraphData
 from gat.interop.arrays import Arrays, as_mask, as_numpy, dense, is_numeric
 
 Groups = dict[str, Arrays]  # the attributes of each "node", "edge" and "graph"

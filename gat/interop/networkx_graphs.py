@@ -9,9 +9,9 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from gat.data.graph import Graph, num_graphs
+from gat.data.graph_data import GraphData
 from gat.errors import InputError
-from gat.graph import Graph, num_graphs
-from gat.graph_data import GraphData
 from gat.interop.arrays import Arrays, stacked
 from gat.interop.attributes import EDGE_FIELDS, Naming, as_data, check_kind, gather, names_of, spread
 from gat.interop.batches import Owners

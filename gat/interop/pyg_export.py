@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph import Graph, num_graphs
+from gat.data.graph_data import GraphData
 from gat.errors import import_extra
-from gat.graph import Graph, num_graphs
-from gat.graph_data import GraphData
 from gat.interop.arrays import Arrays, for_torch, is_numeric
 from gat.interop.attributes import Naming, as_data, spread
 from gat.interop.batches import Owners, graph_by_graph

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gat.batch import LEVELS
+from gat.data.batch import LEVELS
+from gat.data.graph import check_edge_range, host_edges
+from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_choice
-from gat.graph import check_edge_range, host_edges
-from gat.graph_data import GraphData
 from gat.interop import typed
 from gat.interop.arrays import Arrays, as_numpy, is_numeric
 from gat.interop.attributes import check_kind, gather, names_of

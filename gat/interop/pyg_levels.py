@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph import to_host
 from gat.errors import InputError
-from gat.graph import to_host
 from gat.interop.arrays import Arrays
 from gat.interop.further import MASKS, USUAL
 

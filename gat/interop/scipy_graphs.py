@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gat.data.graph import Graph
+from gat.data.graph_data import PER_EDGE, GraphData, checked_rows, rows_at
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import PER_EDGE, GraphData, checked_rows, rows_at
 from gat.interop.attributes import as_data
 
 

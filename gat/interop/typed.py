@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph_data import GraphData
 from gat.errors import InputError
-from gat.graph_data import GraphData
 from gat.interop.arrays import Arrays, as_numpy, dense, is_numeric
 from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, gather, names_of
 from gat.interop.further import unused

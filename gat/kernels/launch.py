@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import keras
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 
 Tensors = dict[str, Tensor]
 

@@ -12,7 +12,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import INDICES, Tensor
+from gat.data.graph import INDICES, Tensor
 from gat.kernels.launch import Tensors, only
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import keras
 
-from gat.batch import Batch, as_dict
+from gat.data.batch import Batch, as_dict
+from gat.data.graph import Graph, Tensor
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count
-from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.ops import choice
-from gat.sparse import SparseFeatures
 from gat.system import gpus, keras_hooks
 
 Shape = tuple[int | None, ...]

@@ -5,8 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Graph, Tensor
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count, check_rate
-from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import GraphLayer, PlainGraphLayer, Shape
 from gat.ops import choice, dropout
@@ -14,7 +15,6 @@ from gat.ops.activation import activate
 from gat.ops.edges import poison, real_edges, safe_ends
 from gat.ops.projection import project
 from gat.ops.sums import summing_dtype, weighted_sum
-from gat.sparse import SparseFeatures
 
 STRIP = 64  # a wide row is summed in strips that fit the registers
 

@@ -6,8 +6,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from gat.data.graph import Graph, Tensor, to_host
 from gat.errors import InputError
-from gat.graph import Graph, Tensor, to_host
 from gat.layers import inputs as checks
 from gat.system import keras_hooks
 

@@ -5,8 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Graph, Tensor
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count, check_rate
-from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import Shape
 from gat.layers.multi_head import AttentionLayer
@@ -15,7 +16,6 @@ from gat.ops.activation import activate
 from gat.ops.edges import rows_by_type
 from gat.ops.products import head_products
 from gat.ops.projection import project
-from gat.sparse import SparseFeatures
 
 ATTENTIONS = ("gat", "gatv2", "dot")
 

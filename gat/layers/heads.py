@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Graph, Tensor
 from gat.errors import check_choice, check_count
-from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers import pooling as poolings
 from gat.layers.base import PlainGraphLayer, Shape

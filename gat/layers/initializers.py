@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 
 
 @keras.saving.register_keras_serializable(package="gat")

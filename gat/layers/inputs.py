@@ -6,11 +6,11 @@ import keras
 import numpy as np
 import scipy.sparse
 
+from gat.data.graph import Graph, Tensor, check_edge_layout, check_edge_range, host_edges, to_host
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
-from gat.graph import Graph, Tensor, check_edge_layout, check_edge_range, host_edges, to_host
 from gat.kernels import bridges
 from gat.ops import exporting
-from gat.sparse import SparseFeatures
 
 
 def standardize(inputs: Any, receiver_features: Any = None) -> tuple[Tensor | SparseFeatures, Graph | Tensor]:

@@ -6,15 +6,15 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Graph, Tensor
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
-from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import GraphLayer, Shape
 from gat.ops import choice, message_networks
 from gat.ops.activation import activate
 from gat.ops.message_networks import Terms, dense
 from gat.ops.messages import Links, lengths
-from gat.sparse import SparseFeatures
 
 Network = list[Any]  # two dense layers: kernel, bias, kernel, bias
 

@@ -5,13 +5,13 @@ from typing import Any
 
 from keras import ops
 
+from gat.data.graph import Tensor
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count
-from gat.graph import Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import GraphLayer
 from gat.ops.products import dense
 from gat.ops.projection import project
-from gat.sparse import SparseFeatures
 
 
 class AttentionLayer(GraphLayer):

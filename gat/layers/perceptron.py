@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 
 
 class Perceptron(keras.layers.Layer):

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import PlainGraphLayer
 from gat.ops.attention import segment_softmax

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import keras
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.layers.multi_head import AttentionLayer
 from gat.system import keras_hooks
 

@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Graph, Tensor
 from gat.errors import InputError, check_choice, check_count, check_rate
-from gat.graph import Graph, Tensor
 from gat.layers import inputs as checks
 from gat.layers.base import PlainGraphLayer, Shape
 from gat.layers.graph_attention import MultiHeadGraphAttention

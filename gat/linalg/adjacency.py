@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gat.data.graph import Graph, to_host
 from gat.errors import InputError
-from gat.graph import Graph, to_host
 
 
 def adjacency_matrix(graph: Graph, edge_weights: Any) -> scipy.sparse.csr_array:

@@ -1,9 +1,10 @@
 """Keras models for graphs. Importing this module registers every class that a saved model can hold."""
 
 from gat import layers, losses, metrics, optimizers  # noqa: F401
-from gat.models import baselines, functional, tabular  # noqa: F401
+from gat.engine import functional  # noqa: F401
+from gat.engine.model import GraphModel
+from gat.models import baselines, tabular  # noqa: F401
 from gat.models.backbone import GAT
-from gat.models.base import GraphModel
 from gat.models.ciga import CIGA
 from gat.models.diffusion import GraphAttentionNetworkDiffusion
 from gat.models.geometric import GeometricNetwork

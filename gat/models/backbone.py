@@ -7,20 +7,20 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.batch import LEVELS, Batch
 from gat.batching.type_counts import count_types
+from gat.data.batch import LEVELS, Batch
+from gat.data.graph import Tensor
+from gat.data.sparse import SparseFeatures
+from gat.engine.layerwise import Stage
 from gat.errors import InputError, check_choice, check_count, check_rate
-from gat.graph import Tensor
 from gat.layers import EdgeHead, GraphHead, ResidualBlock
 from gat.layers.inputs import as_indices, count_nodes, dense
 from gat.layers.normalization import new_normalization, normalized
-from gat.models.layerwise import Stage
 from gat.models.network import Network, Widths
 from gat.ops import choice, dropout
 from gat.ops.edges import rows_by_type
 from gat.ops.pooling import owners
 from gat.ops.projection import project
-from gat.sparse import SparseFeatures
 
 MANY_FEATURES, DROPOUT_ON_MANY = 256, 0.7
 COUNTED = {"relations": "num_relations", "node_types": "num_node_types"}  # fields of types, and their arguments

@@ -10,9 +10,9 @@ from keras import ops
 from gat.batching import GraphBatches
 from gat.batching.inputs import as_data
 from gat.batching.padding import split_by_edges
+from gat.data.graph import Tensor, to_host
+from gat.engine.datasets import dataset_of, is_many_graphs
 from gat.errors import InputError, check_amount, check_choice, check_positive, interruptible
-from gat.fitting.datasets import dataset_of, is_many_graphs
-from gat.graph import Tensor, to_host
 from gat.layers.inputs import as_tensors
 from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs, check_ratio

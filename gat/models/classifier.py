@@ -5,10 +5,10 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.batch import Batch, as_dict
 from gat.batching.inputs import Inputs
+from gat.data.batch import Batch, as_dict
+from gat.data.graph import Tensor
 from gat.errors import InputError, check_choice, check_count, check_rate
-from gat.graph import Tensor
 from gat.layers import inputs as checks
 from gat.layers.perceptron import Perceptron
 from gat.models.encoder import BACKBONES, Encoder

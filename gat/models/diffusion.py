@@ -5,8 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Graph, Tensor
+from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_amount, check_count, check_rate
-from gat.graph import Graph, Tensor
 from gat.layers import MultiHeadGraphAttention
 from gat.layers.inputs import dense
 from gat.models.network import Network, Widths
@@ -15,7 +16,6 @@ from gat.ops.choice import choose
 from gat.ops.edges import degree_ratios
 from gat.ops.projection import project
 from gat.ops.sums import weighted_sum
-from gat.sparse import SparseFeatures
 
 SCORING_UNITS = 8  # in each head of the layer that scores the edges
 

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.layers.convolutions import NeighbourSum
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.normalization import WeightedNorm

@@ -7,8 +7,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import InputError, check_choice, check_count, check_positive
-from gat.graph import Tensor
 from gat.layers import EGNN, LSPE, MessagePassing, SumPooling
 from gat.layers import inputs as checks
 from gat.layers.perceptron import Perceptron

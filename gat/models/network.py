@@ -5,16 +5,16 @@ from typing import Any
 
 import keras
 
-from gat.batch import FIELD_LEVELS, Batch, as_dict
 from gat.batching.inputs import Inputs
+from gat.data.batch import FIELD_LEVELS, Batch, as_dict
+from gat.data.graph import Tensor
+from gat.data.sparse import SparseFeatures
+from gat.engine import kinds
+from gat.engine.layerwise import Stage
+from gat.engine.model import GraphModel
+from gat.engine.signature import EDGE, Row, Signature
 from gat.errors import InputError
-from gat.fitting import kinds
-from gat.graph import Tensor
 from gat.layers import inputs as checks
-from gat.models.base import GraphModel
-from gat.models.layerwise import Stage
-from gat.models.signature import EDGE, Row, Signature
-from gat.sparse import SparseFeatures
 
 Widths = dict[str, int]  # of the features, and of each further field that has columns
 

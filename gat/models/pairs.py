@@ -6,12 +6,12 @@ import keras
 import numpy as np
 from keras import ops
 
-from gat.batch import Batch
 from gat.batching.links import LinkBatches
 from gat.batching.pairs import PairBatches
 from gat.batching.whole import on_device
+from gat.data.batch import Batch
+from gat.data.graph import Tensor
 from gat.errors import InputError, check_count, interruptible
-from gat.graph import Tensor
 from gat.layers.inputs import as_tensors
 from gat.layers.normalization import normalized
 from gat.models.backbone import GAT

@@ -6,9 +6,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
+from gat.engine.layerwise import Stage
 from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
-from gat.models.layerwise import Stage
 from gat.models.network import AttentionStack, Widths
 from gat.ops import dropout
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.ops.sums import summing_dtype
 from gat.system import keras_hooks
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors, only
 from gat.ops import kernel_inputs

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import keras
 
+from gat.data.graph import Graph, Tensor
 from gat.errors import InputError
-from gat.graph import Graph, Tensor
 from gat.kernels import bridges
 
 IMPLEMENTATIONS = ("auto", "fused", "portable")

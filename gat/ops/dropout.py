@@ -10,9 +10,9 @@ from typing import NamedTuple
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
+from gat.data.sparse import SparseFeatures
 from gat.kernels import hashing
-from gat.sparse import SparseFeatures
 
 
 class Dropout(NamedTuple):

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
 
 
 def safe_ends(graph: Graph | Tensor, num_senders: Tensor, num_receivers: Tensor) -> tuple[Tensor, Tensor, Tensor]:

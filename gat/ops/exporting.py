@@ -3,8 +3,8 @@
 import keras
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import InputError
-from gat.graph import Tensor
 from gat.kernels import bridges
 from gat.system import keras_hooks
 

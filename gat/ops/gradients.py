@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 
 
 def pullback(function: Callable[[Tensor], Tensor], x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

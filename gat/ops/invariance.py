@@ -4,7 +4,7 @@ for padding.
 
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 
 FAR_BELOW = -1e9  # in place of −∞, whose gradients are NaN
 

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from gat.graph import INDICES, Graph, Tensor, kernel_indices
+from gat.data.graph import INDICES, Graph, Tensor, kernel_indices
 from gat.kernels.launch import Tensors
 from gat.ops.dropout import Dropout
 

@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels import bridges, operations
 from gat.kernels.cpu.tiling import NETWORK_STRIP
 from gat.kernels.launch import Tensors

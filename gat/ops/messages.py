@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
 from gat.ops.edges import poison, real_edges, safe_ends
 from gat.ops.sums import summing_dtype
 

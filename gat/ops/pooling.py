@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
 
 
 def weights_by_graph(weights: Tensor, graph: Graph | Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 from gat.ops import choice

@@ -3,13 +3,13 @@
 import keras
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
+from gat.data.sparse import SparseFeatures
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 from gat.ops.dropout import Dropout, on_features
 from gat.ops.products import dense
 from gat.ops.sums import weighted_sum
-from gat.sparse import SparseFeatures
 
 MAX_FUSED_UNITS = 8  # for wider heads, a matrix product is worth its copies of x
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
+from gat.data.sparse import SparseFeatures
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 from gat.ops import attention, kernel_inputs
 from gat.ops.edges import real_edges, safe_ends
 from gat.ops.projection import project
-from gat.sparse import SparseFeatures
 
 BLOCK = 128  # edges that share one copy of their relation's matrix, on the portable path
 

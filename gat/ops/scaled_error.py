@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from keras import ops
 
+from gat.data.graph import Graph, Tensor
 from gat.errors import InputError
-from gat.graph import Graph, Tensor
 from gat.ops.pooling import weights_by_graph
 
 LEAST_SCALE = 1e-7

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
 from gat.ops.edges import poison, real_edges, safe_ends
 from gat.ops.pooling import owners, pool
 

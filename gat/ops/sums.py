@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 from gat.ops import kernel_inputs

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from gat.data.graph import to_host
 from gat.errors import InputError
-from gat.graph import to_host
 
 
 def link_ranking(positives: Any, negatives: Any) -> dict[str, float]:

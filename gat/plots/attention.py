@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.special
 
+from gat.data.graph import Graph, host_edges, to_host
 from gat.errors import InputError, check_count
-from gat.graph import Graph, host_edges, to_host
 
 
 class Trace(NamedTuple):

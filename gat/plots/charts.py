@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from gat.data.graph import to_host
 from gat.errors import InputError
-from gat.graph import to_host
 from gat.plots import colours
 from gat.plots.attention import by_layer, entropy
 

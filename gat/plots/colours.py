@@ -7,8 +7,8 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 
+from gat.data.graph import to_host
 from gat.errors import InputError
-from gat.graph import to_host
 
 PALETTE = [colour for index, colour in enumerate(matplotlib.colormaps["tab10"](range(10))) if index != 7]
 GREY = "0.8"

@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets.atoms import ELEMENTS
 from gat.encodings import random_walk
 from gat.errors import InputError, check_count
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.plots.colours import plain
 
 MAX_PANELS = 24

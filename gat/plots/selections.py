@@ -11,8 +11,8 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from gat.data.graph import Graph, to_host
 from gat.errors import InputError
-from gat.graph import Graph, to_host
 from gat.plots.colours import plain
 
 MAX_PANELS, MAX_NODES = 36, 2000

@@ -10,9 +10,9 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 
+from gat.data.graph_data import GraphData
 from gat.datasets import chemistry, smiles
 from gat.errors import InputError
-from gat.graph_data import GraphData
 from gat.plots.attention import is_nearly_uniform, mean_attention
 from gat.plots.colours import plain
 

@@ -1,4 +1,4 @@
-"""All that we use of Keras's private side. `tests/test_keras_hooks.py` names any part that a new Keras has changed."""
+"""All that we use of Keras's private side. Its tests name any part that a new Keras has changed."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -8,7 +8,7 @@ import keras
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
 from keras.src.models.functional import Functional
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 
 __all__ = ["Functional", "in_symbolic_scope"]
 

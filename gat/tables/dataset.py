@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_choice
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.tables import features as featuring
 from gat.tables import targets as labelling
 from gat.tables.choosing import named_columns

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.tables import features
 from gat.tables.choosing import Choice
 from gat.tables.features import Feature

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.errors import InputError
-from gat.graph import Graph
-from gat.graph_data import GraphData
 from gat.tables import headers, joining
 from gat.tables.ends import end_columns, read_edges
 from gat.tables.linked import EdgeSet, Layout, Linked, NodeSet

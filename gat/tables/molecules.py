@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from gat.errors import InputError
-from gat.tables import headers, splitting
+from gat.tables import csv_cells as splitting
+from gat.tables import headers
 from gat.tables.meaning import Interpreter
 from gat.tables.reading import Reading
 from gat.tables.table import Column, Table, read_table

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gat.errors import InputError
-from gat.tables import splitting, workbooks
+from gat.tables import csv_cells as splitting
+from gat.tables import workbooks
 from gat.tables.texts import flags, matches
 
 

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from gat.errors import InputError
 from gat.tables import headers, parquet
+from gat.tables.csv_cells import MAX_BYTES
 from gat.tables.headers import plain_name
 from gat.tables.rows import Rows, read_rows
-from gat.tables.splitting import MAX_BYTES
 from gat.tables.texts import TEXT, listed, quoted
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gat.errors import InputError
-from gat.tables.splitting import MAX_BYTES
+from gat.tables.csv_cells import MAX_BYTES
 from gat.tables.texts import listed, quoted
 
 SUFFIXES = (".xlsx", ".xlsm")

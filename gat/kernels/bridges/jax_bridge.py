@@ -5,7 +5,7 @@ from typing import Any
 import jax
 from jax.experimental.buffer_callback import buffer_callback
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels.bridges import jax_rules
 from gat.kernels.cpu import plans, xla
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors

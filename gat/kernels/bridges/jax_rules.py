@@ -14,7 +14,7 @@ from jax import numpy as jnp
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels.bridges import has_kernels
 from gat.kernels.cpu import xla
 from gat.kernels.launch import Operation, Tensors

@@ -3,7 +3,7 @@
 import keras
 import numpy as np
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 
 
 def device() -> str:

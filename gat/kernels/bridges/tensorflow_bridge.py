@@ -8,8 +8,8 @@ import tensorflow as tf
 from tensorflow.python.eager import forwardprop_util
 from tensorflow.python.saved_model import save_context
 
+from gat.data.graph import Tensor
 from gat.errors import InputError
-from gat.graph import Tensor
 from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, Launch, Operation, Tensors
 from gat.system import keras_hooks

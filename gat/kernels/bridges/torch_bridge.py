@@ -8,7 +8,7 @@ import torch
 from torch._C import _functorch
 from torch.autograd import forward_ad
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels.bridges import has_kernels
 from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors

@@ -9,7 +9,7 @@ from collections.abc import Collection
 import jax
 from jax import numpy as jnp
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels.cpu import passes
 from gat.kernels.launch import Tensors
 

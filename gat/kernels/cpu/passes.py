@@ -5,7 +5,7 @@ from typing import Any
 
 from keras import ops
 
-from gat.graph import INCOMING, OUTGOING, Tensor
+from gat.data.graph import INCOMING, OUTGOING, Tensor
 from gat.kernels import bridges
 from gat.kernels.cpu import drivers, tiling
 from gat.kernels.launch import Blank, Launch, Tensors, like, only

@@ -8,8 +8,8 @@ from typing import Any
 
 from keras import ops
 
+from gat.data.graph import INCOMING, OUTGOING, Tensor
 from gat.errors import InputError
-from gat.graph import INCOMING, OUTGOING, Tensor
 from gat.kernels import bridges
 from gat.kernels.gpu import compiler, plans, runtime, sizes
 from gat.kernels.gpu.calls import Plan

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gat.batching.padding import padded_union
-from gat.graph import Graph
+from gat.data.graph import Graph
+from gat.data.sparse import SparseFeatures
 from gat.layers import GCN, MultiHeadGraphAttention
-from gat.sparse import SparseFeatures
 from gat.system import cuda
 
 NODES, EDGES, HUB_EDGES, PADDING, FEATURES = 300, 4000, 1000, 100, 8

@@ -9,7 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from gat.graph import Tensor
+from gat.data.graph import Tensor
 from gat.kernels.launch import Tensors
 from gat.kernels.selfcheck.cases import Case, coarse
 

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import InputError
-from gat.graph import Tensor
 from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs, check_ratio
 from gat.ops.attention import segment_softmax

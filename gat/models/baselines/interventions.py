@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import check_amount, check_count
-from gat.graph import Tensor
 from gat.models.ciga import CIGA
 from gat.models.classifier import Outputs
 from gat.ops import invariance

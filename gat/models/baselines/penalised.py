@@ -5,8 +5,8 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.graph import Tensor
 from gat.errors import InputError, check_amount, check_choice
-from gat.graph import Tensor
 from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs
 from gat.ops import invariance

@@ -1,0 +1,65 @@
+"""The rows that added self-loops get in a graph's per-edge arrays."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from gat.data.rows import blank
+from gat.errors import InputError, check_choice, check_count
+
+# Each one's operation and starting value, under PyG's names.
+REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
+    "mean": (np.add, 0),
+    "sum": (np.add, 0),
+    "add": (np.add, 0),
+    "mul": (np.multiply, 1),
+    "min": (np.minimum, np.inf),
+    "max": (np.maximum, -np.inf),
+}
+
+
+def loop_features(features: Any, receivers: np.ndarray, nodes: np.ndarray, fill_value: Any) -> Any:
+    """The edges' features, and then those of a loop at each of `nodes`."""
+    if isinstance(fill_value, int) and fill_value == 0:
+        return blank(features, len(nodes))
+    features = features.toarray() if scipy.sparse.issparse(features) else features
+    features = features if features.dtype.kind == "f" else features.astype(np.float32)
+    if isinstance(fill_value, str):
+        return np.concatenate([features, _reduced(features, receivers, nodes, fill_value)])
+    try:
+        return blank(features, len(nodes), np.asarray(fill_value, features.dtype))
+    except (TypeError, ValueError):
+        raise InputError(
+            f'`fill_value` must be a number, a row of shape {features.shape[1:]} or "mean"; got {fill_value!r}.'
+        ) from None
+
+
+def _reduced(features: np.ndarray, receivers: np.ndarray, nodes: np.ndarray, kind: str) -> np.ndarray:
+    check_choice("fill_value", kind, REDUCTIONS)
+    operation, start = REDUCTIONS[kind]
+    degrees = np.bincount(receivers, minlength=nodes.max(initial=-1) + 1)
+    totals = np.full((len(degrees), *features.shape[1:]), start, np.float64)
+    operation.at(totals, receivers, features)
+    totals[degrees == 0] = kind == "mul"
+    return ((totals.T / np.maximum(degrees, 1)).T if kind == "mean" else totals)[nodes].astype(features.dtype)
+
+
+def loop_relation(relations: np.ndarray, names: Sequence[Any] | None, num_relations: int | None) -> int:
+    least = int(relations.max()) + 1 if len(relations) else 0
+    if num_relations is not None:
+        check_count("num_relations", num_relations, least)
+        if names and len(names) != num_relations:
+            raise InputError(f"`num_relations` is {num_relations}, but there are {len(names)} names. Leave it out.")
+        return num_relations
+    if names and len(names) < least:
+        raise InputError(f"There is a relation {least - 1}, but only {len(names)} `relation_names`. Name them all.")
+    if not names:
+        warnings.warn(
+            "The relations have no names, so the loops take the number after this graph's highest, which may differ "
+            "in another graph. Pass the dataset's count: `with_self_loops(num_relations=…)`.",
+            stacklevel=3,
+        )
+    return len(names) if names else least

@@ -1,0 +1,54 @@
+"""Checking, picking and appending the rows of a graph's arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from gat.data.graph import to_host
+from gat.errors import InputError
+
+_GROUPS = "masks", "node_data", "edge_masks", "edge_data"  # arrays by name, as in a dictionary or a data frame
+
+
+def checked_rows(name: str, array: Any, count: int, row: str) -> Any:
+    """A field's array, or arrays by name, on the host. This is where pandas loses its index, and position decides."""
+    if array is None:
+        return None
+    if isinstance(array, Mapping) or (name in _GROUPS and hasattr(array, "items")):
+        return {key: _array(key, each, count, row) for key, each in array.items()}
+    return _array(name, array, count, row)
+
+
+def _array(name: str, array: Any, count: int, row: str) -> Any:
+    if array is None or isinstance(array, Mapping):
+        return checked_rows("", array, count, row)
+    array = array if scipy.sparse.issparse(array) else to_host(array)
+    if array.shape[:1] != (count,):
+        raise InputError(f"`{name}` must have a row for each of the {count} {row}s; got shape {array.shape}.")
+    return array
+
+
+def rows_at(field: Any, rows: Any) -> Any:
+    """These rows of a checked field."""
+    if field is None or isinstance(field, dict):
+        return field and {name: rows_at(each, rows) for name, each in field.items()}
+    return (field.tocsr() if scipy.sparse.issparse(field) else field)[rows]
+
+
+def blank(array: Any, count: int, value: Any = 0) -> Any:
+    """With `count` more rows of `value`, or of no text."""
+    if array is None:
+        return None
+    if scipy.sparse.issparse(array):
+        return scipy.sparse.vstack([array, type(array)((count, array.shape[1]), dtype=array.dtype)], "csr")
+    value = None if array.dtype == object else "" if array.dtype.kind in "SU" else value
+    return np.concatenate([array, np.full((count, *array.shape[1:]), value, array.dtype)])
+
+
+def unlabelled(labels: Any, count: int) -> Any:
+    """With `count` more rows that say "no label"."""
+    if labels is None or isinstance(labels, dict):
+        return labels and {name: unlabelled(each, count) for name, each in labels.items()}
+    return blank(labels.astype(np.int64), count, -1) if labels.dtype.kind in "biu" else blank(labels, count, np.nan)

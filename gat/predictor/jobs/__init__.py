@@ -1,0 +1,1 @@
+"""The jobs of `gat train`. `predictor/job.py` says what each module here offers."""

@@ -1,0 +1,218 @@
+"""The flags of `gat train`."""
+
+import dataclasses
+import itertools
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import keras
+import tyro
+
+from gat.errors import InputError
+from gat.runs import schedules
+from gat.runs.options import Devices, Implementation, Runs, Saving
+from gat.runs.settings import (
+    Adjustable,
+    Amount,
+    Count,
+    PerProcess,
+    Range,
+    Rate,
+    Unsaved,
+    changed,
+    flag,
+    group,
+    values,
+)
+from gat.tables.reading import Reading
+
+# Both `--label a b` and `--label a --label b`.
+Names = Annotated[list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="COLUMN [COLUMN ...]")]
+Paths = Annotated[list[list[Path]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="FILE [FILE ...]")]
+
+# Each job's module in `jobs/`, and the flag that chooses it. The last is chosen where no other is.
+JOBS = {"molecules": "molecules", "graphs": "graphs", "links": "links", "edge_labels": "edge_label", "nodes": "label"}
+ONE_GRAPH = {"nodes", "links", "edge_labels"}
+# The flags that only some jobs take.
+TAKEN_BY = {
+    **{name: {job} for job, name in JOBS.items()},
+    **{"label": {"nodes", "molecules", "graphs"}, "label_kind": JOBS.keys() - {"links"}},
+    **{"smiles": {"molecules"}, "graph_id": {"graphs"}, "structure": {"nodes"}},
+    **dict.fromkeys(("bipartite", "fanout", "memory"), ONE_GRAPH),
+    **dict.fromkeys(("edges", "nodes", "directed", "id_column", "relation"), JOBS.keys() - {"molecules"}),
+    **dict.fromkeys(("sender_column", "receiver_column", "edge_header", "drop_unknown"), JOBS.keys() - {"molecules"}),
+}
+
+
+def flat(repeated: list[list[Any]]) -> list[Any]:
+    """The values of a flag that can be repeated."""
+    return list(itertools.chain(*repeated))
+
+
+@group
+class Splitting:
+    """By default the rows are split at random. The split is saved in the folder."""
+
+    split: str | None = None
+    """A column that says train, validation or test. For molecules, also `scaffold`."""
+    time: str | None = None
+    """A column of dates or numbers. The latest rows are tested on, and no edge informs an earlier row."""
+
+
+@group
+class Shape:
+    """The network. A flag that is None takes a value that suits the job and the data."""
+
+    layers: Count | None = None
+    """Blocks of attention: how many hops a prediction looks."""
+    heads: Count | None = None
+    """Heads of attention in a block."""
+    units: Count | None = None
+    """The width of a head."""
+    attention: Literal["gat", "gatv2", "dot"] | None = None
+    """How an edge is scored."""
+    minutes: Amount = 0
+    """First search for so long among depths, widths and kinds of attention, on the validation rows."""
+
+
+@group
+class Fitting:
+    """Training each network. A flag that is None takes a value that suits the job and the data."""
+
+    epochs: Adjustable[Count | None] = None
+    """The most epochs for each model."""
+    patience: Adjustable[Count | None] = None
+    """Stop after this many epochs with no better validation score."""
+    dropout: Rate | None = None
+    """The rate of dropout within the network."""
+    input_dropout: Rate | None = None
+    """The rate of dropout on the features."""
+    optimizer: Literal["adam", "muon"] | None = None
+    """The optimizer. Its rate warms up, and falls to zero at the last epoch."""
+    learning_rate: Amount | None = None
+    """The highest learning rate."""
+    weight_decay: Amount | None = None
+    """The rate of weight decay, which is decoupled from the gradient."""
+    implementation: Unsaved[Implementation] = "auto"
+
+
+@group
+class Batching:
+    """A graph that is too large for memory is trained on sampled neighbourhoods."""
+
+    memory: Annotated[float, Range(above=0)] = 4.0
+    """Sample if a step on the whole graph would take more than about so many GiB."""
+    fanout: tuple[Annotated[int, Range(at_least=-1)], ...] | None = None
+    """Sample in any case: for each layer, the most neighbours of a node to take. -1 takes all."""
+    batch_size: Count | None = None
+    """The labelled rows in a step, where there are several steps in an epoch."""
+
+
+@group
+class TrainSaving(Saving):
+    """Checkpoints, logs and the learning curves."""
+
+    evaluate: tyro.conf.Suppress[Unsaved[bool]] = False  # `gat predict` is what applies a finished run
+
+
+@group
+class Settings:
+    edges: PerProcess[Adjustable[Paths]] = dataclasses.field(default_factory=list)
+    """The edge table: CSV, TSV or space-separated, perhaps gzipped; Parquet; or .xlsx. Further ones add edges."""
+    nodes: PerProcess[Adjustable[Paths]] = dataclasses.field(default_factory=list)
+    """A table with a row for each node. Several are several types of node."""
+    label: Names = dataclasses.field(default_factory=list)
+    """The columns to predict, of the nodes, molecules or graphs. Rows where they are empty are the ones to predict."""
+    links: bool = False
+    """Learn which links are missing."""
+    edge_label: Names = dataclasses.field(default_factory=list)
+    """The columns of the edge table to predict."""
+    molecules: PerProcess[Adjustable[Path | None]] = None
+    """A table with a row for each molecule, instead of --edges and --nodes."""
+    smiles: str | None = None
+    """Its column of SMILES. By default the one with that name."""
+    graphs: PerProcess[Adjustable[Path | None]] = None
+    """A table with a row for each of many graphs."""
+    graph_id: str | None = None
+    """The column that names a row's graph, in that table and in those of the nodes and edges."""
+    features: Names = dataclasses.field(default_factory=list)
+    """The columns to learn from, or `none`. By default all that hold numbers or categories; of molecules, none."""
+    ignore: Names = dataclasses.field(default_factory=list)
+    """Columns not to learn from."""
+    label_kind: Literal["auto", "classes", "numbers"] = "auto"
+    """`auto` reads text, and whole numbers with few values, as classes."""
+    directed: bool = False
+    """Messages go only from an edge's first node to its second."""
+    bipartite: bool = False
+    """The two ends of an edge are different types of node, and one or both have no table."""
+    structure: bool = False
+    """Also try a model that knows each node's position in this graph, as is done where there are no features."""
+    splitting: Splitting = Splitting()
+    reading: Reading = Reading()
+    shape: Shape = Shape()
+    fitting: Fitting = Fitting()
+    batching: Batching = Batching()
+    run: Runs = Runs()
+    """Each seed has a random split of its own. The first run's model is the one for `gat predict`."""
+    saving: TrainSaving = TrainSaving()
+    devices: Devices = Devices()
+
+    @property
+    def job(self) -> str:
+        return next((job for job, name in JOBS.items() if getattr(self, name)), "nodes")
+
+    @property
+    def input_files(self) -> list[Path]:
+        return [*flat(self.edges), *flat(self.nodes), *filter(None, (self.molecules, self.graphs))]
+
+    @property
+    def chosen_features(self) -> list[str] | None:
+        """None leaves the choice to us."""
+        return None if not self.features else [] if flat(self.features) == ["none"] else flat(self.features)
+
+    def check(self) -> None:
+        job, given, usual = self.job, values(self), values(Settings())
+        if job in TAKEN_BY["label"] and not any(self.label):
+            others = " For edges, give --edge-label or --links." * (job == "nodes")
+            raise InputError(f"Name the column to predict with --label.{others}")
+        for name, jobs in TAKEN_BY.items():
+            if job not in jobs and given[name] != usual[name]:
+                raise InputError(f"{flag(name)} does not go with {flag(JOBS[job])}. Drop one of them.")
+        if job != "molecules" and not any(self.edges):
+            raise InputError("Name the edge table with --edges, or a table of molecules with --molecules.")
+        if job == "nodes" and not any(self.nodes):
+            raise InputError(
+                "--label is a column of the node table, so give --nodes. For an edge's, give --edge-label."
+            )
+        if self.splitting.split and self.splitting.time:
+            raise InputError("Give either --split or --time.")
+        fanout, layers = self.batching.fanout, self.shape.layers
+        if fanout is not None and (not fanout or 0 in fanout or len(fanout) != (layers or len(fanout))):
+            raise InputError(
+                f"--fanout needs a count above 0, or -1, for each of the {f'{layers} ' * bool(layers)}--layers, as in "
+                f"--fanout{' 10' * (layers or 2)}"
+            )
+
+    def filled(self, **defaults: Any) -> Self:
+        """With these values for the flags that are None."""
+        return changed(self, **{name: each for name, each in defaults.items() if values(self)[name] is None})
+
+    def backbone(self) -> dict[str, Any]:
+        """The arguments of `gat.models.GAT` that the flags decide. None of them may be None any more."""
+        shape, fitting = self.shape, self.fitting
+        assert shape.heads
+        assert shape.units
+        sizes = {"units": shape.heads * shape.units, "num_layers": shape.layers, "num_heads": shape.heads}
+        rates = {"dropout_rate": fitting.dropout, "input_dropout": fitting.input_dropout}
+        return sizes | rates | {"attention": shape.attention, "implementation": fitting.implementation}
+
+    def new_optimizer(self, steps_per_epoch: int) -> keras.Optimizer:
+        fitting: Any = self.fitting
+        steps = steps_per_epoch * fitting.epochs
+        return schedules.optimizer(fitting.optimizer, fitting.learning_rate, "cosine", steps, fitting.weight_decay)
+
+    def outgrows_memory(self, num_nodes: int, num_edges: int, edge_width: int = 0) -> bool:
+        """Whether a step on the whole graph would take more than --memory. The factors are rough counts of arrays."""
+        shape: Any = self.shape
+        in_a_block = 20 * num_nodes * shape.heads * shape.units + 3 * num_edges * shape.heads
+        return 4 * (shape.layers * in_a_block + num_edges * (10 + 2 * edge_width)) > self.batching.memory * 2**30

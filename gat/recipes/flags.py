@@ -1,0 +1,67 @@
+"""The flags, and groups of flags, that several tasks share."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+from gat.errors import InputError
+from gat.runs.options import Devices
+from gat.runs.settings import Adjustable, Count, Formerly, PerProcess, Range, group
+
+Attention = Annotated[Literal["gat", "gatv2"], tyro.conf.arg(help="How an edge is scored.")]
+DataPath = Annotated[
+    PerProcess[Adjustable[Path | None]],
+    tyro.conf.arg(
+        help="The dataset's file or folder. By default it is looked for in GAT_DATA and the data folder, or downloaded."
+    ),
+]
+InitializeByHead = Annotated[
+    bool,
+    Formerly(False),
+    tyro.conf.arg(help="Draw each head's weights as if it were a layer of its own, as the GAT paper's authors do."),
+]
+Source = Annotated[
+    Adjustable[Literal["files", "dgl"]],
+    tyro.conf.arg(help="Who parses the published files: our own reader, or `dgl.data`."),
+]
+
+
+@group
+class Size:
+    """The size of the network."""
+
+    layers: Count
+    """Attention layers, the last one included: how many hops a prediction looks."""
+    heads: Count
+    """Heads in a hidden layer."""
+    units: Count
+    """The width of a hidden head."""
+
+    def as_arguments(self) -> dict[str, Any]:
+        """As the models' constructors name them."""
+        return {"num_layers": self.layers, "num_heads": self.heads, "units_per_head": self.units}
+
+
+@group
+class Sampling:
+    """Training on sampled neighbourhoods."""
+
+    fanout: tuple[Annotated[int, Range(at_least=-1)], ...] | None = None
+    """For each layer, the most neighbours of a node to sample. -1 takes all. By default nothing is sampled."""
+    batch_size: Count | None = None
+    """Seed nodes in a sampled step; by default 512."""
+
+    @property
+    def seeds_per_step(self) -> int:
+        return self.batch_size or 512
+
+    def check_against(self, size: Size, devices: Devices) -> None:
+        example = "as in --fanout" + " 10" * size.layers
+        if self.fanout is None:
+            if self.batch_size or devices.distributed:
+                raise InputError(f"Without --fanout the graph is one batch, on one device. Add it, {example}")
+        elif len(self.fanout) != size.layers or 0 in self.fanout:
+            raise InputError(
+                f"--fanout needs a count above 0, or -1, for each of the {size.layers} --layers, {example}"
+            )

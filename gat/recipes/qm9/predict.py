@@ -1,0 +1,73 @@
+"""`gat qm9 --predict`: a trained model on the user's molecules."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from gat import plots
+from gat.data.graph_data import GraphData
+from gat.datasets import load_xyz, qm9
+from gat.datasets.atoms import ELEMENTS
+from gat.errors import InputError
+from gat.recipes.qm9 import batches, graph_options
+from gat.runs import checkpoint, figures, folder
+from gat.runs.outputs import check_outputs
+from gat.system.files import check_not_an_input, write_json
+from gat.system.wording import plural
+from gat.tables.writing import as_csv
+
+MOST_HEAVY_ATOMS, BATCH_ATOMS = 9, 4096
+
+
+def predict(task: str, settings: Any) -> None:
+    if settings.saving.resume or settings.saving.evaluate:
+        raise InputError("--predict goes with neither --resume nor --evaluate. Drop one.")
+    settings.devices.refuse_for_saved_run()
+    out, target = folder.reopen(task, settings), settings.budget.target
+    json, plot = settings.run.json, settings.saving.plot
+    check_outputs(json, plot)
+    check_not_an_input(json, settings.predict, out / folder.MANIFEST)
+    molecules = load_xyz(settings.predict, **graph_options(settings))
+    model = checkpoint.open_model(folder.of_seed(out, settings.run.seed))
+    size = min(
+        len(molecules),
+        max(1, BATCH_ATOMS // max(each.graph.num_edges // 8 + each.graph.num_nodes for each in molecules)),
+    )
+    values = model.predict(batches(molecules, size))[:, 0]
+
+    columns = {
+        "molecule": [str(number) for number in range(1, len(molecules) + 1)],
+        "title": [each.graph_data["title"] for each in molecules],
+        "formula": [formula(each) for each in molecules],
+        target: [f"{value:.6g}" for value in values],
+    }
+    print(f"{target} in {qm9.TARGETS[target][1]}, from {out}.", file=sys.stderr)
+    for doubt, applies in DOUBTS.items():
+        if numbers := [str(number) for number, each in enumerate(molecules, 1) if applies(each)]:
+            named = ", ".join(numbers[:10]) + ", …" * (len(numbers) > 10)
+            print(f"Do not trust {plural('molecule', len(numbers))} {named}: {doubt}", file=sys.stderr)
+    sys.stdout.write(as_csv(columns))
+    if json:
+        rows = [{"title": t, "formula": f, target: float(v)} for _, t, f, v in zip(*columns.values(), strict=True)]
+        write_json(json, {"task": task, "predictions": rows})
+    if plot:
+        figures.save(plots.molecule(molecules[0]), plot)
+
+
+def formula(data: GraphData) -> str:
+    counts = dict(zip(ELEMENTS, data.features.sum(axis=0).astype(int), strict=False))
+    return "".join(f"{name}{counts[name] if counts[name] > 1 else ''}" for name in "CHFNO" if counts[name])
+
+
+def _lacks_bonds(data: GraphData) -> bool:
+    bonds = np.bincount(data.graph_data["bonds"][:, 1], minlength=data.graph.num_nodes)
+    return bool((bonds == 0).any() or (bonds[data.features[:, ELEMENTS.index("C")] > 0] < 2).any())
+
+
+DOUBTS = {
+    f"QM9 has at most {MOST_HEAVY_ATOMS} atoms besides hydrogen.": lambda data: (
+        (data.features[:, 0] == 0).sum() > MOST_HEAVY_ATOMS
+    ),
+    "an atom lacks bonds. Coordinates must be in Å, and hydrogens listed.": _lacks_bonds,
+}

@@ -1,0 +1,137 @@
+"""A run folder: where it goes, and the settings that it was started with."""
+
+import contextlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from gat.errors import InputError
+from gat.runs.settings import Mark, flag, former_values, to_json
+from gat.system import files
+from gat.system.folders import weights_folder
+
+FORMAT, LATER_FORMATS = 1, {"train": 2}
+MANIFEST = "run.json"
+OTHER_FOLDER = "Name another folder with --out."
+
+
+def latest(task: str) -> Path:
+    """The last of `weights/TASK`, `weights/TASK-2`, …"""
+    return _numbered(task, max(_numbers(task), default=1))
+
+
+def next_free(task: str) -> Path:
+    return _numbered(task, max(_numbers(task), default=0) + 1)
+
+
+def of_seed(folder: Path, seed: int) -> Path:
+    return folder / f"seed-{seed}"
+
+
+def has_seeds(folder: Path) -> bool:
+    return any(folder.glob("seed-*"))
+
+
+def write_manifest(folder: Path, task: str, settings: dict[str, Any], **facts: Any) -> None:
+    """Keeps any other facts that the manifest holds already."""
+    manifest = {"format": LATER_FORMATS.get(task, FORMAT), "task": task, "settings": settings, **facts}
+    files.write_json(folder / MANIFEST, read_manifest(folder, task) | manifest)
+
+
+def read_manifest(folder: Path, task: str, cure: str = OTHER_FOLDER) -> dict[str, Any]:
+    """It is empty if no run was started here."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        return {}
+    try:
+        manifest = json.loads(path.read_bytes())
+        version, owner, manifest["settings"] = int(manifest["format"]), manifest["task"], dict(manifest["settings"])
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is damaged or is not ours. {cure}") from None
+    files.check_format(folder, version, LATER_FORMATS.get(str(owner), FORMAT))
+    if owner != task:
+        raise InputError(f"{folder} holds a run of {owner}, not of {task}. {cure}")
+    return manifest
+
+
+def saved_settings(folder: Path, task: str, cure: str = OTHER_FOLDER) -> dict[str, Any] | None:
+    return read_manifest(folder, task, cure).get("settings")
+
+
+def choose(task: str, settings: Any, always_save: bool) -> Path | None:
+    """The folder for this command, which is checked but not yet touched. None if nothing is to be saved."""
+    out, resume = settings.run.out, settings.saving.resume
+    if settings.saving.evaluate:
+        return reopen(task, settings)
+    folder = out or (latest(task) if resume else next_free(task) if always_save else None)
+    if folder is None:
+        return None
+    check_writable(folder)
+    if resume and (folder / MANIFEST).exists():
+        return reopen(task, settings)
+    _refuse_if_used(folder)
+    if resume:
+        print(f"There is no run in {folder} to resume, so a new one starts there.")
+    return folder
+
+
+def reopen(task: str, settings: Any) -> Path:
+    """The folder of a stored run, which must have been started with these settings."""
+    folder = settings.run.out or latest(task)
+    if (saved := saved_settings(folder, task)) is None:
+        raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
+    saved = former_values(settings) | saved
+    for name, value in to_json(settings, without=Mark.ADJUSTABLE).items():
+        if saved.get(name, value) != value:
+            raise InputError(
+                f"{folder} was started with {flag(name)} {saved[name]}. Drop that flag, or start a new run."
+            )
+    return folder
+
+
+def check_writable(folder: Path) -> None:
+    if os.path.lexists(folder) and not folder.is_dir():
+        raise InputError(f"{folder} is a file. Name a folder with --out.")
+    files.check_writable(folder / MANIFEST)
+
+
+def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
+    """Makes the folder, and holds it against other processes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"Another process is training in {folder}. Wait for it, or name another with --out.") from None
+
+
+@contextlib.contextmanager
+def writing(folder: Path, task: str, settings: Any, **facts: Any) -> Iterator[None]:
+    """Holds the folder, and records the settings."""
+    with locked(folder):
+        if not settings.saving.resume:
+            _refuse_if_used(folder)
+        for abandoned in folder.glob("seed-*/**/.partial-*"):
+            abandoned.unlink()
+        write_manifest(folder, task, to_json(settings, without=Mark.UNSAVED), **facts)
+        yield
+
+
+def _refuse_if_used(folder: Path) -> None:
+    if (folder / MANIFEST).exists():
+        raise InputError(f"{folder} already holds a run. Continue it with --resume, or name a new folder with --out.")
+    if has_seeds(folder):
+        raise InputError(f"{folder} holds trained models but no {MANIFEST}. Name a new folder with --out.")
+
+
+def _numbers(task: str) -> list[int]:
+    matches = (re.fullmatch(rf"{task}(?:-(\d+))?", path.name) for path in weights_folder().glob(f"{task}*"))
+    return [int(match[1] or 1) for match in matches if match]
+
+
+def _numbered(task: str, number: int) -> Path:
+    return weights_folder() / (task if number == 1 else f"{task}-{number}")

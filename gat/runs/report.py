@@ -1,0 +1,83 @@
+"""Scores as a table and as JSON."""
+
+import dataclasses
+import statistics
+from pathlib import Path
+from typing import Any
+
+import keras
+from rich.console import Console
+from rich.table import Table
+
+from gat.kernels import bridges
+from gat.runs.scores import Scores, by_name, mean_and_deviation, summarise
+from gat.runs.settings import to_json
+from gat.system import keras_hooks
+from gat.system.files import write_json
+from gat.system.wording import counted
+
+References = dict[str, dict[str, Scores]]  # what to compare with: by set, then by the name of the rival
+
+
+@dataclasses.dataclass
+class Run:
+    seed: int
+    scores: dict[str, Scores]  # by set of graphs or nodes; "test" is the main one
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # each epoch's logs
+    best_epoch: int = 0
+    averaged_from: int | None = None  # the weights are the mean from this epoch to `best_epoch`
+
+    def as_dict(self) -> dict[str, Any]:
+        seconds = [epoch["seconds"] for epoch in self.history]
+        record: dict[str, Any] = {"seed": self.seed, "epochs": len(seconds), "best_epoch": self.best_epoch}
+        record |= {"epoch_seconds": statistics.median(seconds) if seconds else None, "seconds": sum(seconds)}
+        return record | {part: by_name(scores) for part, scores in self.scores.items()}
+
+
+def say(message: str) -> None:
+    print(message, flush=True)
+
+
+def printable(text: str) -> str:
+    """Users' text, less what a terminal would obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def listing(scores: Scores) -> str:
+    return ", ".join(f"{score.heading} {score.text(value)}" for score, value in scores.items())
+
+
+def one_line(run: Run) -> str:
+    epochs = f" (best of {len(run.history)} epochs: {run.best_epoch})" if run.history else ""
+    if run.averaged_from:
+        epochs = f" (mean weights of epochs {run.averaged_from} to {run.best_epoch})"
+    return f"seed {run.seed}: test {listing(run.scores['test'])}{epochs}"
+
+
+def print_table(title: str, runs: list[Run], references: References) -> None:
+    """A row for each scored set, and under it the `references` to that set."""
+    columns = list(runs[0].scores["test"])
+    table = Table(f"{printable(title)}, {counted(len(runs), 'run')}", *(each.heading for each in columns))
+    for part in runs[0].scores:
+        summary = summarise([run.scores[part] for run in runs])
+        cells = {score: mean_and_deviation(summary, score, score.text, len(runs)) for score in summary["mean"]}
+        table.add_row(printable(part), *(cells.get(score, "") for score in columns), style="bold")
+        for label, scores in references.get(part, {}).items():
+            table.add_row(f"  {label}", *(score.text(scores[score]) if score in scores else "" for score in columns))
+    Console(markup=False, emoji=False).print(table)
+
+
+def device() -> str:
+    return bridges.active().device().replace("cuda", "gpu")
+
+
+def implementation(model: keras.Model) -> str:
+    layers = [layer for layer in keras_hooks.all_layers(model) if hasattr(layer, "choose_implementation")]
+    return " and ".join(sorted({layer.choose_implementation() for layer in layers}))
+
+
+def write_record(path: Path | None, task: str, settings: Any, **results: Any) -> None:
+    """The `--json` of every command that trains."""
+    if path:
+        record = {"task": task, "backend": keras.backend.backend(), "device": device(), "settings": to_json(settings)}
+        write_json(path, record | results)

@@ -1,0 +1,102 @@
+"""A grid of jobs whose results gather in one CSV, from which an interrupted sweep continues."""
+
+import csv
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from gat.errors import InputError
+from gat.runs import folder
+from gat.runs.options import Runs
+from gat.runs.outputs import check_outputs
+from gat.runs.scores import summarise
+from gat.runs.settings import flag
+from gat.system.files import check_not_an_input, write_text
+from gat.system.folders import weights_folder
+from gat.tables.writing import as_csv
+
+RESULTS, TABLE = "results.csv", "table.md"
+
+Row = dict[str, Any]
+
+
+def checked_folder(task: str, run: Runs, plot: Path | None = None) -> Path:
+    """The sweep's folder, once it and the other outputs are known to be writable."""
+    out = run.out or weights_folder() / task
+    folder.check_writable(out)
+    check_outputs(run.json, plot)
+    check_not_an_input(run.json, out, out / folder.MANIFEST, out / RESULTS, out / TABLE)
+    return out
+
+
+def sweep(
+    out: Path,
+    task: str,
+    settings: dict[str, Any],
+    jobs: Sequence[Row],
+    scores: Sequence[str],
+    work: Callable[..., tuple[list[Row], str]],
+) -> list[Row]:
+    """Runs `work(**job)` for each job that has no rows yet, and returns the rows of all `jobs`.
+
+    `work` returns rows of numbers, named as in `scores`, and a few words on them. `settings` are all else that
+    the results depend on. Rows of other jobs stay in the file, so a grid can grow.
+    """
+    columns = [*jobs[0], *scores]
+    with folder.locked(out):
+        rows = _saved_rows(out, task, settings, columns, len(jobs[0]))
+        folder.write_manifest(out, task, settings)
+        wanted = {_key(job, jobs[0]): job for job in jobs}
+        done = {_key(row, jobs[0]) for row in rows}
+        pending = [job for key, job in wanted.items() if key not in done]
+        if len(pending) < len(wanted):
+            print(f"Continuing {out}: {len(wanted) - len(pending)} of {len(wanted)} are done.", file=sys.stderr)
+
+        for number, job in enumerate(pending, len(wanted) - len(pending) + 1):
+            start = time.monotonic()
+            results, words = work(**job)
+            rows += [
+                {name: str(job[name]) if name in job else f"{each[name]:.8g}" for name in columns} for each in results
+            ]
+            what = ", ".join(f"{name} {value}" for name, value in job.items() if value != "")
+            print(f"{number}/{len(wanted)}  {what}: {words} ({time.monotonic() - start:.0f} s)", file=sys.stderr)
+            write_text(out / RESULTS, as_csv({name: [row[name] for row in rows] for name in columns}))
+    chosen = ((wanted.get(_key(row, jobs[0])), row) for row in rows)
+    return [job | {name: float(row[name]) for name in scores} for job, row in chosen if job]
+
+
+def over_seeds(rows: list[Row], keys: Sequence[str], scores: Sequence[str]) -> list[Row]:
+    """A row for each set of `keys`, with the "mean" and the "std" of those `scores` that are not NaN."""
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        known = {name: row[name] for name in scores if not math.isnan(row[name])}
+        groups.setdefault(tuple(row[key] for key in keys), []).append(known)
+    return [dict(zip(keys, values, strict=True)) | summarise(runs) for values, runs in groups.items()]
+
+
+def _key(row: Row, names: Row) -> tuple[str, ...]:
+    return tuple(str(row[name]).removeprefix("'") for name in names)
+
+
+def _saved_rows(out: Path, task: str, settings: dict[str, Any], columns: list[str], keys: int) -> list[Row]:
+    saved, path = folder.saved_settings(out, task), out / RESULTS
+    if not path.exists():
+        return []
+    if saved is None:
+        raise InputError(f"{out} holds a {RESULTS} that is not ours. Name a new folder with --out.")
+    if settings.keys() - saved.keys():
+        print(f"{out} was started by an earlier release, whose recipes may differ from today's.", file=sys.stderr)
+    for name, value in settings.items():
+        if saved.get(name, value) != value:
+            raise InputError(f"{out} was started with {flag(name)} {saved[name]}. Use that, or a new --out folder.")
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as stream:
+            rows = [{name: row[name] for name in columns} for row in csv.DictReader(stream)]
+        for row in rows:
+            row.update({name: f"{float(row[name]):.8g}" for name in columns[keys:]})
+    except (csv.Error, KeyError, TypeError, ValueError):
+        raise InputError(f"{path} was changed or damaged. Restore it, or name a new folder with --out.") from None
+    return rows

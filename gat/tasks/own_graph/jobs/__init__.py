@@ -1,1 +1,0 @@
-"""The jobs of `gat train`. `own_graph/job.py` says what each module here offers."""

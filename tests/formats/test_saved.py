@@ -1,0 +1,125 @@
+"""What users stored with a release opens whole in this one. The files in `saved/` are never rewritten."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+from gat import cli, layers, models
+from gat.batching import NeighbourLists
+from gat.system.keras_hooks import all_layers
+from tests.helpers import assert_close
+from tests.saved import commands
+from tests.saved.make import EDGES, HERE, JOBS, MODELS, RUNS, X, predicting, write_data
+
+
+def opened(name):
+    return keras.saving.load_model(HERE / "models" / f"{name}.keras")
+
+
+def expected(name):
+    return np.loadtxt(HERE / "models" / f"{name}.txt", ndmin=1)
+
+
+def log(folder):
+    with (folder / "seed-0" / "log.csv").open() as stream:
+        return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(stream)]
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize("name", MODELS)
+def test_a_saved_model_predicts_the_same(name):
+    assert_close(keras.ops.ravel(opened(name)(MODELS[name][1])), expected(name))
+
+
+def test_every_public_layer_and_model_has_a_fixture():
+    saved = {type(layer).__name__ for name in MODELS for layer in all_layers(opened(name))}
+    assert {*layers.__all__, *models.__all__} - saved == {"GraphModel"}
+
+
+def test_a_saved_optimizer_keeps_its_state():
+    optimizer = opened("inductive").optimizer
+    assert (type(optimizer).__name__, int(optimizer.iterations.numpy())) == ("Adan", 1)
+    assert np.abs(optimizer.variables[2].numpy()).max() > 0
+
+
+@pytest.mark.parametrize(("task", "score"), [("ppi", "val_loss"), ("qm9", "val_mae")])
+def test_a_saved_run_resumes(gat, tmp_path, task, score):
+    write_data(tmp_path)
+    shutil.copytree(HERE / task, "run")
+    record = gat(*RUNS[task].split()[:3], "--out", "run", "--resume", "--epochs", 3)
+    before, after = log(HERE / task), log(tmp_path / "run")
+    assert (record["settings"]["units"], after[:2]) == (2, before)
+    assert after[2][score] < before[1][score]
+
+
+def test_a_saved_run_scores_the_same(gat, tmp_path):
+    write_data(tmp_path)
+    record = gat("qm9", "--data", "qm9.csv", "--out", HERE / "qm9", "--evaluate")
+    best = min(epoch["val_mae"] for epoch in log(HERE / "qm9"))
+    assert record["runs"][0]["validation"]["mae"] == pytest.approx(best, rel=1e-5)
+
+
+@pytest.mark.parametrize("job", JOBS)
+def test_a_saved_job_predicts_the_same(gat, job):
+    if job == "molecules":
+        pytest.importorskip("rdkit", reason="SMILES need the molecules extra")
+    shutil.copytree(HERE / "jobs", ".", dirs_exist_ok=True)
+    cli.main(predicting(job, "now.csv"))
+    now, then = (Path(name).read_text().replace(",", " ").split() for name in ("now.csv", f"{job}-predicted.csv"))
+    for cell, was in zip(now, then, strict=True):
+        assert cell == was or float(cell) == pytest.approx(float(was), abs=1e-3)
+
+
+def reopened(name):
+    """Copies a stored folder here, and returns the JSON that its command wrote then."""
+    shutil.copytree(commands.FOLDERS / name, name)
+    return json.loads((commands.FOLDERS / f"{name}.json").read_bytes())
+
+
+@pytest.fixture
+def no_training(gat, monkeypatch):
+    """The commands find their data, and fail if they train."""
+    for method in ("gat.runs.trainer.Trainer.run", "gat.recipes.oversquashing.transfer.Fitter.fit"):
+        monkeypatch.setattr(method, lambda *_, **__: pytest.fail("it trained again"))
+    with commands.data_here():
+        yield
+
+
+@pytest.mark.parametrize("name", commands.SWEEPS)
+def test_a_saved_sweep_gives_its_results_without_training(gat, no_training, name):
+    then = reopened(name)
+    assert gat(*commands.SWEEPS[name].split(), "--out", name)["summary"] == then["summary"] != []
+
+
+@pytest.mark.parametrize("name", commands.SEARCHES)
+def test_a_saved_search_gives_its_best_trial_without_training(gat, no_training, name):
+    if name == "search-cora":
+        pytest.importorskip("optuna", reason="needs the `search` extra")
+    then = reopened(name)
+    if name == "search-hgb":  # it knows its data by the whole path, which the fixture leaves out
+        manifest = Path(name, "run.json")
+        manifest.write_text(manifest.read_text().replace('"hgb.zip"', json.dumps(str(Path("hgb.zip").resolve()))))
+    now = gat(*commands.SEARCHES[name].split()[:2], "--resume", "--out", name)
+    assert (now["mean"], now["best"]["trials"]) == (then["mean"], then["best"]["trials"])
+    assert now["best"]["settings"] | {"data": None} == then["best"]["settings"] | {"data": None}
+
+
+@pytest.mark.parametrize("method", commands.BASELINES)
+@pytest.mark.slow
+def test_a_saved_baseline_of_ciga_scores_the_same(gat, no_training, method):
+    (then,) = reopened(method)["runs"]
+    (now,) = gat("ciga", "--evaluate", "--out", method)["runs"]
+    assert now["test"] == pytest.approx(then["test"], abs=1e-6)
+    model = keras.saving.load_model(Path(method, "seed-0", "model.keras"))
+    assert getattr(model, "method", type(model).__name__.lower()) == method
+
+
+def test_saved_neighbour_lists_hold_the_same_graph():
+    outputs = opened("transductive").predict_by_layer((X, NeighbourLists.open(HERE / "neighbours")))
+    assert NeighbourLists.open(HERE / "neighbours").num_edges == len(EDGES)
+    assert_close(outputs.ravel(), expected("transductive"))

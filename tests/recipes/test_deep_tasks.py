@@ -1,0 +1,309 @@
+"""`gat heterophilous`, `gat hgb` and their search, on tiny graphs."""
+
+import csv
+import dataclasses
+import json
+import math
+import shlex
+import types
+from pathlib import Path
+
+import hypothesis
+import keras
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+
+from gat import cli
+from gat.data.graph import to_host
+from gat.datasets import load_heterophilous, load_hgb
+from gat.recipes import heterophilous, hgb, recipe_search
+from gat.recipes.node_metrics import F1, WholeGraphAUC
+from gat.recipes.scores import ACCURACY
+from gat.runs import settings
+from gat.runs.report import Run
+from gat.runs.stopping import DivergedError, EarlyStopping
+from tests.archives import write_heterophilous, write_hgb
+
+TINY = ["--layers", 1, "--heads", 2, "--units", 2, "--implementation", "portable"]
+
+
+@pytest.fixture(autouse=True)
+def _leave_the_checkout_alone(monkeypatch, tmp_path):
+    for module in ("gat.runs.folder", "gat.recipes.recipe_search"):
+        monkeypatch.setattr(f"{module}.weights_folder", lambda: tmp_path / "weights")
+
+
+def pairwise_auc(labels, logits):
+    margins = logits[:, 1] - logits[:, 0]
+    return np.mean([(np.sign(high - low) + 1) / 2 for high in margins[labels == 1] for low in margins[labels == 0]])
+
+
+def f1_scores(labels, logits):
+    """From precision and recall, over sets of (node, class)."""
+
+    def f1(actual, predicted):
+        hits = len(actual & predicted)
+        return hits and 2 / (len(predicted) / hits + len(actual) / hits)
+
+    if labels.ndim == 1:
+        pairs = set(enumerate(labels)), set(enumerate(logits.argmax(axis=1)))
+        classes = {label for _, label in pairs[0] | pairs[1]}
+    else:
+        pairs, classes = [set(map(tuple, np.argwhere(each > 0))) for each in (labels, logits)], range(labels.shape[1])
+    by_class = [f1(*({pair for pair in each if pair[1] == label} for each in pairs)) for label in classes]
+    return {"macro_f1": np.mean(by_class), "micro_f1": f1(*pairs)}
+
+
+def measured(metric, *arrays):
+    return float(metric(*(keras.ops.convert_to_tensor(np.float32(each)) for each in arrays)))
+
+
+def log(seed, folder="run"):
+    with Path(folder, f"seed-{seed}", "log.csv").open() as stream:
+        return list(csv.DictReader(stream))
+
+
+def saved_logits(seed, data):
+    return keras.saving.load_model(f"run/seed-{seed}/model.keras").predict(data, verbose=0)
+
+
+@pytest.mark.backend
+@hypothesis.given(st.integers(0, 2**32), st.sampled_from([1e-6, 1.0, 1e6]))
+def test_the_scores_agree_with_their_definitions(seed, scale):
+    random = np.random.default_rng(seed)
+    logits, mask = np.float32(random.integers(-2, 3, (12, 5)) * scale), np.r_[True, True, random.random(10) < 0.5]
+    labels = np.r_[0, 1, random.integers(2, size=10)]
+    auc = measured(WholeGraphAUC(), np.eye(2)[labels], logits[:, :2], mask)
+    assert auc == pytest.approx(pairwise_auc(labels[mask], logits[mask]))
+    for labels in (random.integers(5, size=12), random.random((12, 5)) < 0.2):
+        rows = labels if (several := labels.ndim > 1) else np.eye(5)[labels]
+        scores = {f"{each}_f1": measured(F1(each, 5, several), rows, logits, mask) for each in ("macro", "micro")}
+        assert scores == pytest.approx(f1_scores(labels[mask], logits[mask]))
+
+
+def test_the_weighted_loss():
+    loss = hgb.weighted_cross_entropy(3.0, 0.2)(np.float32([[1, 0]]), np.float32([[np.log(3), 0]]))
+    first, second = -3 * 0.9 * np.log(0.75) - 0.1 * np.log(0.25), (3 * 0.1 + 0.9) * np.log(2)
+    assert float(loss[0]) == pytest.approx((first + second) / 2)
+
+
+@pytest.mark.backend
+@pytest.mark.slow
+def test_each_run_takes_its_split_and_keeps_its_best_validated_epoch(gat):
+    path = write_heterophilous(Path("own.npz"))
+    command = ["heterophilous", "--data", path, *TINY, "--epochs", 7, "--validate-every", 3]
+    command += ["--no-structure", "--no-standardize", "--no-self-loops"]
+    record = gat(*command, "--seed", 2, "--runs", 2, "--out", "run", "--plot", "curves.svg")
+    for run, split in zip(record["runs"], (2, 0), strict=True):
+        logits = saved_logits(run["seed"], data := load_heterophilous(path, split))
+        for part in ("validation", "test"):
+            mask = data.masks[part]
+            assert run[part] == pytest.approx({"roc_auc": pairwise_auc(data.labels[mask], logits[mask])})
+        validated = {int(row["epoch"]): float(row["val_roc_auc"]) for row in log(run["seed"]) if row["val_roc_auc"]}
+        assert list(validated) == [1, 3, 6, 7]
+        assert validated[run["best_epoch"]] == max(validated.values()) == pytest.approx(run["validation"]["roc_auc"])
+
+    assert gat("heterophilous", "--evaluate", "--out", "run")["mean"] == record["mean"]
+    with pytest.raises(SystemExit, match=r"was started with --data .*own\.npz"):
+        gat("heterophilous", "--resume", "--out", "run", "--data", write_heterophilous(Path("other.npz")))
+
+
+@pytest.mark.slow
+def test_more_classes_are_scored_by_accuracy_and_a_run_resumes_from_elsewhere(gat, monkeypatch):
+    path = write_heterophilous(Path("own.npz"), classes=3)
+    gat("heterophilous", "--data", path, *TINY, "--epochs", 2, "--validate-every", 2)
+    monkeypatch.chdir("weights")
+    record = gat("heterophilous", "--resume", "--epochs", 4)
+    assert (list(record["mean"]), record["runs"][0]["epochs"]) == (["accuracy"], 4)
+
+
+def test_patience_ends_only_at_a_validation():
+    stopping, ended = EarlyStopping([ACCURACY], patience=2), []
+    for scores in ({"val_accuracy": 0.5}, {}, {}, {"val_accuracy": 0.6}, {}, {}, {"val_accuracy": 0.4}):
+        stopping.record(scores)
+        ended.append(stopping.out_of_patience)
+    assert (ended, stopping.best_epoch) == ([False] * 6 + [True], 4)
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize("several_labels", [False, True])
+@pytest.mark.slow
+def test_hgb_scores_the_test_file(gat, several_labels):
+    path = write_hgb(Path("own.zip"), several_labels)
+    inputs = ["--features", "all", "--identities", "--self-loops"]
+    record = gat("hgb", "--data", path, *TINY, *inputs, "--epochs", 3, "--out", "run")
+    data = load_hgb(path).with_identities().with_self_loops()
+    assert record["mean"] == pytest.approx(f1_scores(data.labels[25:40], saved_logits(0, data)[25:40]))
+
+
+def test_hgb_validates_on_a_fifth_of_the_training_file_by_seed(tmp_path):
+    experiment = hgb.prepare(hgb.Recipe(data=str(write_hgb(tmp_path / "own.zip"))), range(1))
+    held_out = []
+    for seed in (0, 1, 0):
+        graph = experiment.of_run(seed).train
+        train, validation = (np.flatnonzero(graph._with_mask(part)[0][2]) for part in ("train", "validation"))
+        assert (len(validation), sorted([*train, *validation])) == (5, list(range(25)))
+        held_out.append(validation.tolist())
+    assert held_out[0] == held_out[2] != held_out[1]
+
+
+@pytest.mark.parametrize("task", [heterophilous, hgb])
+def test_no_flag_of_a_recipe_is_ignored(task, tmp_path):
+    def summary(**changes):
+        experiment = task.prepare(settings.changed(recipe, **changes), range(1))
+        model, (inputs, labels, _) = experiment.new_model(), experiment.train[0]
+        experiment.compile(model)
+        configs = [{**each.get_config(), "name": 0} for each in (model, model.optimizer)]
+        arrays = [to_host(each).tolist() for each in keras.tree.flatten(inputs) if hasattr(each, "shape")]
+        loss = float(keras.ops.mean(model.loss(labels, labels)))
+        return [*configs, type(model.optimizer), arrays, loss, experiment.watch, experiment.validate_every]
+
+    path = write_hgb(tmp_path / "own.zip", True) if task is hgb else write_heterophilous(tmp_path / "own.npz")
+    recipe = task.Recipe(data=str(path))
+    words = {"attention": "dot", "normalization": "none", "feed_forward": "mlp", "activation": "relu"}
+    words |= {"optimizer": "adan", "schedule": "constant", "features": "none", "stop_on": "micro_f1"}
+    others, usual = words | {"positive_weight": 5.0, "implementation": "portable"}, summary()
+    for name, value in settings.values(recipe).items():
+        if name not in ("data", "patience", "precision"):  # the trainer's
+            other = others.get(name) or (not value if isinstance(value, bool) else value + 0.1)
+            assert summary(**{name: math.ceil(other) if type(value) is int else other}) != usual, name
+    for name, steps in task.SPACE.items():
+        for value in steps:
+            settings.check(settings.changed(recipe, **{name: value}))
+
+
+def test_standardizing():
+    columns = heterophilous.standardized(np.float32([[1, 0.1], [3, 0.1], [5, 0.1]]))
+    np.testing.assert_allclose(columns, [[-(1.5**0.5), 0], [0, 0], [1.5**0.5, 0]], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("task", "data", "recipe"),
+    [
+        (heterophilous, "TOLOKERS", "tolokers"),
+        (heterophilous, "some/where/Minesweeper.npz", "minesweeper"),
+        (heterophilous, "tolokers/own.npz", "default"),
+        (hgb, "imdb", "IMDB"),
+        (hgb, "some/DBLP/", "DBLP"),
+        (hgb, "ACM", "default"),
+    ],
+)
+def test_the_data_chooses_the_recipe_and_flags_override_it(gat, monkeypatch, task, data, recipe):
+    seen = []
+    monkeypatch.setattr("gat.recipes.deep.conduct", lambda _, chosen, *_more, **_named: seen.append(chosen))
+    cli.main([task.__name__.split(".")[-1], f"--data={data}", "--heads", "7"])
+    expected = settings.values(task.RECIPES[recipe]) | {"heads": 7, "data": seen[0].data}
+    assert expected.items() <= settings.values(seen[0]).items()
+
+
+def test_bad_input_gets_a_message_and_leaves_no_folder(gat):
+    parts = np.arange(60) % 4
+    masks = {"train_masks": parts < 2, "val_masks": parts == 2, "test_masks": parts == 3}
+    for command, message in [
+        (["heterophilous"], "Name the data with --data: minesweeper, tolokers"),
+        (["search", "hgb"], "Name the data with --data: DBLP, IMDB"),
+        (["heterophilous", "--data", write_heterophilous("a.npz", edges=None)], r"a\.npz lacks `edges`"),
+        (["heterophilous", "--data", write_heterophilous("b.npz", classes=1)], r"b\.npz are of one class"),
+        (["heterophilous", "--data", write_heterophilous("c.npz", **masks)], "split 0 of `val_masks` has one class"),
+        (["heterophilous", "--data", "result.json"], "is an input"),
+        (["hgb", "--data", write_hgb("d.zip"), "--positive-weight", 2], r"No node of .*d\.zip has several labels"),
+        (["hgb", "--data", "d.zip", "--validate-every", 0], "--validate-every must be at least 1"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            gat(*command)
+    assert not Path("weights").exists()
+
+
+@pytest.mark.slow
+def test_a_search_scores_no_test_node_and_its_command_repeats_its_score(gat, monkeypatch):
+    command = ["search", "hgb", "--data", write_hgb(Path("own set.zip")), *TINY, "--epochs", 3, "--trials", 2]
+    with monkeypatch.context() as patch:
+        patch.setattr(keras.Model, "evaluate", None)
+        patch.setattr("gat.models.GAT.evaluate", None)
+        record = gat(*command)
+    best = json.loads(Path("weights/search-hgb-own set/best.json").read_bytes())
+    assert (record["best"], best["trials"], "test" in record["runs"][0]) == (best, 2, False)
+    again = gat(*shlex.split(best["command"])[1:])["runs"][0]["validation"]["macro_f1"]
+    assert again == pytest.approx(best["validation_macro_f1"]) == record["mean"]["macro_f1"]
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """Trials whose epochs take 6 s on a clock of their own, and score by the dropout. It lists their recipes."""
+    recipes, clock = [], [0.0]
+
+    @dataclasses.dataclass
+    class Trainer:
+        recipe: heterophilous.Recipe
+        training: object
+        model = None
+
+        def run(self, seed, callbacks, **_):
+            recipes.append(values := settings.values(self.recipe) | {"seed": seed})
+            if values["learning_rate"] > 1:
+                raise DivergedError
+            for epoch in range(10):
+                clock[0] += 6
+                callbacks[0].on_epoch_end(epoch, logs := {"val_accuracy": values["dropout"]})
+            return Run(seed, {}, [logs | {"seconds": 60}], 1)
+
+    monkeypatch.setattr(recipe_search, "Trainer", lambda experiment, training: Trainer(experiment.recipe, training))
+    space = {"dropout": (0.1, 0.2, 0.3, 0.4), "attention": ("gat", "gatv2", "dot"), "structure": (False, True)}
+    monkeypatch.setattr(heterophilous, "SPACE", space | dict.fromkeys(("layers", "heads", "units"), range(1, 20)))
+    monkeypatch.setitem(heterophilous.RECIPES, "tolokers", settings.changed(heterophilous.Recipe(), dropout=0.2))
+    monkeypatch.setattr(recipe_search, "time", types.SimpleNamespace(monotonic=lambda: clock[0]))
+    monkeypatch.setattr(recipe_search.report, "implementation", lambda _: "fused")
+    monkeypatch.setattr(heterophilous, "prepare", lambda each, _: types.SimpleNamespace(recipe=each, watch=[ACCURACY]))
+    return recipes
+
+
+SEARCH = ["search", "heterophilous", "--data", "tolokers", "--epochs", 10]
+
+
+def stored_trials(folder="weights/search-heterophilous-tolokers"):
+    return json.loads(Path(folder, "run.json").read_bytes())["trials"]
+
+
+def test_a_search_climbs_from_the_recipe_holds_given_flags_and_prunes(gat, pretend):
+    held = {"layers": 5, "structure": False, "seed": 4, "epochs": 10}
+    record = gat(*SEARCH, "--layers", 5, "--no-structure", "--seed", 4, "--trials", 40, "--minutes", 100)
+    assert pretend[0] == settings.values(heterophilous.RECIPES["tolokers"]) | held | {"data": "tolokers"}
+    assert all(held.items() <= each.items() for each in pretend)
+    assert len({json.dumps(each) for each in pretend}) == len(pretend) == 40
+    assert record["best"]["settings"]["dropout"] == max(heterophilous.SPACE["dropout"])
+    pruned = [each for each in stored_trials() if each["outcome"] == "pruned"]
+    assert pruned and {each["seconds"] for each in pruned} == {24}
+
+
+def test_a_search_keeps_to_its_minutes_and_continues_as_if_unbroken(gat, pretend):
+    assert gat(*SEARCH, "--layers", 5, "--minutes", 0)["best"]["trials"] == 1
+    assert gat(*SEARCH, "--layers", 5, "--minutes", 2.9)["best"]["trials"] == len(pretend) == 2
+    gat("search", "--resume", "heterophilous", "--minutes", 20)
+    assert 19 * 60 <= sum(each["seconds"] for each in stored_trials()) <= 20 * 60
+    gat(*SEARCH, "--layers", 5, "--minutes", 20, "--out", "unbroken")
+    assert stored_trials() == stored_trials("unbroken")
+
+
+def test_a_trial_is_cut_off_when_the_time_is_up():
+    with pytest.raises(recipe_search.Stopped, match="out of time"):
+        recipe_search.Referee(ACCURACY, 10, [], deadline=0).on_epoch_end(0, {})
+
+
+def test_a_search_that_cannot_go_on_says_why(gat, pretend):
+    everything = recipe_search.as_flags({name: steps[0] for name, steps in heterophilous.SPACE.items()})
+    assert gat(*SEARCH, *everything.split(), "--out", "held")["best"]["trials"] == 1
+    gat(*SEARCH, "--trials", 20, "--out", "run")
+    name = next(iter(stored_trials("run")[1]["changes"]))
+    for command, message in [
+        ([*SEARCH, "--out", "run", "--seed", 1], "holds another search, from --seed 0"),
+        ([*SEARCH, "--out", "run", *recipe_search.as_flags({name: pretend[1][name]}).split()], "which varies"),
+        (["search", "cora", "--out", "run"], "holds another search"),
+        (["heterophilous", "--resume", "--out", "run"], "holds a run of search heterophilous"),
+        ([*SEARCH, "--learning-rate", 2, "--trials", 2], "No trial has finished"),
+    ]:
+        with pytest.raises(SystemExit, match=message):
+            gat(*command)
+    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"progress"', '"other"'))
+    with pytest.raises(SystemExit, match=r"run\.json is damaged"):
+        gat(*SEARCH, "--out", "run")
