@@ -5,9 +5,9 @@ import platform
 import sys
 from pathlib import Path
 
-from gat.kernels import selfcheck
-from gat.kernels.selfcheck import devices
-from gat.kernels.selfcheck.verdict import Verdict, agrees, loses
+from gat.kernels import bridges, verdicts
+from gat.kernels.verdicts import devices
+from gat.kernels.verdicts.verdict import Verdict, agrees, loses
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Backend
 from gat.runs.outputs import check_outputs
@@ -27,7 +27,7 @@ class Flags:
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
     check_outputs(flags.json)
-    device = devices.current()
+    device = devices.current(bridges.active().device())
     setup = {"system": platform.platform(), "NVIDIA GPUs": ", ".join(gpu.name for gpu in gpus.visible()) or "none"}
     setup |= devices.describe(device)
     say("\n".join(f"{name + ':':<23}{value}" for name, value in setup.items()))
@@ -36,7 +36,7 @@ def run(command: CommandLine) -> None:
 
     kind = "gpu" if device.kind == "cuda" else device.kind
     say(f"\nThe fused kernels against the portable path on the {kind.upper()}, with hubs and padding:")
-    verdict = selfcheck.check_afresh(device)
+    verdict = verdicts.check_afresh(device)
     say("\n".join(_findings(verdict)))
     if flags.json:
         record = {"task": "doctor", "backend": setup["backend"], "device": kind, "setup": setup}

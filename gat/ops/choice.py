@@ -46,7 +46,7 @@ def choose(
     if obstacle and implementation == "fused":
         raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
     if not obstacle and implementation == "auto" and bridges.active().device() == "cuda":
-        from gat.kernels.selfcheck import gpu_obstacle
+        from gat.kernels.verdicts import gpu_obstacle
 
         obstacle = gpu_obstacle()
     return "portable" if obstacle else "fused"

@@ -12,7 +12,7 @@ import pytest
 
 from gat import Graph
 from gat.errors import InputError
-from gat.kernels import operations, selfcheck
+from gat.kernels import operations, verdicts
 from gat.kernels.launch import DeviceArray
 from gat.layers import MultiHeadGraphAttention
 from gat.system import cuda, gpus
@@ -211,7 +211,7 @@ def test_a_triton_that_is_too_new_for_the_driver_is_refused(monkeypatch, capabil
 def test_a_step_takes_the_kernels_of_the_device_that_it_is_lowered_for(monkeypatch, attention, obstacle, callbacks):
     import jax
 
-    monkeypatch.setattr(selfcheck, "gpu_obstacle", lambda: obstacle)
+    monkeypatch.setattr(verdicts, "gpu_obstacle", lambda: obstacle)
     layer, graph = MultiHeadGraphAttention(4, 2, attention=attention), Graph.from_edges([[0, 1], [2, 1]], 3)
     layer.build(((None, 5), (None, 2)), edge_features_shape=(None, 3))
     with jax.default_device("cpu"):

@@ -13,11 +13,12 @@ import numpy as np
 import pytest
 from keras import ops
 
-from gat.kernels import bridges, cache, operations, selfcheck
-from gat.kernels.selfcheck import cases, child, devices, measuring, store, supervisor
-from gat.kernels.selfcheck.devices import Device
-from gat.kernels.selfcheck.verdict import agrees
+from gat.kernels import bridges, cache, operations, verdicts
+from gat.kernels.verdicts import devices, store, supervisor
+from gat.kernels.verdicts.devices import Device
+from gat.kernels.verdicts.verdict import agrees
 from gat.ops import choice
+from gat.selfcheck import cases, child, measuring
 from tests.helpers import BACKEND, assert_close, column, scalar_layer
 
 DEVICE = Device("cpu", 0, "Stand-in 100")
@@ -26,7 +27,7 @@ DEVICE = Device("cpu", 0, "Stand-in 100")
 REAL_CHILD = """
 import ctypes, sys, time
 from gat.kernels import bridges
-from gat.kernels.selfcheck import cases, child, measuring
+from gat.selfcheck import cases, child, measuring
 cases.COMPARED, cases.CPU_EDGES = {{"the sum": cases.COMPARED["the weighted sum"]}}, 50
 bridge, step = bridges.active(), measuring._step
 bridge.apply = lambda operation, inputs: operation.portable(inputs)
@@ -50,7 +51,7 @@ GOOD = {"stage": "timing", "differences": {"GAT": 1e-6}, "seconds": {"fused": 1.
 @pytest.fixture(autouse=True)
 def _no_verdicts(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "cache", types.SimpleNamespace(folder=lambda: tmp_path / "kernels", locked=cache.locked))
-    monkeypatch.setattr(selfcheck, "_obstacles", {})
+    monkeypatch.setattr(verdicts, "_obstacles", {})
 
 
 @pytest.fixture
@@ -77,8 +78,8 @@ def quick_child(tmp_path, monkeypatch):
 
 
 def in_a_new_process():
-    selfcheck._obstacles.clear()
-    return selfcheck.gpu_obstacle()
+    verdicts._obstacles.clear()
+    return verdicts.gpu_obstacle()
 
 
 def assert_goes_on_portably(capfd, outcome, words):
@@ -186,12 +187,15 @@ class TestFirstUse:
         in_a_new_process()
         assert runs() == 3
 
-    @pytest.mark.parametrize("source", ["gpu/attention.py", "selfcheck/cases.py"])
+    @pytest.mark.parametrize(
+        "source", ["kernels/gpu/attention.py", "kernels/verdicts/verdict.py", "selfcheck/cases.py"]
+    )
     def test_a_verdict_does_not_outlive_its_kernels_or_its_cases(self, quick_child, monkeypatch, tmp_path, source):
-        copy = shutil.copytree(Path(devices.__file__).parents[1], tmp_path / "sources")
-        monkeypatch.setattr(devices, "__file__", str(copy / "selfcheck" / "devices.py"))
+        copy = shutil.copytree(devices._GAT, tmp_path / "sources")
+        monkeypatch.setattr(devices, "_GAT", copy)
         runs = quick_child(GOOD)
         assert (in_a_new_process(), in_a_new_process(), runs()) == (None, None, 1)
+        assert (copy / source).is_file()
         (copy / source).write_text("changed = True")
         assert (in_a_new_process(), runs()) == (None, 2)
 
@@ -205,7 +209,7 @@ class TestFirstUse:
     def test_a_cache_that_cannot_be_written_is_no_error(self, quick_child, tmp_path):
         runs = quick_child(GOOD)
         (tmp_path / "kernels").touch()
-        assert (selfcheck.gpu_obstacle(), selfcheck.gpu_obstacle(), runs()) == (None, None, 1)
+        assert (verdicts.gpu_obstacle(), verdicts.gpu_obstacle(), runs()) == (None, None, 1)
 
     @pytest.mark.parametrize(
         ("findings", "then", "words"),
@@ -228,8 +232,8 @@ class TestFirstUse:
     def test_runs_that_start_together_share_one_check(self, quick_child):
         runs = quick_child(GOOD, "time.sleep(0.5)")
         with ThreadPoolExecutor(4) as pool:
-            verdicts = list(pool.map(selfcheck._recall_or_check, [DEVICE] * 4))
-        assert ([each.outcome for each in verdicts], runs()) == (["passed"] * 4, 1)
+            found = list(pool.map(verdicts._recall_or_check, [DEVICE] * 4))
+        assert ([each.outcome for each in found], runs()) == (["passed"] * 4, 1)
 
 
 def test_the_child_sees_only_the_gpu_in_question_and_reserves_no_memory(monkeypatch):
@@ -313,4 +317,4 @@ def test_the_doctor_exits_1_on_a_failure_and_replaces_the_verdict(gat, quick_chi
     assert "ok      GAT: outputs and gradients differ by 1e-06\n  FAILED  GCN" in report
     assert "last words" in report
     assert json.loads(Path("result.json").read_bytes())["outcome"] == "wrong"
-    assert store.recall(devices.describe(devices.current())).outcome == "wrong"
+    assert store.recall(devices.describe(devices.current(bridges.active().device()))).outcome == "wrong"

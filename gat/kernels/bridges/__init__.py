@@ -14,22 +14,9 @@ from types import ModuleType
 
 import keras
 
-from gat.kernels.launch import Operation
-
 
 @functools.cache
 def active() -> ModuleType:
     backend = keras.backend.backend()
     name = backend if backend in ("jax", "tensorflow", "torch") else "other"
     return importlib.import_module(f"{__name__}.{name}_bridge")
-
-
-def has_kernels(operation: Operation, device: str, expected: str) -> bool:
-    """A layer chose "fused" for the `expected` device. Whether that choice holds where its step really runs."""
-    if device not in operation.devices:
-        return False
-    if device in ("cpu", expected):
-        return True
-    from gat.kernels.selfcheck import gpu_obstacle
-
-    return gpu_obstacle() is None

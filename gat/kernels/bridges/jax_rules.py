@@ -15,9 +15,9 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from gat.data.graph import Tensor
-from gat.kernels.bridges import has_kernels
 from gat.kernels.cpu import xla
 from gat.kernels.launch import Operation, Tensors
+from gat.kernels.verdicts import has_kernels
 
 _primitive = Primitive("gat")
 _primitive.multiple_results = True

@@ -9,9 +9,9 @@ from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from gat.data.graph import Tensor
-from gat.kernels.bridges import has_kernels
 from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors
+from gat.kernels.verdicts import has_kernels
 from gat.system.keras_hooks import in_symbolic_scope
 
 

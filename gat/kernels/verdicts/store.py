@@ -7,8 +7,8 @@ import json
 from pathlib import Path
 
 from gat.kernels import cache
-from gat.kernels.selfcheck import supervisor
-from gat.kernels.selfcheck.verdict import Verdict
+from gat.kernels.verdicts import supervisor
+from gat.kernels.verdicts.verdict import Verdict
 from gat.system.files import write_json
 
 FORMAT = 1

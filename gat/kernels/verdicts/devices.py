@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 import keras
 
-from gat.kernels import bridges
 from gat.system import cuda
 
 PACKAGES = {"jax": ("jax", "jaxlib"), "torch": ("torch",), "tensorflow": ("tensorflow", "tensorflow-cpu")}
+SOURCE_FOLDERS = ("kernels", "selfcheck")  # a verdict lapses when a file in one of these changes
+_GAT = Path(__file__).parents[2]
 
 
 class Device(NamedTuple):
@@ -24,16 +25,18 @@ class Device(NamedTuple):
     name: str
 
 
-def current() -> Device:
-    """Where the backend computes by default."""
-    kind = bridges.active().device()
+def current(kind: str) -> Device:
+    """Returns the device of this kind on which the backend computes by default."""
     if kind == "cuda":
         return current_gpu()
     return Device(kind, 0, _processor() if kind == "cpu" else kind)
 
 
 def current_gpu() -> Device:
-    """Raises a `RuntimeError` if the backend has none."""
+    """Returns the GPU that the running backend has been told to use. Raises a `RuntimeError` if it has none.
+
+    `gpus.default_gpu` asks the driver instead, so it works before a backend is imported but cannot know that choice.
+    """
     backend = keras.backend.backend()
     if backend == "torch":
         import torch
@@ -76,7 +79,7 @@ def describe(device: Device) -> dict[str, str]:
         setup |= _driver()
         if "TRITON_INTERPRET" in os.environ:
             setup["TRITON_INTERPRET"] = os.environ["TRITON_INTERPRET"]
-    return setup | {"kernel sources": _digest(Path(__file__).parents[1])}
+    return setup | {"kernel sources": _digest_of_sources()}
 
 
 def _driver() -> dict[str, str]:
@@ -89,8 +92,9 @@ def _driver() -> dict[str, str]:
     return versions
 
 
-def _digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()[:12]
+def _digest_of_sources() -> str:
+    files = sorted(path for folder in SOURCE_FOLDERS for path in (_GAT / folder).rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:12]
 
 
 def _processor() -> str:

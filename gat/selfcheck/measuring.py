@@ -11,7 +11,7 @@ from keras import ops
 
 from gat.data.graph import Tensor
 from gat.kernels.launch import Tensors
-from gat.kernels.selfcheck.cases import Case, coarse
+from gat.selfcheck.cases import Case, coarse
 
 IMPLEMENTATIONS = ("fused", "portable")
 ROUNDS, STEPS = 3, 5

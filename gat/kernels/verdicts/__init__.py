@@ -1,14 +1,28 @@
-"""The kernels prove themselves on the user's machine, once for each device and set of versions."""
+"""Whether the kernels may run on a GPU. They must pass the self-check there, once for each device and set of versions.
+
+The check is the program in `gat.selfcheck`. This package starts it, judges its findings, and keeps the verdict.
+"""
 
 import sys
 
-from gat.kernels.selfcheck import devices, store, supervisor
-from gat.kernels.selfcheck.devices import Device
-from gat.kernels.selfcheck.verdict import Verdict
+from gat.kernels.launch import Operation
+from gat.kernels.verdicts import devices, store, supervisor
+from gat.kernels.verdicts.devices import Device
+from gat.kernels.verdicts.verdict import Verdict
 
-__all__ = ["check_afresh", "gpu_obstacle"]
+__all__ = ["check_afresh", "gpu_obstacle", "has_kernels"]
 
 _obstacles: dict[Device, str | None] = {}  # not `functools.cache`, which `torch.compile` looks through
+
+
+def has_kernels(operation: Operation, device: str, expected: str) -> bool:
+    """Returns whether an operation may take its kernels on the `device` where its step really runs.
+
+    Its layer chose "fused" for the `expected` device, so only a GPU that was not expected still needs a verdict.
+    """
+    if device not in operation.devices:
+        return False
+    return device in ("cpu", expected) or gpu_obstacle() is None
 
 
 def gpu_obstacle() -> str | None:

@@ -13,12 +13,12 @@ from typing import Any
 
 import keras
 
-from gat.kernels.selfcheck.devices import Device
-from gat.kernels.selfcheck.verdict import Outcome, Verdict, agrees, loses
+from gat.kernels.verdicts.devices import Device
+from gat.kernels.verdicts.verdict import Outcome, Verdict, agrees, loses
 
 STAGE_LIMIT = 300.0  # seconds, nearly all of them for compiling. A check that makes progress may take longer in all
 GRACE = 5.0  # for the child to print where it hangs and end itself
-CHILD = ("-P", "-m", "gat.kernels.selfcheck.child")
+CHILD = ("-P", "-m", "gat.selfcheck.child")
 LOG_LINES = 40
 FROM_OUTSIDE = (1, 2, 9, 15)  # the signals HUP, INT, KILL and TERM, which Windows does not all name
 # CUDA's libraries take memory of their own when they start, and do not say that they found none.

@@ -11,9 +11,9 @@ import keras
 
 from gat.errors import InputError
 from gat.kernels import bridges
-from gat.kernels.selfcheck import cases, measuring
-from gat.kernels.selfcheck.verdict import agrees
+from gat.kernels.verdicts.verdict import agrees
 from gat.layers import MultiHeadGraphAttention
+from gat.selfcheck import cases, measuring
 from gat.system.files import write_json
 
 
