@@ -39,14 +39,3 @@ def degree_ratios(graph: Graph | Tensor, num_nodes: Tensor) -> Tensor:
         degrees = ops.segment_sum(ops.ones_like(receivers), receivers, num_nodes)
     degrees = ops.maximum(ops.cast(degrees, "float32"), 1.0)
     return ops.take(degrees, receivers) / ops.take(degrees, senders)
-
-
-def sort_edges(senders: Tensor, receivers: Tensor, num_senders: int, num_receivers: int) -> dict[str, Tensor]:
-    """`kernel_indices` in `keras.ops`, for raw edges that live on a GPU."""
-
-    def group(name: str, ends: Tensor, others: Tensor, count: int) -> dict[str, Tensor]:
-        order = ops.cast(ops.argsort(ends), "int32")
-        starts = ops.searchsorted(ops.take(ends, order), ops.arange(count + 1, dtype="int32"))
-        return {name: ops.stack([ops.take(others, order), order], axis=1), f"{name}_starts": ops.cast(starts, "int32")}
-
-    return group("incoming", receivers, senders, num_receivers) | group("outgoing", senders, receivers, num_senders)

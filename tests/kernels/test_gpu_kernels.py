@@ -18,7 +18,6 @@ from gat.kernels import bridges, operations
 from gat.layers import MultiHeadGraphAttention
 from gat.ops import attention, sums
 from gat.ops.dropout import Dropout
-from gat.ops.edges import sort_edges
 from tests import reference
 from tests.helpers import (
     BACKEND,
@@ -346,7 +345,16 @@ def test_arrays_too_short_for_the_graph_never_reach_a_kernel(name, rows, message
 @pytest.mark.backend
 def test_sorting_on_the_device_equals_sorting_on_the_host():
     edges = random_edges(9, 60, 5)
-    tensor = functools.partial(keras.ops.convert_to_tensor, dtype="int32")
-    actual = sort_edges(tensor(edges[:, 0]), tensor(edges[:, 1]), 9, 5)
+    actual, fault = passes.index_edges(keras.ops.convert_to_tensor(edges, "int32"), 9, 5)
+    assert host(fault) == 0
     for name, expected in kernel_indices(Graph.from_edges(edges, 9, num_receivers=5)).items():
         np.testing.assert_array_equal(host(actual[name]), expected, name)
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize("edge", [(9, 0), (0, 5), (-1, 0), (0, -1)])
+def test_sorting_on_the_device_gives_nan_for_an_edge_out_of_range(edge):
+    indices, fault = passes.index_edges(keras.ops.convert_to_tensor([(8, 4), edge], "int32"), 9, 5)
+    assert np.isnan(host(fault))
+    assert set(host(indices["incoming"])[:, 0]) <= set(range(9))
+    assert set(host(indices["outgoing"])[:, 0]) <= set(range(5))

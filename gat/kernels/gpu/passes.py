@@ -14,7 +14,6 @@ from gat.kernels import bridges
 from gat.kernels.gpu import compiler, plans, runtime, sizes
 from gat.kernels.gpu.calls import Plan
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
-from gat.ops.edges import safe_ends, sort_edges
 
 TERMS = ("queries", "keys", "values", "vector", "edge_queries", "weights", "dropout_key")
 
@@ -25,9 +24,19 @@ def _run(plan: Plan, settings: Any, inputs: Tensors, blanks: dict[str, Blank]) -
 
 
 def index_edges(edges: Tensor, num_senders: int, num_receivers: int) -> tuple[Tensors, Tensor]:
-    """A `Graph`'s indices, and NaN to add to the results if an edge is out of range, else 0."""
-    senders, receivers, valid = safe_ends(edges, num_senders, num_receivers)
-    return sort_edges(senders, receivers, num_senders, num_receivers), ops.where(valid, 0.0, float("nan"))
+    """Returns a `Graph`'s indices, and a number to add to the results: NaN if an edge is out of range, else 0."""
+    senders = ops.maximum(ops.minimum(edges[:, 0], num_senders - 1), 0)
+    receivers = ops.maximum(ops.minimum(edges[:, 1], num_receivers - 1), 0)
+    in_range = ops.all(ops.logical_and(senders == edges[:, 0], receivers == edges[:, 1]))
+    groups = *_group(receivers, senders, num_receivers), *_group(senders, receivers, num_senders)
+    return dict(zip(INCOMING + OUTGOING, groups, strict=True)), ops.where(in_range, 0.0, float("nan"))
+
+
+def _group(ends: Tensor, other_ends: Tensor, num_nodes: int) -> tuple[Tensor, Tensor]:
+    """Returns (other end, edge number) pairs sorted by `ends`, and where each node's pairs start."""
+    order = ops.cast(ops.argsort(ends), "int32")
+    starts = ops.searchsorted(ops.take(ends, order), ops.arange(num_nodes + 1, dtype="int32"))
+    return ops.stack([ops.take(other_ends, order), order], axis=1), ops.cast(starts, "int32")
 
 
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
