@@ -65,7 +65,7 @@ def _run(task: str, arguments: list[str]) -> None:
 
 
 def _compile_while_importing() -> None:
-    from gat.kernels.cpu import background, native
+    from gat.kernels.cpu import background, variants
 
     background.allow()
-    background.compile_soon(native.XLA_TASK, native.XLA_HANDLE)
+    background.compile_soon(variants.XLA_TASK, variants.XLA_HANDLE)

@@ -14,7 +14,7 @@ import pytest
 from gat import Graph
 from gat.errors import InputError
 from gat.kernels import cache
-from gat.kernels.cpu import background, native, plans
+from gat.kernels.cpu import background, native, plans, processor, variants
 from gat.layers import GCN, MultiHeadGraphAttention
 from tests.helpers import BACKEND, assert_close, differentiate, normal, python, random_edges
 
@@ -99,8 +99,8 @@ def test_a_second_process_compiles_the_kernel_that_this_one_would(tmp_path, monk
     rows = {"x": (2, 1, 3), "scale": (1, 1, 3), "shift": (1, 1, 3), "out": (2, 1, 3)}
     arrays = {name: np.ones(shape, np.float32) for name, shape in rows.items()}
     arrays["x"][0, 0] = 0, 1, 2
-    arguments = {"first": 0, "last": 2, **arrays, "epsilon": 1 / 3, "tile": native.Tile(1, 3)}
-    variant = native.Variant.of("rows.normalize", arguments)
+    arguments = {"first": 0, "last": 2, **arrays, "epsilon": 1 / 3, "tile": variants.Tile(1, 3)}
+    variant = variants.Variant.of("rows.normalize", arguments)
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(background, "_is_allowed", True)
     background.compile_soon(variant)
@@ -120,9 +120,9 @@ def test_a_processor_whose_features_llvm_cannot_list_still_has_a_cache(monkeypat
     def unknown():
         raise RuntimeError("failed to get host cpu features.")
 
-    monkeypatch.setattr(native.llvm, "get_host_cpu_features", unknown)
-    assert native.has_wide_registers.__wrapped__() is False
-    assert len(native._processor.__wrapped__()) == 8
+    monkeypatch.setattr(processor.llvm, "get_host_cpu_features", unknown)
+    assert processor.has_wide_registers.__wrapped__() is False
+    assert len(processor.fingerprint.__wrapped__()) == 8
 
 
 def test_a_cache_that_cannot_be_written_is_no_error(tmp_path, monkeypatch):
@@ -226,9 +226,9 @@ class TestXLA:
             "EXECUTE": "XLA_FFI_ExecutionStage_EXECUTE",
             "INVALID_ARGUMENT": "XLA_FFI_Error_Code_INVALID_ARGUMENT",
             "RESOURCE_EXHAUSTED": "XLA_FFI_Error_Code_RESOURCE_EXHAUSTED",
-            "MAJOR": "XLA_FFI_API_MAJOR",
+            "XLA_MAJOR": "XLA_FFI_API_MAJOR",
         }
-        assert {name for name in vars(xla_handler) if name.isupper()} == {*expressions, "FIRST_FIELD", "MINOR"}
+        assert {name for name in vars(xla_handler) if name.isupper()} == {*expressions, "FIRST_FIELD", "XLA_MINOR"}
         claims = [f"{expression} == {getattr(xla_handler, name)}" for name, expression in expressions.items()]
         for function, *names in map(str.split, functions.values()):
             for index, name in enumerate(names):

@@ -17,7 +17,7 @@ Those are (edges, strips, width of a strip), and a node's rows for them are (nod
 # mypy: disable-error-code="no-untyped-def, call-arg"
 import numpy as np
 
-from gat.kernels.cpu.compiler import helper
+from gat.kernels.cpu.jit import helper
 from gat.kernels.cpu.simd import (
     add_where_stored,
     count_heads,

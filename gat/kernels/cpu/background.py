@@ -15,7 +15,7 @@ import sys
 import threading
 
 from gat.kernels import cache
-from gat.kernels.cpu import native
+from gat.kernels.cpu import native, processor, variants
 
 _is_allowed = False
 
@@ -23,11 +23,11 @@ _is_allowed = False
 def allow() -> None:
     """Only commands call this: a library starts no process unasked."""
     global _is_allowed
-    _is_allowed = native.CORES > 1
+    _is_allowed = processor.CORES > 1
 
 
-def compile_soon(*variants: native.Variant) -> None:
-    missing = [each for each in variants if _is_allowed and not (cache.folder() / each.file_name).exists()]
+def compile_soon(*needed: variants.Variant) -> None:
+    missing = [each for each in needed if _is_allowed and not (cache.folder() / each.file_name).exists()]
     with contextlib.suppress(OSError):  # the process could not start, or has ended
         for variant in missing:
             os.write(_pipe_to_compiler(), f"{json.dumps(variant)}\n".encode())
@@ -57,7 +57,7 @@ def _serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     while line := requests.get():
-        native.object_code(native.Variant.from_json(json.loads(line)))
+        native.object_code(variants.Variant.from_json(json.loads(line)))
 
 
 if __name__ == "__main__":

@@ -6,28 +6,21 @@ from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-from gat.kernels.cpu import native
+from gat.kernels.cpu import jit, variants
 from gat.kernels.cpu.simd import TileType
 
 WORD = ir.IntType(64)
 
-# Kernels allocate nothing and raise nothing, so their code needs neither Numba's runtime nor Python.
-_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-
-helper = numba.njit(forceinline=True, **_OPTIONS)
-routine = numba.njit(**_OPTIONS)
-
 
 @global_compiler_lock
-def object_code(variant: native.Variant) -> bytes:
-    """Holds the function `native.ENTRY`, which takes the address of the arguments' words and returns a word."""
+def object_code(variant: variants.Variant) -> bytes:
+    """Holds the function `variants.ENTRY`, which takes the address of the arguments' words and returns a word."""
     module_name, function_name = variant.name.split(".")
     function = getattr(importlib.import_module(f"{__package__}.{module_name}"), function_name)
     kinds = dict(variant.kinds)
@@ -36,7 +29,7 @@ def object_code(variant: native.Variant) -> bytes:
     context = cpu_target.target_context
     library = context.codegen().create_library(variant.name)
     library.enable_object_caching()
-    flags = cpu_target.options.parse_as_flags(compiler.Flags(), _OPTIONS | {"nopython": True})
+    flags = cpu_target.options.parse_as_flags(compiler.Flags(), jit.OPTIONS | {"nopython": True})
     flags.no_compile = True  # the entry has yet to join the library
     signature = tuple(parameters.values())
     compiled = compiler.compile_extra(
@@ -44,7 +37,7 @@ def object_code(variant: native.Variant) -> bytes:
     )
 
     module = context.create_module("entry")
-    entry = ir.Function(module, ir.FunctionType(WORD, [WORD]), native.ENTRY)
+    entry = ir.Function(module, ir.FunctionType(WORD, [WORD]), variants.ENTRY)
     builder = ir.IRBuilder(entry.append_basic_block())
     block = builder.inttoptr(entry.args[0], WORD.as_pointer())
     words = (builder.load(builder.gep(block, [WORD(index)])) for index in count())
@@ -58,20 +51,20 @@ def object_code(variant: native.Variant) -> bytes:
     return library.serialize_using_object_code()[2][0]
 
 
-def _numba_type(kind: native.Kind | None) -> Any:
-    if isinstance(kind, native.Array):
+def _numba_type(kind: variants.Kind | None) -> Any:
+    if isinstance(kind, variants.Array):
         return types.Array(types.uint16 if kind.dtype == "bfloat16" else getattr(types, kind.dtype), kind.rank, "C")
-    if isinstance(kind, native.Tile):
+    if isinstance(kind, variants.Tile):
         return TileType(kind.heads, kind.width)
-    return types.none if kind is None else types.float32 if kind == native.FLOAT else types.int64
+    return types.none if kind is None else types.float32 if kind == variants.FLOAT else types.int64
 
 
-def _unpack(context: Any, builder: Any, kind: native.Kind, address: Any, words: Iterator[Any]) -> Any:
-    """The inverse of `native.words_of`."""
+def _unpack(context: Any, builder: Any, kind: variants.Kind, address: Any, words: Iterator[Any]) -> Any:
+    """The inverse of `variants.words_of`."""
     wanted = _numba_type(kind)
-    if isinstance(kind, native.Tile):
+    if isinstance(kind, variants.Tile):
         return ir.Constant(context.get_value_type(wanted), None)
-    if isinstance(kind, native.Array):
+    if isinstance(kind, variants.Array):
         array = context.make_array(wanted)(context, builder)
         data, shape = builder.inttoptr(next(words), array.data.type), [next(words) for _ in range(kind.rank)]
         strides = [WORD(wanted.dtype.bitwidth // 8)]
@@ -79,6 +72,6 @@ def _unpack(context: Any, builder: Any, kind: native.Kind, address: Any, words: 
             strides.insert(0, builder.mul(strides[0], size))
         context.populate_array(array, data=data, shape=shape, strides=strides, itemsize=strides[-1], meminfo=None)
         return array._getvalue()
-    if kind == native.FLOAT:
+    if kind == variants.FLOAT:
         return builder.bitcast(builder.trunc(next(words), ir.IntType(32)), ir.FloatType())
-    return address if kind == native.ADDRESS else next(words)
+    return address if kind == variants.ADDRESS else next(words)

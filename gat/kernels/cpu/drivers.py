@@ -6,8 +6,8 @@ from typing import Any
 from gat.errors import InputError
 from gat.kernels import hashing
 from gat.kernels.cpu import plans, tiling
-from gat.kernels.cpu.native import Spec, Tile
 from gat.kernels.cpu.plans import PADDING_ZEROED, SUMMED, ZEROED, Plan, Rows, Walk
+from gat.kernels.cpu.variants import Spec, Tile
 
 Arrays = dict[str, Spec]
 

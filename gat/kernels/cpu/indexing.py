@@ -2,7 +2,7 @@
 
 # mypy: disable-error-code="no-untyped-def, call-arg"
 from gat.kernels.cpu import jobs
-from gat.kernels.cpu.compiler import helper
+from gat.kernels.cpu.jit import helper
 
 
 @helper

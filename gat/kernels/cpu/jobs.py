@@ -8,7 +8,7 @@ A thread may come to a job after it has ended, so the job lies on the heap and i
 import numpy as np
 
 from gat.kernels.cpu import plans
-from gat.kernels.cpu.compiler import routine
+from gat.kernels.cpu.jit import routine
 from gat.kernels.cpu.memory import (
     call,
     characters,

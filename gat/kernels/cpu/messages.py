@@ -8,7 +8,7 @@ and of `mapped`, which is the second layer's output before its activation. Width
 # mypy: disable-error-code="no-untyped-def, call-arg"
 import numpy as np
 
-from gat.kernels.cpu.compiler import helper, routine
+from gat.kernels.cpu.jit import helper, routine
 from gat.kernels.cpu.simd import count_heads, exp, load, minimum, pair, store, total, where_positive
 from gat.kernels.cpu.walking import ONE, add_to, weigh
 

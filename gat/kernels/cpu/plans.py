@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.kernels.cpu import native
+from gat.kernels.cpu import variants
 
 # The header's fields, in bytes. PAIRS, STARTS and a buffer's PLACE count from the start of the block.
 # With no STARTS, OTHERS is the number of rows to share out.
@@ -48,7 +48,7 @@ class Rows(NamedTuple):
 
 
 class Plan(NamedTuple):
-    variant: native.Variant
+    variant: variants.Variant
     words: np.ndarray
 
     @property
@@ -56,19 +56,19 @@ class Plan(NamedTuple):
         return int(self.words[THREADS // 8])
 
 
-def plan_for(driver: Callable[[dict[str, native.Spec]], Plan], arrays: Mapping[str, Any]) -> Plan:
+def plan_for(driver: Callable[[dict[str, variants.Spec]], Plan], arrays: Mapping[str, Any]) -> Plan:
     """For arrays in the order in which their addresses will be given."""
     return _plan_for(driver, tuple((name, tuple(array.shape), array.dtype) for name, array in arrays.items()))
 
 
 @functools.lru_cache(maxsize=4096)
-def _plan_for(driver: Callable[[dict[str, native.Spec]], Plan], arrays: tuple[Any, ...]) -> Plan:
-    return driver({name: native.Spec(shape, str(dtype)) for name, shape, dtype in arrays})
+def _plan_for(driver: Callable[[dict[str, variants.Spec]], Plan], arrays: tuple[Any, ...]) -> Plan:
+    return driver({name: variants.Spec(shape, str(dtype)) for name, shape, dtype in arrays})
 
 
 def make(
     name: str,
-    arrays: dict[str, native.Spec],
+    arrays: dict[str, variants.Spec],
     constants: dict[str, Any],
     walk: Walk | Rows | None = None,
     treatments: dict[str, int] | None = None,
@@ -84,7 +84,7 @@ def make(
     places = {}
     for key, value in arguments.items():
         places[key] = 8 * len(block)
-        block += native.words_of(value)
+        block += variants.words_of(value)
     text = message.encode()
     assert len(block) <= MAX_BLOCK_WORDS and 2 * len(text) < MAX_MESSAGE_BYTES
 
@@ -115,7 +115,7 @@ def make(
         SUMS_SIZE: sums_size and sums_size + CACHE_LINE,  # so that each chunk's can start on a line of their own
     }
     words = [header[field] for field in range(0, HEADER_SIZE, 8)] + rows + block + text_words
-    return Plan(native.Variant.of(name, arguments), np.array(words, np.int64))
+    return Plan(variants.Variant.of(name, arguments), np.array(words, np.int64))
 
 
 def _count_chunks(work: int) -> int:

@@ -5,7 +5,7 @@ likewise, as (heads · units, strips, width of a strip). `tile` is one strip of 
 """
 
 # mypy: disable-error-code="no-untyped-def, call-arg"
-from gat.kernels.cpu.compiler import helper
+from gat.kernels.cpu.jit import helper
 from gat.kernels.cpu.simd import head_sums, kept, load, store, total
 
 

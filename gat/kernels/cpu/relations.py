@@ -5,7 +5,7 @@ by node. Matrices are stacked as (relations · rows, strips, width of a strip), 
 """
 
 # mypy: disable-error-code="no-untyped-def, call-arg"
-from gat.kernels.cpu.compiler import helper
+from gat.kernels.cpu.jit import helper
 from gat.kernels.cpu.simd import load, pair, store
 
 BLOCK = 64  # edges whose rows stay in the first cache while each row of a gradient is summed

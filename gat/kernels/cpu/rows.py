@@ -7,7 +7,7 @@ strip of zeros. A row stays in the cache between its sums, so each pass reads it
 # mypy: disable-error-code="no-untyped-def, call-arg"
 import numpy as np
 
-from gat.kernels.cpu.compiler import helper
+from gat.kernels.cpu.jit import helper
 from gat.kernels.cpu.simd import head_sums, load, store, total, transpose_block
 from gat.kernels.cpu.tiling import TRANSPOSED_BLOCK
 from gat.kernels.cpu.walking import ONE, add_to

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gat.kernels.cpu.compiler import helper
+from gat.kernels.cpu.jit import helper
 
 
 def count(edges: np.ndarray, first: int, degrees: np.ndarray, loops: np.ndarray) -> None:

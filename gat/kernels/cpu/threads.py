@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from gat.errors import InputError
-from gat.kernels.cpu import native, plans
-from gat.kernels.cpu.native import CORES
+from gat.kernels.cpu import native, plans, variants
+from gat.kernels.cpu.processor import CORES
 
-_START = native.Variant.of("jobs.start", {"plan": 0, "kernel": 0, "addresses": native.Spec((0,), "int64")})
-_JOIN_IN = native.Variant("jobs.join_in", (("job", native.ADDRESS),))
-_FINISH = native.Variant.of("jobs.finish", {"job": 0, "message": 0})
+_START = variants.Variant.of("jobs.start", {"plan": 0, "kernel": 0, "addresses": variants.Spec((0,), "int64")})
+_JOIN_IN = variants.Variant("jobs.join_in", (("job", variants.ADDRESS),))
+_FINISH = variants.Variant.of("jobs.finish", {"job": 0, "message": 0})
 
 
 # Plain threads over code that releases the GIL. Numba's own threading layers clash with PyTorch's OpenMP runtime.
@@ -29,7 +29,7 @@ if hasattr(os, "register_at_fork"):
 
 
 @functools.cache
-def _function(variant: native.Variant) -> Any:
+def _function(variant: variants.Variant) -> Any:
     return native.FUNCTION(native.address_of(variant))
 
 
@@ -37,7 +37,7 @@ def _words(*values: int) -> Any:
     return (ctypes.c_int64 * len(values))(*values)
 
 
-def run(driver: Callable[[dict[str, native.Spec]], plans.Plan], arrays: dict[str, np.ndarray]) -> None:
+def run(driver: Callable[[dict[str, variants.Spec]], plans.Plan], arrays: dict[str, np.ndarray]) -> None:
     """`arrays` are the inputs and then the outputs."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     plan = plans.plan_for(driver, arrays)

@@ -1,6 +1,7 @@
 """How a row of heads is cut into tiles that fit the registers: narrow heads together, and wide ones in strips."""
 
-from gat.kernels.cpu.native import Spec, Tile, has_wide_registers
+from gat.kernels.cpu.processor import has_wide_registers
+from gat.kernels.cpu.variants import Spec, Tile
 
 TILE_SIZE = 64  # floats
 EDGE_STRIP = 16  # edge features taken at once, for all the heads of a tile

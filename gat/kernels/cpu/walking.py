@@ -3,7 +3,7 @@
 # mypy: disable-error-code="no-untyped-def, call-arg"
 import numpy as np
 
-from gat.kernels.cpu.compiler import helper
+from gat.kernels.cpu.jit import helper
 from gat.kernels.cpu.simd import kept, load, pair, prefetch, store
 
 # Sums run in blocks of edges, so that a hub's last messages are not lost to rounding.

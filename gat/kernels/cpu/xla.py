@@ -12,11 +12,7 @@ from pathlib import Path
 import jax
 import jaxlib
 
-from gat.kernels.cpu import background, native
-
-# The version of XLA's foreign function interface that we speak. To declare a newer one than XLA's own would stop
-# its whole CPU backend.
-MAJOR, MINOR = 0, 3
+from gat.kernels.cpu import background, native, variants
 
 # Each kernel needs a handler at an address of its own. This one passes its frame on, with the kernel's address.
 _HANDLER = """
@@ -41,7 +37,8 @@ def obstacle() -> str | None:
     """The handler reads XLA's structures by their offsets, and a wrong offset would be a crash."""
     text = header().read_text(encoding="utf-8") if header().is_file() else ""
     version = [int(number) for number in re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)]
-    if version[:1] == [MAJOR] and version >= [MAJOR, MINOR] and struct.calcsize("P") == 8:
+    ours = [variants.XLA_MAJOR, variants.XLA_MINOR]
+    if version[:1] == ours[:1] and version >= ours and struct.calcsize("P") == 8:
         return None
     return f"jaxlib {jaxlib.__version__} calls kernels in a way that this release does not know"
 
@@ -56,7 +53,7 @@ def only_shapes() -> Iterator[None]:
         _only_shapes.reset(token)
 
 
-def target(variant: native.Variant) -> str:
+def target(variant: variants.Variant) -> str:
     """The custom call's name. Every process gives a kernel the same one, so JAX can cache the steps that use it."""
     if _only_shapes.get():
         background.compile_soon(variant)
@@ -66,8 +63,8 @@ def target(variant: native.Variant) -> str:
 
 
 @functools.cache
-def _register(variant: native.Variant) -> str:
-    kernel, handle, task = map(native.address_of, (variant, native.XLA_HANDLE, native.XLA_TASK))
-    handler = native.link(_HANDLER.format(entry=native.ENTRY, kernel=kernel, handle=handle, task=task))
+def _register(variant: variants.Variant) -> str:
+    kernel, handle, task = map(native.address_of, (variant, variants.XLA_HANDLE, variants.XLA_TASK))
+    handler = native.link(_HANDLER.format(entry=variants.ENTRY, kernel=kernel, handle=handle, task=task))
     jax.ffi.register_ffi_target(variant.label, jax.ffi.pycapsule(native.FUNCTION(handler)), platform="cpu")
     return variant.label

@@ -2,9 +2,9 @@
 
 # mypy: disable-error-code="no-untyped-def, call-arg"
 from gat.kernels.cpu import jobs, plans
-from gat.kernels.cpu.compiler import routine
+from gat.kernels.cpu.jit import routine
 from gat.kernels.cpu.memory import call, clear, fetch_add, load, load32, on_stack, store, store32
-from gat.kernels.cpu.xla import MAJOR, MINOR
+from gat.kernels.cpu.variants import XLA_MAJOR, XLA_MINOR
 
 # Offsets in the structures of xla/ffi/api/c_api.h, which a test compares with the installed header.
 FRAME_EXTENSION, FRAME_API, FRAME_CONTEXT, FRAME_STAGE, FRAME_FUTURE = 8, 16, 24, 32, 168
@@ -74,8 +74,8 @@ def handle(frame, kernel, task):
         metadata = load(extension + EXTENSION_METADATA)
         clear(metadata + METADATA_VERSION, VERSION_SIZE)
         store(metadata + METADATA_VERSION, VERSION_SIZE)
-        store32(metadata + METADATA_MAJOR, MAJOR)
-        store32(metadata + METADATA_MINOR, MINOR)
+        store32(metadata + METADATA_MAJOR, XLA_MAJOR)
+        store32(metadata + METADATA_MINOR, XLA_MINOR)
         store32(metadata + METADATA_TRAITS, 0)
         return 0
     if load32(frame + FRAME_STAGE) != EXECUTE:
