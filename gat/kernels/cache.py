@@ -17,7 +17,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    """Never inside the package, where files would outlive `pip uninstall` and shadow the next installation."""
+    """Returns the cache's folder. It is never inside the package, where files would outlive `pip uninstall`."""
     chosen = os.environ.get("NUMBA_CACHE_DIR")
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("keras-graph-attention") / "kernels"
 
@@ -49,6 +49,7 @@ def locked(path: Path, seconds: float) -> Iterator[None]:
 
 
 def _read(path: Path) -> bytes | None:
+    """Returns the file's contents, or None if it is missing or does not match its checksum."""
     with contextlib.suppress(OSError):
         stored = path.read_bytes()
         if stored[:_CHECKSUM_BYTES] == hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest():

@@ -19,10 +19,12 @@ class Blank(NamedTuple):
 
 
 def like(tensor: Tensor) -> Blank:
+    """Returns a blank with this tensor's shape and dtype."""
     return Blank(tuple(keras.ops.shape(tensor)), keras.backend.standardize_dtype(tensor.dtype))
 
 
 def only(tensors: Tensors, *names: str) -> Tensors:
+    """Returns the tensors that have these names, leaving out any that are absent."""
     return {name: tensors[name] for name in names if name in tensors}
 
 
@@ -55,13 +57,13 @@ class Operation(Protocol):
 
     @property
     def devices(self) -> Collection[str]:
-        """Those that have kernels for it."""
+        """Returns the kinds of device that have kernels for this operation."""
 
     def portable(self, inputs: Tensors) -> Tensors:
-        """The same outputs, from `keras.ops`."""
+        """Returns the outputs as the twin computes them, with `keras.ops`."""
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        """The outputs, and what the backward pass needs besides the inputs. Their shapes are alike on all devices."""
+        """Returns the outputs, and what else the backward pass needs. Their shapes are alike on all devices."""
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
-        """The gradients of the `wanted` inputs, by name."""
+        """Returns the gradients of the `wanted` inputs, by name."""

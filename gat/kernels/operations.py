@@ -21,19 +21,13 @@ def _passes(device: str) -> ModuleType:
 
 
 def _missing_indices(device: str, inputs: Tensors, senders: Tensor, receivers: Tensor) -> tuple[Tensors, Tensor | None]:
-    """Given arrays with a row for each sender and each receiver. Also NaN or 0, where a device cannot raise."""
+    """Returns the indices that `inputs` lacks, and the fault for `_add_fault`.
+
+    `senders` and `receivers` are any arrays with a row for each of those nodes.
+    """
     if "incoming" in inputs:
         return {}, None
     return _passes(device).index_edges(inputs["edges"], ops.shape(senders)[0], ops.shape(receivers)[0])
-
-
-def _readable(inputs: Tensors, halves: Collection[str] = ()) -> Tensors:
-    """In float32, but for the indices, the key and the `halves`, which a kernel reads in their own precision."""
-    return {
-        name: tensor if name in (*INDICES, "dropout_key", *halves) else _cast(tensor, "float32")
-        for name, tensor in inputs.items()
-        if name not in ("edges", "receiver_rows")
-    }
 
 
 def _dtype(tensor: Tensor) -> str:
@@ -44,12 +38,13 @@ def _cast(tensor: Tensor, dtype: str) -> Tensor:
     return tensor if _dtype(tensor) == dtype else ops.cast(tensor, dtype)
 
 
-def _spoiled(outputs: Tensors, fault: Tensor | None) -> Tensors:
+def _add_fault(outputs: Tensors, fault: Tensor | None) -> Tensors:
+    """Adds `fault` to each output. A GPU cannot raise, so its fault is NaN for an edge out of range, and else 0."""
     return outputs if fault is None else {name: x + ops.cast(fault, x.dtype) for name, x in outputs.items()}
 
 
 @dataclass(frozen=True)
-class _Twinned:
+class _WithTwin:
     twin: Callable[[Any, Tensors], Tensors]
 
     def portable(self, inputs: Tensors) -> Tensors:
@@ -57,7 +52,7 @@ class _Twinned:
 
 
 @dataclass(frozen=True)
-class Attention(_Twinned):
+class Attention(_WithTwin):
     """See `ops.attention.Terms` for the equations and the inputs' names."""
 
     slope: float
@@ -70,8 +65,10 @@ class Attention(_Twinned):
         indices, fault = _missing_indices(device, inputs, inputs["keys"], inputs["queries"])
         results = _passes(device).attention_forward(self, self._readable(device, inputs | indices))
         outputs = {"out": _cast(results["out"], _dtype(inputs.get("values", inputs["keys"])))}
-        outputs |= only(results, "edge_sums", *["alpha"] * self.return_alpha)
-        return _spoiled(outputs, fault), indices | {"saved_alpha": results["alpha"]}
+        outputs |= only(results, "edge_sums")
+        if self.return_alpha:
+            outputs["alpha"] = results["alpha"]
+        return _add_fault(outputs, fault), indices | {"saved_alpha": results["alpha"]}
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         tensors = saved | {f"d_{name}": gradient for name, gradient in output_gradients.items()}
@@ -81,12 +78,21 @@ class Attention(_Twinned):
 
     @staticmethod
     def _readable(device: str, tensors: Tensors) -> Tensors:
+        """Returns the tensors in dtypes that the kernels read: float32, but for integers and the nodes' rows.
+
+        A GPU reads those rows in any precision, and a CPU in float32 or bfloat16.
+        """
         rows = only(tensors, "queries", "keys", "values", "d_out")
-        return _readable(tensors, [name for name in rows if device != "cpu" or _dtype(rows[name]) == "bfloat16"])
+        readable_rows = [name for name in rows if device != "cpu" or _dtype(rows[name]) == "bfloat16"]
+        return {
+            name: tensor if name in (*INDICES, "dropout_key", *readable_rows) else _cast(tensor, "float32")
+            for name, tensor in tensors.items()
+            if name not in ("edges", "receiver_rows")
+        }
 
 
 @dataclass(frozen=True)
-class WeightedSum(_Twinned):
+class WeightedSum(_WithTwin):
     """out[i] = Σ dropout · weights[e] · values[j] over the edges e = j → i, with a mask per head.
 
     Beside raw edges, `receiver_rows` is an array with a row for each receiver, whose values do not matter.
@@ -98,7 +104,7 @@ class WeightedSum(_Twinned):
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
         indices, fault = _missing_indices(device, inputs, inputs["values"], inputs.get("receiver_rows"))
         walk = self._walk(inputs | indices, "incoming") | only(inputs, "values")
-        return _spoiled({"out": _passes(device).weighted_sum(self, walk)}, fault), indices
+        return _add_fault({"out": _passes(device).weighted_sum(self, walk)}, fault), indices
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         d_out, gradients = output_gradients["out"], {}
@@ -117,7 +123,7 @@ class WeightedSum(_Twinned):
 
 
 @dataclass(frozen=True)
-class DroppedProducts(_Twinned):
+class DroppedProducts(_WithTwin):
     """See `cpu.projection`. It takes (N, F) `x`, an (F, H, U) `kernel` and a `dropout_key`, and no graph."""
 
     rate: float
@@ -132,7 +138,7 @@ class DroppedProducts(_Twinned):
 
 
 @dataclass(frozen=True)
-class Dense(_Twinned):
+class Dense(_WithTwin):
     """See `cpu.dense`, which needs JAX. It takes (N, F) `x`, an (F, …) `kernel`, and maybe a (…) `bias`."""
 
     devices = ("cpu",)
@@ -149,7 +155,7 @@ class Dense(_Twinned):
 
 
 @dataclass(frozen=True)
-class LayerNorm(_Twinned):
+class LayerNorm(_WithTwin):
     """See `cpu.rows`. It takes (N, F) `x`, and an (F,) `scale` and `shift`."""
 
     epsilon: float
@@ -163,7 +169,7 @@ class LayerNorm(_Twinned):
 
 
 @dataclass(frozen=True)
-class RelationProducts(_Twinned):
+class RelationProducts(_WithTwin):
     """See `cpu.relations`. It takes (N, F) `x`, (R, F, width) `matrices`, and (node, relation) `edges`."""
 
     devices = ("cpu",)
@@ -178,8 +184,11 @@ class RelationProducts(_Twinned):
 
 
 @dataclass(frozen=True)
-class RelationGroups(_Twinned):
-    """(E,) numbers below E, equal for equal (relation, node) `edges`. `receiver_rows` has a row for each node."""
+class RelationGroups(_WithTwin):
+    """Gives each (relation, node) row of `edges` a number below E, which equal rows share.
+
+    `receiver_rows` is any array with a row for each node.
+    """
 
     num_relations: int
     devices = ("cpu",)
@@ -194,7 +203,7 @@ class RelationGroups(_Twinned):
 
 
 @dataclass(frozen=True)
-class MessageNetwork(_Twinned):
+class MessageNetwork(_WithTwin):
     """See `ops.message_networks.Terms` for the equations and the inputs' names. It may also take (E,) `weights`."""
 
     activation: str
@@ -207,7 +216,7 @@ class MessageNetwork(_Twinned):
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         gradients = _passes(device).message_backward(self, saved | {"d_out": output_gradients["out"]}, wanted)
-        if "senders" in wanted:  # a plain sum in which each edge, and not its far end, names the row
+        if "senders" in wanted:  # sum each sender's edges' rows, so the edge's number stands in for the other end
             walk = {"pairs": ops.repeat(saved["outgoing"][:, 1:], 2, axis=1), "starts": saved["outgoing_starts"]}
             walk["values"] = gradients["first_layer"][:, None]
             gradients["senders"] = _passes(device).weighted_sum(WeightedSum(self.twin, 0.0), walk)[:, 0]

@@ -25,8 +25,8 @@ class Case(NamedTuple):
     sparse_x: SparseFeatures | None = None
 
 
-def coarse(*shape: int, seed: int = 0) -> np.ndarray:
-    """Random eighths from −½ to ½.
+def random_eighths(*shape: int, seed: int = 0) -> np.ndarray:
+    """Returns random multiples of ⅛, from −½ to ½.
 
     Their short sums of products are exact in any order, so the two paths cannot land on opposite sides of LeakyReLU's
     kink, where the gradient jumps.
@@ -35,7 +35,7 @@ def coarse(*shape: int, seed: int = 0) -> np.ndarray:
 
 
 def _awkward_graph() -> Graph:
-    """With a hub in each direction, repeated edges, nodes that have none, and padding."""
+    """Returns a graph with a hub in each direction, repeated edges, nodes that have none, and padding."""
     edges = np.random.default_rng(0).integers(NODES - 5, size=(EDGES, 2))
     edges[:HUB_EDGES, 1], edges[-HUB_EDGES:, 0] = 7, 11
     graph = Graph.from_edges(edges, NODES - 3)
@@ -47,31 +47,31 @@ def _attention(units: int, heads: int, attention: str, **options: Any) -> Callab
 
 
 def _per_edge() -> dict[str, np.ndarray]:
-    return {"edge_features": coarse(EDGES + PADDING, 3), "edge_weights": 1 + coarse(EDGES + PADDING)}
+    return {"edge_features": random_eighths(EDGES + PADDING, 3), "edge_weights": 1 + random_eighths(EDGES + PADDING)}
 
 
 def _gatv2() -> Case:
-    return Case(_attention(TIMED_UNITS, TIMED_HEADS, "gatv2"), _awkward_graph(), {"x": coarse(NODES, FEATURES)})
+    return Case(_attention(TIMED_UNITS, TIMED_HEADS, "gatv2"), _awkward_graph(), {"x": random_eighths(NODES, FEATURES)})
 
 
 def _gatv2_with_everything() -> Case:
-    arrays = {"x": coarse(NODES, FEATURES), "positions": coarse(NODES, 2)} | _per_edge()
+    arrays = {"x": random_eighths(NODES, FEATURES), "positions": random_eighths(NODES, 2)} | _per_edge()
     return Case(_attention(50, 3, "gatv2", attention_dropout=0.4), _awkward_graph(), arrays)
 
 
 def _gat_on_sparse_features() -> Case:
     layer = _attention(8, 8, "gat", attention_dropout=0.4, input_dropout=0.5, dropout_per_head=True, edge_messages=True)
-    return Case(layer, _awkward_graph(), _per_edge(), SparseFeatures.from_matrix(coarse(NODES, FEATURES)))
+    return Case(layer, _awkward_graph(), _per_edge(), SparseFeatures.from_matrix(random_eighths(NODES, FEATURES)))
 
 
 def _dot_products() -> Case:
-    """With no bias, since the keys' has a gradient of zero, and there would be only rounding to compare."""
+    """Leaves out the bias, because the keys' bias has a gradient of zero, and only rounding would be compared."""
     layer = _attention(24, 6, "dot", attention_dropout=0.4, use_bias=False)
-    return Case(layer, _awkward_graph(), {"x": coarse(NODES, FEATURES)} | _per_edge())
+    return Case(layer, _awkward_graph(), {"x": random_eighths(NODES, FEATURES)} | _per_edge())
 
 
 def _weighted_sum() -> Case:
-    arrays = {"x": coarse(NODES, FEATURES), "edge_weights": 1 + coarse(EDGES + PADDING)}
+    arrays = {"x": random_eighths(NODES, FEATURES), "edge_weights": 1 + random_eighths(EDGES + PADDING)}
     return Case(functools.partial(GCN, 128, normalize=False), _awkward_graph(), arrays)
 
 
@@ -85,7 +85,10 @@ COMPARED = {
 
 
 def edges_to_time(kind: str) -> int | None:
-    """Returns None where the portable path has no room. On a smaller graph, a GPU would time only the launching."""
+    """Returns how many edges to time, or None if the portable path has no room for them.
+
+    There is no smaller size to fall back on, because with one a GPU would time only the launching.
+    """
     if kind != "cuda":
         return CPU_EDGES
     return GPU_EDGES if cuda.free_bytes(0) >= GPU_EDGES * PORTABLE_BYTES_PER_EDGE else None
@@ -94,4 +97,4 @@ def edges_to_time(kind: str) -> int | None:
 def timed(num_edges: int) -> Case:
     nodes = num_edges // TIMED_DEGREE
     graph = Graph.from_edges(np.random.default_rng(0).integers(nodes, size=(num_edges, 2)), nodes)
-    return Case(_attention(TIMED_UNITS, TIMED_HEADS, "gatv2"), graph, {"x": coarse(nodes, FEATURES)})
+    return Case(_attention(TIMED_UNITS, TIMED_HEADS, "gatv2"), graph, {"x": random_eighths(nodes, FEATURES)})

@@ -1,4 +1,4 @@
-"""The check's own process. It records each stage before it begins, so that a crash or a hang can be placed."""
+"""The check's own process. It records each stage before it begins, to show where a crash or a hang was."""
 
 import faulthandler
 import functools
@@ -52,7 +52,7 @@ def _record_error(record: Any, kind: type[BaseException], error: BaseException, 
 
 
 def summary(error: BaseException) -> str:
-    """One line. A backend quotes a callback's whole traceback, and the last error named there is the cause."""
+    """Returns the error as one line. Where a backend quotes a callback's traceback, its last error is the cause."""
     quoted = re.findall(r"^[\w.]+(?:Error|Exception): .+", str(error), re.MULTILINE)
     first_line = str(error).strip().partition("\n")[0]
     own = first_line if isinstance(error, InputError) else f"{type(error).__name__}: {first_line}"

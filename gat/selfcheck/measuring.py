@@ -11,30 +11,30 @@ from keras import ops
 
 from gat.data.graph import Tensor
 from gat.kernels.launch import Tensors
-from gat.selfcheck.cases import Case, coarse
+from gat.selfcheck.cases import Case, random_eighths
 
 IMPLEMENTATIONS = ("fused", "portable")
 ROUNDS, STEPS = 3, 5
 
-# From tensors that get gradients, and others that do not, to a loss and an output.
+# It takes the tensors that get gradients and those that do not, and returns the loss and the layer's output.
 Loss = Callable[[Tensors, Any], tuple[Tensor, Tensor]]
 
 
 def compare(case: Case) -> float | None:
-    """The worst `difference` among the output and the gradients. None if a number is not finite."""
+    """Returns the worst `difference` among the output and the gradients, or None if a number is not finite."""
     fused, portable = (_step(case, implementation)() for implementation in IMPLEMENTATIONS)
     worst = float(np.max([difference(_host(fused[name]), _host(portable[name])) for name in portable]))
     return worst if math.isfinite(worst) else None
 
 
 def difference(actual: np.ndarray, expected: np.ndarray) -> float:
-    """The largest error, relative to that entry plus a typical one. A hub's large row thus hides no other."""
+    """Returns the largest error relative to its entry plus the mean entry, so that a hub's large row hides none."""
     sizes = np.abs(expected)
     return float(np.max(np.abs(actual - expected) / (sizes + sizes.mean() + np.finfo(np.float32).tiny)))
 
 
 def time_steps(case: Case) -> dict[str, float]:
-    """Seconds for a forward and backward pass, at best. The paths take turns, so that other load hits both."""
+    """Returns each path's best seconds for a training step. The paths take turns, so that other load hits both."""
     steps = {implementation: _step(case, implementation) for implementation in IMPLEMENTATIONS}
     rounds = [{name: _time(step) for name, step in steps.items()} for _ in range(1 + ROUNDS)]
     return {name: min(each[name] for each in rounds[1:]) for name in steps}  # the first round compiles
@@ -53,12 +53,14 @@ def _host(tensor: Tensor) -> np.ndarray:
 
 
 def _step(case: Case, implementation: str) -> Callable[[], Tensors]:
-    """A function that gives the layer's output and all gradients, by name."""
+    """Returns a function that computes the layer's output and all its gradients, by name."""
     layer = case.new_layer(implementation=implementation, dtype="float32")
     shapes = {f"{name}_shape": array.shape for name, array in case.arrays.items() if name != "edge_weights"}
     x_shape = case.sparse_x.shape if case.sparse_x else shapes.pop("x_shape")
     layer.build((x_shape, (None, 2)), **shapes)
-    weights = {each.name: coarse(*each.shape, seed=seed) for seed, each in enumerate(layer.trainable_variables, 1)}
+    weights = {
+        each.name: random_eighths(*each.shape, seed=seed) for seed, each in enumerate(layer.trainable_variables, 1)
+    }
     state = [ops.convert_to_numpy(variable) for variable in layer.non_trainable_variables]
 
     def loss(tensors: Tensors, fixed: Any) -> tuple[Tensor, Tensor]:
@@ -72,7 +74,7 @@ def _step(case: Case, implementation: str) -> Callable[[], Tensors]:
         )
         return ops.sum(y * upstream), y
 
-    fixed = case.graph, case.sparse_x, state, coarse(case.graph.num_nodes, layer.output_dim)
+    fixed = case.graph, case.sparse_x, state, random_eighths(case.graph.num_nodes, layer.output_dim)
     arguments = keras.tree.map_structure(
         lambda array: None if array is None else ops.convert_to_tensor(array), (weights | case.arrays, fixed)
     )

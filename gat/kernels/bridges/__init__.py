@@ -17,6 +17,7 @@ import keras
 
 @functools.cache
 def active() -> ModuleType:
+    """Returns the bridge of the backend that Keras runs on."""
     backend = keras.backend.backend()
     name = backend if backend in ("jax", "tensorflow", "torch") else "other"
     return importlib.import_module(f"{__name__}.{name}_bridge")

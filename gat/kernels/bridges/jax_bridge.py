@@ -40,7 +40,7 @@ def run_on_cpu(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Ten
 
 
 def _flat(shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Puts the heads side by side. A loop of XLA's that mixes the two shapes divides for each element's index."""
+    """Returns the shape with its heads side by side. An XLA loop that mixes both shapes divides for each index."""
     return (shape[0], shape[1] * shape[2]) if len(shape) == 3 else shape
 
 

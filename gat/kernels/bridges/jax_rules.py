@@ -25,6 +25,8 @@ _primitive.multiple_results = True
 
 @dataclasses.dataclass(frozen=True)
 class _Pass:
+    """A function that the primitive runs: `fused` on a device that has kernels, and else `portable`."""
+
     operation: Operation
     expected: str  # the default device when it was traced
 
@@ -52,29 +54,32 @@ class _Pass:
         return jax.jvp(self.portable, arguments, jax.tree.map(ad.instantiate_zeros, tangents, is_leaf=_is_zero))
 
     def _twin_of(self, inputs: Tensors, names: Any) -> tuple[Any, Tensors]:
-        """The twin as a function of these inputs alone, and their values."""
+        """Returns the twin as a function of the named inputs alone, and those inputs."""
         return lambda chosen: self.operation.portable(inputs | chosen), {name: inputs[name] for name in names}
 
 
 class Forward(_Pass):
-    """inputs → outputs, and what the backward pass needs."""
+    """Maps the inputs to the outputs, and to the tensors that are kept for the backward pass."""
 
     def fused(self, device: str, *arguments: Any) -> Any:
         return self.operation.forward(device, *arguments)
 
     def portable(self, *arguments: Any) -> Any:
-        kept = _eval_shape(functools.partial(self.fused, "cpu"), *arguments)[1]  # which the twin has no use for
+        kept = _eval_shape(functools.partial(self.fused, "cpu"), *arguments)[1]  # the twin fills these with zeros
         return self.operation.portable(*arguments), jax.tree.map(jnp.zeros_like, kept)
 
     def jvp(self, arguments: Any, tangents: Any) -> Any:
         outputs, kept = self.bind(*arguments)
-        moving = {name: tangent for name, tangent in tangents[0].items() if not _is_zero(tangent)}
-        moved = Tangent(self.operation, self.expected).bind(*arguments, kept, moving)
-        return (outputs, kept), (moved, jax.tree.map(lambda x: ad.Zero(jax.typeof(x).to_tangent_aval()), kept))
+        nonzero = {name: tangent for name, tangent in tangents[0].items() if not _is_zero(tangent)}
+        result_tangents = Tangent(self.operation, self.expected).bind(*arguments, kept, nonzero)
+        return (outputs, kept), (
+            result_tangents,
+            jax.tree.map(lambda x: ad.Zero(jax.typeof(x).to_tangent_aval()), kept),
+        )
 
 
 class Tangent(_Pass):
-    """inputs, what was kept, some inputs' tangents → the outputs' tangents."""
+    """Maps the inputs, the kept tensors and some inputs' tangents to the outputs' tangents."""
 
     def shapes(self, *arguments: Any) -> Any:
         arrays, tree = jax.tree.flatten(arguments[:1])
@@ -88,7 +93,7 @@ class Tangent(_Pass):
 
 @dataclasses.dataclass(frozen=True)
 class Backward(_Pass):
-    """inputs, what was kept, the outputs' gradients → the `wanted` inputs' gradients."""
+    """Maps the inputs, the kept tensors and the outputs' gradients to the `wanted` inputs' gradients."""
 
     wanted: tuple[str, ...]
 
@@ -107,7 +112,7 @@ def _eval_shape(function: Any, *arguments: Any) -> Any:
 
 
 def _varying_alike(arrays: list[Tensor]) -> list[Tensor]:
-    """Inside `shard_map`, the arguments of a primitive must all differ from device to device, or none."""
+    """Marks all the arrays as varying over the same mesh axes, as `shard_map` demands of a primitive's arguments."""
     axes = [jax.typeof(each).manual_axis_type.varying for each in arrays]
     missing = [tuple(frozenset().union(*axes) - own) for own in axes]
     return [
@@ -161,12 +166,12 @@ def _lowering(device: str, context: Any, *arrays: Any, **settings: Any) -> Any:
 
 
 def _jvp(arrays: Any, tangents: Any, *, step: _Pass, tree: Any) -> tuple[list[Tensor], list[Any]]:
-    results, moved = step.jvp(jax.tree.unflatten(tree, arrays), jax.tree.unflatten(tree, tangents))
-    return _leaves(results), _leaves(moved)
+    results, result_tangents = step.jvp(jax.tree.unflatten(tree, arrays), jax.tree.unflatten(tree, tangents))
+    return _leaves(results), _leaves(result_tangents)
 
 
 def _transpose(upstream: Any, *arrays: Any, step: _Pass, tree: Any) -> list[Any]:
-    """Of a `Tangent`, or of a `Backward`: each is linear in its last argument, and is the other's transpose."""
+    """Transposes a `Tangent` or a `Backward`. Each is linear in its last argument, and is the other's transpose."""
     inputs, kept, linear = jax.tree.unflatten(tree, arrays)
     shapes = _result_shapes([each.aval if ad.is_undefined_primal(each) else each for each in arrays], step, tree)
     upstream = jax.tree.unflatten(jax.tree.structure(shapes), map(ad.instantiate_zeros, upstream))
@@ -177,7 +182,7 @@ def _transpose(upstream: Any, *arrays: Any, step: _Pass, tree: Any) -> list[Any]
 
 
 def _batched(arrays: Any, axes: Any, **settings: Any) -> tuple[list[Tensor], list[int]]:
-    """One example after another, which keeps the kernels."""
+    """Implements `vmap` as a loop over the examples, so that the kernels are still used."""
 
     def one(rows: list[Tensor | None]) -> list[Tensor]:
         given = (whole if row is None else row for whole, row in zip(arrays, rows, strict=True))

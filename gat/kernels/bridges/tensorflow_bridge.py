@@ -85,7 +85,7 @@ def apply(operation: Operation, inputs: Tensors) -> Tensors:
 
 
 def _gradients(operation: Operation, inputs: Tensors, floats: list[str], kept: Tensors, upstream: Tensors) -> Any:
-    """The fused backward pass, whose own gradient comes from the portable twin."""
+    """Runs the fused backward pass, whose own gradient comes from the portable twin."""
     # The gradient of a `tf.function` is a graph of its own, and the gradient of that can reach only its tensors.
     inputs = {name: tf.identity(tensor) for name, tensor in inputs.items()}
 
@@ -119,7 +119,7 @@ def _gradients(operation: Operation, inputs: Tensors, floats: list[str], kept: T
 
 
 def _dense(gradients: Iterable[Any], tensors: Iterable[Tensor]) -> list[Tensor]:
-    """A gather hands back `IndexedSlices`, and an unused tensor None."""
+    """Returns the gradients as dense tensors. A gather's arrives as `IndexedSlices`, and an unused tensor's as None."""
     return [
         tf.zeros_like(tensor) if gradient is None else tf.convert_to_tensor(gradient)
         for gradient, tensor in zip(gradients, tensors, strict=True)

@@ -35,7 +35,7 @@ def is_concrete(tensor: Tensor) -> bool:
 
 
 def _is_transformed(*tensors: Tensor) -> bool:
-    """Under `torch.func`, in forward mode or in a batched gradient, where a tensor is more than its memory."""
+    """Returns whether a tensor is more than its memory: under `torch.func`, forward mode or a batched gradient."""
     return torch._C._are_functorch_transforms_active() or any(
         _functorch.is_legacy_batchedtensor(tensor) or forward_ad.unpack_dual(tensor).tangent is not None
         for tensor in tensors
@@ -103,14 +103,15 @@ class _Function(torch.autograd.Function):
 
 
 def _through_twin(operation: Operation, inputs: Tensors, upstream: Tensors, wanted: list[str]) -> Tensors:
+    """Returns the `wanted` inputs' gradients by differentiating the portable twin."""
     differentiable = torch.is_grad_enabled()
     with torch.enable_grad():
         views = {name: inputs[name].view_as(inputs[name]) for name in wanted}  # one tensor may have two names
         outputs = operation.portable(inputs | views)
-    moving = [name for name in upstream if outputs[name].requires_grad]
-    ends, starts = [outputs[name] for name in moving], list(views.values())
+    with_gradient = [name for name in upstream if outputs[name].requires_grad]
+    ends, starts = [outputs[name] for name in with_gradient], list(views.values())
     gradients = torch.autograd.grad(
-        ends, starts, [upstream[name] for name in moving], create_graph=differentiable, allow_unused=True
+        ends, starts, [upstream[name] for name in with_gradient], create_graph=differentiable, allow_unused=True
     )
     return dict(zip(wanted, gradients, strict=True))
 

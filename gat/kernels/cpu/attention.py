@@ -40,7 +40,7 @@ from gat.kernels.cpu.walking import BLOCK, EDGE, NODE, ONE, add_to, drop, fetch_
 
 @helper
 def _fetch_notes(notes, pairs, slot, part):
-    """Prefetches a later edge's notes, while the first part of a row is at work."""
+    """Prefetches a later edge's notes, but only during the first head or strip of a row."""
     if part == 0:
         prefetch_row(notes, later(pairs, slot)[EDGE])
 

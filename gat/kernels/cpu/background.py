@@ -21,7 +21,7 @@ _is_allowed = False
 
 
 def allow() -> None:
-    """Only commands call this: a library starts no process unasked."""
+    """Lets `compile_soon` start its process. Only commands call this, because a library starts none unasked."""
     global _is_allowed
     _is_allowed = processor.CORES > 1
 
@@ -35,7 +35,7 @@ def compile_soon(*needed: variants.Variant) -> None:
 
 @functools.cache
 def _pipe_to_compiler() -> int:
-    """Starts the process. It ends when the pipe closes, however this process ends."""
+    """Starts the compiling process, and returns the pipe to it. That process ends when the pipe closes."""
     reading, writing = os.pipe()
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))}
     silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
@@ -46,7 +46,7 @@ def _pipe_to_compiler() -> int:
 
 
 def _serve() -> None:
-    """Takes the newest request first, while the command works from the oldest."""
+    """Compiles the requested kernels, newest first, because the command itself starts from the oldest."""
     gc.set_threshold(100_000)  # Numba makes millions of objects, and keeps most of them
     requests: queue.LifoQueue[str] = queue.LifoQueue()
 

@@ -20,7 +20,7 @@ WORD = ir.IntType(64)
 
 @global_compiler_lock
 def object_code(variant: variants.Variant) -> bytes:
-    """Holds the function `variants.ENTRY`, which takes the address of the arguments' words and returns a word."""
+    """Returns object code that holds one function, `variants.ENTRY`, which runs the variant."""
     module_name, function_name = variant.name.split(".")
     function = getattr(importlib.import_module(f"{__package__}.{module_name}"), function_name)
     kinds = dict(variant.kinds)
@@ -56,11 +56,13 @@ def _numba_type(kind: variants.Kind | None) -> Any:
         return types.Array(types.uint16 if kind.dtype == "bfloat16" else getattr(types, kind.dtype), kind.rank, "C")
     if isinstance(kind, variants.Tile):
         return TileType(kind.heads, kind.width)
-    return types.none if kind is None else types.float32 if kind == variants.FLOAT else types.int64
+    if kind is None:
+        return types.none
+    return types.float32 if kind == variants.FLOAT else types.int64
 
 
 def _unpack(context: Any, builder: Any, kind: variants.Kind, address: Any, words: Iterator[Any]) -> Any:
-    """The inverse of `variants.words_of`."""
+    """Emits code that reads one argument from its words. It is the inverse of `variants.words_of`."""
     wanted = _numba_type(kind)
     if isinstance(kind, variants.Tile):
         return ir.Constant(context.get_value_type(wanted), None)

@@ -1,4 +1,4 @@
-"""From the arrays' shapes to each kernel's plan. Kernels check no bounds, so every size is checked here."""
+"""Each function makes a kernel's plan from its arrays' shapes. Kernels check no bounds, so sizes are checked here."""
 
 import math
 from typing import Any
@@ -142,8 +142,8 @@ def _messages(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, 
     nodes, width = arrays["senders"], arrays["senders"].shape[1]
     walk = _walk(arrays, "incoming", "incoming_starts", nodes, nodes, 2 * width)
     constants = {"tile": tiling.network_tile(width)} | ({"tanh": 1} if settings.activation == "tanh" else {})
-    room = dict.fromkeys(("hidden", "second", "slopes", "upstream"), SUMMED)  # which gives each chunk its own
-    return plans.make(f"messages.{kernel}", arrays, constants, walk, treatments | room)
+    scratch = dict.fromkeys(("hidden", "second", "slopes", "upstream"), SUMMED)  # so each chunk has its own
+    return plans.make(f"messages.{kernel}", arrays, constants, walk, treatments | scratch)
 
 
 def _dropout(rate: float) -> dict[str, Any]:
@@ -151,7 +151,7 @@ def _dropout(rate: float) -> dict[str, Any]:
 
 
 def _walk(arrays: Arrays, pairs: str, starts: str, nodes: Spec, others: Spec, work: int) -> Walk:
-    """`nodes` and `others` have a row for each node at the near and at the far ends."""
+    """Checks the arrays against the graph. `nodes` has a row for each node walked, `others` for each other end."""
     edges = arrays[pairs].shape[0]
     if (arrays[pairs], arrays[starts]) != (Spec((edges, 2), "int32"), Spec((nodes.shape[0] + 1,), "int32")):
         raise InputError(plans.MISMATCH)

@@ -7,7 +7,7 @@ from gat.kernels.cpu.jit import helper
 
 @helper
 def _group(edges, end, pairs, starts):
-    """A stable counting sort by one end, into `Graph`'s layout. `starts` arrives as zeros."""
+    """Groups the edges by one end, as `Graph` does, with a stable counting sort. `starts` arrives as zeros."""
     for edge in range(len(edges)):
         starts[edges[edge, end]] += 1
     for node in range(1, len(starts)):
@@ -20,7 +20,7 @@ def _group(edges, end, pairs, starts):
 
 
 def index_edges(edges, incoming, incoming_starts, outgoing, outgoing_starts):
-    """Returns the first edge that is out of range, counted from 1, or 0."""
+    """Fills a `Graph`'s indices. Returns the first edge that is out of range, counted from 1, or 0."""
     for edge in range(len(edges)):
         if not (0 <= edges[edge, 0] < len(outgoing_starts) - 1 and 0 <= edges[edge, 1] < len(incoming_starts) - 1):
             return edge + 1
@@ -34,7 +34,7 @@ def is_sound(pairs, starts, others):
 
 
 def first_of_relation(incoming, incoming_starts, seen, firsts):
-    """For each edge, the first that has its relation and its node, from the groups that `index_edges` has just made.
+    """Fills `firsts` with the first edge that has each edge's relation and node. The groups are `index_edges`'s.
 
     `seen` arrives as zeros, and holds each relation's latest node, counted from 1, and its first edge there.
     """

@@ -34,7 +34,7 @@ PERCENT, MINUS, ZERO = b"%-0"
 
 @routine
 def new(plan, kernel):
-    """0 if there is no memory for it."""
+    """Allocates a job and returns its address, or 0 if there is no memory for it."""
     size, chunks = load(plan + plans.SIZE), load(plan + plans.CHUNKS)
     job = malloc(PLAN + size + (chunks - 1) * load(plan + plans.SUMS_SIZE))
     if job:
@@ -54,7 +54,7 @@ def release(job):
 
 @routine
 def _buffer(job, index):
-    """Where its address lies in a block, its treatment and its size."""
+    """Returns where a buffer's address lies in the block of arguments, the buffer's treatment, and its size."""
     row = job + PLAN + plans.HEADER_SIZE + index * plans.ROW_SIZE
     return load(row + plans.PLACE), load(row + plans.TREATMENT), load(row + plans.BYTES)
 
@@ -66,14 +66,14 @@ def _block(job):
 
 @routine
 def _array(job, field):
-    """The address and the length of the array that a field of the header names."""
+    """Returns the address and the length of the array that a field of the plan's header names."""
     words = _block(job) + load(job + PLAN + field)
     return load(words), load(words + 8)
 
 
 @routine
 def give(job, index, address):
-    """Hands over a buffer. The inputs come first."""
+    """Gives the job a buffer's address, and clears the buffer if its treatment says so. The inputs come first."""
     place, treatment, size = _buffer(job, index)
     store(_block(job) + place, address)
     if treatment in (plans.ZEROED, plans.SUMMED):
@@ -86,7 +86,7 @@ def give(job, index, address):
 
 @routine
 def _cut(job, chunk):
-    """The first node of a chunk, such that all have about equal work."""
+    """Returns the first node of a chunk, chosen so that all chunks have about equal work."""
     (starts, bounds), chunks = _array(job, plans.STARTS), load(job + PLAN + plans.CHUNKS)
     low, high = 0, bounds - 1
     if chunk in (0, chunks):
@@ -103,7 +103,7 @@ def _cut(job, chunk):
 
 @routine
 def is_sound(pairs, starts, others):
-    """Whether walking these groups stays within `others` nodes and the edges. Both are flat, unsigned arrays."""
+    """Returns whether the indices stay within `others` nodes and the edges. The arrays are flat and unsigned."""
     edges, sound = np.uint32(len(pairs) // 2), np.True_
     for node in range(len(starts) - 1):
         sound &= starts[node] <= starts[node + 1]
@@ -117,7 +117,7 @@ def is_sound(pairs, starts, others):
 
 @routine
 def _sums_of(job, chunk):
-    """Of the chunks after the first, which adds to the outputs themselves."""
+    """Returns the address of a chunk's partial sums. The first chunk has none: it adds to the outputs themselves."""
     start = job + PLAN + load(job + PLAN + plans.SIZE) + (chunk - 1) * load(job + PLAN + plans.SUMS_SIZE)
     return start + -start % plans.CACHE_LINE
 
@@ -148,7 +148,7 @@ def _run_chunk(job, chunk):
 
 @routine
 def _add_sums(job):
-    """In the chunks' order, whichever threads ran them."""
+    """Adds the partial sums to the outputs in the chunks' order, whichever threads ran them."""
     for chunk in range(1, load(job + PLAN + plans.CHUNKS)):
         own = _sums_of(job, chunk)
         for index in range(load(job + PLAN + plans.BUFFERS)):
@@ -162,7 +162,7 @@ def _add_sums(job):
 
 @routine
 def work(job):
-    """Runs chunks until none is left. True for the one thread that ends the job."""
+    """Runs chunks until none is left. Returns True in the one thread that ends the job."""
     chunk, ended = fetch_add(job + NEXT, 1), False
     while chunk < load(job + PLAN + plans.CHUNKS):
         fault = _run_chunk(job, chunk)
@@ -177,7 +177,7 @@ def work(job):
 
 @routine
 def explain(job, address):
-    """Writes a failed job's message there, with a 0 at its end."""
+    """Writes a failed job's error message at `address`, with a 0 at its end."""
     text, end, row = characters(address, plans.MAX_MESSAGE_BYTES), 0, load(job + FAULT) - 1
     values, filled = load(_block(job) + _buffer(job, 0)[0]) + 8 * row, 0
     for character in characters(job + PLAN + load(job + PLAN + plans.MESSAGE), plans.MAX_MESSAGE_BYTES):

@@ -14,7 +14,7 @@ BYTE, HALF_WORD, WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
 def _on_words(count: int, emit: Callable[..., Any], result: Any = types.int64) -> Any:
-    """An intrinsic of `count` integers."""
+    """Returns a Numba intrinsic that takes `count` integers, and whose code `emit` writes."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         words = (context.cast(builder, *each, types.int64) for each in zip(values, signature.args, strict=True))
@@ -40,7 +40,7 @@ def _libc(builder: Any, name: str, result: Any, argument: Any) -> Any:
 
 
 def _array_of(dtype: Any) -> Any:
-    """An intrinsic for the array of some length at an address. `numba.carray` needs Numba's runtime."""
+    """Returns an intrinsic that views an address and a length as an array. `numba.carray` needs Numba's runtime."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         array, step = context.make_array(signature.return_type)(context, builder), WORD(dtype.bitwidth // 8)

@@ -2,7 +2,7 @@
 
 The edges go through in blocks that stay in the cache, in the order of `incoming`. So do the rows of `edge_features`
 and of `mapped`, which is the second layer's output before its activation. Widths are whole multiples of `tile`.
-`hidden`, `second`, `slopes` and `upstream` are room for one block, and `tanh` is None for SiLU.
+`hidden`, `second`, `slopes` and `upstream` are scratch arrays for one block, and `tanh` is None for SiLU.
 """
 
 # mypy: disable-error-code="no-untyped-def, call-arg"
@@ -55,7 +55,7 @@ def _sigmoid(x):
 
 @helper
 def _squashed(x, tanh):
-    """The activation and its derivative."""
+    """Returns the activation of x, and its derivative."""
     if tanh is not None:
         y = _sigmoid(x * TWO) * TWO - ONE
         return y, ONE - y * y
@@ -66,7 +66,7 @@ def _squashed(x, tanh):
 
 @helper
 def _receiver(starts, node, slot):
-    """Of a slot, given that of an earlier one."""
+    """Returns the receiver of the edge in `slot`, searching on from `node`, which received an earlier slot's."""
     while starts[node + 1] <= slot:
         node += 1
     return node
@@ -74,7 +74,7 @@ def _receiver(starts, node, slot):
 
 @helper
 def _first_layer(node, begin, end, incoming, starts, senders, receivers, edge_features, edge_kernel, tile, out):
-    """Before its activation."""
+    """Fills `out` with the first layer's output for the slots `begin` to `end`, before its activation."""
     for slot in range(begin, end):
         node = _receiver(starts, node, slot)
         sender, _ = pair(incoming, slot)
@@ -97,7 +97,7 @@ def _dot(left, left_row, right, right_row, tile):
 
 @helper
 def _gate(messages, row, gate_kernel, gate_bias, tile):
-    """The same number in every lane."""
+    """Returns a tile with one message's gate in every lane, or with ones if there is no gate."""
     if gate_kernel is not None:
         return _sigmoid(tile + (_dot(messages, row, gate_kernel, 0, tile) + gate_bias[0]))
     return tile + ONE
@@ -107,7 +107,7 @@ def forward(
     first, last, incoming, incoming_starts, senders, receivers, edge_features, edge_kernel, kernel, bias,
     gate_kernel, gate_bias, weights, tanh, tile, hidden, second, mapped, out,
 ):  # fmt: skip
-    """Adds to `out`."""
+    """Adds the messages of the nodes `first` to `last` to `out`."""
     starts, width, strip, node = incoming_starts, out.shape[1], count_heads(tile), first
     for begin in range(starts[first], starts[last], len(hidden)):
         end = min(begin + len(hidden), starts[last])

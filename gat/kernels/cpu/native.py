@@ -40,7 +40,7 @@ _linking = threading.Lock()
 
 
 def link(assembly: str = "", object_code: bytes | None = None) -> int:
-    """The address of `ENTRY`, from LLVM assembly or from object code."""
+    """Loads LLVM assembly or object code into this process, and returns the address of its `ENTRY`."""
     with _linking:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()

@@ -17,12 +17,12 @@ def _run(driver: Any, settings: Any, inputs: Tensors, **blanks: Blank) -> Tensor
     return bridges.active().run_on_cpu(Launch(driver, settings), inputs, blanks)
 
 
-def _gradients_of(tensors: Tensors, *names: str) -> dict[str, Blank]:
+def _gradient_blanks(tensors: Tensors, *names: str) -> dict[str, Blank]:
     return {f"d_{name}": like(tensor) for name, tensor in only(tensors, *names).items()}
 
 
 def index_edges(edges: Tensor, num_senders: Tensor, num_receivers: Tensor) -> tuple[Tensors, None]:
-    """A `Graph`'s indices. An edge that is out of range is an error, so there is no NaN to add to the results."""
+    """Returns a `Graph`'s indices, and None: an edge out of range raises, so there is no NaN to add to the results."""
     starts = {
         "incoming_starts": Blank((num_receivers + 1,), "int32"),
         "outgoing_starts": Blank((num_senders + 1,), "int32"),
@@ -39,7 +39,7 @@ def first_of_relation(indices: Tensors, num_relations: int) -> Tensor:
 
 
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
-    """`out`, `alpha`, and `edge_sums` if the settings ask for them."""
+    """Returns `out`, `alpha`, and `edge_sums` if the settings ask for them."""
     messages = like(inputs.get("values", inputs["keys"]))
     _, heads, width = messages.shape
     nodes, edges = ops.shape(inputs["queries"])[0], ops.shape(inputs["incoming"])[0]
@@ -50,23 +50,23 @@ def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
         blanks["edge_sums"] = Blank((nodes, strips * heads, strip))
     results = _run(drivers.attention_forward, settings, given, **blanks)
     if settings.edge_sums:
-        results["edge_sums"] = _joined(results["edge_sums"], heads, inputs["edge_features"].shape[1])
+        results["edge_sums"] = _from_strips(results["edge_sums"], heads, inputs["edge_features"].shape[1])
     return results
 
 
 def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -> Tensors:
-    """At least the `wanted` inputs' gradients by name, from the inputs, `alpha` and the outputs' gradients."""
+    """Returns at least the `wanted` inputs' gradients. `tensors` has the inputs, `alpha` and the outputs' gradients."""
     _, heads, width = tensors["d_out"].shape
     columns = tiling.note_columns(tensors["keys"].shape[2], heads, width, "vector" in tensors)
     given = only(tensors, *INCOMING, *TERMS, "alpha", "d_out", "d_alpha") | _edge_inputs(settings, tensors)
-    blanks = _gradients_of(given, "queries", "vector", "edge_kernel", "edge_queries", "weights")
+    blanks = _gradient_blanks(given, "queries", "vector", "edge_kernel", "edge_queries", "weights")
     if "edge_features" in wanted:
-        blanks |= _gradients_of(given, "edge_features", "edge_rows")
+        blanks |= _gradient_blanks(given, "edge_features", "edge_rows")
     notes = Blank((ops.shape(tensors["alpha"])[0], columns))
     first = _run(drivers.backward_to_receivers, settings, given, notes=notes, **blanks)
 
     given = only(tensors | first, *OUTGOING, "queries", "keys", "vector", "d_out", "notes")
-    second = _run(drivers.backward_to_senders, settings, given, **_gradients_of(tensors, "keys", "values", "vector"))
+    second = _run(drivers.backward_to_senders, settings, given, **_gradient_blanks(tensors, "keys", "values", "vector"))
 
     gradients = {name.removeprefix("d_"): gradient for name, gradient in (first | second).items()}
     if "vector" in tensors:
@@ -74,23 +74,23 @@ def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str])
     if "score_bias" in tensors:
         gradients["score_bias"] = first["notes"][:, :heads]
     if "edge_queries" in tensors:
-        gradients["edge_queries"] = _joined(gradients["edge_queries"], heads, tensors["edge_features"].shape[1])
+        gradients["edge_queries"] = _from_strips(gradients["edge_queries"], heads, tensors["edge_features"].shape[1])
     if "edge_rows" in gradients:
-        through_rows = _joined(gradients["edge_rows"], 1, tensors["edge_features"].shape[1])[:, 0]
+        through_rows = _from_strips(gradients["edge_rows"], 1, tensors["edge_features"].shape[1])[:, 0]
         gradients["edge_features"] = through_rows + gradients.get("edge_features", 0.0)
     return gradients
 
 
 def _edge_inputs(settings: Any, tensors: Tensors) -> Tensors:
-    """The edge features, and the nodes' rows that meet them, in the forms that the kernels read."""
+    """Returns the edge features, and the nodes' rows that multiply them, in the forms that the kernels read."""
     given = only(tensors, "edge_features", "edge_kernel") if "edge_kernel" in tensors else {}
     if settings.edge_sums or "edge_queries" in tensors:
-        given["edge_rows"] = _cut(tensors["edge_features"][:, None])
-    return given | {name: _cut(rows) for name, rows in only(tensors, "edge_queries", "d_edge_sums").items()}
+        given["edge_rows"] = _to_strips(tensors["edge_features"][:, None])
+    return given | {name: _to_strips(rows) for name, rows in only(tensors, "edge_queries", "d_edge_sums").items()}
 
 
-def _cut(rows: Tensor) -> Tensor:
-    """(rows, H, D) as (rows, strips · H, width of a strip), filled up with zeros."""
+def _to_strips(rows: Tensor) -> Tensor:
+    """Reshapes (rows, H, D) to (rows, strips · H, width of a strip), padding it with zeros."""
     (_, heads, width), count, strip = rows.shape, ops.shape(rows)[0], tiling.EDGE_STRIP
     if width <= strip:
         return rows
@@ -100,8 +100,8 @@ def _cut(rows: Tensor) -> Tensor:
     return ops.reshape(rows, (count, strips * heads, strip))
 
 
-def _joined(rows: Tensor, heads: int, width: int) -> Tensor:
-    """The inverse of `_cut`."""
+def _from_strips(rows: Tensor, heads: int, width: int) -> Tensor:
+    """Undoes `_to_strips`."""
     count, strips, strip = ops.shape(rows)[0], rows.shape[1] // heads, rows.shape[2]
     if strips == 1:
         return rows
@@ -115,17 +115,16 @@ def weighted_sum(settings: Any, inputs: Tensors) -> Tensor:
 
 
 def weight_gradients(settings: Any, inputs: Tensors) -> Tensor:
-    """Of `weights` or of `head_weights`, whichever is among the inputs."""
-    blanks = _gradients_of(inputs, "weights", "head_weights")
+    """Returns the gradient of `weights` or of `head_weights`, whichever is among the inputs."""
+    blanks = _gradient_blanks(inputs, "weights", "head_weights")
     (gradient,) = _run(drivers.weight_gradients, settings, inputs, **blanks).values()
     return gradient
 
 
 def edge_products(inputs: Tensors) -> Tensor:
     out = Blank((ops.shape(inputs["incoming"])[0], inputs["matrices"].shape[2]))
-    return _run(drivers.edge_products, None, only(inputs, *INCOMING, "matrices") | {"rows": inputs["x"]}, out=out)[
-        "out"
-    ]
+    given = only(inputs, *INCOMING, "matrices") | {"rows": inputs["x"]}
+    return _run(drivers.edge_products, None, given, out=out)["out"]
 
 
 def matrix_gradients(saved: Tensors, d_out: Tensor) -> Tensor:
@@ -145,7 +144,9 @@ def dropped_products(settings: Any, inputs: Tensors) -> Tensor:
 
 def dropped_gradients(settings: Any, saved: Tensors, d_out: Tensor, to_x: bool) -> Tensors:
     given = _factors(saved) | {"d_out": d_out}
-    blanks = _gradients_of(given, "matrices", *["x"] * to_x)
+    blanks = _gradient_blanks(given, "matrices")
+    if to_x:
+        blanks |= _gradient_blanks(given, "x")
     rows = {
         name: ops.reshape(each, (ops.shape(each)[0], each.shape[1] * each.shape[2]))[:, : settings.features]
         for name, each in _run(drivers.dropped_gradients, settings, given, **blanks).items()
@@ -154,7 +155,7 @@ def dropped_gradients(settings: Any, saved: Tensors, d_out: Tensor, to_x: bool) 
 
 
 def _factors(inputs: Tensors) -> Tensors:
-    """x and the transposed kernel, in whole strips."""
+    """Returns x and the transposed kernel, each padded and cut into whole strips, and the dropout key."""
     features = inputs["kernel"].shape[0]
     width = min(tiling.TILE_SIZE, features)
     strips = -(-features // width)
@@ -174,7 +175,7 @@ def normalize(settings: Any, inputs: Tensors) -> Tensor:
 
 def normalize_backward(settings: Any, saved: Tensors, d_out: Tensor) -> Tensors:
     given = _as_one_head(only(saved, "x", "scale") | {"d_out": d_out})
-    blanks = _gradients_of(given, "x", "scale") | {"d_shift": like(given["scale"])}
+    blanks = _gradient_blanks(given, "x", "scale") | {"d_shift": like(given["scale"])}
     results = _run(drivers.normalize_backward, settings, given, **blanks)
     return {name: ops.reshape(results[f"d_{name}"], ops.shape(saved[name])) for name in ("x", "scale", "shift")}
 
@@ -189,7 +190,7 @@ def transposed(matrix: Tensor) -> Tensor:
 
 
 def message_forward(settings: Any, inputs: Tensors) -> Tensors:
-    """`out`, and `mapped` for the backward pass."""
+    """Returns `out`, and `mapped` for the backward pass."""
     width = inputs["kernel"].shape[0]
     given = _network_inputs(inputs) | {"kernel": inputs["kernel"], "bias": inputs["bias"][None]}
     blanks = {"out": like(inputs["senders"]), "mapped": Blank((ops.shape(inputs["incoming"])[0], width))}
@@ -198,12 +199,14 @@ def message_forward(settings: Any, inputs: Tensors) -> Tensors:
 
 
 def message_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -> Tensors:
-    """At least the `wanted` inputs' gradients by name, but for the senders', from which `first_layer` is summed."""
+    """Returns the `wanted` inputs' gradients but the senders', which the caller sums from that of `first_layer`."""
     width = tensors["kernel"].shape[0]
     given = _network_inputs(tensors) | only(tensors, "mapped", "d_out")
     given["transposed_kernel"] = ops.transpose(tensors["kernel"])
     blanks = dict.fromkeys(("hidden", "slopes", "upstream"), Blank((tiling.NETWORK_BLOCK, width)))
-    blanks |= _gradients_of(tensors, "receivers", "edge_kernel", "kernel", *{"weights"}.intersection(wanted))
+    blanks |= _gradient_blanks(tensors, "receivers", "edge_kernel", "kernel")
+    if "weights" in wanted:
+        blanks |= _gradient_blanks(tensors, "weights")
     blanks |= {"d_first_layer": like(tensors["mapped"]), "d_bias": Blank((1, width))}
     if "gate_kernel" in tensors:
         blanks |= dict.fromkeys(("d_gate_kernel", "d_gate_bias"), Blank((1, width)))

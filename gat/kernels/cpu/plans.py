@@ -1,6 +1,6 @@
 """A kernel call as an array of words, from which `jobs` runs it with no help from Python.
 
-A plan holds all that is known from the shapes: a header, a row for each buffer, the kernel's block of arguments less
+A plan holds all that is known from the shapes: a header, a row for each buffer, the kernel's block of arguments without
 the buffers' addresses, and the text of its error.
 """
 
@@ -19,7 +19,8 @@ from gat.kernels.cpu import variants
 SIZE, THREADS, CHUNKS, PAIRS, STARTS, OTHERS, BUFFERS, BLOCK, MESSAGE, SUMS_SIZE, HEADER_SIZE = range(0, 88, 8)
 # A buffer's row.
 PLACE, TREATMENT, BYTES, ROW_SIZE = range(0, 32, 8)
-# What is done to an output before the kernel runs. Each chunk has a `SUMMED` one of its own, and those are added up.
+# Treatments: what is done to an output before the kernel runs. Each chunk gets its own copy of a `SUMMED` output, and
+# the copies are added up afterwards.
 UNTOUCHED, ZEROED, PADDING_ZEROED, SUMMED = range(4)
 MAX_BLOCK_WORDS, MAX_MESSAGE_BYTES, CACHE_LINE = 128, 512, 64
 
@@ -57,7 +58,7 @@ class Plan(NamedTuple):
 
 
 def plan_for(driver: Callable[[dict[str, variants.Spec]], Plan], arrays: Mapping[str, Any]) -> Plan:
-    """For arrays in the order in which their addresses will be given."""
+    """Returns the driver's plan for these shapes. The addresses must later be given in the order of `arrays`."""
     return _plan_for(driver, tuple((name, tuple(array.shape), array.dtype) for name, array in arrays.items()))
 
 
@@ -74,32 +75,31 @@ def make(
     treatments: dict[str, int] | None = None,
     message: str = MISMATCH,
 ) -> Plan:
-    """A kernel with no `walk` runs once, on one thread.
+    """Returns the plan for one call of a kernel. A kernel with no `walk` runs once, on one thread.
 
     A kernel fails by returning a row of its first array, counted from 1. That row's number and two values then
     replace the first three % signs of `message`.
     """
     arguments = {"first": 0, "last": 0} | dict(sorted(arrays.items())) | constants
     block: list[int] = []
-    places = {}
+    offsets = {}
     for key, value in arguments.items():
-        places[key] = 8 * len(block)
+        offsets[key] = 8 * len(block)
         block += variants.words_of(value)
     text = message.encode()
     assert len(block) <= MAX_BLOCK_WORDS and 2 * len(text) < MAX_MESSAGE_BYTES
 
     rows, sums_size = [], 0
     for key, array in arrays.items():
-        treatment, size = (
-            (treatments or {}).get(key, UNTOUCHED),
-            math.prod(array.shape) * np.dtype(array.dtype).itemsize,
-        )
-        rows += [places[key], treatment, size]
-        sums_size += size * (treatment == SUMMED)
+        treatment = (treatments or {}).get(key, UNTOUCHED)
+        size = math.prod(array.shape) * np.dtype(array.dtype).itemsize
+        rows += [offsets[key], treatment, size]
+        if treatment == SUMMED:
+            sums_size += size
 
     if isinstance(walk, Walk):
         chunks = _count_chunks(arrays[walk.pairs].shape[0] * max(walk.work, 32))
-        cutting = {PAIRS: places[walk.pairs], STARTS: places[walk.starts], OTHERS: walk.others}
+        cutting = {PAIRS: offsets[walk.pairs], STARTS: offsets[walk.starts], OTHERS: walk.others}
     else:
         chunks = _count_chunks(walk.number * walk.work) if walk else 1
         cutting = {PAIRS: 0, STARTS: 0, OTHERS: walk.number if walk else 0}
@@ -112,14 +112,14 @@ def make(
         BUFFERS: len(arrays),
         BLOCK: block_start,
         MESSAGE: block_start + 8 * len(block),
-        SUMS_SIZE: sums_size and sums_size + CACHE_LINE,  # so that each chunk's can start on a line of their own
+        SUMS_SIZE: sums_size + CACHE_LINE if sums_size else 0,  # so each chunk's sums can start a cache line
     }
     words = [header[field] for field in range(0, HEADER_SIZE, 8)] + rows + block + text_words
     return Plan(variants.Variant.of(name, arguments), np.array(words, np.int64))
 
 
 def _count_chunks(work: int) -> int:
-    """It depends on the shapes alone, so that sums repeat exactly on any number of threads."""
+    """Returns a number that depends on the shapes alone, so that sums repeat exactly on any number of threads."""
     if work < MIN_SHARED_WORK:
         return 1
     return min(MAX_CHUNKS, 1 << (work // MIN_CHUNK_WORK).bit_length() - 1)  # a power of two divides among the cores

@@ -24,7 +24,7 @@ def _features() -> str:
 
 @functools.cache
 def fingerprint() -> str:
-    """Machines that share a home folder may differ in their instructions."""
+    """Returns a hash of the instructions to compile for, since machines that share a cache may differ in them."""
     chosen = [os.environ.get(f"NUMBA_{name}") for name in ("CPU_NAME", "CPU_FEATURES", "ENABLE_AVX")]
     host = llvm.get_process_triple(), llvm.get_host_cpu_name(), _features()
     return hashlib.sha256(repr((llvmlite.__version__, chosen, host)).encode()).hexdigest()[:8]

@@ -11,12 +11,12 @@ from gat.kernels.cpu.simd import head_sums, kept, load, store, total
 
 @helper
 def _mask(x, node, head, strip, features, dropout_key, threshold, gain, tile):
-    """Elements are numbered as in the portable path's (heads, nodes, features) copies."""
+    """Returns a strip's dropout factors. Elements are numbered as in the twin's (heads, nodes, features) copies."""
     return gain * kept(dropout_key[0], (head * len(x) + node) * features + strip * x.shape[2], threshold, tile)
 
 
 def dropped_products(first, last, x, matrices, features, dropout_key, threshold, gain, tile, out):
-    """Adds to `out`."""
+    """Adds the products of the nodes `first` to `last` to `out`."""
     _, heads, units = out.shape
     for node in range(first, last):
         for head in range(heads):

@@ -28,7 +28,7 @@ def edge_products(first, last, incoming, incoming_starts, rows, matrices, tile, 
 
 
 def node_gradients(first, last, outgoing, outgoing_starts, rows, matrices, tile, out):
-    """`rows` are the edges' gradients, and the matrices are transposed."""
+    """Fills `out` with the gradient of x. `rows` are the edges' gradients, and the matrices are transposed."""
     for node in range(first, last):
         for strip in range(out.shape[1]):
             total = tile
@@ -39,7 +39,7 @@ def node_gradients(first, last, outgoing, outgoing_starts, rows, matrices, tile,
 
 
 def matrix_gradients(first, last, incoming, incoming_starts, rows, d_out, tile, out):
-    """Adds to `out`."""
+    """Adds the gradient of the matrices to `out`."""
     size = rows.shape[1]
     for relation in range(first, last):
         stop = incoming_starts[relation + 1]

@@ -15,7 +15,7 @@ def count(edges: np.ndarray, first: int, degrees: np.ndarray, loops: np.ndarray)
 
 
 def fill(edges: np.ndarray, first: int, loops: np.ndarray, cursors: np.ndarray, pairs: np.ndarray) -> None:
-    """Appends those edges, but for the `loops`, to their receivers' lists."""
+    """Appends a run of edges to their receivers' lists, leaving out those that are in `loops`."""
     for row in range(len(edges)):
         sender, receiver = edges[row, 0], edges[row, 1]
         if sender != receiver or loops[receiver] != first + row:
@@ -25,7 +25,7 @@ def fill(edges: np.ndarray, first: int, loops: np.ndarray, cursors: np.ndarray, 
 
 @helper
 def _mix(x: np.uint64) -> np.uint64:
-    """A step of SplitMix64."""
+    """Returns a hash of x, by one step of SplitMix64."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

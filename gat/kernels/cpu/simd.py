@@ -27,7 +27,7 @@ EXP_FLOOR = -50.0
 
 
 def _whole_registers(size: int) -> int:
-    """LLVM takes vectors of odd lengths apart lane by lane, which is several times slower."""
+    """Rounds a length up to fill registers. LLVM takes other vectors apart lane by lane, which is far slower."""
     return 1 << (size - 1).bit_length() if size < REGISTER else -(-size // REGISTER) * REGISTER
 
 
@@ -49,13 +49,13 @@ def _constant(value: float, size: int, kind: ir.Type = FLOAT) -> ir.Constant:
 
 
 def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    """The given lanes of a vector; the lane just past its end is zero."""
+    """Returns the given lanes of a vector. The lane just past its end reads as zero."""
     indices = ir.Constant(ir.VectorType(INT, len(lanes)), lanes)
     return builder.shuffle_vector(vector, ir.Constant(vector.type, None), indices)
 
 
 def _place(builder: Any, vector: Any, lanes: list[int], piece: Any) -> Any:
-    """The vector with `piece` in a run of its lanes."""
+    """Returns the vector with `piece` written into these consecutive lanes."""
     size = vector.type.count
     placed = _pick(builder, piece, [lane - lanes[0] if lane in lanes else len(lanes) for lane in range(size)])
     sources = [lane + size * (lane in lanes) for lane in range(size)]
@@ -104,7 +104,7 @@ _define((operator.truediv,), lambda builder, a, b: builder.fdiv(a, b))
 
 
 def _extreme(comparison: str) -> Any:
-    """Lane by lane, the left tile where the comparison holds, else the right."""
+    """Returns an intrinsic that takes each lane from the left tile where the comparison holds, else from the right."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b = _broadcast(context, builder, signature, values)
@@ -127,7 +127,7 @@ def where_positive(_: Any, test: Any, then: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def head_sums(_: Any, tile: Any) -> Any:
-    """(heads, width) → (heads, 1), by folding every head in half until one lane is left."""
+    """Sums (heads, width) to (heads, 1), by folding every head in half until one lane is left."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector, width = values[0], tile.width
@@ -148,7 +148,7 @@ def head_sums(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def sum_of_heads(_: Any, tile: Any) -> Any:
-    """(heads, width) → (1, width)."""
+    """Sums (heads, width) to (1, width)."""
     result = TileType(1, tile.width)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -162,7 +162,7 @@ def sum_of_heads(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def for_each_head(_: Any, row: Any, like: Any) -> Any:
-    """(1, width) → (heads, width)."""
+    """Repeats (1, width) to (heads, width)."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return _pick(builder, values[0], [lane % like.width for lane in range(like.lanes)])
@@ -172,7 +172,7 @@ def for_each_head(_: Any, row: Any, like: Any) -> Any:
 
 @intrinsic
 def total(_: Any, tile: Any) -> Any:
-    """The sum of a small tile's lanes."""
+    """Returns the sum of a small tile's lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result = FLOAT(0.0)
@@ -190,7 +190,7 @@ def count_heads(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, tile: Any) -> Any:
-    """e^x for x ≤ 0, as 2^n · e^r with |r| ≤ ln 2 / 2 and a Taylor series for e^r."""
+    """Returns e^x for x ≤ 0, as 2^n · e^r with |r| ≤ ln 2 / 2 and a Taylor series for e^r."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def multiply_add(a: Any, b: Any, c: Any) -> Any:
@@ -220,7 +220,7 @@ def exp(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def kept(_: Any, key: Any, counter: Any, threshold: Any, tile: Any) -> Any:
-    """1 for each of the elements `counter`, `counter` + 1, … that dropout keeps, else 0."""
+    """Returns 1 for each of the elements `counter`, `counter` + 1, … that dropout keeps, and 0 for the others."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def constant(value: int) -> Any:
@@ -244,7 +244,7 @@ def kept(_: Any, key: Any, counter: Any, threshold: Any, tile: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Where `array[row, head]` starts, in a C-contiguous (rows, heads) or (rows, heads, width) array."""
+    """Returns where `array[row, head]` starts, in a C-contiguous (rows, heads) or (rows, heads, width) array."""
     array_type, row_type, head_type, tile = signature.args
     array = context.make_array(array_type)(context, builder, values[0])
     row = context.cast(builder, values[1], row_type, types.intp)
@@ -254,7 +254,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 def _pieces(builder: Any, start: Any, tile: TileType, element: ir.Type) -> Iterator[tuple[list[int], Any, Any]]:
-    """A tile in memory as whole registers and a remainder: each one's lanes, pointer and mask."""
+    """Yields the lanes, the pointer and the mask of a tile's whole registers in memory, and then of its remainder."""
     whole = tile.size if tile.size == tile.lanes else tile.size // REGISTER * REGISTER
     for first, last in ((0, whole), (whole, tile.lanes)):
         if lanes := list(range(first, last)):
@@ -270,7 +270,7 @@ def _element(array: Any) -> tuple[ir.Type, str]:
 
 
 def _widened(builder: Any, halves: Any) -> Any:
-    """A bfloat16 is the upper half of a float32."""
+    """Converts bfloat16 to float32, of which it is the upper half."""
     size = halves.type.count
     bits = builder.shl(builder.zext(halves, ir.VectorType(INT, size)), _constant(16, size, INT))
     return builder.bitcast(bits, ir.VectorType(FLOAT, size))
@@ -293,7 +293,7 @@ def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
-    """`array[row, head : head + heads]`, as a tile of the same shape as `like`."""
+    """Returns `array[row, head : head + heads]`, as a tile of the same shape as `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         tile, (element, name) = _constant(0.0, like.lanes), _element(array)
@@ -346,8 +346,10 @@ def transpose_block(_: Any, source: Any, row: Any, column: Any, target: Any) -> 
 
 
 def _sign_words(context: Any, builder: Any, signature: Any, values: Any, tile: TileType) -> Iterator[tuple[Any, Any]]:
-    """Each register of a tile as its lanes, and where its 16 signs lie. The arguments are an array, a row, the
-    column where the signs start, and the tile's number among them."""
+    """Yields the lanes of each register of a tile, and the address of their 16 signs.
+
+    `values` are an array, a row, the column where the signs start, and the tile's number among them.
+    """
     column = builder.add(values[2], builder.mul(values[3], values[3].type(sign_columns(tile.size))))
     kinds = types.void(signature.args[0], types.intp, types.intp, TileType(1, 1))
     start = builder.bitcast(_address(context, builder, kinds, [*values[:2], column]), SIGNS.as_pointer())
@@ -370,7 +372,7 @@ def store_signs(_: Any, array: Any, row: Any, column: Any, number: Any, tile: An
 
 @intrinsic
 def add_where_stored(_: Any, array: Any, row: Any, column: Any, number: Any, tile: Any, term: Any) -> Any:
-    """`tile` plus `term` in the lanes that `store_signs` found positive."""
+    """Returns `tile`, with `term` added in the lanes that `store_signs` found positive."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         result, terms = _broadcast(context, builder, tile(tile, term), values[4:])
@@ -400,7 +402,7 @@ def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
 
 @intrinsic
 def prefetch_row(_: Any, array: Any, row: Any) -> Any:
-    """The first and the last cache line of a short row. The processor finds any between them by itself."""
+    """Prefetches the first and the last cache line of a short row. The processor finds any between them by itself."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         whole = context.make_array(array)(context, builder, values[0])
@@ -419,7 +421,7 @@ def _prefetch(builder: Any, address: Any) -> None:
 
 @intrinsic
 def pair(_: Any, pairs: Any, slot: Any) -> Any:
-    """A row of an (E, 2) array of indices, without the dozen instructions that Numba spends on negative ones."""
+    """Returns a row of an (E, 2) array, without the dozen instructions that Numba spends on negative indices."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(pairs)(context, builder, values[0]).data

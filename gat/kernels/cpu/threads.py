@@ -38,7 +38,7 @@ def _words(*values: int) -> Any:
 
 
 def run(driver: Callable[[dict[str, variants.Spec]], plans.Plan], arrays: dict[str, np.ndarray]) -> None:
-    """`arrays` are the inputs and then the outputs."""
+    """Runs a kernel and waits for it. `arrays` are the inputs and then the outputs."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     plan = plans.plan_for(driver, arrays)
     start, join_in, finish = map(_function, (_START, _JOIN_IN, _FINISH))
@@ -54,6 +54,7 @@ def run(driver: Callable[[dict[str, variants.Spec]], plans.Plan], arrays: dict[s
         join_in(job)
     finally:
         for other in others:
-            other.cancel() or other.result()
+            if not other.cancel():
+                other.result()
     if finish(_words(job, ctypes.addressof(message))):
         raise InputError(message.value.decode())

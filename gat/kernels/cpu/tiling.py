@@ -11,7 +11,7 @@ NETWORK_BLOCK = 64  # edges that go through a message network together
 
 
 def tiles(key_width: int, heads: int, width: int, strips: bool = True) -> dict[str, Tile]:
-    """The tile arguments of the kernels in `attention`."""
+    """Returns the tile arguments of the kernels in `attention`."""
     key_strip, strip = map(_strip_width, (key_width, width)) if strips else (key_width, width)
     fitting = (count for count in range(1, heads + 1) if count * width <= max(TILE_SIZE, width))
     together = max(count for count in fitting if heads % count == 0)
@@ -25,7 +25,7 @@ def tiles(key_width: int, heads: int, width: int, strips: bool = True) -> dict[s
 
 
 def in_strips(array: Spec) -> Spec:
-    """(rows, heads, width) as (rows, heads · strips, width of a strip)."""
+    """Reshapes (rows, heads, width) to (rows, heads · strips, width of a strip)."""
     if len(array.shape) < 3:
         return array
     rows, heads, width = array.shape
@@ -37,12 +37,12 @@ def _strip_width(width: int) -> int:
 
 
 def sign_columns(size: int) -> int:
-    """How many float32 columns hold a bit for each value of a tile."""
+    """Returns how many float32 columns hold a bit for each value of a tile."""
     return -(-size // 32)
 
 
 def note_columns(key_width: int, heads: int, width: int, additive: bool) -> int:
-    """The length of an edge's notes: see `attention.backward_to_receivers`."""
+    """Returns the length of an edge's notes, which `attention.backward_to_receivers` describes."""
     if not additive:
         return 2 * heads
     tile = tiles(key_width, heads, width)["per_key"]
@@ -51,5 +51,5 @@ def note_columns(key_width: int, heads: int, width: int, additive: bool) -> int:
 
 
 def network_tile(width: int) -> Tile:
-    """As many columns as leave room in the registers for eight rows of them."""
+    """Returns a message network's tile, which is as wide as lets eight of them fit the registers."""
     return Tile((32 if width % 32 == 0 else 16) if has_wide_registers() else 8, 1)

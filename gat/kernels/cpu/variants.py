@@ -41,7 +41,7 @@ Kind = Array | Tile | str
 
 
 class Variant(NamedTuple):
-    """A function, compiled for some kinds of arguments. Those that it has no kind for are None, and compiled out."""
+    """A function, compiled for some kinds of arguments. An argument that has no kind is None, and is compiled out."""
 
     name: str  # "module.function", in this package
     kinds: tuple[tuple[str, Kind], ...]  # in the order of their words
@@ -66,7 +66,7 @@ class Variant(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The same in every process, and different whenever the code or the meaning of its arguments is."""
+        """Returns a name that is the same in every process, and changes with the source or the arguments' kinds."""
         return f"gat_{self.name.replace('.', '_')}_{hashlib.sha256(repr(self).encode() + _sources()).hexdigest()[:16]}"
 
 
@@ -81,10 +81,13 @@ XLA_MAJOR, XLA_MINOR = 0, 3
 def _kind_of(value: Any) -> Kind:
     if isinstance(value, Spec | np.ndarray):
         return Array(str(value.dtype), len(value.shape))
-    return value if isinstance(value, Tile) else FLOAT if isinstance(value, float) else INTEGER
+    if isinstance(value, Tile):
+        return value
+    return FLOAT if isinstance(value, float) else INTEGER
 
 
 def words_of(value: Any) -> list[int]:
+    """Returns the words by which an argument is passed. A `Spec` has 0 for its address."""
     if isinstance(value, Spec | np.ndarray):
         return [0 if isinstance(value, Spec) else value.ctypes.data, *value.shape]
     if isinstance(value, Tile):

@@ -15,6 +15,7 @@ NODE, EDGE = 0, 1  # the columns of `pairs`
 
 @helper
 def later(pairs, slot):
+    """Returns the pair that lies `AHEAD` slots further on, or the last one."""
     return pair(pairs, min(slot + AHEAD, len(pairs) - 1))
 
 

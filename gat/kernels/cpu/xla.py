@@ -34,7 +34,7 @@ def header() -> Path:
 
 @functools.cache
 def obstacle() -> str | None:
-    """The handler reads XLA's structures by their offsets, and a wrong offset would be a crash."""
+    """Returns why kernels cannot run on this jaxlib, or None. A wrong offset in its structures would be a crash."""
     text = header().read_text(encoding="utf-8") if header().is_file() else ""
     version = [int(number) for number in re.findall(r"#define XLA_FFI_API_M(?:AJ|IN)OR (\d+)", text)]
     ours = [variants.XLA_MAJOR, variants.XLA_MINOR]
@@ -45,7 +45,7 @@ def obstacle() -> str | None:
 
 @contextlib.contextmanager
 def only_shapes() -> Iterator[None]:
-    """For a trace that will not be run, and so need not wait for its kernels to compile."""
+    """Marks a trace that will not be run, and so need not wait for its kernels to compile."""
     token = _only_shapes.set(True)
     try:
         yield
@@ -54,7 +54,7 @@ def only_shapes() -> Iterator[None]:
 
 
 def target(variant: variants.Variant) -> str:
-    """The custom call's name. Every process gives a kernel the same one, so JAX can cache the steps that use it."""
+    """Registers a kernel and returns its name. That is the same in every process, so JAX can cache the steps."""
     if _only_shapes.get():
         background.compile_soon(variant)
         return variant.label

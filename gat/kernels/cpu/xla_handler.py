@@ -41,7 +41,7 @@ def _error_of(job):
 
 @routine
 def _work_and_report(job):
-    """Whichever thread ends the job tells XLA, so none waits for another."""
+    """Runs chunks of the job. Whichever thread ends the job tells XLA, so none waits for another."""
     if jobs.work(job):
         api, future, error = load(job + jobs.XLA_API), load(job + jobs.XLA_FUTURE), _error_of(job)
         _ask(api, SET_ERROR if error else SET_AVAILABLE, 2 if error else 1, future, error, 0)
@@ -68,7 +68,7 @@ def task(job):
 
 
 def handle(frame, kernel, task):
-    """Returns an error of XLA's, or 0."""
+    """Answers one call from XLA. Returns an error of XLA's, or 0."""
     extension = load(frame + FRAME_EXTENSION)
     if extension and load32(extension + EXTENSION_TYPE) == ASKS_FOR_METADATA:
         metadata = load(extension + EXTENSION_METADATA)

@@ -108,7 +108,7 @@ def _add_to_edge_kernel(
     d_hidden, edge_features, d_edge_kernel, edges, live, row, heads,
     H: tl.constexpr, K: tl.constexpr, D: tl.constexpr, K_LANES: tl.constexpr,
 ):  # fmt: skip
-    """This program's row of `d_edge_kernel` is kept in memory, because D tiles would not fit in the registers."""
+    """Adds to this program's row of `d_edge_kernel`, in memory, because D tiles would not fit in the registers."""
     for feature in range(D):
         column = tl.load(edge_features + edges.to(tl.int64) * D + feature, mask=live, other=0.0)
         so_far = load(d_edge_kernel, row * D + feature, True, heads, H, K, K_LANES)
@@ -198,7 +198,7 @@ def backward_to_receivers(
                     hidden = hidden_of(
                         query, key, edge_terms, edge_features, edge_kernel, edges, live, heads, H, K, D, K_LANES
                     )
-                    d_hidden = leak(d_score, hidden, slope)  # but for a factor of `a`
+                    d_hidden = leak(d_score, hidden, slope)  # this still lacks its factor of `a`
                     d_query += d_hidden
                     d_task_a += d_hidden * hidden
                 if d_edge_queries is not None:
@@ -280,7 +280,7 @@ def backward_to_edges(
     H: tl.constexpr, K: tl.constexpr, D: tl.constexpr,
     EDGES: tl.constexpr, HEADS: tl.constexpr, K_LANES: tl.constexpr, D_LANES: tl.constexpr,
 ):  # fmt: skip
-    """The edge features' gradient is a sum over the heads. So one program takes them all, and no part is stored."""
+    """Fills the edge features' gradient. It is a sum over the heads, so one program takes all of them."""
     task = tl.program_id(0)
     node, start, stop, _, _, _, _ = find_task(starts, task, num_nodes, num_edges, num_pieces, piece_size)
     for first in range(start, stop, EDGES):

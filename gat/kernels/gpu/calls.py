@@ -16,8 +16,8 @@ class Operand(NamedTuple):
 class Call(NamedTuple):
     kernel: Any
     programs: int
-    arguments: dict[str, Any]  # operands and numbers by name. Capitals are compiled in, and absent ones out.
+    arguments: dict[str, Any]  # operands and numbers by name. Those in capitals become constants
 
 
 Operands = dict[str, Operand]
-Plan = Callable[[Any, Operands], list[Call]]  # from an operation's settings
+Plan = Callable[[Any, Operands], list[Call]]  # its first argument is an operation's settings

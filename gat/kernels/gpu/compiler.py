@@ -39,7 +39,7 @@ def _describe(name: str, value: Any) -> tuple[str, Any]:
 
 
 def compile_for(capability: int, kernel: Any, variant: Variant) -> Any:
-    """Triton caches the result on disk."""
+    """Returns the kernel compiled for GPUs of this compute capability. Triton caches it on disk."""
     if not isinstance(kernel, triton.JITFunction):
         raise InputError("TRITON_INTERPRET is set, so Triton compiles nothing for the GPU. Unset it.")
     described = dict(zip(kernel.arg_names, variant, strict=True))
@@ -82,6 +82,7 @@ def check_triton() -> None:
 
 
 def _unknown_convention(compiled: Any, variant: Variant) -> str | None:
+    """Returns how the binary differs from what the launcher expects, or None."""
     for name, expected in (dict.fromkeys(SCRATCH, 0) | {"num_warps": 1, "num_ctas": 1}).items():
         if (actual := getattr(compiled.metadata, name, "missing")) != expected:
             return f"`{name}` is {actual}, not {expected}"

@@ -21,7 +21,7 @@ WARP = tl.constexpr(32)
 
 @triton.jit
 def _owner(starts, slot, num_nodes):
-    """The last node whose edges start at or before this slot. Each thread of the warp makes a probe."""
+    """Returns the last node whose edges start at or before this slot. Each thread of the warp makes a probe."""
     node, candidates = num_nodes * 0, num_nodes
     while candidates > 1:
         stride = (candidates - 1) // WARP + 1
@@ -35,7 +35,7 @@ def _owner(starts, slot, num_nodes):
 
 @triton.jit
 def find_task(starts, task, num_nodes, num_edges, num_pieces, piece_size):
-    """A task's node and slots; whether it has that node whole, or a piece of it; and the range of a hub's pieces."""
+    """Returns a task's node, its slots, whether they are all the node's or a hub's piece, and that hub's pieces."""
     at_cut, cut = task < num_pieces, tl.minimum(task, num_pieces - 1) * piece_size
     node = task - num_pieces
     if at_cut:
@@ -54,14 +54,14 @@ def find_task(starts, task, num_nodes, num_edges, num_pieces, piece_size):
 
 @triton.jit
 def find_padding(starts, task, num_nodes, num_edges, piece_size):
-    """The padded edges between this task's cut and the next. No node visits them, so the task writes their zeros."""
+    """Returns the padded slots between this task's cut and the next. No node visits them, so the task zeroes them."""
     cut = tl.cast(task, tl.int64) * piece_size
     return tl.maximum(tl.load(starts + num_nodes), cut), tl.minimum(cut + piece_size, num_edges)
 
 
 @triton.jit
 def sum_of_pieces(array, first_piece, end_piece, heads, H: tl.constexpr, HEADS: tl.constexpr):
-    """Of a (pieces, H) array."""
+    """Returns the sum of a hub's rows in a (pieces, H) array."""
     total = tl.zeros((WARP, HEADS, 1), tl.float32)
     for first in range(first_piece, end_piece, WARP):
         pieces, live = next_rows(first, end_piece, WARP)
@@ -71,14 +71,14 @@ def sum_of_pieces(array, first_piece, end_piece, heads, H: tl.constexpr, HEADS: 
 
 @triton.jit
 def _mass(piece_top, piece_total, pieces, live, heads, top, H: tl.constexpr):
-    """Σ exp(score − top) over each piece's edges."""
+    """Returns Σ exp(score − top) over each piece's edges."""
     decay = tl.exp(tl.minimum(load(piece_top, pieces, live, heads, H, 1, 1) - top, 0.0))
     return load(piece_total, pieces, live, heads, H, 1, 1) * decay
 
 
 @triton.jit
 def _joint_softmax(piece_top, piece_total, first_piece, end_piece, heads, H: tl.constexpr, HEADS: tl.constexpr):
-    """A hub's highest score, and 1 / Σ exp(score − highest)."""
+    """Returns a hub's highest score, and 1 / Σ exp(score − highest)."""
     highest = tl.full((WARP, HEADS, 1), LOWEST, tl.float32)
     for first in range(first_piece, end_piece, WARP):
         pieces, live = next_rows(first, end_piece, WARP)

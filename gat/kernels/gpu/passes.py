@@ -40,7 +40,7 @@ def _group(ends: Tensor, other_ends: Tensor, num_nodes: int) -> tuple[Tensor, Te
 
 
 def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
-    """`out`, `alpha`, and `edge_sums` if the settings ask for them."""
+    """Returns `out`, `alpha`, and `edge_sums` if the settings ask for them."""
     messages = like(inputs.get("values", inputs["keys"]))
     num_edges, (_, heads, width) = inputs["incoming"].shape[0], messages.shape
     _check_nodes(inputs["incoming_starts"], inputs["queries"])
@@ -51,14 +51,14 @@ def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
     blanks = {"out": Blank((num_receivers, heads, width), messages.dtype)}
     if settings.edge_sums:
         blanks["edge_sums"] = Blank((num_receivers, heads, inputs["edge_features"].shape[1]))
-    blanks |= _pieces_of(blanks, num_edges) | {"alpha": Blank((num_edges, heads))}
+    blanks |= _piece_blanks(blanks, num_edges) | {"alpha": Blank((num_edges, heads))}
     blanks |= dict.fromkeys(("piece_top", "piece_total"), Blank((sizes.num_pieces(num_edges), heads)))
     given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(settings, inputs)
     return only(_run(plans.attention_forward, settings, given, blanks), "out", "alpha", "edge_sums")
 
 
 def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str]) -> Tensors:
-    """At least the `wanted` inputs' gradients by name, from the inputs, `alpha` and the outputs' gradients."""
+    """Returns at least the `wanted` inputs' gradients. `tensors` has the inputs, `alpha` and the outputs' gradients."""
     given = only(tensors, *INCOMING, *OUTGOING, *TERMS, "alpha", "d_out", "d_edge_sums", "d_alpha")
     given |= _edge_inputs(settings, tensors)
     results = _run(plans.attention_backward, settings, given, _backward_blanks(given, wanted))
@@ -86,7 +86,7 @@ def _backward_blanks(given: Tensors, wanted: Collection[str]) -> dict[str, Blank
 
     per_node = only(given, "queries", "keys", "values", "edge_queries")
     blanks = {f"d_{name}": like(tensor) for name, tensor in per_node.items()}
-    blanks |= _pieces_of(blanks, num_edges) | {"piece_mean": Blank((sizes.num_pieces(num_edges), heads))}
+    blanks |= _piece_blanks(blanks, num_edges) | {"piece_mean": Blank((sizes.num_pieces(num_edges), heads))}
     blanks["d_scores"] = Blank((num_edges, heads))
     if "vector" in given:
         blanks["d_vector"] = Blank((rows, heads, key_width))
@@ -105,24 +105,24 @@ def weighted_sum(settings: Any, inputs: Tensors) -> Tensor:
     num_edges, (_, heads, width) = inputs["pairs"].shape[0], inputs["values"].shape
     _check_edges(inputs, num_edges, heads)
     blanks = {"out": Blank((inputs["starts"].shape[0] - 1, heads, width))}
-    return _run(plans.weighted_sum, settings, inputs, blanks | _pieces_of(blanks, num_edges))["out"]
+    return _run(plans.weighted_sum, settings, inputs, blanks | _piece_blanks(blanks, num_edges))["out"]
 
 
 def weight_gradients(settings: Any, inputs: Tensors) -> Tensor:
-    """Of `weights` or of `head_weights`, whichever is among the inputs."""
+    """Returns the gradient of `weights` or of `head_weights`, whichever is among the inputs."""
     given = only(inputs, "pairs", "starts", "values", "d_out", "dropout_key")
     blanks = {"d_weights": Blank((inputs["pairs"].shape[0], inputs["values"].shape[1]))}
     by_head = _run(plans.weight_gradients, settings, given, blanks)["d_weights"]
     return by_head if "head_weights" in inputs else by_head.sum(1)
 
 
-def _pieces_of(blanks: dict[str, Blank], num_edges: int) -> dict[str, Blank]:
-    """For each of these per-node outputs, the rows in which a hub's pieces leave their parts."""
+def _piece_blanks(blanks: dict[str, Blank], num_edges: int) -> dict[str, Blank]:
+    """Returns a blank for each of these per-node outputs, in which a hub's pieces leave their partial results."""
     return {f"piece_{name}": Blank((sizes.num_pieces(num_edges), *blank.shape[1:])) for name, blank in blanks.items()}
 
 
 def _edge_inputs(settings: Any, tensors: Tensors) -> Tensors:
-    """What the kernels read of the edge features. For an additive score, many are multiplied by their kernel first.
+    """Returns what the kernels read of the edge features. For an additive score, wide ones are projected first.
 
     That product is (E, H, K). With edge messages it is made only where K is 1, so that no vector is kept for each head
     of each edge.
@@ -143,7 +143,7 @@ def _as_matrix(tensor: Tensor) -> Tensor:
 
 
 def _check_nodes(starts: Tensor, *arrays: Tensor) -> None:
-    """A kernel checks each edge's ends, and trusts the shapes."""
+    """Checks that each array has a row for each node, since a kernel checks the edges' ends but trusts the shapes."""
     for array in arrays:
         if array.shape[0] != starts.shape[0] - 1:
             raise InputError(f"The graph has {starts.shape[0] - 1} nodes, but their features have {len(array)} rows.")

@@ -56,7 +56,7 @@ def _attention_arguments(settings: Any, operands: Operands, direction: str) -> A
 
 
 def _arguments(settings: Any, operands: Operands, gathered: tuple[int, ...]) -> Arguments:
-    """`gathered` is the shape of the rows at the edges' other ends."""
+    """Returns the arguments that all kernels take. `gathered` is the shape of the rows at the edges' other ends."""
     num_others, heads, width = gathered
     num_edges = operands["pairs"].shape[0]
     return {
@@ -92,7 +92,7 @@ def _to_receivers(arguments: Arguments, tasks: int, rows: int, finish_hubs: bool
 
 
 def _joins(arguments: Arguments, *names: str, alpha: Operand | None = None) -> Iterator[Call]:
-    """One for each of these outputs that the pass has."""
+    """Yields a call that joins the hubs' pieces, for each of these outputs that the pass has."""
     for name in filter(arguments.__contains__, names):
         rows = {"rows": arguments[name], "piece_rows": arguments[f"piece_{name}"], "alpha": alpha}
         joining = arguments | rows | _tiling(*arguments[name].shape[1:])

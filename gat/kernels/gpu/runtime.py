@@ -49,7 +49,7 @@ class Driver:
 
 
 def _queue(plan: Plan, settings: Any, arrays: dict[str, DeviceArray]) -> None:
-    located = next(array for array in arrays.values() if math.prod(array.shape))  # an empty array is nowhere
+    located = next(array for array in arrays.values() if math.prod(array.shape))  # an empty one is on no GPU
     gpu = cuda.gpu_of(located.address)
     layout = tuple(
         [(name, array.shape, array.dtype, array.address % compiler.ALIGNMENT == 0) for name, array in arrays.items()]
@@ -67,7 +67,7 @@ def _queue(plan: Plan, settings: Any, arrays: dict[str, DeviceArray]) -> None:
 @functools.lru_cache(maxsize=1024)
 def _prepare(gpu: int, plan: Plan, settings: Any, layout: tuple[tuple[Any, ...], ...]) -> _Prepared:
     operands = {each[0]: Operand(*each) for each in layout}
-    places = {name: _WORD * index for index, name in enumerate(operands)}
+    address_offsets = {name: _WORD * index for index, name in enumerate(operands)}
     null = _WORD * len(operands)
     launches: list[_Launch] = []
     offsets: list[int] = []
@@ -79,7 +79,7 @@ def _prepare(gpu: int, plan: Plan, settings: Any, layout: tuple[tuple[Any, ...],
         launches.append(_Launch(*_load(gpu, call.kernel, variant), call.programs, len(offsets)))
         for name, (kind, _) in zip(call.kernel.arg_names, variant, strict=True):
             if kind.startswith("*"):
-                offsets.append(places[call.arguments[name].name])
+                offsets.append(address_offsets[call.arguments[name].name])
             elif kind != "constexpr":
                 offsets.append(null + len(numbers))
                 numbers += struct.pack("<f4x" if kind == "fp32" else "<i4x", call.arguments[name])

@@ -27,12 +27,12 @@ def tile(heads: int, width: int) -> Tile:
 
 
 def lanes(width: int) -> int:
-    """The least power of two that holds this width."""
+    """Returns the least power of two that holds this width."""
     return 1 << (width - 1).bit_length()
 
 
 def piece_size(num_edges: int) -> int:
-    """Near the square root, so that neither walking a piece nor joining a hub's pieces is a long job."""
+    """Returns the edges in a hub's piece: about √E / 2, so that neither walking nor joining pieces takes long."""
     return max(MIN_PIECE_SIZE, math.isqrt(num_edges) // 2)
 
 
@@ -41,6 +41,6 @@ def num_pieces(num_edges: int) -> int:
 
 
 def partial_sums(num_receivers: int, num_edges: int, edge_width: int) -> int:
-    """Fewer with edge features, where each also holds a copy of the edge kernel."""
+    """Returns the rows of partial sums. There are fewer with edge features, as each holds a copy of their kernel."""
     shrinkage = max(1, min(edge_width, 8), edge_width // 2)  # the copies' size stops growing at 16 features
     return min(num_pieces(num_edges) + num_receivers, -(-PARTIAL_SUMS // shrinkage))

@@ -11,7 +11,7 @@ import triton.language as tl
 
 @triton.jit
 def this_program(H: tl.constexpr, HEADS: tl.constexpr):
-    """This program's row and its group of heads. Neighbouring programs share a row, and so its indices."""
+    """Returns this program's row and its group of heads. Neighbouring programs share a row, and so its indices."""
     groups: tl.constexpr = (H + HEADS - 1) // HEADS
     group = tl.program_id(0) % groups
     return tl.program_id(0) // groups, group * HEADS + tl.arange(0, HEADS)[None, :, None]
@@ -19,14 +19,14 @@ def this_program(H: tl.constexpr, HEADS: tl.constexpr):
 
 @triton.jit
 def next_rows(first, stop, ROWS: tl.constexpr):
-    """Consecutive row numbers, and which of them come before `stop`."""
+    """Returns consecutive row numbers, and which of them come before `stop`."""
     rows = first + tl.arange(0, ROWS).to(tl.int64)[:, None, None]
     return rows, rows < stop
 
 
 @triton.jit
 def next_edges(pairs, first, stop, num_others, num_edges, EDGES: tl.constexpr):
-    """The other ends and the numbers of the next edges, and which of those exist."""
+    """Returns the other ends and the numbers of the next edges, and which of those exist."""
     slots, inside = next_rows(first, stop, EDGES)
     others = tl.load(pairs + 2 * slots, mask=inside, other=-1)
     edges = tl.load(pairs + 2 * slots + 1, mask=inside, other=-1)
@@ -55,7 +55,7 @@ def store(array, rows, live, heads, H: tl.constexpr, WIDTH: tl.constexpr, LANES:
 
 @triton.jit
 def clear(array, start, stop, heads, H: tl.constexpr, WIDTH: tl.constexpr, LANES: tl.constexpr, ROWS: tl.constexpr):
-    """Zeros for these rows of the array, if there is one."""
+    """Writes zeros to these rows of the array, unless it is None."""
     if array is not None:
         for first in range(start, stop, ROWS):
             rows, live = next_rows(first, stop, ROWS)

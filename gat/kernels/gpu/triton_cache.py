@@ -33,7 +33,7 @@ def _digest(files: dict[str, str]) -> bytes:
 
 
 def compiled(*arguments: Any) -> Any:
-    """`triton.compile`. Triton's settings are as they were afterwards."""
+    """Calls `triton.compile` with the checked cache, and leaves Triton's settings as they were."""
     with knobs.cache.scope():
         knobs.cache.manager_class = knobs.cache.manager_class or _Checked
         with contextlib.suppress(OSError):  # an error that is not the cache's comes again below

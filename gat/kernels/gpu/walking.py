@@ -36,7 +36,7 @@ def hidden_of(
     query, key, edge_terms, edge_features, edge_kernel, edges, live, heads,
     H: tl.constexpr, K: tl.constexpr, D: tl.constexpr, K_LANES: tl.constexpr,
 ):  # fmt: skip
-    """The argument of LeakyReLU in an additive score."""
+    """Returns the argument of LeakyReLU in an additive score."""
     hidden = query + key
     if edge_terms is not None:
         hidden += load(edge_terms, edges, live, heads, H, K, K_LANES)
@@ -49,11 +49,11 @@ def hidden_of(
 
 @triton.jit
 def leak(x, hidden, slope):
-    """x times LeakyReLU's derivative at `hidden`."""
+    """Returns x times LeakyReLU's derivative at `hidden`."""
     return tl.where(hidden > 0, x, slope * x)
 
 
 @triton.jit
 def edge_rows(edge_features, edges, live, D: tl.constexpr, D_LANES: tl.constexpr):
-    """These edges' features, as a tile that all heads share."""
+    """Returns these edges' features, as a tile that all heads share."""
     return load(edge_features, edges, live, 0, 1, D, D_LANES)

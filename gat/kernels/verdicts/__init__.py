@@ -26,7 +26,7 @@ def has_kernels(operation: Operation, device: str, expected: str) -> bool:
 
 
 def gpu_obstacle() -> str | None:
-    """Why `"auto"` must not take the kernels on the current GPU, or None. It runs no operation of the backend's."""
+    """Returns why `"auto"` must not take the kernels on the current GPU, or None. It runs no backend operation."""
     try:
         device = devices.current_gpu()
     except RuntimeError:  # a step is being compiled for another machine
@@ -49,6 +49,7 @@ def check_afresh(device: Device) -> Verdict:
 
 
 def _recall_or_check(device: Device) -> Verdict:
+    """Returns the stored verdict, or runs the check if there is none."""
     setup = devices.describe(device)
     if verdict := store.recall(setup):
         return verdict

@@ -68,7 +68,7 @@ def _jax_gpu(default: Any) -> Device:
 
 
 def describe(device: Device) -> dict[str, str]:
-    """A verdict holds for as long as all of this stays the same. GPUs of one model share it."""
+    """Returns the setup, which is all that a verdict depends on. GPUs of one model have the same setup."""
     backend = keras.backend.backend()
     setup = {"backend": backend, "device": device.name, "python": platform.python_version()}
     compilers = ("triton", "pytorch-triton") if device.kind == "cuda" else ("numba",)

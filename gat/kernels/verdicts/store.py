@@ -21,7 +21,7 @@ def path_of(setup: dict[str, str]) -> Path:
 
 
 def recall(setup: dict[str, str]) -> Verdict | None:
-    """None if the file is missing, damaged or in another format."""
+    """Returns the stored verdict, or None if its file is missing, damaged or in another format."""
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         record = json.loads(path_of(setup).read_bytes())
         verdict = Verdict(**record["verdict"])
@@ -38,5 +38,5 @@ def keep(setup: dict[str, str], verdict: Verdict) -> None:
 
 
 def locked(setup: dict[str, str]) -> contextlib.AbstractContextManager[None]:
-    """Checks that ran together would spoil each other's timings. It waits no longer than one of them can take."""
+    """Waits for a running check, which would spoil this one's timings, but no longer than a check can take."""
     return cache.locked(path_of(setup), MOST_STAGES * supervisor.STAGE_LIMIT)

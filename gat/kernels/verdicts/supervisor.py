@@ -16,11 +16,11 @@ import keras
 from gat.kernels.verdicts.devices import Device
 from gat.kernels.verdicts.verdict import Outcome, Verdict, agrees, loses
 
-STAGE_LIMIT = 300.0  # seconds, nearly all of them for compiling. A check that makes progress may take longer in all
-GRACE = 5.0  # for the child to print where it hangs and end itself
+STAGE_LIMIT = 300.0  # seconds for each stage of the check, nearly all of them for compiling
+GRACE = 5.0  # seconds for the child to print where it hangs and end itself
 CHILD = ("-P", "-m", "gat.selfcheck.child")
 LOG_LINES = 40
-FROM_OUTSIDE = (1, 2, 9, 15)  # the signals HUP, INT, KILL and TERM, which Windows does not all name
+OUTSIDE_SIGNALS = (1, 2, 9, 15)  # the signals HUP, INT, KILL and TERM, which Windows does not all name
 # CUDA's libraries take memory of their own when they start, and do not say that they found none.
 OUT_OF_MEMORY = (
     *("out of memory", "resource_exhausted", "out_of_memory", "alloc_failed", "memoryerror", "cannot allocate memory"),
@@ -44,7 +44,7 @@ def run_check(device: Device) -> Verdict:
 
 
 def _run_child(device: Device, findings: Path, log: Path) -> int | None:
-    """Returns its exit status, or None if a stage ran out of time."""
+    """Runs the check's process. Returns its exit status, or None if a stage ran out of time."""
     started = time.time()
     command = [sys.executable, *CHILD, device.kind, str(findings), str(STAGE_LIMIT)]
     with log.open("wb") as output:
@@ -104,7 +104,7 @@ def _why_unfinished(found: dict[str, Any], status: int | None, last_output: str)
     cause = found.get("error") or (signal.strsignal(-status) if status < 0 else f"exit status {status}")
     if "stage" not in found:
         return "unavailable", f"the check could not start: {cause}"
-    if -status in FROM_OUTSIDE:
+    if -status in OUTSIDE_SIGNALS:
         return "unavailable", f"the check was stopped from outside: {cause}"
     if any(sign in f"{cause} {last_output}".lower() for sign in OUT_OF_MEMORY):
         return "unavailable", "the device had too little free memory for the check"

@@ -14,7 +14,7 @@ class Verdict:
     outcome: Outcome
     reason: str | None = None  # a clause that follows "because". None if it passed
     differences: dict[str, float | None] = dataclasses.field(default_factory=dict)  # by case. None if not finite
-    seconds: dict[str, float] = dataclasses.field(default_factory=dict)  # a step's, by implementation, if timed
+    seconds: dict[str, float] = dataclasses.field(default_factory=dict)  # for a step, by implementation, if timed
     timed_edges: int = 0
     log: str = ""  # the end of what the child printed, if it did not finish
 
@@ -24,4 +24,5 @@ def agrees(difference: float | None) -> bool:
 
 
 def loses(seconds: dict[str, float]) -> bool:
+    """Returns whether the kernels were too slow against the portable path."""
     return seconds["fused"] > SLOWDOWN * seconds["portable"]
