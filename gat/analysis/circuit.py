@@ -20,7 +20,7 @@ MAX_FACTOR_WORK = 2e12
 
 
 class Circuit:
-    """Direction and loops are ignored: an edge and its reverse are one resistor, whose conductance is its weight."""
+    """A graph as resistors. An edge and its reverse are one, whose conductance is its weight. Loops are ignored."""
 
     def __init__(self, graph: Graph, edge_weights: Any) -> None:
         adjacency = adjacency_matrix(graph, edge_weights)
@@ -39,7 +39,7 @@ class Circuit:
         self._matrix = (scipy.sparse.diags_array(diagonal) - self.adjacency).tocsr()
 
     def centred(self, columns: np.ndarray) -> np.ndarray:
-        """Less each component's mean."""
+        """Returns the (N, k) columns with each component's mean subtracted."""
         entries = 1 / self.sizes[self.components], (self.components, np.arange(self.size))
         return columns - (scipy.sparse.csr_array(entries, (len(self.sizes), self.size)) @ columns)[self.components]
 
@@ -49,12 +49,12 @@ class Circuit:
         return self.centred(self.centred(inverse).T)
 
     def potentials(self, currents: np.ndarray) -> np.ndarray:
-        """For (N, k) currents that sum to zero in each component; up to a constant in each."""
+        """Returns the potentials of (N, k) currents that sum to zero in each component, up to a constant in each."""
         return self._solver(currents)
 
     @functools.cached_property
     def _solver(self) -> Callable[[np.ndarray], np.ndarray]:
-        """Conjugate gradients are quick on well-connected graphs, and a factorisation on meshes and trees."""
+        """Chooses conjugate gradients for a well-connected graph, and a factorisation for a mesh or a tree."""
         resistors = self.adjacency.copy()
         resistors.data = 1 / resistors.data
         tree = csgraph.minimum_spanning_tree(resistors)
@@ -77,7 +77,7 @@ class Circuit:
 def _conjugate_gradients(
     matrix: scipy.sparse.csr_array, precondition: Callable[[np.ndarray], np.ndarray], columns: np.ndarray, steps: int
 ) -> np.ndarray | None:
-    """All columns at once, since SciPy's takes one and would read the matrix again for each. None if unsettled."""
+    """Solves all columns at once, where SciPy would read the matrix for each. Returns None if `steps` is too few."""
 
     def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
         return np.einsum("nk,nk->k", a, b) + 1e-300

@@ -16,7 +16,7 @@ from gat.data.graph import Graph, check_edge_range, host_edges
 from gat.errors import InputError
 
 MAX_EXACT, MAX_ALL_PAIRS = 4000, 10_000  # nodes
-COLUMNS = 16  # solved together
+COLUMNS = 16  # right-hand sides that are solved together
 
 
 class Bottlenecks(NamedTuple):
@@ -77,7 +77,7 @@ def total_resistance(graph: Graph, *, edge_weights: Any = None, error: float = 0
     It is infinite if the graph is disconnected. Over 4,000 nodes it is an estimate, to within `error`.
     """
     circuit = Circuit(graph, edge_weights)
-    return math.inf if len(circuit.sizes) > 1 else float(_loads(circuit, error, seed).sum())
+    return math.inf if len(circuit.sizes) > 1 else float(_edge_powers(circuit, error, seed).sum())
 
 
 def bottlenecks(graph: Graph, *, edge_weights: Any = None, error: float = 0.1, seed: int = 0) -> Bottlenecks:
@@ -91,13 +91,13 @@ def bottlenecks(graph: Graph, *, edge_weights: Any = None, error: float = 0.1, s
         [0.4, 0.3, 0.3]
     """
     circuit = Circuit(graph, edge_weights)
-    loads = _loads(circuit, error, seed)
-    order, total = np.argsort(-loads.astype(np.float32), kind="stable"), float(loads.sum())
-    return Bottlenecks(circuit.edges[order], loads[order] / total, total, error * (circuit.size > MAX_EXACT))
+    powers = _edge_powers(circuit, error, seed)
+    order, total = np.argsort(-powers.astype(np.float32), kind="stable"), float(powers.sum())
+    return Bottlenecks(circuit.edges[order], powers[order] / total, total, error if circuit.size > MAX_EXACT else 0.0)
 
 
 def _resistances(circuit: Circuit, pairs: Any, error: float, seed: int) -> np.ndarray:
-    draws = _draws(error)
+    draws = _count_draws(error)
     if pairs is None:
         if circuit.size > MAX_ALL_PAIRS:
             raise InputError(
@@ -120,10 +120,8 @@ def _resistances(circuit: Circuit, pairs: Any, error: float, seed: int) -> np.nd
             currents = _incidence(pairs[rows], np.ones(len(rows)), circuit.size).toarray()
             values[rows] = (currents * circuit.potentials(currents)).sum(axis=0)
     else:
-        random, sources = (
-            np.random.default_rng(seed),
-            _incidence(circuit.edges, circuit.conductances**0.5, circuit.size),
-        )
+        random = np.random.default_rng(seed)
+        sources = _incidence(circuit.edges, circuit.conductances**0.5, circuit.size)
         currents = (
             sources @ random.standard_normal((sources.shape[1], len(each))) for each in _chunks(np.arange(draws))
         )
@@ -131,9 +129,9 @@ def _resistances(circuit: Circuit, pairs: Any, error: float, seed: int) -> np.nd
     return np.where(joined, np.where(first == second, 0, values), np.inf)
 
 
-def _loads(circuit: Circuit, error: float, seed: int) -> np.ndarray:
-    """(E,): n · conductance · ‖L⁺(e_u − e_v)‖², with n the size of the edge's component."""
-    draws, random = _draws(error), np.random.default_rng(seed)
+def _edge_powers(circuit: Circuit, error: float, seed: int) -> np.ndarray:
+    """Returns each edge's part of the total resistance: its component's size · conductance · ‖L⁺(e_u − e_v)‖²."""
+    draws, random = _count_draws(error), np.random.default_rng(seed)
     if circuit.size <= MAX_EXACT:
         potentials, draws = (circuit.pseudo_inverse[:, each] for each in _chunks(np.arange(circuit.size))), 1
     elif error:
@@ -145,8 +143,8 @@ def _loads(circuit: Circuit, error: float, seed: int) -> np.ndarray:
     return circuit.sizes[circuit.components[circuit.edges[:, 0]]] * circuit.conductances * drops
 
 
-def _draws(error: float) -> float:
-    """An estimate is the true value times χ² / draws, whose standard deviation is √(2 / draws)."""
+def _count_draws(error: float) -> float:
+    """Returns how many random draws give this relative error, which is √(2 / draws), or infinity for none."""
     if not (error == 0 or 0.001 <= error <= 1):
         raise InputError(f"`error` must be from 0.001 to 1, or 0 for exact values; got {error!r}.")
     return math.ceil(round(2 / error**2, 6)) if error else math.inf
@@ -157,7 +155,7 @@ def _chunks(numbers: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _incidence(pairs: np.ndarray, strengths: np.ndarray, size: int) -> scipy.sparse.csr_array:
-    """(N, P): a current into each pair's first node, and out of its second."""
+    """Returns (N, P) currents, each of which enters at a pair's first node and leaves at its second."""
     entries = np.outer(strengths, [1, -1]).ravel(), (pairs.ravel(), np.repeat(np.arange(len(pairs)), 2))
     return scipy.sparse.csr_array(entries, (size, len(pairs)))
 

@@ -4,12 +4,12 @@ import numpy as np
 
 
 def ages_of(times: np.ndarray) -> np.ndarray:
-    """For each edge, the share of these edges that are later."""
+    """Returns each edge's age, which is the share of these edges that are later."""
     return 1 - np.searchsorted(np.sort(times), times, "right") / max(len(times), 1)
 
 
 def activity(edges: np.ndarray, ages: np.ndarray, num_nodes: int) -> np.ndarray:
-    """For each node: how fresh its first edge is, and its last, and the log of its number of recent edges."""
+    """Returns (N, 3): how recent each node's first edge is, and its last, and the log of its recent edges' count."""
     ends, ages = edges.ravel(), ages.repeat(2)
     oldest, newest = np.zeros(num_nodes), np.ones(num_nodes)
     np.maximum.at(oldest, ends, ages)
@@ -19,8 +19,10 @@ def activity(edges: np.ndarray, ages: np.ndarray, num_nodes: int) -> np.ndarray:
 
 
 def history(edges: np.ndarray, times: np.ndarray, num_nodes: int) -> np.ndarray:
-    """For each edge u → v, from the strictly earlier edges alone, and from no label: whether the pair has met, each
-    way; how many edges each end has given and got, and how long ago the last; and how many were returned.
+    """Returns features of each edge u → v, from the strictly earlier edges alone and from no label.
+
+    They say whether u → v and v → u have occurred before. For each end, they count the edges that it has sent and
+    received and those that went only one way, and say how long ago the last one was.
     """
     moments, (u, v) = np.searchsorted(np.sort(times), times), edges.astype(np.int64).T
     forward, backward = np.unique([u * num_nodes + v, v * num_nodes + u], return_inverse=True)[1].reshape(2, -1)
@@ -38,7 +40,10 @@ def history(edges: np.ndarray, times: np.ndarray, num_nodes: int) -> np.ndarray:
 
 
 def _earlier(owners: np.ndarray, moments: np.ndarray, asked: np.ndarray, before: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Of some events, each with an owner and a moment: how many an asked owner had earlier, and how long before."""
+    """Returns how many events each `asked` owner had before its moment in `before`, and the time since the last.
+
+    Event i belongs to `owners[i]`, and happens at `moments[i]`.
+    """
     span = int(before.max()) + 1
     events = np.concatenate([[-1], np.sort(owners * span + moments)])
     first, end = (np.searchsorted(events, asked * span + each) for each in (0, before))

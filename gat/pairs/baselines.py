@@ -7,12 +7,14 @@ from gat.pairs.similarity import Similarity
 
 
 def link_scores(paths: Paths, pairs: np.ndarray, similarity: Similarity | None) -> dict[str, np.ndarray]:
-    """By the rule's name, a score for each pair."""
+    """Returns each rule's score for each pair, by the rule's name."""
     counts = paths.counts(pairs)
-    alike = {"like features": similarity.pair_features(pairs, [])[:, 0]} if similarity else {}
-    return {
+    scores = {
         "common neighbours": counts.common,
         "resource allocation": counts.resource_allocation,
         "paths of three steps": counts.three_steps,
         "product of the degrees": paths.degrees[pairs].prod(axis=1, dtype=np.float64),
-    } | alike
+    }
+    if similarity:
+        scores["like features"] = similarity.pair_features(pairs, [])[:, 0]
+    return scores

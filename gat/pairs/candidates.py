@@ -6,18 +6,18 @@ import numpy as np
 import scipy.sparse
 
 from gat.pairs.negatives import LinkIndex
-from gat.pairs.paths import MAX_ENTRIES, Paths, runs
+from gat.pairs.paths import MAX_ENTRIES, Paths, slices_by_work
 
 MAX_ALL_PAIRS = 2_000_000  # up to so many, every pair is scored
 PAIRS_AT_ONCE = 1 << 18
-LEAST_LISTED = 30  # by each rule, for each node
-MAX_COMPARED = 100_000  # nodes, whose features are compared each with each
+LEAST_LISTED = 30  # candidates that each rule proposes for a node
+MAX_COMPARED = 100_000  # with more possible partners than this, none is proposed by its features
 
 
 class Candidates:
-    """`links` are those to extend: new ones join the same types of node. `paths` holds all edges.
+    """Proposes new links that join the same types of node as `links` do. `paths` holds all the graph's edges.
 
-    `directions` are unit vectors, which are alike for nodes with like features.
+    `directions` has a unit vector for each node, and nodes with similar features have similar ones.
     """
 
     def __init__(
@@ -27,25 +27,28 @@ class Candidates:
         self._known = LinkIndex(links, len(types), np.arange(len(links)), directed)
         self._allowed = np.zeros((types.max() + 1,) * 2, bool)
         self._allowed[*types[links].T] = True
-        self._allowed |= self._allowed.T & (not directed)
+        if not directed:
+            self._allowed |= self._allowed.T
         sizes = np.bincount(types)
-        self._counts = (self._allowed @ sizes)[types]  # of each node's possible partners
-        self.sources = np.flatnonzero(self._counts)
+        self._num_partners = (self._allowed @ sizes)[types]
+        self.sources = np.flatnonzero(self._num_partners)
 
     def are_all(self, top: int) -> bool:
-        return self._counts.sum() <= MAX_ALL_PAIRS or self._counts.max() <= 4 * max(top, LEAST_LISTED)
+        """Returns whether there are so few possible pairs that all of them are scored."""
+        return self._num_partners.sum() <= MAX_ALL_PAIRS or self._num_partners.max() <= 4 * max(top, LEAST_LISTED)
 
     def best(self, top: int, score: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Each source's `top` pairs, the highest first, and their scores."""
+        """Returns each source's `top` pairs, the highest first, and their scores."""
         found = []
         for pairs in self._blocks(top):
-            kept = highest(pairs[:, 0], scores := score(pairs), top)
+            scores = score(pairs)
+            kept = _top_of_each(pairs[:, 0], scores, top)
             found.append((pairs[kept], scores[kept]))
         pairs, scores = map(np.concatenate, zip(*found, strict=True))
         return pairs, scores
 
     def _blocks(self, top: int) -> Iterator[np.ndarray]:
-        """Each holds all of some sources' candidates."""
+        """Yields blocks of distinct pairs to score. All of a source's pairs are in one block."""
         count, are_all = max(2 * top, LEAST_LISTED), self.are_all(top)
         for kind in np.unique(self._types[self.sources]):
             sources = np.flatnonzero(self._types == kind)
@@ -54,31 +57,32 @@ class Candidates:
             # The best connected are always tried, and enough of them to fill the list past the node's own links.
             popular = np.minimum(len(partners) if are_all else top + 1 + self._paths.degrees[sources], len(partners))
             popular = np.broadcast_to(popular, len(sources))
-            for block in runs(popular + 3 * count * (not are_all), PAIRS_AT_ONCE):
+            listed = popular if are_all else popular + 3 * count  # three more rules each propose `count`
+            for block in slices_by_work(listed, PAIRS_AT_ONCE):
                 nodes, sizes = sources[block], popular[block]
-                lists = [np.stack([nodes.repeat(sizes), partners[_places_within(sizes)]], axis=1)]
+                lists = [np.stack([nodes.repeat(sizes), partners[_ranks_in_groups(sizes)]], axis=1)]
                 if not are_all:
                     lists += [*self._by_paths(nodes, count), *self._by_features(nodes, partners, count)]
-                pairs = self._new(np.concatenate(lists))
+                pairs = np.concatenate(lists)
+                pairs = pairs[self._is_new(pairs)]
                 yield np.stack(np.divmod(np.unique(pairs @ [len(self._types), 1]), len(self._types)), axis=1)
-
-    def _new(self, pairs: np.ndarray) -> np.ndarray:
-        return pairs[self._is_new(pairs)]
 
     def _is_new(self, pairs: np.ndarray) -> np.ndarray:
         return self._allowed[*self._types[pairs].T] & (pairs[:, 0] != pairs[:, 1]) & (self._known.rows_of(pairs) < 0)
 
     def _by_paths(self, nodes: np.ndarray, count: int) -> Iterator[np.ndarray]:
-        """The nodes that the most paths of two steps lead to, and then of three steps, by way of those."""
+        """Yields the pairs that the most paths of two steps join, and then those of three steps, by way of them."""
         damped, reach = self._paths.damped, np.minimum(self._paths.second_degrees[nodes], len(self._types))
-        for block in runs(reach + np.minimum(count * self._paths.degrees.max(), len(self._types)) / 8, MAX_ENTRIES):
+        for block in slices_by_work(
+            reach + np.minimum(count * self._paths.degrees.max(), len(self._types)) / 8, MAX_ENTRIES
+        ):
             walks = damped[nodes[block]]
             for _ in range(2):
                 entries = (walks @ damped).tocoo()
                 pairs = np.stack([nodes[block][entries.row], entries.col], axis=1)
                 new = np.flatnonzero(self._is_new(pairs))
-                yield pairs[new[highest(entries.row[new], entries.data[new], count)]]
-                kept = highest(entries.row, entries.data, count)
+                yield pairs[new[_top_of_each(entries.row[new], entries.data[new], count)]]
+                kept = _top_of_each(entries.row, entries.data, count)
                 walks = scipy.sparse.csr_array(
                     (entries.data[kept], (entries.row[kept], entries.col[kept])), walks.shape
                 )
@@ -87,17 +91,17 @@ class Candidates:
         if self._directions is None or len(partners) > MAX_COMPARED:
             return
         theirs = self._directions[partners].T
-        for block in runs(np.full(len(nodes), len(partners)), MAX_ENTRIES):
+        for block in slices_by_work(np.full(len(nodes), len(partners)), MAX_ENTRIES):
             nearest = np.argpartition(-(self._directions[nodes[block]] @ theirs), min(count, len(partners) - 1), axis=1)
             yield np.stack(np.broadcast_arrays(nodes[block, None], partners[nearest[:, :count]]), axis=2).reshape(-1, 2)
 
 
-def highest(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    """The places of each owner's `count` highest scores, by owner and then from the highest."""
+def _top_of_each(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+    """Returns the indices of each owner's `count` highest scores, by owner and then from the highest."""
     order = np.lexsort((-scores, owners))
-    return order[_places_within(np.unique(owners, return_counts=True)[1]) < count]
+    return order[_ranks_in_groups(np.unique(owners, return_counts=True)[1]) < count]
 
 
-def _places_within(sizes: np.ndarray) -> np.ndarray:
-    """0, 1, … for each of some consecutive groups."""
+def _ranks_in_groups(sizes: np.ndarray) -> np.ndarray:
+    """Returns 0, 1, … for each of some consecutive groups of these sizes."""
     return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -1,4 +1,8 @@
-"""Which edges a prediction may not see. A fold is some edges that are predicted from one view of the others."""
+"""Which edges a prediction may not see.
+
+A fold is a set of edges that are predicted together, with the same edges hidden. Twins are rows of the edge list that
+stand for one edge, such as its two directions, so they are hidden together.
+"""
 
 import dataclasses
 from typing import NamedTuple
@@ -12,11 +16,13 @@ HORIZON = 0.5  # and the edges to predict lie within this share after it
 class Fold(NamedTuple):
     rows: np.ndarray  # the edges to predict
     hides: np.ndarray | None = None  # the edges to hide, with their twins, beside those that are held out
-    past: int | None = None  # under time: how many of the earliest edges are visible
+    past: int | None = None  # if the edges have times: how many of the earliest edges are visible
 
 
 @dataclasses.dataclass(frozen=True)
 class Dealer:
+    """Splits the edges to predict into folds, at random or by time, and says what each fold must hide."""
+
     twins: np.ndarray  # (E,): a number below E, shared by the rows that stand for one edge
     is_input: np.ndarray  # (E,): whether a row gives away what is predicted of it and of its twins
     is_held_out: np.ndarray  # (E,)
@@ -24,9 +30,9 @@ class Dealer:
     num_folds: int
 
     def for_training(self, rows: np.ndarray, random: np.random.Generator) -> list[Fold]:
-        """The folds' sizes are the same for every draw."""
+        """Returns random folds of these rows, whose sizes are the same for every draw."""
         if self.times is None:
-            return self._dealt(rows, random)
+            return self._random_folds(rows, random)
         rows, history = rows[np.argsort(self.times[rows], kind="stable")], self.times[self._history()]
         count, folds = min(self.num_folds, len(rows)), []
         for share in FIRST_CUT + (LAST_CUT - FIRST_CUT) * (random.permutation(count) + random.random(count)) / count:
@@ -36,7 +42,7 @@ class Dealer:
         return folds
 
     def for_scoring(self, rows: np.ndarray) -> list[Fold]:
-        """Each row is in one fold, which sees as much as it may with few folds."""
+        """Returns fixed folds that hold each row once, and hide as little as so few folds allow."""
         if self.times is None:
             # A row's fold, and all that it hides, are the same whichever other rows are asked for.
             needs_hiding = self.twins_of(np.flatnonzero(self.is_input))
@@ -52,7 +58,7 @@ class Dealer:
         return [Fold(rows[pasts == past], past=int(past)) for past in np.unique(pasts)]
 
     def hidden(self, fold: Fold) -> np.ndarray:
-        """(E,): the rows of which nothing that is predicted may be seen."""
+        """Returns (E,) booleans: the rows whose link or label the model may not see when it predicts this fold."""
         if fold.past is None:
             return self.is_held_out if fold.hides is None else self.is_held_out | self.twins_of(fold.hides)
         hidden = np.ones(len(self.twins), bool)
@@ -60,16 +66,18 @@ class Dealer:
         return hidden
 
     def twins_of(self, rows: np.ndarray) -> np.ndarray:
+        """Returns (E,) booleans that are true for these rows and their twins."""
         chosen = np.zeros(len(self.twins), bool)
         chosen[self.twins[rows]] = True
         return chosen[self.twins]
 
     def _history(self) -> np.ndarray:
+        """Returns the rows that are not held out, from the earliest to the latest."""
         assert self.times is not None
         rows = np.flatnonzero(~self.is_held_out)
         return rows[np.argsort(self.times[rows], kind="stable")]
 
-    def _dealt(self, rows: np.ndarray, random: np.random.Generator) -> list[Fold]:
+    def _random_folds(self, rows: np.ndarray, random: np.random.Generator) -> list[Fold]:
         groups = np.unique(self.twins[rows], return_inverse=True)[1]
         rows = rows[np.argsort(random.permutation(len(rows))[groups], kind="stable")]
         return [Fold(each, each) for each in np.array_split(rows, max(min(self.num_folds, len(rows)), 1))]

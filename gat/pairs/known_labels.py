@@ -5,14 +5,15 @@ import scipy.sparse
 
 from gat.pairs.paths import values_at
 
-MAX_COLUMNS = 16  # of the labels are inputs
+MAX_COLUMNS = 16  # at most this many columns of the labels become features
 PRIOR_EDGES = 3  # a node's mean is drawn towards the overall mean, as if by so many more edges
-SWEEPS = 3
-SPANS, RECENT_PRIOR = (0.05, 0.3), 0.1  # of the past, over which a label fades; and as `PRIOR_EDGES`
+SWEEPS = 3  # rounds of fitting the senders' and the receivers' biases in turn
+FADING_AGES = 0.05, 0.3  # at each of these ages, a label's weight in one recent mean has fallen to 1 / e
+RECENT_PRIOR = 0.1  # as `PRIOR_EDGES`, for the recent means
 
 
 def as_columns(labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
-    """(E, C) numbers, with NaN for a missing label. One integer for each edge is a class number, from 0."""
+    """Returns the labels as (E, C) floats, with NaN where missing or not shown. (E,) integers are classes, from 0."""
     if labels.dtype.kind == "f" or labels.ndim > 1:
         columns = np.where(labels < 0, np.nan, labels) if labels.dtype.kind == "i" else labels
         columns = columns.reshape(len(labels), -1)
@@ -23,7 +24,7 @@ def as_columns(labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
 
 
 class KnownLabels:
-    """`columns` has a row for each edge, with NaN wherever a label is missing or hidden."""
+    """Makes features from labels. `columns` has a row for each edge, with NaN where a label is missing or hidden."""
 
     def __init__(self, edges: np.ndarray, columns: np.ndarray, num_nodes: int) -> None:
         self._edges, self._num_nodes, self._known = edges, num_nodes, ~np.isnan(columns)
@@ -33,34 +34,35 @@ class KnownLabels:
         self._values = (centred / np.where(deviations > 1e-6, deviations, 1)).astype(np.float32)
 
     def edge_features(self) -> np.ndarray:
-        """For the edges and then their reverse copies: the label, apart for each direction, and whether it is known."""
+        """Returns rows for the edges, then their reverses: the label, in that direction's columns, and a known flag."""
         zeros, known = np.zeros_like(self._values), self._known.any(axis=1, keepdims=True)
         return np.block([[self._values, zeros, known], [zeros, self._values, known]])
 
     def node_features(self) -> np.ndarray:
-        """Of the labels that each node gives, and then of those that it gets: their number, mean and spread, and the
-        mean that is left when the other ends' own leanings are taken away.
+        """Returns the mean, the bias, the spread and the count of the labels that each node sends, and receives.
+
+        A node's bias is its mean once the biases of the other ends have been subtracted.
         """
         columns = []
         for values, known in zip(self._values.T, self._known.T, strict=True):
             values, ends = values[known], np.ascontiguousarray(self._edges[known].T, np.intp)
             weights = [np.bincount(end, minlength=self._num_nodes) + PRIOR_EDGES for end in ends]
-            leanings = [np.zeros(self._num_nodes)] * 2
+            biases = [np.zeros(self._num_nodes)] * 2
             for side in (1, 0) * SWEEPS:
-                rest = values - leanings[1 - side][ends[1 - side]]
-                leanings[side] = np.bincount(ends[side], rest, self._num_nodes) / weights[side]
-            for end, weight, leaning in zip(ends, weights, leanings, strict=True):
+                rest = values - biases[1 - side][ends[1 - side]]
+                biases[side] = np.bincount(ends[side], rest, self._num_nodes) / weights[side]
+            for end, weight, bias in zip(ends, weights, biases, strict=True):
                 mean = np.bincount(end, values, self._num_nodes) / weight
                 squares = np.bincount(end, (values - mean[end]) ** 2, self._num_nodes)
-                columns += [mean, leaning, np.sqrt((squares + PRIOR_EDGES) / weight) - 1]
+                columns += [mean, bias, np.sqrt((squares + PRIOR_EDGES) / weight) - 1]
         any_known = self._edges[self._known.any(axis=1)]
         columns += [np.log1p(np.bincount(end, minlength=self._num_nodes)) / 2 for end in any_known.T]
         return np.column_stack(columns).astype(np.float32)
 
     def recent_features(self, ages: np.ndarray) -> np.ndarray:
-        """Each node's mean of the labels that it gives, and of those that it gets, with the old ones fading."""
+        """Returns each node's means of the labels that it sends and receives, with older labels weighing less."""
         columns = []
-        for weights in (np.exp(-ages / span) for span in SPANS):
+        for weights in (np.exp(-ages / span) for span in FADING_AGES):
             for values, known in zip(self._values.T, self._known.T, strict=True):
                 for end in self._edges.T:
                     total = np.bincount(end, weights * known, self._num_nodes) + RECENT_PRIOR
@@ -68,12 +70,12 @@ class KnownLabels:
         return np.column_stack(columns).astype(np.float32)
 
     def pair_features(self, pairs: np.ndarray) -> np.ndarray:
-        """The mean label of the edges u → v and of the edges v → u, and whether there are any."""
+        """Returns the mean label of the edges u → v and of the edges v → u, and whether there are any."""
         rows = np.flatnonzero(self._known.any(axis=1))
         codes, group = np.unique(self._edges[rows] @ np.array([self._num_nodes, 1]), return_inverse=True)
         sums = np.column_stack([np.bincount(group, each, len(codes)) for each in self._values[rows].T])
         means = np.column_stack([sums / np.bincount(group)[:, None], np.ones(len(codes))])
         means = np.vstack([np.zeros(means.shape[1]), means]).astype(np.float32)
-        places = np.arange(1, len(codes) + 1), np.divmod(codes, self._num_nodes)
-        table = scipy.sparse.csr_array(places, (self._num_nodes, self._num_nodes))
+        entries = np.arange(1, len(codes) + 1), np.divmod(codes, self._num_nodes)
+        table = scipy.sparse.csr_array(entries, (self._num_nodes, self._num_nodes))
         return np.hstack([means[values_at(table, *ends).astype(int)] for ends in (pairs.T, pairs.T[::-1])])

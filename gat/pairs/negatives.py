@@ -8,7 +8,7 @@ ALL_LINKED = "Nearly every pair of nodes is linked, so there are no missing link
 
 
 def codes_of(pairs: np.ndarray, num_nodes: int, directed: bool = False) -> np.ndarray:
-    """A number for each pair, which (v, u) shares with (u, v) unless `directed`."""
+    """Returns a number for each pair, which (v, u) shares with (u, v) unless `directed`."""
     u, v = pairs.astype(np.int64).T
     return u * num_nodes + v if directed else np.minimum(u, v) * num_nodes + np.maximum(u, v)
 
@@ -22,13 +22,14 @@ class LinkIndex:
         self._codes, self._rows = np.append(codes[order], num_nodes**2), np.append(rows[order], -1)
 
     def rows_of(self, pairs: np.ndarray) -> np.ndarray:
-        """A row that joins each pair, or −1."""
-        places = np.searchsorted(self._codes, codes := codes_of(pairs, self._num_nodes, self._directed))
-        return np.where(self._codes[places] == codes, self._rows[places], -1)
+        """Returns a row of the edges that joins each pair, or −1 if none does."""
+        codes = codes_of(pairs, self._num_nodes, self._directed)
+        found = np.searchsorted(self._codes, codes)
+        return np.where(self._codes[found] == codes, self._rows[found], -1)
 
 
 class NonLinks:
-    """Pairs of two nodes that none of `links` joins, in either direction."""
+    """Draws pairs of distinct nodes that none of `links` joins, in either direction."""
 
     def __init__(self, links: np.ndarray, num_nodes: int, node_types: np.ndarray | None) -> None:
         self._links = LinkIndex(links, num_nodes, np.arange(len(links)))
@@ -36,7 +37,7 @@ class NonLinks:
         self._by_type, self._sizes = np.argsort(self._types, kind="stable"), np.bincount(self._types)
 
     def like(self, links: np.ndarray, random: np.random.Generator, keeping: float = 0.0) -> np.ndarray:
-        """A pair for each link, whose ends have that link's types. A share `keeping` of them keep one of its ends.
+        """Returns a pair for each link, with ends of its types. A share `keeping` of the pairs keep one of its ends.
 
         There are fewer only where nearly all such pairs are links.
         """
@@ -53,7 +54,7 @@ class NonLinks:
         return np.concatenate(found).astype(np.int32)
 
     def for_scoring(self, links: np.ndarray, random: np.random.Generator, directed: bool) -> np.ndarray:
-        """Distinct pairs of these links' types: as many as the links, and at least 100, if there are so many."""
+        """Returns distinct pairs of these links' types: as many as the links and at least 100, if so many exist."""
         wanted = max(len(links), LEAST_FOR_SCORING)
         pairs = self.like(links[random.integers(len(links), size=2 * wanted)], random)
         firsts = np.unique(codes_of(pairs, len(self._types), directed), return_index=True)[1]

@@ -8,12 +8,12 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse import csgraph
 
-MAX_ENTRIES = 1 << 22  # held at once, give or take one pair's
+MAX_ENTRIES = 1 << 22  # about this many entries of sparse matrices are held at once
 HUB_DEGREE = 2_000  # a path of three steps through a larger hub says little, and costs much
 
 
 class Counts(NamedTuple):
-    """For each pair (u, v). A node's degree is d."""
+    """Counts of short paths, each with a value for every pair (u, v). d(w) is the degree of node w."""
 
     common: np.ndarray  # neighbours w of both
     adamic_adar: np.ndarray  # Σ 1 / log d(w)
@@ -22,7 +22,7 @@ class Counts(NamedTuple):
 
 
 class Paths:
-    """Some edges, read without their direction, their repeats and their loops."""
+    """Counts paths along some edges, ignoring their repeats and loops, and their direction unless told otherwise."""
 
     def __init__(self, edges: np.ndarray, num_nodes: int) -> None:
         self.edges, self.num_nodes = edges[edges[:, 0] != edges[:, 1]], num_nodes
@@ -32,7 +32,7 @@ class Paths:
 
     @functools.cached_property
     def damped(self) -> scipy.sparse.csr_array:
-        """The adjacency, with column w divided by √d(w), and the hubs' columns left out."""
+        """Returns the adjacency matrix, with column w divided by √d(w), and zeros in the hubs' columns."""
         damped = self.adjacency.copy()
         damped.data = (np.maximum(self.degrees, 1) ** -0.5 * (self.degrees <= HUB_DEGREE)).astype("f")[damped.indices]
         damped.eliminate_zeros()
@@ -40,16 +40,20 @@ class Paths:
 
     @functools.cached_property
     def _components(self) -> np.ndarray:
-        return csgraph.connected_components(self.adjacency, connection="strong")[1]  # the quicker kind, and the same
+        return csgraph.connected_components(self.adjacency, connection="strong")[1]  # quicker, and equal if symmetric
 
     @functools.cached_property
     def _forward(self) -> scipy.sparse.csr_array:
         return _ones_at(self.edges, self.num_nodes)
 
     def node_features(self, directed: bool) -> np.ndarray:
-        """Logs of each node's degree and its neighbours' mean degree; if `directed`, of its edges out and in."""
+        """Returns logs of each node's degree and its neighbours' mean degree, and whether it has no edge.
+
+        If `directed`, the logs of its out-degree and in-degree come before that last column.
+        """
         counts = [self.degrees, self.second_degrees / np.maximum(self.degrees, 1)]
-        counts += [np.bincount(end, minlength=self.num_nodes) for end in self.edges.T if directed]
+        if directed:
+            counts += [np.bincount(end, minlength=self.num_nodes) for end in self.edges.T]
         return np.column_stack([*(np.log1p(each) / 2 for each in counts), self.degrees == 0]).astype(np.float32)
 
     def counts(self, pairs: np.ndarray) -> Counts:
@@ -59,9 +63,9 @@ class Paths:
         order = np.argsort(large, kind="stable")
         is_new = np.diff(large[order], prepend=-1) > 0
         work = self.degrees[small[order]] + is_new * np.minimum(self.second_degrees[large[order]], self.num_nodes)
-        for chunk in (order[each] for each in runs(work, MAX_ENTRIES)):
+        for chunk in (order[each] for each in slices_by_work(work, MAX_ENTRIES)):
             centres, centre_of = np.unique(large[chunk], return_inverse=True)
-            pair, middle = neighbours(self.adjacency, small[chunk])
+            pair, middle = _neighbours(self.adjacency, small[chunk])
             is_common = values_at(self.adjacency[centres], centre_of[pair], middle) > 0
             degrees = np.maximum(self.degrees[middle[is_common]], 2)
             for row, weights in enumerate([None, 1 / np.log(degrees), 1 / degrees]):
@@ -71,7 +75,7 @@ class Paths:
         return Counts(*found)
 
     def pair_features(self, pairs: np.ndarray, directed: bool) -> np.ndarray:
-        """The same for (u, v) as for (v, u), unless `directed`."""
+        """Returns features of each pair's paths, which are the same for (u, v) as for (v, u) unless `directed`."""
         counts, (u, v) = self.counts(pairs), pairs.T
         sizes = np.maximum(self.degrees[pairs], 1).astype(np.float32)
         columns = [
@@ -90,25 +94,25 @@ class Paths:
         return np.column_stack(columns).astype(np.float32)
 
     def _directed_counts(self, pairs: np.ndarray) -> np.ndarray:
-        """The paths u → w → v, and v → w → u."""
+        """Returns (2, P): the number of paths u → w → v, and of paths v → w → u."""
         found = np.zeros((2, len(pairs)), np.float32)
         small = np.where(self.degrees[pairs[:, 0]] < self.degrees[pairs[:, 1]], *pairs.T)
-        for chunk in runs(self.degrees[small], MAX_ENTRIES):
-            pair, middle = neighbours(self.adjacency, small[chunk])
+        for chunk in slices_by_work(self.degrees[small], MAX_ENTRIES):
+            pair, middle = _neighbours(self.adjacency, small[chunk])
             for row, (first, last) in enumerate([pairs[chunk].T, pairs[chunk].T[::-1]]):
                 passes = values_at(self._forward, first[pair], middle) * values_at(self._forward, middle, last[pair])
                 found[row, chunk] = np.bincount(pair, passes, len(first))
         return found
 
 
-def runs(work: np.ndarray, limit: int) -> Iterator[slice]:
-    """Consecutive slices, each with about `limit` of the work."""
+def slices_by_work(work: np.ndarray, limit: int) -> Iterator[slice]:
+    """Returns consecutive slices of `work`, each of which sums to about `limit`."""
     cuts = np.flatnonzero(np.diff(np.cumsum(work, dtype=np.float64) // limit)) + 1
     return map(slice, [0, *cuts], [*cuts, len(work)])
 
 
-def neighbours(matrix: scipy.sparse.csr_array, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each entry in these rows: its row's place among `nodes`, and its column."""
+def _neighbours(matrix: scipy.sparse.csr_array, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns two arrays, with an index into `nodes` and a neighbour of that node, for all their neighbours."""
     rows = matrix[nodes]
     return np.repeat(np.arange(len(nodes)), np.diff(rows.indptr)), rows.indices
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-WIDTHS = 128, 512  # wider features are compared along an eighth of their directions, within these bounds
+WIDTHS = 128, 512  # wide features are reduced to an eighth of their width, within these bounds
 POWER_STEPS = 3
 PAIRS_AT_ONCE = 1 << 12
 
 
 class Similarity:
-    """Sparse features are taken for words, of which the rarer count for more."""
+    """Compares nodes by the cosine of their features. Sparse ones are taken for words, and weighted by TF-IDF."""
 
     def __init__(self, features: Any) -> None:
         if scipy.sparse.issparse(features):
@@ -21,22 +21,23 @@ class Similarity:
             words.data /= np.repeat(_lengths(words.multiply(words).sum(axis=1)), np.diff(words.indptr))
             self.exact = words
         else:
-            self.exact = unit_rows(np.asarray(features, np.float32))
-        self.reduced = unit_rows(_leading_directions(self.exact))
+            self.exact = _unit_rows(np.asarray(features, np.float32))
+        self.reduced = _unit_rows(_leading_directions(self.exact))
 
     def around(self, adjacency: scipy.sparse.csr_array) -> list[np.ndarray]:
-        """Each node's direction alone, then blended with its neighbours' once, and then three times."""
+        """Returns three unit vectors for each node: its own, and that after one and three rounds of smoothing."""
         scales = (np.diff(adjacency.indptr) + 1).astype(np.float32) ** -0.5
         step = (adjacency + scipy.sparse.eye_array(len(scales), dtype=np.float32)).tocsr()
         step.data *= scales[step.indices] * np.repeat(scales, np.diff(step.indptr))
         near = step @ self.reduced
-        return [self.reduced, unit_rows(near), unit_rows(step @ (step @ near))]
+        return [self.reduced, _unit_rows(near), _unit_rows(step @ (step @ near))]
 
     def pair_features(self, pairs: np.ndarray, around: list[np.ndarray]) -> np.ndarray:
-        """Cosines, which are the same for (u, v) as for (v, u)."""
+        """Returns scaled cosines of each pair's features, and of their rows in each array of `around`."""
         found = np.zeros((len(pairs), 1 + len(around)), np.float32)
         for start in range(0, len(pairs), PAIRS_AT_ONCE):
-            u, v = pairs[(chunk := slice(start, start + PAIRS_AT_ONCE))].T
+            chunk = slice(start, start + PAIRS_AT_ONCE)
+            u, v = pairs[chunk].T
             found[chunk, 0] = (self.exact[u] * self.exact[v]).sum(axis=1)
             for column, rows in enumerate(around, 1):
                 found[chunk, column] = np.einsum("pf,pf->p", rows[u], rows[v])
@@ -44,7 +45,7 @@ class Similarity:
         return 3 * found
 
 
-def unit_rows(rows: np.ndarray) -> np.ndarray:
+def _unit_rows(rows: np.ndarray) -> np.ndarray:
     return rows / _lengths(np.einsum("nf,nf->n", rows, rows))[:, None]
 
 
@@ -53,9 +54,10 @@ def _lengths(squares: np.ndarray) -> np.ndarray:
 
 
 def _leading_directions(rows: Any) -> np.ndarray:
-    """The centred rows, in a basis that is found by subspace iteration where they are wide."""
+    """Returns the centred rows. Wide ones are projected on their main directions, found by subspace iteration."""
     mean = np.asarray(rows.mean(axis=0), np.float32)
-    if rows.shape[1] <= (width := int(np.clip(rows.shape[1] // 8, *WIDTHS))):
+    width = int(np.clip(rows.shape[1] // 8, *WIDTHS))
+    if rows.shape[1] <= width:
         return (rows.toarray() if scipy.sparse.issparse(rows) else rows) - mean
     basis = np.random.default_rng(0).standard_normal((rows.shape[1], width), np.float32)
     for _ in range(POWER_STEPS):

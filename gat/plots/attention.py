@@ -31,18 +31,18 @@ def trace(model: Any, inputs: Any, **kwargs: Any) -> Trace:
 
     if not model.built:
         model(inputs, **kwargs)
-    with recording.listening(model) as heard:
+    with recording.listening(model) as recorded:
         model(inputs, **kwargs)
-    if not heard:
+    if not recorded:
         raise InputError("This model called no attention layer of ours, so there is nothing to trace.")
-    columns = zip(*heard, strict=True)
+    columns = zip(*recorded, strict=True)
     return Trace(*([ops.convert_to_numpy(ops.cast(each, "float32")) for each in column] for column in columns))
 
 
 def strongest_edges(
     graph: Any, attention: Any, node: Any, count: int = 10, *, names: Sequence[Any] | None = None
 ) -> list[tuple[Any, Any, float]]:
-    """(sender, receiver, attention) of the edges that enter a node, strongest first.
+    """Returns (sender, receiver, attention) for the edges that enter a node, strongest first.
 
     Args:
         graph: The `Graph` or the edges that the model was given.
@@ -63,7 +63,7 @@ def strongest_edges(
 
 
 def entropy(graph: Any, attention: Any) -> np.ndarray:
-    """(N, heads): the entropy of each node's attention over that of even attention; NaN under two edges.
+    """Returns (N, heads): each node's entropy of attention over that of even attention, or NaN under two edges.
 
     Examples:
         >>> entropy([[0, 1], [1, 1]], [[0.5, 1.0], [0.5, 0.0]])[1].round(6).tolist()
@@ -78,7 +78,7 @@ def entropy(graph: Any, attention: Any) -> np.ndarray:
 
 
 def by_layer(graph: Any, attention: Any) -> tuple[np.ndarray, list[np.ndarray]]:
-    """The edges and each layer's (E, heads) attention, less any padding."""
+    """Returns the edges and each layer's (E, heads) attention, without any padding."""
     edges = host_edges(graph.edges if isinstance(graph, Graph) else graph)
     attention = attention.attention if isinstance(attention, Trace) else attention
     several = isinstance(attention, list | tuple) and len(attention) > 0 and len(getattr(attention[0], "shape", ())) > 0
@@ -94,17 +94,19 @@ def by_layer(graph: Any, attention: Any) -> tuple[np.ndarray, list[np.ndarray]]:
 
 
 def mean_attention(graph: Any, attention: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the edges and their (E,) attention, averaged over heads and layers."""
     edges, layers = by_layer(graph, attention)
     return edges, np.mean([each.mean(axis=1) for each in layers], axis=0)
 
 
 def entering(edges: np.ndarray, weights: np.ndarray, node: int) -> np.ndarray:
+    """Returns the rows of the edges that enter a node, strongest first."""
     rows = np.flatnonzero(edges[:, 1] == node)
     return rows[np.argsort(-weights[rows], kind="stable")]
 
 
 def is_nearly_uniform(weights: np.ndarray) -> bool:
-    """Whether each of several edges into one node gets within a quarter of an even share."""
+    """Returns whether each of several edges into one node gets within a quarter of an even share."""
     return len(weights) > 1 and bool(np.abs(weights - weights.mean()).max() <= weights.mean() / 4)
 
 

@@ -21,7 +21,7 @@ def draw_bottlenecks(
     names: Sequence[str],
     seed: int,
 ) -> Figure:
-    """The graph, or in a large one the surroundings of the worst edges, beside their shares."""
+    """Draws the graph, or in a large one the surroundings of the worst edges, beside a chart of their shares."""
     whole = adjacency.shape[0] <= MAX_DRAWN
     shown = np.arange(adjacency.shape[0]) if whole else _surroundings(adjacency, np.unique(worst))
     entries = adjacency[shown][:, shown].tocoo()
@@ -50,7 +50,7 @@ def draw_bottlenecks(
 
 
 def _surroundings(adjacency: scipy.sparse.csr_array, ends: np.ndarray) -> np.ndarray:
-    """An equal number of nodes around each end, found without crossing to another."""
+    """Returns the ends and an equal number of nodes around each, found without passing through another end."""
     shown = set(ends.tolist())
     for end in ends:
         found, room = [end], MAX_DRAWN // len(ends)
@@ -62,18 +62,18 @@ def _surroundings(adjacency: scipy.sparse.csr_array, ends: np.ndarray) -> np.nda
 
 
 def _layout(graph: nx.Graph, size: int, seed: int) -> np.ndarray:
-    """Each component by its own distances, in rows from the largest down."""
+    """Returns each node's position. Components are laid out one by one, and set in rows from the largest down."""
     graph.add_nodes_from(range(size))
     points, width = np.zeros((size, 2)), 2.6 * size**0.5
     x = y = height = 0.0
     for members in sorted(map(sorted, nx.connected_components(graph)), key=len, reverse=True):
         part = graph.subgraph(members)
-        places = (
+        positions = (
             nx.kamada_kawai_layout(part, pos=nx.spring_layout(part, seed=seed))
             if len(members) > 1
             else {members[0]: (0, 0)}
         )
-        local = np.array([places[node] for node in members]) * len(members) ** 0.5
+        local = np.array([positions[node] for node in members]) * len(members) ** 0.5
         local -= local.min(axis=0)
         if x and x + local[:, 0].max() > width:
             x, y, height = 0.0, y + height + 1.5, 0.0

@@ -12,7 +12,7 @@ from gat.plots.attention import by_layer, entropy
 
 
 def attention_entropy(graph: Any, attention: Any) -> Figure:
-    """How `entropy` is spread over the nodes, for each head, with a panel for each layer.
+    """Draws how each head's `entropy` is spread over the nodes, with a panel for each layer.
 
     At 1 a head takes a plain mean of a node's neighbours, and at 0 it picks one.
     """
@@ -32,7 +32,7 @@ def attention_entropy(graph: Any, attention: Any) -> Figure:
 
 
 def embeddings(vectors: Any, labels: Any = None, *, label_name: str = "") -> Figure:
-    """(N, width) vectors on their first two principal components, coloured by class or by number.
+    """Draws (N, width) vectors on their first two principal components, coloured by class or by number.
 
     Vectors of width 2 are drawn as they are, so those of t-SNE or UMAP can be passed.
     """
@@ -42,7 +42,9 @@ def embeddings(vectors: Any, labels: Any = None, *, label_name: str = "") -> Fig
     figure = Figure(figsize=(7.5, 5.5), layout="constrained")
     axes = figure.subplots()
     if vectors.shape[1] != 2:
-        vectors = np.pad(vectors - vectors.mean(axis=0), [(0, 0), (0, int(vectors.shape[1] == 1))])
+        vectors = vectors - vectors.mean(axis=0)
+        if vectors.shape[1] == 1:
+            vectors = np.pad(vectors, [(0, 0), (0, 1)])
         variances, directions = np.linalg.eigh(vectors.T @ vectors)
         vectors, shares = vectors @ directions[:, :-3:-1], variances[:-3:-1] / (variances.sum() or 1)
         names = [f"component {number} ({share:.0%} of the variance)" for number, share in enumerate(shares, 1)]

@@ -15,7 +15,7 @@ GREY = "0.8"
 
 
 def plain(text: Any, most: int = 24) -> str:
-    """Short, on one line, and never read as maths."""
+    """Returns the text cut to `most` characters, on one line, and escaped so that it is not read as maths."""
     text = "".join(each if each.isprintable() else " " for each in str(text))
     return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
 
@@ -39,7 +39,7 @@ def scatter(
     all_labels: Any = None,
     **style: Any,
 ) -> None:
-    """Floats get a colour bar. Of other labels, the commonest get colours and a legend.
+    """Draws points coloured by label. Floats get a colour bar, and otherwise the commonest classes get a legend.
 
     `all_labels` are the whole graph's. Where they fit the palette, a class has one colour in every picture.
     """
@@ -64,7 +64,9 @@ def scatter(
         c=[matplotlib.colors.to_rgba(chosen.get(each, GREY)) for each in labels],
         **style,
     )
-    keys = [*chosen.items(), *[("other or none", GREY)] * (sum(counts[label] for label in chosen) < len(labels))]
+    keys = list(chosen.items())
+    if sum(counts[label] for label in chosen) < len(labels):
+        keys.append(("other or none", GREY))
     handles = [matplotlib.lines.Line2D([], [], marker="o", linestyle="", color=colour) for _, colour in keys]
     texts = [f" {plain(label)}" for label, _ in keys]  # Matplotlib hides a label that starts with an underscore
     axes.legend(handles, texts, title=plain(title, 30), loc="upper left", bbox_to_anchor=(1, 1), frameon=False)

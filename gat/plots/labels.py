@@ -11,7 +11,7 @@ STEPS = np.concatenate([[[0, 0]], *(distance * _AROUND for distance in (6, 12, 1
 
 
 def set_apart(figure: Figure, labels: Sequence[Annotation]) -> None:
-    """Each label takes the nearest free place, the first one first, and is removed if there is none.
+    """Moves each label in turn to the nearest free spot, or removes it if there is none.
 
     They must be placed by "offset points", and the figure must be otherwise finished.
     """

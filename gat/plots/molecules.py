@@ -19,7 +19,7 @@ MAX_PANELS = 24
 
 
 def molecule(data: GraphData, steps: Sequence[int] = (2, 3, 5, 6, 12, 24)) -> Figure:
-    """A panel for each length of walk, with each atom coloured by the chance that a walk from it is back there.
+    """Draws a panel for each length of walk, with each atom coloured by the chance that a walk from it is back.
 
     `data` is a molecule from `load_qm9` or `load_xyz`. Only an odd ring lets a walk of odd length return.
     """
@@ -30,10 +30,8 @@ def molecule(data: GraphData, steps: Sequence[int] = (2, 3, 5, 6, 12, 24)) -> Fi
     for step in steps:
         check_count("steps", step)
     bonds, size = data.graph_data["bonds"], data.graph.num_nodes
-    chances, points = (
-        random_walk(Graph.from_edges(bonds, size), max(steps)),
-        _layout(data.node_data["coordinates"], bonds),
-    )
+    chances = random_walk(Graph.from_edges(bonds, size), max(steps))
+    points = _layout(data.node_data["coordinates"], bonds)
     elements, shrink = data.features[:, : len(ELEMENTS)].argmax(axis=1), min(1, 24 / size)
 
     columns = min(len(steps), 3)
@@ -57,14 +55,13 @@ def molecule(data: GraphData, steps: Sequence[int] = (2, 3, 5, 6, 12, 24)) -> Fi
 
 
 def _layout(coordinates: np.ndarray, bonds: np.ndarray) -> np.ndarray:
-    """The flattest view of the molecule, spread out so that no atom hides another."""
+    """Returns the atoms' positions in the flattest view of the molecule, spread out so that none hides another."""
     centred = coordinates - coordinates.mean(axis=0)
     flat = centred @ np.linalg.eigh(centred.T @ centred)[1][:, :0:-1]
     network = nx.empty_graph(len(flat))
     network.add_edges_from(bonds.tolist())
     if not (2 < len(flat) <= 150 and nx.is_connected(network)):
         return flat
-    places = nx.kamada_kawai_layout(
-        network, pos=dict(enumerate(flat + np.random.default_rng(0).normal(0, 0.05, flat.shape)))
-    )
-    return np.array([places[atom] for atom in network])
+    start = flat + np.random.default_rng(0).normal(0, 0.05, flat.shape)
+    positions = nx.kamada_kawai_layout(network, pos=dict(enumerate(start)))
+    return np.array([positions[atom] for atom in network])

@@ -24,7 +24,7 @@ STYLES: dict[str, dict[str, Any]] = {  # from the lowest layer up
 
 
 def subgraphs(panels: Mapping[str, tuple[Any, ...]], seed: int = 0) -> Figure:
-    """A panel for each title and its `(graph, chosen)` or `(graph, chosen, motif)`, with a boolean for each edge.
+    """Draws a panel for each title and its `(graph, chosen)` or `(graph, chosen, motif)`: a boolean for each edge.
 
     `chosen` is that of `CIGA.subgraph`. It draws up to 36 graphs of up to 2,000 nodes.
     """
@@ -36,7 +36,9 @@ def subgraphs(panels: Mapping[str, tuple[Any, ...]], seed: int = 0) -> Figure:
     for number, (title, (graph, *marks)) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(rows, columns, number, title=plain(title, 36), aspect="equal", adjustable="datalim")
         _draw(axes, graph, [to_host(each).astype(bool) for each in marks], seed)
-    names = list(STYLES)[::-1][: 2 + any(len(each) > 2 for each in panels.values())]
+    names = ["chosen", "not chosen"]
+    if any(len(each) > 2 for each in panels.values()):
+        names.append("true motif")
     figure.legend(
         [Line2D([], [], **STYLES[name]) for name in names], names, loc="outside lower center", ncols=3, frameon=False
     )
@@ -51,8 +53,8 @@ def _draw(axes: Axes, graph: Graph, marks: list[np.ndarray], seed: int) -> None:
     edges, network = to_host(graph.edges), nx.empty_graph(graph.num_nodes)
     network.add_edges_from(edges.tolist())
     tidy = 1 < len(network) <= 150 and nx.is_connected(network)  # the better layout is slow, and needs every distance
-    places = nx.kamada_kawai_layout(network) if tidy else nx.spring_layout(network, seed=seed)
-    points = np.array([places[node] for node in network]).reshape(-1, 2)
+    positions = nx.kamada_kawai_layout(network) if tidy else nx.spring_layout(network, seed=seed)
+    points = np.array([positions[node] for node in network]).reshape(-1, 2)
     layers = {"true motif": marks[1:], "not chosen": [~marks[0]], "chosen": marks[:1]}
     for name, shown in layers.items():
         for each in shown:

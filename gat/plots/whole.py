@@ -23,7 +23,7 @@ ELEMENT_COLOURS = {"C": "0.15", "N": "#1f4fd0", "O": "#d02020", "S": "#9a7d00", 
 
 
 def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
-    """A graph of up to 1,000 nodes, with each edge shaded by its attention against an even share.
+    """Draws a graph of up to 1,000 nodes, with each edge shaded by its attention against an even share.
 
     The half of a line that touches a node shows how much that node attends to the other end. A molecule from
     `gat.datasets.load_smiles` is drawn as a chemist would, with its atoms numbered from 1 in the order of its SMILES.
@@ -42,7 +42,7 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     ratios, between = against_even(edges, weights), edges[:, 0] != edges[:, 1]
     edges, ratios = edges[between], ratios[between]
     molecule = smiles.parse(data.graph_data.get("smiles"))
-    points = _spread(edges, data.graph.num_nodes) if molecule is None else _depiction(molecule)
+    points = _graph_layout(edges, data.graph.num_nodes) if molecule is None else _molecule_layout(molecule)
     points, size = _in_inches(points, edges)
 
     figure = Figure(figsize=(size[0] + 1.3, size[1] + 0.3 + 0.2 * len(title.splitlines())))
@@ -52,7 +52,7 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     halves = np.stack([points[edges[:, 1]], points[edges].mean(axis=1)], axis=1)
     axes.add_collection(LineCollection(list(points[edges]), colors="0.5", linewidths=0.7, zorder=1))
     if molecule:
-        axes.add_collection(LineCollection(_further_bonds(molecule, points), colors="0.5", linewidths=0.9, zorder=1))
+        axes.add_collection(LineCollection(_extra_bond_lines(molecule, points), colors="0.5", linewidths=0.9, zorder=1))
     widths = 1 + 2.5 * np.minimum(ratios, 2)
     shaded = LineCollection(list(halves), array=ratios, cmap="coolwarm", norm=Normalize(0, 2), linewidths=widths)
     axes.add_collection(shaded)
@@ -63,7 +63,7 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     names = [plain(name, 12) for name in node_names(data)]
     colours = [ELEMENT_COLOURS.get(name.rstrip("0123456789+-"), "#187a30") if molecule else "0.15" for name in names]
     box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "0.75", "linewidth": 0.5}
-    for node in _apart(points, names):
+    for node in _names_that_fit(points, names):
         style: Any = {"size": FONT_POINTS, "color": colours[node], "ha": "center", "va": "center"}
         axes.annotate(names[node], points[node], bbox=box, zorder=4, **style)
     figure.suptitle("\n".join(plain(line, int(11 * width)) for line in title.splitlines()), size=10)
@@ -71,12 +71,12 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
 
 
 def against_even(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Each edge's attention over what it would have if its receiver attended evenly."""
+    """Returns each edge's attention over what it would have if its receiver attended evenly."""
     return weights * np.bincount(edges[:, 1])[edges[:, 1]]
 
 
 def uneven_edges(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The rows of the edges that get well over an even share at a node that plainly chooses, strongest first."""
+    """Returns the rows of the edges that get well over an even share at a node that is not uniform, strongest first."""
     order = np.argsort(edges[:, 1], kind="stable")
     by_node = np.split(order, np.flatnonzero(np.diff(edges[order, 1])) + 1)
     chosen = [row for rows in by_node if len(rows) > 1 and not is_nearly_uniform(weights[rows]) for row in rows]
@@ -85,7 +85,7 @@ def uneven_edges(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def node_names(data: GraphData) -> list[str]:
-    """An atom is its element and its number, with the sign of any charge."""
+    """Returns each node's name. An atom's is its element and its number, with the sign of any charge."""
     if (molecule := smiles.parse(data.graph_data.get("smiles"))) is None:
         return [str(name) for name in data.node_names or range(data.graph.num_nodes)]
     signs = {-1: "-", 0: "", 1: "+"}
@@ -94,13 +94,13 @@ def node_names(data: GraphData) -> list[str]:
     ]
 
 
-def _depiction(molecule: Any) -> np.ndarray:
+def _molecule_layout(molecule: Any) -> np.ndarray:
     chemistry.rdkit("Chem.rdDepictor").Compute2DCoords(molecule)
     return molecule.GetConformer().GetPositions()[:, :2]
 
 
-def _further_bonds(molecule: Any, points: np.ndarray) -> list[np.ndarray]:
-    """A short line beside each double bond, and two beside a triple one."""
+def _extra_bond_lines(molecule: Any, points: np.ndarray) -> list[np.ndarray]:
+    """Returns a short line beside each double bond, and two beside a triple one."""
     chemistry.rdkit().KekulizeIfPossible(molecule, clearAromaticFlags=True)
     lines = []
     for bond in molecule.GetBonds():
@@ -111,8 +111,8 @@ def _further_bonds(molecule: Any, points: np.ndarray) -> list[np.ndarray]:
     return lines
 
 
-def _spread(edges: np.ndarray, count: int) -> np.ndarray:
-    """Distances on the page follow those in the graph, and parts that are not joined lie just out of reach."""
+def _graph_layout(edges: np.ndarray, count: int) -> np.ndarray:
+    """Returns positions whose distances follow those in the graph, with separate components a little apart."""
     adjacency = scipy.sparse.csr_array((np.ones(len(edges)), edges.T), (count, count))
     hops = scipy.sparse.csgraph.shortest_path(adjacency, directed=False, unweighted=True)
     hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() / 2 + 2
@@ -126,7 +126,7 @@ def _spread(edges: np.ndarray, count: int) -> np.ndarray:
 
 
 def _in_inches(points: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The points on the page, and the size of the drawing."""
+    """Returns the points on the page, and the size of the drawing."""
     centred = points - (points.max(axis=0) + points.min(axis=0)) / 2
     extent = np.maximum(np.ptp(points, axis=0), 1e-9)
     usual = np.median(np.linalg.norm(np.subtract(*points[edges.T]), axis=1)) if len(edges) else extent.max() / 2
@@ -136,8 +136,8 @@ def _in_inches(points: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.nd
     return centred * scale + size / 2, size
 
 
-def _apart(points: np.ndarray, names: Sequence[str]) -> list[int]:
-    """The nodes whose names fit, taken in order."""
+def _names_that_fit(points: np.ndarray, names: Sequence[str]) -> list[int]:
+    """Returns the nodes whose names overlap no earlier name that is kept."""
     halves = np.array([((len(name) + 1) * LETTER_INCHES / 2, LINE_INCHES / 2) for name in names])
     halves[:, 0] += [sum(not (c.islower() or c.isdigit()) or c in "mw" for c in name) * 0.02 for name in names]
     kept: list[int] = []

@@ -25,7 +25,7 @@ def fall_back_to_jax() -> None:
 
 
 def select(requested: str | None) -> str:
-    """The scripts' backend: the flag, else `KERAS_BACKEND`, else JAX.
+    """Sets and returns a command's backend: the requested one, else `KERAS_BACKEND`, else JAX.
 
     `keras.json` is no sign of a choice here, because Keras writes TensorFlow into it unasked.
     """

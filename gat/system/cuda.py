@@ -41,13 +41,13 @@ def current(gpu: int) -> Iterator[None]:
 
 
 def capability(gpu: int) -> int:
-    """As in 80 for sm_80."""
+    """Returns the compute capability, as in 80 for sm_80."""
     major = _get("cuDeviceGetAttribute", ctypes.c_int, _CAPABILITY_MAJOR, _device(gpu)).value
     return 10 * major + _get("cuDeviceGetAttribute", ctypes.c_int, _CAPABILITY_MINOR, _device(gpu)).value
 
 
 def driver_version() -> tuple[int, int]:
-    """The newest CUDA that the driver runs, as a major and a minor version."""
+    """Returns the newest CUDA that the driver runs, as a major and a minor version."""
     number = _get("cuDriverGetVersion", ctypes.c_int).value
     return number // 1000, number % 1000 // 10
 
@@ -58,7 +58,7 @@ def free_bytes(gpu: int) -> int:
 
 
 def load_function(binary: bytes, name: str, shared_bytes: int) -> ctypes.c_void_p:
-    """Onto the current GPU."""
+    """Loads a compiled kernel onto the current GPU, and returns its handle."""
     module = _get("cuModuleLoadData", ctypes.c_void_p, binary)
     function = _get("cuModuleGetFunction", ctypes.c_void_p, module, name.encode())
     _call("cuFuncSetAttribute", function, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
@@ -66,7 +66,7 @@ def load_function(binary: bytes, name: str, shared_bytes: int) -> ctypes.c_void_
 
 
 def launch(function: Any, programs: int, threads: int, shared_bytes: int, stream: int, parameters: int) -> None:
-    """`parameters` is the address of an array, which holds the address of each parameter."""
+    """Queues a kernel. `parameters` is the address of an array, which holds the address of each parameter."""
     shape = programs, 1, 1, threads, 1, 1
     _call("cuLaunchKernel", function, *shape, shared_bytes, ctypes.c_void_p(stream), ctypes.c_void_p(parameters), None)
 

@@ -10,7 +10,7 @@ _IN_CHECKOUT = (_ROOT / "pyproject.toml").is_file() and (_ROOT / "cora.py").is_f
 
 
 def data_folder() -> Path:
-    """For downloads and caches: `GAT_CACHE`, else the checkout's `data/`, else the user's cache folder."""
+    """Returns the folder for downloads and caches: `GAT_CACHE`, else the checkout's `data/`, else the user's cache."""
     if chosen := os.environ.get("GAT_CACHE"):
         return Path(chosen).expanduser()
     return _ROOT / "data" if _IN_CHECKOUT else platformdirs.user_cache_path("keras-graph-attention")

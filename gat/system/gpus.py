@@ -22,7 +22,7 @@ class Gpu(NamedTuple):
 
 @functools.cache
 def visible() -> list[Gpu]:
-    """The GPUs that this process may use, as the driver numbers them. It takes none of their memory."""
+    """Returns the GPUs that this process may use, as the driver numbers them. It takes none of their memory."""
     try:
         cuda.start()
         newest_cuda, _ = cuda.driver_version()
@@ -32,7 +32,7 @@ def visible() -> list[Gpu]:
 
 
 def default_gpu() -> Gpu | None:
-    """The GPU that a backend computes on unless it is told otherwise."""
+    """Returns the GPU that a backend takes unless it is told otherwise. It needs no backend to be imported."""
     if os.environ.get("JAX_PLATFORMS") == "cpu":
         return None
     return next(iter(visible()), None)
@@ -40,7 +40,7 @@ def default_gpu() -> Gpu | None:
 
 @functools.cache
 def installed_cuda() -> int | None:
-    """The CUDA of the build that JAX will load. Where both are installed, it takes the newer one."""
+    """Returns the CUDA version of the build that JAX will load, which is the newer one if both are installed."""
     return next((version for version in (13, 12) if importlib.util.find_spec(f"jax_cuda{version}_plugin")), None)
 
 
@@ -54,7 +54,7 @@ def wrong_build(backend: str) -> str | None:
     """Returns one line with the cause and the cure, if JAX's installed CUDA build cannot run on this machine."""
     version = installed_cuda() if backend == "jax" else None
     gpu = default_gpu() if version else None
-    if version is None or gpu is None or _runs(version, gpu):
+    if version is None or gpu is None or _can_run(version, gpu):
         return None
     if gpu.capability < OLDEST_CARD[version]:
         cause = f"JAX for CUDA {version} cannot run on this card ({gpu.name})."
@@ -80,18 +80,18 @@ def unused_gpu_hint(backend: str) -> str | None:
 
 
 def first_unusable_triton(gpu: Gpu) -> tuple[int, int] | None:
-    """Returns the Triton from which on this GPU's kernels are assembled for CUDA 13, if its driver lacks that."""
+    """Returns the first version of Triton that needs a newer driver on this GPU, or None if all will run."""
     if gpu.newest_cuda >= 13 or gpu.capability < HOPPER:
         return None
     return (3, 7) if gpu.capability >= BLACKWELL else (3, 9)
 
 
-def _runs(cuda_version: int, gpu: Gpu) -> bool:
+def _can_run(cuda_version: int, gpu: Gpu) -> bool:
     return gpu.capability >= OLDEST_CARD[cuda_version] and gpu.newest_cuda >= cuda_version
 
 
 def _how_to_install_jax(gpu: Gpu) -> str:
-    if _runs(13, gpu):
+    if _can_run(13, gpu):
         return 'In the project folder: pip install ".[gpu]"'
     if gpu.capability < OLDEST_CARD[12]:
         return "No build of JAX runs on a card this old."

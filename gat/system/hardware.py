@@ -11,10 +11,10 @@ _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 
 
 def prepare() -> None:
-    """Call it before a backend is imported. Only scripts do: a library leaves its host's process alone."""
+    """Turns on XLA's cache and tunes the allocator. Only commands call it, before they import a backend."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     xla_cache.turn_on(data_folder() / "cache" / "xla")
-    if not gpus.default_gpu():  # there the buffers are on the device, and one arena would slow the compiler's threads
+    if not gpus.default_gpu():  # a GPU holds the buffers itself, and one arena would slow the compiler's threads
         keep_freed_memory()
 
 

@@ -15,7 +15,7 @@ from gat.system.files import check_writable
 
 
 def turn_on(folder: Path) -> None:
-    """Unless the user has chosen a cache, or `folder` cannot be written. Call it before JAX is imported."""
+    """Keeps JAX's cache in `folder`, if that is writable and the user chose no other. Call it before importing JAX."""
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         with contextlib.suppress(OSError, InputError):
@@ -25,7 +25,7 @@ def turn_on(folder: Path) -> None:
 
 
 def _remove_damaged(folder: Path) -> None:
-    """Reads only the entries that have changed since the last check, whose time is that of the file "checked"."""
+    """Deletes the entries that are cut short. It reads only those that are newer than the file "checked"."""
     if not folder.is_dir():
         return
     checked, started = folder / "checked", folder / f"checking-{os.getpid()}"
@@ -42,7 +42,7 @@ def _remove_damaged(folder: Path) -> None:
 
 
 def _is_whole(entry: bytes) -> bool:
-    """JAX compresses with Zstandard where that is installed, and else with zlib."""
+    """Returns whether an entry decompresses. JAX uses Zstandard where that is installed, and else zlib."""
     for name in ("compression.zstd", "zstandard"):
         with contextlib.suppress(ImportError):
             codec = importlib.import_module(name)
