@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from gat.system.backend import fall_back_to_jax
 from gat.system.llvm_clash import load_triton_safely
+from gat.system.registration import register_lazily
 
 if TYPE_CHECKING:
     from gat import analysis, batching, datasets, encodings, interop, layers, losses, metrics, models, optimizers, plots
@@ -35,6 +36,7 @@ _CLASS_MODULES = {"Batch": "batch", "Graph": "graph", "GraphData": "graph_data",
 
 fall_back_to_jax()
 load_triton_safely()
+register_lazily("gat.models")
 
 
 def __getattr__(name: str) -> Any:

@@ -10,10 +10,12 @@ from gat.errors import InputError, check_positive
 from gat.ops import invariance
 from gat.ops.scaled_error import scaled_errors
 from gat.ops.sums import summing_dtype
+from gat.system.built_in import built_in
 
 __all__ = ["MeanAbsoluteScaledError", "SpuriousHinge", "SupervisedContrastive"]
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class MeanAbsoluteScaledError(keras.losses.Loss):
     """Σ|y − ŷ| / max(Σ|y − ȳ|, 1e-7) over a graph's nodes, averaged over columns and then graphs.
@@ -48,6 +50,7 @@ class MeanAbsoluteScaledError(keras.losses.Loss):
         return scaled_errors(y_true, y_pred, None, self.dtype)[0]
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class SupervisedContrastive(keras.losses.Loss):
     """Draws together the vectors of one class (Khosla et al., 2020), as CIGA does.
@@ -97,6 +100,7 @@ class SupervisedContrastive(keras.losses.Loss):
         return {"name": self.name, "temperature": self.temperature, "normalize": self.normalize}
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class SpuriousHinge(keras.losses.Loss):
     """CIGAv2's hinge: the spurious head's mean cross-entropy, over the rows where it is above the invariant head's.

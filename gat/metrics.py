@@ -10,10 +10,12 @@ from gat.errors import InputError
 from gat.ops.scaled_error import scaled_errors
 from gat.pairs.ranking import link_ranking
 from gat.system import keras_hooks
+from gat.system.built_in import built_in
 
 __all__ = ["MeanAbsoluteScaledError", "MicroF1", "link_ranking"]
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class MicroF1(keras.metrics.Metric):
     """2·TP / (2·TP + FP + FN) for multi-label logits, with the counts pooled over all batches.
@@ -48,6 +50,7 @@ class MicroF1(keras.metrics.Metric):
         return ops.divide_no_nan(2 * hits, 2 * hits + misses)
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat", name="MeanAbsoluteScaledErrorMetric")
 class MeanAbsoluteScaledError(keras.metrics.Mean):
     """The mean over all graphs of `gat.losses.MeanAbsoluteScaledError`."""

@@ -67,15 +67,16 @@ def sensitivity(model: Any, inputs: Any, pairs: Any, **kwargs: Any) -> np.ndarra
 
     Args:
         model: Any model or layer that maps `inputs` to a row per node. It runs without dropout.
-        inputs: A `GraphData` or `(x, graph, …)`, with dense x.
+        inputs: A `GraphData`, a `Batch` or `(x, graph)`, with dense x.
         pairs: (P, 2): sender, receiver. The cost is a backward pass for each output of each distinct receiver.
         **kwargs: Further arguments of the model's call.
     """
+    from gat.engine.model import GraphModel
     from gat.layers.inputs import as_tensors
     from gat.ops.gradients import pullback
 
     if isinstance(inputs, GraphData):
-        inputs = model._prepared(inputs) if hasattr(model, "_prepared") else (inputs.features, inputs.graph)
+        inputs = model.prepare(inputs) if isinstance(model, GraphModel) else (inputs.features, inputs.graph)
     if not isinstance(inputs, tuple | list) or isinstance(inputs, Graph) or len(inputs) < 2:
         raise InputError("Give the model's inputs as `(x, graph)`.")
     if scipy.sparse.issparse(inputs[0]) or isinstance(inputs[0], SparseFeatures):

@@ -2,8 +2,8 @@
 
 from gat.batching.edge_labels import EdgeLabelBatches
 from gat.batching.links import LinkBatches
+from gat.batching.many import GraphBatches
 from gat.batching.neighbours import NeighbourLists
-from gat.batching.padded import GraphBatches
 from gat.batching.sampled import SampledBatches
 from gat.batching.whole import WholeGraph
 

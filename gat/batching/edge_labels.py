@@ -1,14 +1,15 @@
 """A graph's edges, for learning a label of each from the graph and from the other edges' labels."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
-from gat.batching.inputs import in_floatx
+from gat.batching.device import in_floatx
 from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_times, parts_of
 from gat.batching.targets import Column
 from gat.batching.views import Scene, Source, View, dense_rows
+from gat.data.batch import Batch
 from gat.data.graph_data import GraphData
 from gat.errors import InputError
 from gat.pairs.ages import history
@@ -79,26 +80,23 @@ class EdgeLabelBatches(PairBatches):
     def _label_inputs(self, labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
         return as_columns(labels, is_shown)
 
-    def _for_prediction(self) -> Self:
-        """Every edge, or those of the mask if one was named."""
-        if not self._weights:
-            return self
-        masks = self._targets.columns[None].masks
-        return self._of_rows(
-            np.arange(len(self._columns))[slice(None) if self._mask_is_open else masks[self._mask or ""]]
-        )
+    def to_predict(self) -> Iterator[tuple[Batch, Any]]:
+        """The edges are all those of the graph, or those of the mask if one was named."""
+        if not self.weights:
+            return super().to_predict()
+        rows, masks = np.arange(len(self._columns)), self.targets.columns[None].masks
+        return self.of_rows(rows[masks[self.mask or ""]] if self.named_mask else rows).to_predict()
 
-    def _of_rows(self, rows: np.ndarray) -> Self:
-        unlabelled = self._with_targets({}, None)
-        unlabelled._rows = rows
-        return unlabelled
+    def of_rows(self, rows: np.ndarray) -> Self:
+        """Prepares these edges alone for `predict`."""
+        return self._unlabelled(_rows=rows)
 
-    def _hidden_from(self, row: int) -> np.ndarray:
-        """(E,): the edges whose labels this one's prediction does not see."""
+    def hidden_from(self, row: int) -> np.ndarray:
+        """Marks the edges whose labels are hidden when this one is predicted."""
         return self._dealer.hidden(self._dealer.for_scoring(np.array([row]))[0])
 
     def _scene(self, fold: Fold) -> _LabelledScene:
-        source, hidden = self._source, self._dealer.hidden(fold)
+        source, hidden = self.source, self._dealer.hidden(fold)
         if self._dealer.times is not None:
             view = View(source, np.flatnonzero(~hidden), int((~self._dealer.is_held_out).sum()))
         elif (view := self._shared.get("view")) is None:  # type: ignore[assignment]
@@ -108,7 +106,7 @@ class EdgeLabelBatches(PairBatches):
         return _LabelledScene(view, KnownLabels(source.edges[view.rows], columns, source.num_nodes))
 
     def _of_pairs(self, scene: Any, examples: Examples) -> dict[str, np.ndarray]:
-        (pairs, rows), data = examples, self._source.data
+        (pairs, rows), data = examples, self.source.data
         columns = [self._shared["features"][rows] if self._shared else scene.view.pair_features(pairs)]
         columns.append(scene.labels.pair_features(pairs))
         columns += [] if self._history is None else [self._history[rows]]

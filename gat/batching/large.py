@@ -7,9 +7,10 @@ import keras
 import numpy as np
 import scipy.sparse
 
-from gat.batching.inputs import Inputs, Key, title
 from gat.batching.neighbours import NeighbourLists, Sample
-from gat.batching.padding import pad, padded_union
+from gat.batching.padding import LEAST_SPARE_NODES, Shape, padded_sparse, padded_union, repeated
+from gat.data.batch import Batch, further_fields
+from gat.data.conversion import levels_of, to_batch
 from gat.data.graph import Graph, to_host
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
@@ -22,12 +23,10 @@ MARGIN, GROWTH = 1.1, 1.5
 class LargeInputs:
     """A model's inputs on the host. Nothing is copied but the rows that a sample takes."""
 
-    def __init__(self, source: Any, fields: Sequence[str] | None = None, edge_inputs: Sequence[Key] = ()) -> None:
-        inputs = Inputs.read(source, fields, edge_inputs)
-        inputs.check_complete()
-        x, graph = inputs.arrays["features"], inputs.arrays["graph"]
-        if isinstance(x, SparseFeatures):
-            raise InputError("Give sparse features as the SciPy matrix itself, whose rows can be picked.")
+    def __init__(self, source: Any, fields: Sequence[str] | None = None) -> None:
+        batch = to_batch(source, fields)
+        x: Any = batch.features.to_scipy() if isinstance(batch.features, SparseFeatures) else batch.features
+        graph: Any = batch.graph
         self.x = scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else to_host(as_array(x))
         if self.x.ndim != 2 and (self.x.ndim != 1 or self.x.dtype.kind not in "iu"):
             raise InputError(f"`x` must have shape (nodes, features); got {self.x.shape}.")
@@ -38,55 +37,58 @@ class LargeInputs:
         self.lists = graph if isinstance(graph, NeighbourLists) else NeighbourLists.from_edges(graph, self.x.shape[0])
         check_rows("x", self.x, self.x.ndim, self.lists.num_nodes, "node")
 
-        self.given = inputs.changed({key: to_host(as_array(each)) for key, each in inputs.further.items()})
-        self.sizes = {"node": self.lists.num_nodes, "edge": self.lists.num_edges, "graph": 1}
-        for key, array in self.given.further.items():
-            level = inputs.levels[key]
-            if level == "node" and array.shape[:1] == (self.lists.num_edges,) != (self.lists.num_nodes,):
-                raise InputError(f"`{title(key)}` has a row per edge. Say so with `edge_inputs=[{key!r}]`.")
-            check_rows(title(key), array, array.ndim, self.sizes[level], level)
+        self.further = {name: to_host(as_array(array)) for name, array in further_fields(batch).items()}
+        self.levels = dict.fromkeys(self.further, "node") | levels_of(source, batch)
+        self.shape = Shape(self.lists.num_nodes, self.lists.num_edges, 1)
+        for name, array in self.further.items():
+            check_rows(name, array, array.ndim, getattr(self.shape, self.levels[name]), self.levels[name])
 
-    def whole(self) -> Any:
-        return self.given.changed({"features": self.x, "graph": self.lists}).given_form()
+    def whole(self) -> Batch:
+        return Batch(self.x, self.lists, **self.further)
 
     def size(self, sample: Sample) -> np.ndarray:
-        """Its nodes, its edges, and the values that sparse features store for it."""
+        """Returns the room that a sample needs: nodes with the least padding, edges, and stored sparse values."""
         starts = getattr(self.x, "indptr", None)
         stored = 0 if starts is None else (starts[sample.nodes + 1] - starts[sample.nodes]).sum()
-        return np.array([len(sample.nodes), len(sample.edges), stored])
+        return np.array([len(sample.nodes) + LEAST_SPARE_NODES, len(sample.edges), stored])
+
+    def largest_size(self) -> np.ndarray:
+        """Returns the room that the whole graph needs."""
+        return np.maximum([self.shape.node + LEAST_SPARE_NODES, self.shape.edge, getattr(self.x, "nnz", 0)], 1)
 
     def padded_size(self, usual: np.ndarray, number: int | np.ndarray) -> np.ndarray:
-        """Size 0 holds a little more than the `usual` sample, and no size holds more than the whole graph."""
-        whole = [self.lists.num_nodes, self.lists.num_edges, getattr(self.x, "nnz", 0)]
-        return np.maximum(np.minimum(np.ceil(np.maximum(usual, 1) * MARGIN * GROWTH**number), whole), 1).astype(int)
+        """Returns one of the growing sizes. Size 0 holds a little more than the `usual` sample."""
+        return np.minimum(np.ceil(np.maximum(usual, 1) * MARGIN * GROWTH**number), self.largest_size()).astype(int)
 
     def size_number(self, usual: np.ndarray, sample: Sample) -> int:
-        """Of the smallest padded size that fits this sample."""
+        """Returns the number of the smallest padded size that fits this sample."""
         size, number = self.size(sample), 0
         while (size > self.padded_size(usual, number)).any():
             number += 1
         return number
 
     def padded_size_near(self, usual: int, sample: Sample) -> np.ndarray:
-        """For samples that may be quite unlike: nodes, edges and stored values are each rounded up on their own."""
+        """Rounds up a sample's nodes, edges and stored values each on its own, for samples that are quite unlike."""
         size = np.maximum(self.size(sample), 1)
         numbers = np.ceil(np.log(size / (usual * MARGIN)) / np.log(GROWTH))
         return np.maximum(self.padded_size(np.full(3, usual), numbers), size)
 
-    def cut(self, sample: Sample, size: np.ndarray) -> Any:
-        """A model's inputs. Padding has no edges, and repeats the first row, which spares a second copy."""
-        graph = Graph.from_edges(sample.edges, len(sample.nodes))
-        graph = padded_union([graph], np.array([[graph.num_nodes, graph.num_edges]]), (size[0], size[1]), 1)
-        nodes = pad(sample.nodes, size[0], sample.nodes[0])
-        sparse = scipy.sparse.issparse(self.x)
-        x = _sparse_rows(self.x[sample.nodes], size[0], size[2]) if sparse else rows_of(self.x, nodes)
-        arrays: dict[Key, Any] = {"features": x, "graph": graph}
-        for key, array in self.given.further.items():
-            if self.given.levels[key] == "edge":
-                arrays[key] = pad(rows_of(array, sample.edge_numbers), size[1])
+    def cut(self, sample: Sample, size: np.ndarray) -> Batch:
+        """Returns a sample's inputs, padded to this size with one further graph."""
+        shape = Shape(int(size[0]), int(size[1]), 2)
+        graph = padded_union([Graph.from_edges(sample.edges, len(sample.nodes))], shape)
+        rows = {"node": repeated(sample.nodes, shape.node), "graph": np.zeros(shape.graph, int)}
+        if scipy.sparse.issparse(self.x):
+            x: Any = padded_sparse(self.x[sample.nodes], shape.node, size[2])
+        else:
+            x = rows_of(self.x, rows["node"])
+        further = {}
+        for name, array in self.further.items():
+            if self.levels[name] == "edge":
+                further[name] = repeated(rows_of(array, sample.edge_numbers), shape.edge)
             else:
-                arrays[key] = rows_of(array, nodes if self.given.levels[key] == "node" else np.arange(1))
-        return self.given.changed(arrays).given_form()
+                further[name] = rows_of(array, rows[self.levels[name]])
+        return Batch(x, graph, **further)
 
 
 def rows_of(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -96,7 +98,7 @@ def rows_of(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def node_numbers(name: str, nodes: Any, num_nodes: int) -> np.ndarray:
-    """From a boolean mask or from numbers, whose order is kept."""
+    """Returns the numbers of the nodes that a boolean mask picks, or checks given numbers and keeps their order."""
     nodes = to_host(nodes)
     if nodes.dtype == bool:
         check_rows(name, nodes, 1, num_nodes, "node")
@@ -107,11 +109,3 @@ def node_numbers(name: str, nodes: Any, num_nodes: int) -> np.ndarray:
     if not whole or not ((nodes >= 0) & (nodes < num_nodes)).all():
         raise InputError(f"`{name}` must be a boolean mask, or a list of nodes' numbers from 0 to {num_nodes - 1}.")
     return nodes.astype(np.int64)
-
-
-def _sparse_rows(matrix: Any, rows: int, stored: int) -> SparseFeatures:
-    matrix.sum_duplicates()
-    entries = matrix.tocoo()
-    pairs = pad(np.stack([entries.col, entries.row], axis=1), stored)  # the padding stores zeros
-    pattern = Graph.from_edges(pairs, matrix.shape[1], num_receivers=rows)
-    return SparseFeatures(pad(entries.data.astype(np.float32), stored), pattern, np.zeros((1, matrix.shape[1]), "i"))

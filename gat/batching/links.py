@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_pairs, checked_times, parts_of
 from gat.batching.targets import Column
 from gat.batching.views import Scene, Source, View
+from gat.data.batch import Batch
 from gat.data.graph import Graph, to_host
 from gat.data.graph_data import PER_EDGE, GraphData
 from gat.data.rows import rows_at
@@ -85,7 +86,7 @@ class LinkBatches(PairBatches):
         data = dataclasses.replace(data, graph=Graph.from_edges(to_host(data.graph.edges)[rows], count), **fields)
 
         source, dealer = Source(data, directed, fanout, times), Dealer(twins, parts <= 0, parts > 0, times, num_folds)
-        self._visible = LinkIndex(source.edges, count, np.flatnonzero(parts <= 0))
+        self.visible = LinkIndex(source.edges, count, np.flatnonzero(parts <= 0))
         self._masks, self._per_link, self._whole_scene = masks, negatives_per_link, list[Scene]()
         super().__init__(
             source, dealer, Column("pair", np.ones((len(rows), 1), "f"), None, masks), mask, batch_size, num_draws, seed
@@ -101,61 +102,60 @@ class LinkBatches(PairBatches):
                     raise InputError(ALL_LINKED)
 
     def held_out(self, mask: str = "test") -> tuple[np.ndarray, np.ndarray]:
-        """The links of "validation" or "test", and the pairs that they are scored against."""
+        """Returns the links of "validation" or "test", and the pairs that they are scored against."""
         if mask not in self._negatives:
             raise InputError(f"No link is held out for {mask!r}. Give the data `edge_masks` that hold some out.")
-        return self._source.edges[self._masks[mask]], self._negatives[mask]
+        return self.source.edges[self._masks[mask]], self._negatives[mask]
 
     def of_pairs(self, pairs: Any) -> Self:
         """Prepares these (P, 2) pairs for `predict`, which sees the links that are not held out.
 
         Pairs that are among those links are hidden while they are scored, a fold at a time.
         """
-        source, dealer = self._source, self._dealer
+        source, dealer = self.source, self._dealer
         pairs = checked_pairs(pairs, source.num_nodes)
-        rows = self._visible.rows_of(pairs)
+        rows = self.visible.rows_of(pairs)
         places = np.flatnonzero(rows >= 0)
         count = math.ceil(len(np.unique(rows[places])) * dealer.num_folds / dealer.is_input.sum())
         fold_of = np.random.default_rng(0).integers(count or 1, size=len(dealer.twins))[dealer.twins[rows[places]]]
         groups = [places[fold_of == number] for number in range(count)]
         asked = [(Fold(rows[:0]), np.flatnonzero(rows < 0)), *((Fold(rows[each], rows[each]), each) for each in groups)]
-        asking = self._with_targets({}, None)
-        asking._asked = [(fold, Examples(pairs[each], each)) for fold, each in asked]
-        return asking
+        return self._unlabelled(_asked=[(fold, Examples(pairs[each], each)) for fold, each in asked])
 
-    def _for_prediction(self) -> Self:
+    def to_predict(self) -> Iterator[tuple[Batch, Any]]:
         if self._asked is None:
             raise InputError("Say which pairs to score, as in `model.predict(links.of_pairs([[0, 1]]))`.")
-        return self
+        return super().to_predict()
 
     def _scene(self, fold: Fold) -> Scene:
         sees_all = not self._learns and fold.hides is None
         if sees_all and self._whole_scene:
             return self._whole_scene[0]
         hidden = self._dealer.hidden(fold)
-        scene = Scene(View(self._source, np.flatnonzero(~hidden), int(self._dealer.is_input.sum())))
-        self._whole_scene += [scene] * sees_all  # in place, so that the copies for other masks share it
+        scene = Scene(View(self.source, np.flatnonzero(~hidden), int(self._dealer.is_input.sum())))
+        if sees_all:
+            self._whole_scene.append(scene)  # in place, so that the copies for other masks share it
         return scene
 
-    def _visible_view(self) -> View:
-        """Of all the links that are not held out."""
-        return self._with_targets({}, None)._scene(Fold(self._rows[:0])).view
+    def visible_view(self) -> View:
+        """Returns the view of all the links that are not held out."""
+        return self._unlabelled()._scene(Fold(self._rows[:0])).view
 
     def _scoring_folds(self) -> list[Fold]:
         return [Fold(self._rows)]
 
     def _count_examples(self, fold: Fold) -> int:
-        others = self._per_link * len(fold.rows) if self._learns else len(self._negatives.get(self._mask or "", ()))
+        others = self._per_link * len(fold.rows) if self._learns else len(self._negatives.get(self.mask or "", ()))
         return len(fold.rows) + others
 
     def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
-        source, links = self._source, self._source.edges[fold.rows]
+        source, links = self.source, self.source.edges[fold.rows]
         if self._learns:  # which must not know where the held-out or later links are, even to avoid them
             known = np.concatenate([source.edges[~self._dealer.hidden(fold)], links])
             non_links = NonLinks(known, source.num_nodes, source.data.node_types)
             negatives = non_links.like(np.tile(links, (self._per_link, 1)), random, self._keep_end)
         else:
-            negatives = self._negatives[self._mask or ""]
+            negatives = self._negatives[self.mask or ""]
         return Examples(np.concatenate([links, negatives]), np.concatenate([fold.rows, np.full(len(negatives), -1)]))
 
     def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -165,7 +165,7 @@ class LinkBatches(PairBatches):
 def distinct_links(
     edges: np.ndarray, num_nodes: int, parts: np.ndarray, directed: bool, times: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A row for each link; a number that u → v shares with v → u; and the link's part, as `parts_of` numbers them."""
+    """Returns a row for each link, a number that u → v shares with v → u, and its part as `parts_of` numbers it."""
     rows = np.flatnonzero(edges[:, 0] != edges[:, 1])
     rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
     _, firsts, twins = np.unique(codes_of(edges[rows], num_nodes), return_index=True, return_inverse=True)

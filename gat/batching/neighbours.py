@@ -116,15 +116,15 @@ class NeighbourLists:
     def __repr__(self) -> str:
         return f"NeighbourLists(num_nodes={self.num_nodes}, num_edges={self.num_edges})"
 
-    def _degrees(self, nodes: np.ndarray) -> np.ndarray:
+    def degrees(self, nodes: np.ndarray) -> np.ndarray:
         return (self._starts[nodes + 1] - self._starts[nodes]).astype(np.int64)
 
-    def _sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int = 0) -> Sample:
+    def sample(self, seeds: np.ndarray, fanout: Sequence[int], key: int = 0) -> Sample:
         """Goes upstream from distinct seeds. A node's edges are drawn once, at the hop that first reaches it."""
         nodes, done, edges, numbers = seeds.astype(np.int32), 0, [], []
         for limit in (MAX_SIZE if each == ALL else min(each, MAX_SIZE) for each in fanout):
             frontier = nodes[done:]
-            firsts, degrees = self._starts[frontier].astype(np.int64), self._degrees(frontier)
+            firsts, degrees = self._starts[frontier].astype(np.int64), self.degrees(frontier)
             looped = (degrees > 0).astype(np.int64)
             looped[degrees > 0] = self._pairs[firsts[degrees > 0], 0] == frontier[degrees > 0]
             counts = np.minimum(degrees - looped, limit) + looped
@@ -148,7 +148,7 @@ def checked_fanout(fanout: Sequence[int]) -> tuple[int, ...]:
 
 
 def _renumbered(known: np.ndarray, senders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct `known` nodes followed by the new senders, and each sender's row among those."""
+    """Returns the distinct `known` nodes followed by the new senders, and each sender's row among those."""
     nodes, places = np.empty(len(known) + len(senders), np.int32), np.empty(len(senders), np.int32)
     table = np.full(2 << len(nodes).bit_length(), -1, np.int32)
     total = native.call("sampling.renumber", known=known, senders=senders, table=table, nodes=nodes, places=places)

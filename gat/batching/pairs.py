@@ -1,26 +1,31 @@
 """What the batches of links and of labelled edges share: folds, their steps, and the steps' padding."""
 
-import copy
+import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from gat.batching.epochs import Batches
-from gat.batching.inputs import Inputs, as_data
+from gat.batching.batcher import Batcher, Part
+from gat.batching.device import on_device
 from gat.batching.padding import pad
 from gat.batching.targets import Column, Targets
 from gat.batching.views import Scene, Source
-from gat.batching.whole import on_device
-from gat.data.batch import Batch
-from gat.data.graph import Graph, check_edge_range, host_edges, num_graphs, real_sizes, to_host
-from gat.data.graph_data import NAMED_BY, GraphData
+from gat.data.batch import FIELD_LEVELS, Batch
+from gat.data.graph import Graph, check_edge_range, host_edges, real_sizes, to_host
+from gat.data.graph_data import GraphData
+from gat.data.masks import with_standard_names
+from gat.data.schema import Schema, schema_of
 from gat.errors import InputError, check_count
 from gat.pairs.folds import Dealer, Fold
 
 HELD_OUT = ("validation", "test")
 SAMPLED_PAIRS, MAX_PAIRS = 1024, 1 << 16  # in a step, with and without sampling
+
+PAIR_FIELDS = ("pair_sources", "pair_targets", "pair_features", "pair_relations")
+LEVELS_OF_FIELDS = FIELD_LEVELS | {"node_statistics": "node"} | dict.fromkeys(PAIR_FIELDS, "pair")
 
 
 class Examples(NamedTuple):
@@ -28,11 +33,11 @@ class Examples(NamedTuple):
     rows: np.ndarray  # (P,): each pair's row among the edges or among the asked pairs; −1 for a negative
 
     def part(self, number: int, parts: int) -> "Examples":
-        """Every part has some of the links and some of the negatives."""
+        """Returns one of so many parts. Every part has some of the links and some of the negatives."""
         return Examples(self.pairs[number::parts], self.rows[number::parts])
 
 
-class PairBatches(Batches):
+class PairBatches(Batcher):
     """A subclass says what a fold sees, in `_scene`, and what is predicted from there, in `_examples`."""
 
     def __init__(
@@ -49,48 +54,72 @@ class PairBatches(Batches):
         check_count("seed", seed, least=0)
         if num_draws is not None:
             check_count("num_draws", num_draws)
-        self._source, self._dealer, self._num_draws, self._epoch = source, dealer, num_draws, 0
+        super().__init__(mask)
+        self.source, self._dealer, self._num_draws, self.seed = source, dealer, num_draws, seed
+        self.targets, self.levels = Targets({None: column}), LEVELS_OF_FIELDS
+        self._kept: dict[tuple[int, ...], tuple[Any, ...]] = {}  # the batches that come again
+        self._usual: list[int] = []  # the size of the first sample
+        self._draw: tuple[int, ...] | None = None  # the seed and the epoch that the present folds are of
+        self._open: tuple[int, Scene, Examples] | None = None  # the fold whose steps are being made
         self._asked: list[tuple[Fold, Examples]] | None = None  # pairs to predict that need not be edges
-        size = (SAMPLED_PAIRS if source.fanout else MAX_PAIRS) if batch_size is None else batch_size
-        super().__init__(Targets({None: column}), mask, size, True, seed)
+        self.batch_size = (SAMPLED_PAIRS if source.fanout else MAX_PAIRS) if batch_size is None else batch_size
+        check_count("batch_size", self.batch_size)
+
+    def labels(self, level: str | None) -> Targets:
+        return self.targets
+
+    def to_predict(self) -> Iterator[tuple[Batch, Any]]:
+        """Each step's inputs come with the positions of its pairs among those to predict."""
+        return ((inputs, examples.rows) for inputs, examples in map(self._step, range(len(self))))
+
+    def example(self) -> Batch:
+        return self[0][0]
+
+    def assembled(self, parts: list[Part]) -> np.ndarray:
+        outputs = np.concatenate([rows[: len(positions)] for rows, positions in parts])
+        return outputs[np.argsort(np.concatenate([positions for _, positions in parts]))]
+
+    @property
+    def schema(self) -> Schema:
+        return dataclasses.replace(schema_of([self.source.data]), ordered_pairs=self.source.ordered)
+
+    def _unlabelled(self, **attributes: Any) -> Self:
+        return self._changed(targets=Targets({}), mask=None, **attributes)
 
     def _scene(self, fold: Fold) -> Scene:
         raise NotImplementedError
 
     def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
-        return Examples(self._source.edges[fold.rows], fold.rows)
+        return Examples(self.source.edges[fold.rows], fold.rows)
 
     def _scoring_folds(self) -> list[Fold]:
         return self._dealer.for_scoring(self._rows)
 
     def _count_examples(self, fold: Fold) -> int:
-        """The most that `_examples` can give."""
+        """Returns the most pairs that `_examples` can give for this fold."""
         return len(fold.rows)
 
     def _of_pairs(self, scene: Scene, examples: Examples) -> dict[str, np.ndarray]:
         return {"pair_features": scene.view.pair_features(examples.pairs)}
 
     def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self._targets.columns[None].labels[rows], self._weights[None][rows]
+        return self.targets.columns[None].labels[rows], self.weights[None][rows]
 
     @property
     def _learns(self) -> bool:
-        return bool(self._weights) and self._mask not in HELD_OUT
+        return bool(self.weights) and self.mask not in HELD_OUT
 
-    def _use_mask(self, mask: str | None) -> None:
-        super()._use_mask(mask)
-        self._rows = np.flatnonzero(self._counted_rows()) if self._weights else np.arange(len(self._source.edges))
-        self._kept: dict[tuple[int, ...], tuple[Any, ...]] = {}
-        self._usual: list[int] = []  # the size of the first sample
-        self._draw: tuple[int, ...] | None = None
-        self._open: tuple[int, Scene, Examples] | None = None  # the fold whose steps are being made
+    @functools.cached_property
+    def _rows(self) -> np.ndarray:
+        """The edges to learn, to score or to predict."""
+        return np.flatnonzero(self._counted_rows()) if self.weights else np.arange(len(self.source.edges))
 
-    def set_epoch(self, epoch: int) -> None:
-        self._epoch = epoch
+    def _changed(self, **attributes: Any) -> Self:
+        return super()._changed(_kept={}, _usual=[], _draw=None, _open=None, **attributes)
 
     def _plan(self) -> list[tuple[int, int, int]]:
-        """This epoch's steps: a fold's number, a part of that fold, and how many parts it has."""
-        epoch = self._epoch % self._num_draws if self._num_draws else self._epoch
+        """Returns this epoch's steps. Each is a fold's number, a part of that fold, and how many parts it has."""
+        epoch = self.epoch % self._num_draws if self._num_draws else self.epoch
         draw = (self.seed, epoch) if self._learns else (0, 0)
         if draw != self._draw:
             if self._draw and self._draw[0] != draw[0]:
@@ -117,9 +146,9 @@ class PairBatches(Batches):
         if (key := (*(self._draw or ()), index)) in self._kept:
             return self._kept[key]
         inputs, examples = self._step(index)
-        labelled = self._labels(examples.rows) if self._weights else ()
+        labelled = self._labels(examples.rows) if self.weights else ()
         batch = (inputs, *(pad(each, self._size) for each in labelled))
-        if self._source.fanout is None and (self._num_draws or not self._learns):
+        if self.source.fanout is None and (self._num_draws or not self._learns):
             self._kept[key] = batch = on_device(batch)
         return batch
 
@@ -140,40 +169,24 @@ class PairBatches(Batches):
     def _inputs_for(self, scene: Scene, examples: Examples, size: int, key: int = 0) -> Batch:
         return scene.inputs(examples.pairs, self._of_pairs(scene, examples), size, self._usual, key)
 
-    def in_order(self) -> Iterator[tuple[Any, np.ndarray]]:
-        """Each step's inputs, and the places of its pairs among those to predict."""
-        return ((inputs, examples.rows) for inputs, examples in map(self._step, range(len(self))))
-
-    def _of_nodes(self) -> Iterator[tuple[Batch, int]]:
-        """Inputs whose first so many nodes, one batch after another, are all the nodes."""
-        unlabelled, count = self._with_targets({}, None), self._source.num_nodes
-        scene, step = unlabelled._scene(Fold(self._rows[:0])), self.batch_size if self._source.fanout else count
+    def node_batches(self) -> Iterator[tuple[Batch, int]]:
+        """Yields inputs, each with a count. The first so many nodes of one batch after another are all the nodes."""
+        unlabelled, count = self._unlabelled(), self.source.num_nodes
+        scene, step = unlabelled._scene(Fold(self._rows[:0])), self.batch_size if self.source.fanout else count
         for first in range(0, count, step):
             nodes = np.arange(first, min(first + step, count))
-            pairs = np.stack([nodes, nodes], axis=1) if self._source.fanout else np.zeros((1, 2), np.int32)
+            pairs = np.stack([nodes, nodes], axis=1) if self.source.fanout else np.zeros((1, 2), np.int32)
             yield unlabelled._inputs_for(scene, Examples(pairs, np.zeros(len(pairs), int)), len(pairs)), len(nodes)
-
-    def _is_padded(self) -> bool:
-        return True
-
-    def _unshuffled(self) -> Self:
-        return copy.copy(self)
-
-    def _divided(self, parts: int) -> Self:
-        raise InputError(f"{type(self).__name__} train on one device. Drop `distribute`.")
-
-    def _inputs_by_graph(self) -> list[Inputs]:
-        data = self._source.data
-        names = {field: getattr(data, name) for field, name in NAMED_BY.items() if getattr(data, field) is not None}
-        return [Inputs({field: getattr(data, field) for field in names}, {}, dict, names)]
 
 
 def checked_data(data: Any) -> GraphData:
-    if not isinstance(data := as_data(data), GraphData):
+    """Returns one whole graph whose `edge_masks` have the standard names, and refuses anything else."""
+    if not isinstance(data, GraphData):
         raise InputError("`data` must be a `GraphData`.")
     graph: Graph = data.graph
-    if num_graphs(graph) > 1 or real_sizes(graph) != (graph.num_nodes, graph.num_edges):
+    if graph.num_graphs > 1 or real_sizes(graph) != (graph.num_nodes, graph.num_edges):
         raise InputError("`data` must be one graph, and not a batch of several.")
+    data = dataclasses.replace(data, edge_masks=with_standard_names(data.edge_masks))
     if strange := sorted(data.edge_masks.keys() - {"train", *HELD_OUT}):
         raise InputError(f'The `edge_masks` must be named "train", "validation" and "test"; got {strange[0]!r}.')
     if any(mask.ndim != 1 for mask in data.edge_masks.values()):
@@ -196,7 +209,7 @@ def checked_times(times: Any, count: int) -> np.ndarray | None:
 
 
 def parts_of(data: GraphData) -> np.ndarray:
-    """For each edge: 0 for training, 1 for validation, 2 for test, and −1 for none. The last of its masks counts."""
+    """Numbers each edge 0 for training, 1 for validation, 2 for test, or −1 for none. Its last mask counts."""
     parts = np.full(data.graph.num_edges, -1 if data.edge_masks else 0)
     for number, name in enumerate(("train", *HELD_OUT)):
         if name in data.edge_masks:

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def upstream(edges: np.ndarray, targets: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
-    """Masks of the nodes within `hops` steps upstream of a boolean mask, and of the edges that carry their messages.
+    """Marks the nodes within `hops` steps upstream of a boolean mask, and the edges that carry their messages.
 
     A network of `hops` attention layers gives the targets the same outputs, and so the same
     gradients, on this subgraph as on the whole.
@@ -18,6 +18,6 @@ def upstream(edges: np.ndarray, targets: np.ndarray, hops: int) -> tuple[np.ndar
 
 
 def receptive_field(edges: np.ndarray, targets: np.ndarray, hops: int) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of those nodes, and those edges renumbered."""
+    """Returns the numbers of the nodes that `upstream` marks, and its edges renumbered among them."""
     reached, used = upstream(edges, targets, hops)
     return np.flatnonzero(reached), (np.cumsum(reached) - 1)[edges[used]]

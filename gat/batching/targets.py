@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.batching.inputs import as_data, in_floatx
-from gat.data.batch import LEVELS
+from gat.batching.device import in_floatx
+from gat.batching.padding import Shape
 from gat.data.graph import to_host
 from gat.data.graph_data import GraphData
-from gat.errors import InputError, check_choice
+from gat.data.masks import standard_name, with_standard_names
+from gat.errors import InputError
 
 Output = str | int | None  # an output's name or index; None for the only one
-Level = str | Mapping[str, str] | None  # what the labels have a row for: all of them, or each output's
-
 LABEL_FIELDS = {"node": "labels", "graph": "graph_labels", "edge": "edge_labels"}  # the first present is the default
 
 
@@ -31,7 +30,7 @@ class Column(NamedTuple):
     skips_whole_rows: bool = False  # those with any missing label
 
     def missing(self) -> np.ndarray | None:
-        """Where a label is missing, or None if none is."""
+        """Marks the labels that are missing. It returns None if none is."""
         missing: Any = np.isnan(self.labels) if self.skips_nan and self.labels.dtype.kind == "f" else np.False_
         missing = missing | (self.labels < 0) if self.skips_negatives else missing
         if not missing.any():
@@ -44,49 +43,57 @@ class Targets:
     columns: dict[Output, Column]  # empty where there are no labels
 
     @classmethod
-    def read(cls, source: Any, labels: Any, weights: Any, level: Level, sizes: Mapping[str, Any]) -> "Targets":
-        """`labels` take the place of those in a `GraphData`. `sizes` are the numbers of nodes and edges, and of
-        graphs where their labels come with a row for each.
+    def read(cls, source: Any, labels: Any, weights: Any, level: str | None, size: Shape | None = None) -> "Targets":
+        """Reads the labels of a `GraphData` at this level, or the `labels` that take their place.
+
+        `size` is that of the inputs, and is needed only with `labels`.
         """
-        data = source if isinstance(source := as_data(source), GraphData) else None
+        data = source if isinstance(source, GraphData) else None
+        num_nodes = size.node if size else None
         if labels is None:
             found = _labels_of(data, level) if data else {}
         else:
-            parts = _by_output(labels, sizes["node"])
-            found = {key: (_of_output(level, key) or "node", each) for key, each in parts.items()}
+            found = {key: (level or "node", each) for key, each in _by_output(labels, num_nodes).items()}
         if isinstance(weights, Mapping) and found and not weights.keys() <= found.keys():
             raise InputError(f"`sample_weight` has the keys {list(weights)}, but the labels have {list(found)}.")
 
         columns = {}
         for key, (own_level, array) in found.items():
-            check_choice("level", own_level, LEVELS)
-            own_weights = _by_output(weights, sizes["node"]) if isinstance(key, int) else weights
+            own_weights = _by_output(weights, num_nodes) if isinstance(key, int) else weights
             own_weights = own_weights.get(key, own_weights.get(None)) if isinstance(own_weights, Mapping) else weights
+            if labels is None:
+                is_one_graphs = own_level == "graph" and source.graph.num_graphs == 1
+            else:
+                is_one_graphs = to_host(array).ndim == 0
+            if is_one_graphs:
+                own_level, array = "graph", to_host(array)[None]
+                own_weights = None if own_weights is None else to_host(own_weights)[None]
+            elif labels is not None and level and size:
+                _check_rows(to_host(array), level, getattr(size, level, None))
             masks = {"node": data.masks, "edge": data.edge_masks}.get(own_level, {}) if data else {}
-            # Nothing says what the labels of one of several outputs have a row for, unless `level` does.
-            rows = None if key is not None and labels is not None and not level else sizes.get(own_level)
-            if own_level == "graph" and (rows is None or (rows == 1 and (labels is None or np.ndim(array) == 0))):
-                array, own_weights = to_host(array)[None], None if own_weights is None else to_host(own_weights)[None]
-            columns[key] = _column(own_level, array, own_weights, masks, rows)._replace(skips_nan=data is not None)
+            column = _column(own_level, array, own_weights, with_standard_names(masks))
+            columns[key] = column._replace(skips_nan=data is not None)
         return cls(columns)
 
     @classmethod
     def joined(cls, parts: Sequence["Targets"]) -> "Targets":
-        """Those of several graphs, end to end."""
+        """Joins the labels of several graphs, end to end."""
         for number, part in enumerate(parts):
-            if part._layout() != parts[0]._layout():
+            if _layout(part) != _layout(parts[0]):
                 raise InputError(f"Graph {number} has other labels or masks than graph 0. All graphs must agree.")
         return cls({key: _joined([part.columns[key] for part in parts]) for key in parts[0].columns})
-
-    def _layout(self) -> list[Any]:
-        return [(key, each.level, each.labels.shape[1:], sorted(each.masks)) for key, each in self.columns.items()]
 
     def has_mask(self, name: str | None = None) -> bool:
         """Whether there is a mask of this name, or any mask."""
         return any(name in each.masks if name else each.masks for each in self.columns.values())
 
+    def mask_named(self, name: str | None) -> str | None:
+        """Returns the name under which the columns keep this mask, such as "validation" for "val"."""
+        return name if name is None or self.has_mask(name) else standard_name(name)
+
     def weights(self, mask: str | None) -> dict[Output, np.ndarray]:
-        """For each output: the caller's weights, but 0 outside the mask and where a label is missing."""
+        """Returns the caller's weights for each output, but 0 outside the mask and where a label is missing."""
+        mask = self.mask_named(mask)
         if mask is not None and self.columns and not self.has_mask(mask):
             names = sorted({name for each in self.columns.values() for name in each.masks})
             raise InputError(
@@ -96,54 +103,56 @@ class Targets:
         return {key: _weights(column, mask) for key, column in self.columns.items()}
 
     def packed(self, arrays: dict[Output, Any]) -> Any:
-        """An array for each output, as Keras takes them."""
+        """Arranges an array for each output as Keras takes them."""
         if None in arrays:
             return arrays[None]
         return tuple(arrays.values()) if 0 in arrays else arrays
 
 
-def _labels_of(data: GraphData, level: Level) -> dict[Output, tuple[str, Any]]:
-    present = {each: labels for each, name in LABEL_FIELDS.items() if (labels := getattr(data, name)) is not None}
-    named = {each: labels for each, labels in present.items() if isinstance(labels, Mapping)}
-    if named:
-        return {name: (each, array) for each, labels in named.items() for name, array in labels.items()}
-    if present and isinstance(level, str) and level not in present:
-        check_choice("level", level, LEVELS)
-        raise InputError(
-            f"A label for each {level} is needed, but the data has only `{LABEL_FIELDS[next(iter(present))]}`. "
-            f"Give it `{LABEL_FIELDS[level]}`, or make the model give a row for each {next(iter(present))}, "
-            f'as `GAT(..., head="{next(iter(present))}")` does.'
-        )
-    chosen = level if isinstance(level, str) else next(iter(present), "")
-    return {None: (chosen, present[chosen])} if present else {}
+def _layout(targets: Targets) -> list[Any]:
+    return [(key, each.level, each.labels.shape[1:], sorted(each.masks)) for key, each in targets.columns.items()]
+
+
+def label_levels_of(source: Any) -> list[str]:
+    """Returns the levels at which a `GraphData` has labels to choose from. Labels by name are all used together."""
+    present = {level: getattr(source, name) for level, name in LABEL_FIELDS.items() if isinstance(source, GraphData)}
+    if any(isinstance(labels, Mapping) for labels in present.values()):
+        return []
+    return [level for level, labels in present.items() if labels is not None]
+
+
+def _labels_of(data: GraphData, level: str | None) -> dict[Output, tuple[str, Any]]:
+    """Returns each output's level and labels."""
+    if levels := label_levels_of(data):
+        chosen = level if level in levels else levels[0]
+        return {None: (chosen, getattr(data, LABEL_FIELDS[chosen]))}
+    named = {each: labels for each, name in LABEL_FIELDS.items() if isinstance(labels := getattr(data, name), Mapping)}
+    return {name: (each, array) for each, labels in named.items() for name, array in labels.items()}
 
 
 def _by_output(given: Any, num_nodes: int | None) -> dict[Output, Any]:
+    """Splits a dictionary or a list of arrays by output. A list with an item for each node is one array."""
     if isinstance(given, Mapping):
         return dict(given)
     several = isinstance(given, list | tuple) and len(given) not in (0, num_nodes)
     return dict(enumerate(given)) if several and all(getattr(each, "shape", ()) for each in given) else {None: given}
 
 
-def _of_output(level: Level, key: Output) -> str | None:
-    return level.get(key) if isinstance(level, Mapping) else level  # type: ignore[arg-type]
-
-
-def _column(level: str, labels: Any, weights: Any, masks: Mapping[str, np.ndarray], rows: int | None) -> Column:
-    labels, weights = to_host(labels), None if weights is None else to_host(weights).astype(np.float32)
-    if labels.ndim == 0:
-        raise InputError('Its label is one number. For a label for each graph, pass `level="graph"`.')
+def _check_rows(labels: np.ndarray, level: str, rows: int | None) -> None:
     if rows is not None and len(labels) != rows:
         raise InputError(f"`labels` must have shape ({rows}, …), a row per {level}; got {labels.shape}.")
+
+
+def _column(level: str, labels: Any, weights: Any, masks: Mapping[str, np.ndarray]) -> Column:
+    labels, weights = to_host(labels), None if weights is None else to_host(weights).astype(np.float32)
     if labels.dtype.kind not in "biuf":
         raise InputError("The labels must be numbers. Number classes from 0, with `np.unique(…, return_inverse=True)`.")
     for name, array in {"sample_weight": weights, **{f"masks[{name!r}]": each for name, each in masks.items()}}.items():
         if array is not None and array.shape not in (labels.shape[:1], labels.shape):
+            hint = " If its columns are several splits, keep one, as `from_pyg(…, split=0)` does."
             raise InputError(
                 f"`{name}` must have shape {labels.shape[:1]}, a row per {level}, or the labels' own shape; got "
-                f"{array.shape}."
-                + " If its columns are several splits, keep one, as `from_pyg(…, split=0)` does."
-                * (array.ndim == 2)
+                f"{array.shape}.{hint if array.ndim == 2 else ''}"
             )
     return Column(level, in_floatx(labels), weights, masks)
 

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
+from gat.batching.device import on_device
 from gat.batching.large import GROWTH, MARGIN, LargeInputs
 from gat.batching.neighbours import checked_fanout
-from gat.batching.padding import pad, padded_union
-from gat.batching.whole import on_device
+from gat.batching.padding import LEAST_SPARE_NODES, Shape, pad, padded_sparse, padded_union, repeated
 from gat.data.batch import Batch
 from gat.data.graph import Graph, to_host
 from gat.data.graph_data import GraphData
@@ -27,19 +28,24 @@ class Source:
         self.data, self.ordered, self.fanout = data, ordered, None if fanout is None else checked_fanout(fanout)
         self.edges, self.num_nodes = to_host(data.graph.edges), data.graph.num_nodes
         has_features = data.features is not None and data.features.shape[1] > 0
-        self.features = data.features if has_features else np.ones((self.num_nodes, 1), np.float32)
+        self.features: Any = data.features if has_features else np.ones((self.num_nodes, 1), np.float32)
         self.similarity = Similarity(data.features) if has_features else None
 
     @functools.cached_property
     def features_on_device(self) -> Any:
-        return on_device(as_features("features", self.features))
+        """The features with the rows of the padded nodes."""
+        rows = self.num_nodes + LEAST_SPARE_NODES
+        if scipy.sparse.issparse(self.features):
+            return on_device(padded_sparse(self.features, rows, self.features.nnz))
+        return on_device(repeated(to_host(as_features("features", self.features)), rows))
 
 
 class View:
     """Some rows of the edges, each with a reverse copy. All that it computes comes from those rows alone."""
 
     def __init__(self, source: Source, rows: np.ndarray, max_rows: int) -> None:
-        self.source, self.rows, self.max_edges = source, rows, max(2 * max_rows, 1)
+        self.source, self.rows = source, rows
+        self.shape = Shape(source.num_nodes + LEAST_SPARE_NODES, 2 * max_rows + LEAST_SPARE_NODES, 2)
         edges = source.edges[rows]
         self.paths, self.messages = Paths(edges, source.num_nodes), np.concatenate([edges, edges[:, ::-1]])
         self.node_features = self.paths.node_features(source.ordered)
@@ -53,9 +59,8 @@ class View:
 
     @functools.cached_property
     def graph(self) -> Graph:
-        """Padded to the size of every other view."""
-        graph, nodes = Graph.from_edges(self.messages, self.source.num_nodes), self.source.num_nodes
-        return on_device(padded_union([graph], np.array([[nodes, graph.num_edges]]), (nodes, self.max_edges), 1))
+        """The messages' graph, padded to the size of every other view."""
+        return on_device(padded_union([Graph.from_edges(self.messages, self.source.num_nodes)], self.shape))
 
     def pair_features(self, pairs: np.ndarray) -> np.ndarray:
         columns = [self.paths.pair_features(pairs, self.source.ordered)]
@@ -64,7 +69,7 @@ class View:
         return np.hstack(columns)
 
     def edge_arrays(self, further: np.ndarray | None) -> dict[str, np.ndarray]:
-        """A row for each message. `further` columns join the edge features."""
+        """Returns the arrays with a row for each message. `further` columns join the edge features."""
         data, both = self.source.data, np.tile(self.rows, 2)
         columns = [] if data.edge_features is None else [dense_rows(data.edge_features, both)]
         if self.source.ordered:
@@ -89,17 +94,19 @@ class Scene:
 
     @functools.cached_property
     def whole(self) -> Batch:
-        of_edges = {name: pad(array, self.view.max_edges) for name, array in self.of_edges.items()}
-        return Batch(self.source.features_on_device, self.view.graph, **of_edges, **self.of_nodes)
+        of_edges = {name: repeated(array, self.view.shape.edge) for name, array in self.of_edges.items()}
+        of_nodes = {name: repeated(array, self.view.shape.node) for name, array in self.of_nodes.items()}
+        return Batch(self.source.features_on_device, self.view.graph, **of_edges, **of_nodes)
 
     @functools.cached_property
     def large(self) -> LargeInputs:
-        return LargeInputs(Batch(self.source.features, self.view.messages, **self.of_edges, **self.of_nodes))
+        messages: Any = self.view.messages
+        return LargeInputs(Batch(self.source.features, messages, **self.of_edges, **self.of_nodes))
 
     def inputs(
         self, pairs: np.ndarray, of_pairs: dict[str, np.ndarray], size: int, usual: list[int], key: int
     ) -> Batch:
-        """Padded to `size` pairs. `usual` holds the size of the first sample, and `key` draws this one."""
+        """Returns a batch of `size` pairs. `usual` holds the size of the first sample, and `key` draws this one."""
         ends = self.of_nodes["node_statistics"][pairs]
         ends = ends if self.source.ordered else np.sort(ends, axis=1)
         of_pairs = of_pairs | {"pair_features": np.hstack([of_pairs["pair_features"], ends[:, 0], ends[:, 1]])}
@@ -113,10 +120,10 @@ class Scene:
         return Batch(**fields)
 
     def _sampled(self, seeds: np.ndarray, fanout: Sequence[int], usual: list[int], key: int) -> Batch:
-        sample = self.large.lists._sample(seeds, fanout, key)
+        sample = self.large.lists.sample(seeds, fanout, key)
         needed = np.maximum(self.large.size(sample), 1)
         usual[:] = usual or needed.tolist()
-        whole = [self.source.num_nodes, self.view.max_edges, max(getattr(self.large.x, "nnz", 0), 1)]
+        whole = [self.view.shape.node, self.view.shape.edge, max(getattr(self.large.x, "nnz", 0), 1)]
         size = np.array(usual) * MARGIN
         while (size < needed).any():
             size *= GROWTH

@@ -22,14 +22,17 @@ FIELD_LEVELS = {
     "node_types": "node",
 }
 LEVELS = ("node", "edge", "graph")
+Levels = dict[str, str]  # for each field but the graph itself, one of `LEVELS`
 
 
 class Batch(tuple):
-    """A model's inputs by name. A `GraphModel` makes one from a `GraphData`, and passes it to `call`.
+    """A model's inputs by name. Whatever a `GraphModel` is given, its `call` gets one of these.
 
     It always has `features` and `graph`. The other standard fields are `edge_features`, `edge_weights`, `relations`,
     `positions`, `coordinates`, `graph_features` and `node_types`, and each is None where the data lacks it. A batch is
     also a named tuple of the fields that it has, so Keras passes it through `fit` on every backend.
+
+    You may make one with plain (E, 2) edges as its graph. Inside `call`, the graph is always a `Graph`.
 
     Examples:
         >>> batch = Batch([[1.0], [2.0]], Graph.from_edges([[0, 1]], 2), edge_weights=[0.5])
@@ -41,7 +44,7 @@ class Batch(tuple):
     _fields: tuple[str, ...]
     _replace: Callable[..., Batch]
     features: Tensor
-    graph: Graph | Tensor
+    graph: Graph
     edge_features: Tensor = None
     edge_weights: Tensor = None
     relations: Tensor = None
@@ -62,9 +65,14 @@ def as_dict(batch: Batch) -> dict[str, Any]:
     return dict(zip(batch._fields, batch, strict=True))
 
 
+def further_fields(batch: Batch) -> dict[str, Any]:
+    """Returns the arrays besides the features and the graph, by name."""
+    return dict(zip(batch._fields[2:], batch[2:], strict=True))
+
+
 @functools.cache
 def _batch_type(names: tuple[str, ...]) -> Any:
-    """A type for each set of fields, since TensorFlow's input pipeline and JAX's exporter cannot carry a None."""
+    """Makes a type for each set of fields, since TensorFlow's input pipeline and JAX's exporter cannot carry a None."""
     try:
         fields = collections.namedtuple("Batch", names)  # type: ignore[misc]
     except ValueError as error:

@@ -17,8 +17,10 @@ MAX_SIZE = 2**31 - 2  # nodes or edges: indices are int32
 class Graph(NamedTuple):
     """Edges, and the indices that let a kernel walk each node's neighbours.
 
-    Make one with `Graph.from_edges`. Read it through `edges`, `senders`, `receivers`, `num_nodes`
-    and `num_edges`; the other fields are private and may change.
+    Make one with `Graph.from_edges`. Read it through `edges` and the properties; the other fields are private.
+
+    In a batch, a `Graph` holds several graphs and may end with padding. The padding is further graphs, with nodes and
+    edges of their own, so sums, maxima and softmaxes over edges or over `graph_ids` need no mask.
 
     Examples:
         >>> graph = Graph.from_edges([[0, 1], [1, 1]], num_nodes=2, self_loops=True)
@@ -26,14 +28,15 @@ class Graph(NamedTuple):
         [[0, 1], [1, 1], [0, 0]]
     """
 
-    # A NamedTuple of arrays, each with its varying axis first, is what passes through `fit` on
-    # every backend. Rows from `incoming_starts[-1]` onwards are padding.
+    # A NamedTuple of arrays, each with its varying axis first, is what passes through `fit` on every backend.
+    # The indices leave the padding out, so a kernel never walks it.
     edges: Tensor  # (E, 2): sender, receiver, in the caller's order
-    incoming: Tensor  # (E, 2): sender, edge number; grouped by receiver
+    incoming: Tensor  # (E, 2): sender, edge number; grouped by receiver. None in a graph without indices
     incoming_starts: Tensor  # (receivers + 1,)
     outgoing: Tensor  # (E, 2): receiver, edge number; grouped by sender
     outgoing_starts: Tensor  # (senders + 1,)
-    graph_starts: Tensor  # (graphs + 1,): the first node of each graph in a batch, then of the padding
+    graph_starts: Tensor  # (graphs + 1,): the first node of each graph, then the number of real nodes
+    padding_graphs: Tensor  # (1,): how many of the graphs are padding
 
     @classmethod
     def from_edges(
@@ -62,8 +65,8 @@ class Graph(NamedTuple):
         edges = np.array(edges, dtype=np.int32, order="C")
         if self_loops:
             edges = np.concatenate([edges, missing_loops(edges, num_nodes)])
-        graph_starts = np.array([0, num_receivers], np.int32)
-        return cls(edges, *_group(edges, 1, num_receivers), *_group(edges, 0, num_nodes), graph_starts)
+        incoming, outgoing = _group(edges, 1, num_receivers), _group(edges, 0, num_nodes)
+        return cls(edges, *incoming, *outgoing, np.array([0, num_receivers], np.int32), np.zeros(1, np.int32))
 
     @property
     def senders(self) -> Tensor:
@@ -77,17 +80,58 @@ class Graph(NamedTuple):
 
     @property
     def num_nodes(self) -> int:
-        """The number of nodes, or in a bipartite graph the number of senders."""
-        return self.outgoing_starts.shape[0] - 1
+        """The number of nodes, padding included. In a bipartite graph it is the number of senders."""
+        return count_rows(self.outgoing_starts) - 1
 
     @property
     def num_receivers(self) -> int:
         """The same as `num_nodes`, unless the graph is bipartite."""
-        return self.incoming_starts.shape[0] - 1
+        return count_rows(self.incoming_starts) - 1
 
     @property
     def num_edges(self) -> int:
-        return self.edges.shape[0]
+        """The number of edges, padding included."""
+        return count_rows(self.edges)
+
+    @property
+    def num_graphs(self) -> int:
+        """The number of graphs in a batch, padding included. A model that pools gives this many rows."""
+        return count_rows(self.graph_starts) - 1 if is_indexed(self) else 1
+
+    @property
+    def graph_ids(self) -> Tensor:
+        """(N,) integers: the graph that each node belongs to, in rising order."""
+        library = _library(self.edges)
+        if not is_indexed(self):
+            return library.zeros((self.num_receivers,), "int32")
+        nodes, ends = library.arange(self.num_receivers, dtype="int32"), self.graph_starts[1:]
+        if library is np:
+            ids = np.searchsorted(ends, nodes, side="right").astype(np.int32)
+        else:  # XLA searches with a loop, which is slower
+            graphs_ending = library.segment_sum(library.ones_like(ends), ends, self.num_receivers + 1)
+            ids = library.cumsum(graphs_ending, dtype="int32")[:-1]
+        # Each padding graph gets a node, so that none is empty, and the last one gets the rest.
+        padding_ids = self.num_graphs - self.padding_graphs[0] + nodes - ends[-1]
+        return library.where(self.real_nodes, ids, library.minimum(padding_ids, self.num_graphs - 1))
+
+    @property
+    def real_nodes(self) -> Tensor:
+        """(N,) booleans, which are false for padding."""
+        return self._first(self.graph_starts[-1] if is_indexed(self) else self.num_receivers, self.num_receivers)
+
+    @property
+    def real_edges(self) -> Tensor:
+        """(E,) booleans, which are false for padding."""
+        return self._first(self.incoming_starts[-1] if is_indexed(self) else self.num_edges, self.num_edges)
+
+    @property
+    def real_graphs(self) -> Tensor:
+        """(graphs,) booleans, which are false for padding."""
+        return self._first(self.num_graphs - self.padding_graphs[0] if is_indexed(self) else 1, self.num_graphs)
+
+    def _first(self, count: Tensor, length: int) -> Tensor:
+        """Returns `length` booleans, of which the first `count` are true."""
+        return _library(self.edges).arange(length, dtype="int32") < count
 
     def __repr__(self) -> str:
         if not all(hasattr(field, "shape") and None not in tuple(field.shape) for field in self):
@@ -101,32 +145,61 @@ INDICES = INCOMING + OUTGOING
 
 
 def kernel_indices(graph: Graph) -> dict[str, Tensor]:
-    """The arrays that the fused kernels walk, under the names they use."""
+    """Returns the arrays that the fused kernels walk, under the names that they use."""
     return {name: getattr(graph, name) for name in INDICES}
 
 
+def without_indices(edges: Tensor, num_senders: Tensor, num_receivers: Tensor) -> Graph:
+    """Wraps edges that are a tensor, whose values may be unknown until the step runs, as one graph with no padding.
+
+    A kernel sorts such edges itself. The two arrays of starts only carry the numbers of nodes, in their shapes.
+    """
+    from keras import ops
+
+    outgoing_starts = ops.zeros((num_senders + 1,), "int32")
+    incoming_starts = outgoing_starts if num_receivers is num_senders else ops.zeros((num_receivers + 1,), "int32")
+    return Graph(ops.cast(edges, "int32"), None, incoming_starts, None, outgoing_starts, None, None)
+
+
+def is_indexed(graph: Graph) -> bool:
+    return graph.incoming is not None
+
+
+def count_rows(array: Tensor) -> int:
+    """Returns the length of the first axis. It is a tensor where TensorFlow has left that length open."""
+    return _library(array).shape(array)[0] if array.shape[0] is None else array.shape[0]
+
+
+def _library(array: Tensor) -> Any:
+    """Returns NumPy for an array on the host, and else `keras.ops`. The readers of datasets never import Keras."""
+    if isinstance(array, np.ndarray):
+        return np
+    from keras import ops
+
+    return ops
+
+
 def num_graphs(graph: Graph) -> int:
-    """The number of graphs in a batch; 1 for a lone graph."""
-    return graph.graph_starts.shape[0] - 1
+    return graph.num_graphs
 
 
 def real_sizes(graph: Graph) -> tuple[int, int]:
-    """The numbers of nodes and of edges that are not padding."""
+    """Returns the numbers of nodes and of edges that are not padding."""
     return int(graph.graph_starts[-1]), int(graph.incoming_starts[-1])
 
 
 def with_graph_starts(edges: Any, num_nodes: int, graph_starts: Any) -> Graph:
-    """`Graph.from_edges`, for a batch whose graphs start at these nodes."""
+    """Indexes the edges of a batch whose graphs start at these nodes."""
     return Graph.from_edges(edges, num_nodes)._replace(graph_starts=to_host(graph_starts).astype(np.int32))
 
 
 def to_host(array: Any) -> np.ndarray:
-    """A NumPy view or copy of a list, or of any backend's tensor on any device."""
+    """Returns a list, or any backend's tensor on any device, as a NumPy array."""
     return np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
 
 
 def host_edges(edges: Any) -> np.ndarray:
-    """An (E, 2) integer NumPy array, or an error."""
+    """Returns the edges as an (E, 2) NumPy array of integers, and refuses any other shape or type."""
     try:
         edges = to_host(edges)
     except ValueError:
@@ -166,7 +239,7 @@ def missing_loops(edges: np.ndarray, num_nodes: int) -> np.ndarray:
 
 
 def _group(edges: np.ndarray, end: int, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """(other end, edge number) pairs grouped by one end, and where each group starts."""
+    """Returns (other end, edge number) pairs that are grouped by one end, and where each group starts."""
     keys = edges[:, end].astype(np.int64) << 32
     keys |= np.arange(len(edges), dtype=np.int32)
     keys.sort()  # several times faster than a stable `argsort`

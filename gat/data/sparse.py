@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse
 
-from gat.data.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor, to_host
 from gat.errors import InputError
 
 
@@ -38,6 +38,20 @@ class SparseFeatures(NamedTuple):
         pairs = np.stack([entries.col, entries.row], axis=1)
         pattern = Graph.from_edges(pairs, num_columns, num_receivers=num_rows)
         return cls(entries.data, pattern, np.zeros((1, num_columns), np.int32))
+
+    def to_dense(self) -> Tensor:
+        """Returns the (N, F) matrix with its zeros, as a NumPy array on the host and else as a tensor."""
+        if isinstance(self.values, np.ndarray):
+            return self.to_scipy().toarray()
+        from keras import ops
+
+        shape = self.pattern.num_receivers, self.width.shape[1]
+        return ops.scatter(ops.flip(self.pattern.edges, axis=1), self.values, shape)
+
+    def to_scipy(self) -> Any:
+        """Returns the matrix in SciPy's CSR form."""
+        columns, rows = to_host(self.pattern.edges).T
+        return scipy.sparse.csr_array((to_host(self.values), (rows, columns)), self.shape)
 
     @property
     def shape(self) -> tuple[int | None, int]:

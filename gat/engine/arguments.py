@@ -8,19 +8,20 @@ from typing import Any
 import keras
 
 from gat.ops.choice import for_saving
+from gat.system.built_in import is_built_in
 
 KERAS_OWN = ("name", "trainable", "dtype")  # which Keras saves itself
 
 
 class Arguments:
-    """Those that each class in a model's ancestry was given. It is no Keras object, so a model tracks none of them."""
+    """The arguments that each class in a model's ancestry was given. Keras tracks nothing in here."""
 
     def __init__(self) -> None:
         self.by_class: dict[type, dict[str, Any]] = {}
 
 
 def recording(cls: type, init: Callable[..., None]) -> Callable[..., None]:
-    """`init`, made to keep its arguments and their defaults in the model."""
+    """Wraps `init`, so that it keeps its arguments and their defaults in the model."""
     signature = inspect.signature(init)
 
     @functools.wraps(init)
@@ -39,24 +40,29 @@ def recording(cls: type, init: Callable[..., None]) -> Callable[..., None]:
     return wrapper
 
 
-def config_of(model: Any, keras_config: dict[str, Any], automatic: Callable[..., Any]) -> dict[str, Any]:
-    """The arguments of the model's nearest class whose `get_config` is `automatic`. A class with its own adds its own.
+def are_saved_for(cls: Any) -> bool:
+    """Whether this class leaves it to us to save its arguments, by having no `get_config` of its own."""
+    return is_built_in(cls.get_config)
 
-    A constructor that takes `**options` hands those on to its base, whose arguments are then saved too.
+
+def config_of(model: Any, keras_config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the arguments of the model's nearest class that leaves them to us. A class below that adds its own.
+
+    A constructor of ours that takes `**options` hands those on to its base, whose arguments are then saved too.
     """
     recorded = vars(model).get("_arguments", Arguments()).by_class
-    classes = [each for each in type(model).__mro__ if each in recorded and each.get_config is automatic]  # type: ignore[attr-defined]
+    classes = [each for each in type(model).__mro__ if each in recorded and are_saved_for(each)]
     config: dict[str, Any] = {}
     for cls in classes:
         config = recorded[cls] | config
-        if _rest(inspect.signature(cls.__init__)) != "options" or not cls.__module__.startswith("gat."):  # type: ignore[misc]
+        if _rest(inspect.signature(cls.__init__)) != "options" or not is_built_in(cls):  # type: ignore[misc]
             break
     if config.get("implementation"):
         config["implementation"] = for_saving(config["implementation"])
     config = {name: keras.saving.serialize_keras_object(value) for name, value in config.items()}
 
     signature = inspect.signature(type(model).__init__)
-    takes_all = _rest(signature) is not None or type(model).get_config is not automatic
+    takes_all = _rest(signature) is not None or not are_saved_for(type(model))
     return config | {name: keras_config[name] for name in KERAS_OWN if takes_all or name in signature.parameters}
 
 

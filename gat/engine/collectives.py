@@ -11,7 +11,7 @@ from gat.errors import InputError
 
 
 def largest(number: int) -> int:
-    """Over all processes, each of which must call this."""
+    """Returns the largest number of all the processes, each of which must call this."""
     import jax
     from jax.experimental import multihost_utils
 
@@ -19,7 +19,7 @@ def largest(number: int) -> int:
 
 
 def from_first(record: Any, arrays: list[np.ndarray]) -> tuple[Any, list[np.ndarray]]:
-    """The first process's JSON and arrays, in all of them. So they need share no disk."""
+    """Returns the first process's JSON and arrays in all of them, so that they need share no disk."""
     import jax
     from jax.experimental import multihost_utils
 

@@ -1,52 +1,39 @@
-"""`GraphModel.fit`: its arguments as datasets, and the choice of a loop to run them."""
+"""`GraphModel.fit`: its arguments as feeds, and the choice of a loop to run them."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import keras
 
-from gat.batching.epochs import Batches, GraphDataset
-from gat.batching.inputs import as_data
+from gat.batching.batcher import Batcher, ShuffledBatcher
+from gat.data.conversion import is_list_of_graphs, is_plain_tuple
+from gat.data.graph import to_host
 from gat.data.graph_data import GraphData
-from gat.engine import datasets, loop, model_checks, safeguards
+from gat.engine import entry, independence, loop, prediction, safeguards, uses
 from gat.engine.feed import Feed
+from gat.engine.interface import Model
 from gat.errors import InputError
 from gat.system import keras_hooks
 
 
-def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask: str | None, distribute: bool) -> Any:
-    """`options` are the arguments of `keras_fit`, by name."""
-    train, validation, size = None, options["validation_data"], options["batch_size"]
-    if datasets.is_graphs(options["x"]):
-        if options["validation_split"]:
-            raise InputError("`validation_split` does not apply to a graph. Use masks, or `validation_data`.")
-        data = [options.pop(name) for name in ("x", "y", "sample_weight")]
-        dataset = datasets.dataset_of(model, *data, mask=mask, batch_size=size, shuffle=options["shuffle"])
-        dataset = datasets.for_use(model, dataset, "train", required=True)
-        train = checked_feed(model, dataset, options.pop("class_weight"))
-        validation = datasets.own_validation(dataset) if validation is None else validation
-        if not model.compiled:
-            raise InputError("Call `compile` before `fit`.")
-        if dataset._is_padded():
-            model_checks.warn_if_padding_counts(model, train)
-    if datasets.is_graphs(validation):
-        data = list(validation) if _has_labels_beside(validation) else [validation]
-        dataset = datasets.dataset_of(model, *data, batch_size=options["validation_batch_size"] or size)
-        validation = checked_feed(model, datasets.for_use(model, dataset, "validation", required=True))
+def fit(model: Model, options: dict[str, Any], mask: str | None, distribute: bool) -> Any:
+    """`options` are the arguments of `keras.Model.fit`, by name."""
+    if not model.compiled:
+        raise InputError("Call `compile` before `fit`.")
+    train, validation = _feeds(model, options, mask)
     options["validation_data"] = validation
     if train is None and (mask or distribute):
         raise InputError("`mask` and `distribute` need a `GraphData`, a list of them, or batches from `gat.batching`.")
     if train is None:
-        return keras_fit(**options)
+        return keras.Model.fit(model, **options)
 
     def explain(epoch: int, logs: Any) -> None:
         if epoch == options["initial_epoch"]:
-            model_checks.explain_nan(
-                model, logs, *(each.inputs() for each in (train, validation) if isinstance(each, Feed))
-            )
+            feeds = [each for each in (train, validation) if isinstance(each, Feed)]
+            prediction.explain_nan(model, logs, *(feed.inputs() for feed in feeds))
 
     # The batches shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
-    ours = keras.callbacks.LambdaCallback(lambda epoch, _: train.set_epoch(epoch), explain)
+    ours = keras.callbacks.LambdaCallback(lambda epoch, _: train.batcher.set_epoch(epoch), explain)
     if isinstance(options["callbacks"], keras.callbacks.CallbackList):
         options["callbacks"].append(ours)
     else:
@@ -65,46 +52,80 @@ def fit(model: Any, keras_fit: Callable[..., Any], options: dict[str, Any], mask
         return getattr(model, "history", None)
     if distribute:
         raise InputError("`distribute` takes whole epochs of `GraphBatches` or `SampledBatches`.")
-    return keras_fit(train, **options | {"shuffle": False, "batch_size": None})
+    return keras.Model.fit(model, train, **options | {"shuffle": False, "batch_size": None})
 
 
-def checked_feed(model: Any, dataset: GraphDataset, class_weight: Any = None) -> Feed:
-    batches, ranks = Feed(model, dataset, class_weight), tuple(each.ndim for each in dataset._weights.values())
-    if ranks and (dataset._hides_rows() or max(ranks) > 1):
-        safeguards.check_objective(model, lambda: batches[0], by_label=max(ranks) > 1)
-    model._objective.weight_ranks.add(ranks)
-    if len(model._objective.weight_ranks) > 1 and keras.backend.backend() == "tensorflow":
+def checked_feed(model: Model, batcher: Batcher, training: bool, class_weight: Any = None) -> Feed:
+    """Returns the model's feed of these batches, or refuses a model, loss or metric that would get them wrong."""
+    feed, objective = Feed(model, batcher, class_weight), model.engine.objective
+    independence.check(model, feed.inputs(), batcher.levels, training)
+    if not batcher.weights:
+        return feed
+    first = feed[0]
+    ranks = tuple(len(weights.shape) for weights in keras.tree.flatten(first[2]))
+    safeguards.check_probabilities(model, first)
+    if batcher.hides_rows or max(ranks) > 1:
+        safeguards.check_objective(model, first, by_label=max(ranks) > 1)
+    objective.weight_ranks.add(ranks)
+    if len(objective.weight_ranks) > 1 and keras.backend.backend() == "tensorflow":
         model.train_function = model.test_function = None  # or it would trace them for weights of unknown rank
-    return batches
+    return feed
 
 
-def one_batch(model: Any, x: Any, y: Any, sample_weight: Any, mask: str, class_weight: Any = None) -> tuple[Any, ...]:
-    """For a single step."""
-    if isinstance(as_data(x), GraphData) or class_weight:
-        dataset = datasets.dataset_of(model, x, y, sample_weight)
-        return checked_feed(model, datasets.for_use(model, dataset, mask, required=mask == "train"), class_weight)[0]
-    batch = model._prepared(x), y, sample_weight
-    if sample_weight is not None and y is not None and datasets.has_zeros(sample_weight):
-        safeguards.check_objective(model, lambda: batch)
+def one_batch(model: Model, x: Any, y: Any, sample_weight: Any, mask: str, class_weight: Any = None) -> tuple[Any, ...]:
+    """Returns the inputs, labels and weights for a single step."""
+    if isinstance(x, GraphData) or class_weight:
+        batcher = uses.under_mask(model, uses.batcher_of(model, x, y, sample_weight), None, mask)
+        if mask == "train":
+            entry.note_schema(model, batcher.schema)
+        return checked_feed(model, batcher, mask == "train", class_weight)[0]
+    batch = entry.prepared(model, x), y, sample_weight
+    if y is not None:
+        safeguards.check_probabilities(model, batch)
+    if y is not None and sample_weight is not None and _has_zeros(sample_weight):
+        safeguards.check_objective(model, batch)
     return batch
 
 
-def _has_labels_beside(data: Any) -> bool:
-    """As in `(inputs, labels)` and `(inputs, labels, weights)`."""
-    return isinstance(data, tuple | list) and not hasattr(data, "to_data") and not datasets.is_many_graphs(data)
+def _feeds(model: Model, options: dict[str, Any], mask: str | None) -> tuple[Feed | None, Any]:
+    """Takes the data out of `options`. What the engine does not read stays there, or is returned as it is."""
+    train, validation, size = None, options["validation_data"], options["batch_size"]
+    if uses.is_graphs(options["x"]):
+        if options["validation_split"]:
+            raise InputError("`validation_split` does not apply to a graph. Use masks, or `validation_data`.")
+        x, y, sample_weight = map(options.pop, ("x", "y", "sample_weight"))
+        batcher = uses.for_training(model, x, y, sample_weight, mask, size, options["shuffle"])
+        train = checked_feed(model, batcher, True, options.pop("class_weight"))
+        if validation is None and (own := uses.own_validation(batcher)) is not None:
+            return train, checked_feed(model, own, training=False)
+    if uses.is_graphs(validation):
+        has_labels_beside = is_plain_tuple(validation) and not is_list_of_graphs(validation)
+        x, y, sample_weight = keras.utils.unpack_x_y_sample_weight(validation if has_labels_beside else (validation,))
+        batcher = uses.batcher_of(model, x, y, sample_weight, options["validation_batch_size"] or size)
+        validation = checked_feed(model, uses.under_mask(model, batcher, None, "validation"), training=False)
+    return train, validation
 
 
-def _steps(model: Any, train: Feed, validation: Feed | None, distribute: bool) -> loop.Steps:
-    """They are kept until the next `compile`, so that a second `fit` compiles nothing."""
-    kind = loop.Steps
+def _has_zeros(sample_weight: Any) -> bool:
+    parts = sample_weight.values() if isinstance(sample_weight, Mapping) else keras.tree.flatten(sample_weight)
+    return not all(to_host(each).all() for each in parts if each is not None)
+
+
+def _steps(model: Model, train: Feed, validation: Feed | None, distribute: bool) -> loop.Steps:
+    """Returns the compiled steps. They are kept until the next `compile`, so that a second `fit` compiles nothing."""
+    kind, steps = loop.Steps, model.engine.objective.steps
     if distribute:
         if keras.backend.backend() != "jax":
             raise InputError("Training on several devices needs the JAX backend.")
-        if not all(isinstance(each.dataset, Batches) for each in (train, validation) if each):
-            raise InputError("One graph is one batch, on one device. To share it out, use `SampledBatches`.")
+        for feed in filter(None, (train, validation)):
+            if not isinstance(feed.batcher, ShuffledBatcher):
+                raise InputError(
+                    f"{type(feed.batcher).__name__} train on one device. Drop `distribute`, or share out the nodes of "
+                    "one graph with `SampledBatches`."
+                )
         from gat.engine.parallel import ParallelSteps
 
         kind = ParallelSteps
-    if kind not in model._objective.steps:
-        model._objective.steps[kind] = kind(model)
-    return model._objective.steps[kind]
+    if kind not in steps:
+        steps[kind] = kind(model)
+    return steps[kind]

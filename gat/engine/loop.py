@@ -14,11 +14,11 @@ from typing import Any, TypeAlias
 import keras
 import numpy as np
 
-from gat.engine import kinds
 from gat.engine.feed import Feed
 from gat.errors import interruptible
 from gat.ops import choice
 from gat.system import keras_hooks
+from gat.system.built_in import overrides
 
 Values: TypeAlias = list[Any]  # of a group of variables
 State: TypeAlias = list[Values]  # the trainable, the other and the optimizer's
@@ -32,16 +32,16 @@ CPU_OPTIONS = {
 
 
 def can_run(model: keras.Model) -> bool:
-    """Keras's own loop serves the other backends, and the rarer ways of compiling."""
+    """Whether this loop can train the model. Keras's own serves the other backends, and the rarer ways of compiling."""
     usual = model.jit_compile and not model.run_eagerly and model.steps_per_execution == 1
     changed = keras.distribution.distribution() or keras.config.is_nnx_enabled() or keras.config.max_epochs()
-    usual = usual and not kinds.is_users(type(model).evaluate)  # which Keras's loop validates through
+    usual = usual and not overrides(model, "evaluate")  # which Keras's loop validates through
     return keras.backend.backend() == "jax" and usual and not changed
 
 
 @functools.cache
 def _known_cpu_options() -> dict[str, Any] | None:
-    """XLA refuses an option that it does not have, and promises to keep none. `fit` must outlive them."""
+    """Returns `CPU_OPTIONS` if this XLA has them. It refuses an unknown option, and promises to keep none."""
     import jax
 
     try:
@@ -73,11 +73,11 @@ class Steps:
         return (feed[index] for index in range(len(feed)))
 
     def placed(self, values: Any) -> Any:
-        """The variables' values, as the steps take them."""
+        """Returns the variables' values, as the steps take them."""
         return values
 
     def fetched(self, values: Any) -> Any:
-        """What the steps give, as variables and callbacks take it."""
+        """Returns what the steps give, as variables and callbacks take it."""
         return values
 
 
@@ -190,8 +190,9 @@ class Fit:
 
 
 def train_steps(model: Any, batch: Any, varying: Callable[[Any, Any], Any]) -> Callable[[Any, np.ndarray], None]:
-    """For steps too short to be worth a call each: a function that takes `batch` and an array, and trains on
-    `varying(batch, row)` for each row. On JAX that is one compiled loop.
+    """Returns a function that takes a batch and an array, and trains on `varying(batch, row)` for each row.
+
+    It is for steps too short to be worth a call each. On JAX they run as one compiled loop.
     """
     if keras.backend.backend() != "jax":
 

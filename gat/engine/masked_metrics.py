@@ -1,6 +1,5 @@
 """Compiled metrics, wrapped so that they see only the rows that count."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +7,7 @@ import keras
 from keras import ops
 
 from gat.data.graph import Tensor
-from gat.engine import kinds
+from gat.engine import kinds, logits
 from gat.engine.output import Output, items_of
 from gat.errors import InputError
 from gat.losses import MeanAbsoluteScaledError
@@ -28,6 +27,8 @@ class MaskedMetric(keras.metrics.Metric):
     def update_state(self, y_true: Tensor, y_pred: Tensor, sample_weight: Output | Tensor = None) -> None:
         output = sample_weight if isinstance(sample_weight, Output) else None
         weights = output.weights if output else sample_weight
+        if output:
+            y_pred = logits.for_metric(self.inner, output.loss, y_pred)
         if weights is not None and not self.weighted:
             weights = ops.cast(ops.not_equal(weights, 0), "float32")
         if output and type(self.inner) is ScaledErrorMetric:
@@ -50,7 +51,7 @@ class MaskedMetric(keras.metrics.Metric):
 
 
 def masked(metrics: Any, weighted_metrics: Any) -> Any:
-    """Both as one structure, since Keras shows the weights only to its `weighted_metrics`."""
+    """Wraps both kinds of metric as one structure, since Keras shows the weights only to `weighted_metrics`."""
     return _both(_masked(metrics, weighted=False), _masked(weighted_metrics, weighted=True))
 
 
@@ -72,7 +73,8 @@ def _both(plain: Any, weighted: Any) -> Any:
         ]
     plain, weighted = keras.tree.flatten(plain), keras.tree.flatten(weighted)
     for metric in weighted:
-        metric.name = "weighted_" * any(metric.name == each.name for each in plain) + metric.name
+        if any(metric.name == each.name for each in plain):
+            metric.name = f"weighted_{metric.name}"
     return plain + weighted
 
 
@@ -80,35 +82,13 @@ def _as_metric(given: Any) -> keras.Metric:
     if isinstance(given, MeanAbsoluteScaledError):  # Keras would wrap it in a mean that knows no graphs
         return ScaledErrorMetric(given.name)
     if isinstance(given, str) and given.lower() in ("accuracy", "acc"):
-        keras_hooks.set_direction(metric := keras.metrics.MeanMetricWrapper(_accuracy, given), "up")
+        keras_hooks.set_direction(metric := keras.metrics.MeanMetricWrapper(kinds.accuracy, given), "up")
         return metric
     if isinstance(metric := keras.metrics.get(given), keras.Metric):
         return metric
     name = getattr(metric, "name", None) or getattr(metric, "__name__", None) or type(metric).__name__.lower()
-    if isinstance(metric, keras.Loss) and metric.__module__.startswith("keras.") and metric.reduction != "sum":
+    if isinstance(metric, keras.Loss) and kinds.is_kerass(metric) and metric.reduction != "sum":
         metric = type(metric).from_config(metric.get_config() | {"reduction": None})  # or it would give one number
-    wrapper = keras.metrics.MeanMetricWrapper(_ByRow(metric), name.strip("<>"))
+    wrapper = keras.metrics.MeanMetricWrapper(kinds.ByRow(metric), name.strip("<>"))
     keras_hooks.set_direction(wrapper, keras_hooks.direction(keras.metrics.MeanMetricWrapper(metric)))
     return wrapper
-
-
-@dataclasses.dataclass(frozen=True)
-class _ByRow:
-    """A metric's function, whose one number for a batch stands for each row."""
-
-    fn: Any
-
-    def __call__(self, labels: Tensor, predictions: Tensor) -> Tensor:
-        values = self.fn(labels, predictions)
-        return values if len(values.shape) else ops.broadcast_to(values, ops.shape(predictions)[:1])
-
-
-def _accuracy(labels: Tensor, predictions: Tensor) -> Tensor:
-    """The kind that the shapes call for, as Keras chooses it."""
-    if predictions.shape[-1] == 1 and len(predictions.shape) > 1:
-        return keras.metrics.binary_accuracy(ops.reshape(labels, ops.shape(predictions)), predictions)
-    if len(predictions.shape) == 1:
-        return _accuracy(labels, predictions[:, None])
-    if len(labels.shape) < len(predictions.shape) or labels.shape[-1] == 1:
-        return keras.metrics.sparse_categorical_accuracy(labels, predictions)
-    return keras.metrics.categorical_accuracy(labels, predictions)

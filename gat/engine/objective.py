@@ -19,6 +19,7 @@ from gat.engine.output import Output, items_of
 from gat.errors import InputError
 from gat.losses import MeanAbsoluteScaledError
 from gat.ops import scaled_error
+from gat.system.built_in import is_built_in
 
 
 class Objective:
@@ -39,7 +40,7 @@ class Objective:
         self.steps: dict[type, Any] = {}  # the loop's compiled steps, which hold this objective
 
     def outputs(self, x: Any, y: Any, y_pred: Any, sample_weight: Any) -> list[Output | None]:
-        """In the order of `self.each(y_pred, y_pred)`. None stands for an output without labels."""
+        """Returns the outputs in the order of `self.each(y_pred, y_pred)`. None stands for an output without labels."""
         graph = _graph_of(x)
         columns = (self.each(given, y_pred) for given in (y, y_pred, sample_weight, self.loss))
         found = list(zip(*columns, strict=True))
@@ -50,11 +51,11 @@ class Objective:
         return [None if each[0] is None else self._output(graph, *each) for each in found]
 
     def scope(self, x: Any) -> contextlib.AbstractContextManager[None]:
-        """Around the calls of the losses and metrics."""
+        """Returns the context for calling the losses and metrics, in which a user's own can find the graph."""
         return scaled_error.within(_graph_of(x)) if self._has_users else contextlib.nullcontext()
 
     def harmless(self, x: Any, y: Any, y_pred: Any, sample_weight: Any) -> list[Output | None]:
-        """The `outputs`, with values in their hidden rows that cannot make a loss or a metric NaN."""
+        """Returns the `outputs`, with values in their hidden rows that cannot make a loss or a metric NaN."""
         outputs = self.outputs(x, y, y_pred, sample_weight)
         return [each and (each.covered() if self._has_users else each.cleared()) for each in outputs]
 
@@ -69,12 +70,12 @@ class Objective:
         return self.loss[output if isinstance(output, int) else 0] if isinstance(self.loss, list | tuple) else self.loss
 
     def shown(self, outputs: list[Output | None], y_pred: Any) -> tuple[Any, Any]:
-        """Their labels and their predictions, each in the structure of the model's outputs."""
+        """Returns their labels and their predictions, each in the structure of the model's outputs."""
         predictions = [each.predictions if each else own for each, own in zip(outputs, items_of(y_pred), strict=True)]
         return like_outputs([each and each.labels for each in outputs], y_pred), like_outputs(predictions, y_pred)
 
     def each(self, given: Any, y_pred: Any) -> list[Any]:
-        """An item for each output, from a dictionary by name, a list in order, or one for all."""
+        """Returns an item for each output, from a dictionary by name, a list in order, or one for all."""
         count = len(items_of(y_pred))
         if isinstance(given, Mapping):
             names = list(y_pred) if isinstance(y_pred, Mapping) else self.output_names or []
@@ -95,7 +96,7 @@ class Objective:
         if None not in (labels.shape[0], predictions.shape[0]) and labels.shape[0] != predictions.shape[0]:
             raise InputError(
                 f"The model gives {predictions.shape[0]} rows for {labels.shape[0]} labels. A label for each graph "
-                'needs a pooling layer, and `graph_labels` or `GraphBatches(..., level="graph")`.'
+                "needs a pooling layer, and goes in `graph_labels`."
             )
         ones = ops.ones(ops.shape(labels)[:1], "float32")
         weights = ones if weights is None else ops.cast(weights, "float32")
@@ -115,6 +116,7 @@ class Objective:
         return dataclasses.replace(output, weights=weights)
 
     def _hides_negatives(self, loss: Any, labels: Tensor, predictions: Tensor) -> bool:
+        """Whether a negative label means that the row has none, and the loss cannot be left to deal with it."""
         if kinds.takes_classes(loss):
             return True
         whole = "int" in keras.backend.standardize_dtype(labels.dtype)
@@ -122,7 +124,7 @@ class Objective:
             whole and len(labels.shape) == 1 and len(predictions.shape) == 2 and predictions.shape[1] > 1
         ) or isinstance(loss, str | None):
             return False
-        if type(loss).__module__.startswith("gat."):
+        if is_built_in(loss):
             return not isinstance(loss, MeanAbsoluteScaledError)
         if id(loss) not in self._gives_rows:  # a loss that gives one number must deal with −1 itself
             self._gives_rows[id(loss)] = _gives_rows(loss, labels, predictions)

@@ -19,7 +19,7 @@ class Output:
     predictions: Tensor
     weights: Tensor  # (rows,), or with the labels' own shape
     loss: Any  # as compiled
-    graph: Graph | Tensor
+    graph: Graph | None
 
     @property
     def count(self) -> Tensor:
@@ -30,18 +30,18 @@ class Output:
         return len(self.weights.shape) == len(self.predictions.shape) > 1
 
     def by_column(self) -> "Output":
-        """With each label as a row of one, where each has its own weight. A loss would else average the columns."""
+        """Makes each label a row of one, where each has its own weight. A loss would else average the columns."""
         if not self.is_by_label:
             return self
         return dataclasses.replace(self, labels=self.labels[..., None], predictions=self.predictions[..., None])
 
     def cleared(self) -> "Output":
-        """With zeros for the hidden labels. That is enough for Keras's own losses and metrics, and costs less."""
+        """Puts zeros for the hidden labels. That is enough for Keras's own losses and metrics, and costs less."""
         counted = (self.weights != 0)[(..., *[None] * (len(self.labels.shape) - len(self.weights.shape)))]
         return dataclasses.replace(self, labels=ops.where(counted, self.labels, ops.zeros_like(self.labels)))
 
     def covered(self) -> "Output":
-        """With a row that counts copied over each hidden one, whose own values could make any loss NaN."""
+        """Copies a row that counts over each hidden one, whose own values could make any loss NaN."""
         if self.labels.shape[0] == 0:
             return self
         counted = self.weights != 0
@@ -56,7 +56,7 @@ class Output:
         return dataclasses.replace(self, labels=cover(self.labels), predictions=cover(self.predictions))
 
     def loss_weights(self) -> Tensor:
-        """Weights under which Keras's reduction is one over the rows that count."""
+        """Returns weights under which Keras's reduction is one over the rows that count."""
         weights = self.weights
         if getattr(self.loss, "reduction", "mean") in ("mean", "sum_over_batch_size"):
             weights = weights * (ops.cast(ops.size(weights), "float32") / ops.maximum(self.count, 1.0))

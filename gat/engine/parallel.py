@@ -31,11 +31,12 @@ class ParallelSteps(loop.Steps):
         self.train, self.test = (_awaited(step) for step in _steps(model))
 
     def batches(self, feed: Feed, training: bool) -> Iterator[Any]:
+        batcher: Any = feed.batcher
         if feed.divided is None:
-            first = len(feed), feed.dataset._padded(0)
+            first = len(feed), batcher.padded(0)
             collectives.check_same_data(jax.tree.leaves(first))
-            feed.divided = feed.dataset._divided(jax.device_count() if training else 1)
-        feed.divided.set_epoch(feed.dataset._epoch)
+            feed.divided = batcher.divided(jax.device_count() if training else 1)
+        feed.divided.set_epoch(batcher.epoch)
         return _shares(feed.divided, feed.adapted)
 
     def placed(self, values: Any) -> Any:
@@ -61,12 +62,12 @@ def _placed(arrays: Any, layout: PartitionSpec) -> Any:
 
 
 def _shares(batches: Any, adapted: Callable[[Any], Any]) -> Iterator[Any]:
-    """Consecutive batches, one for each device, padded as much as the largest needs. A thread prepares the next."""
+    """Yields consecutive batches, one for each device, padded alike. A thread prepares the next ones."""
     devices = list(_mesh().devices.flat)
     ranks = [rank for rank, device in enumerate(devices) if device.process_index == jax.process_index()]
 
     def part(index: int, least_size: int = 0) -> tuple[int, Any]:
-        size, batch = batches._padded(min(index, len(batches) - 1), least_size)
+        size, batch = batches.padded(min(index, len(batches) - 1), least_size)
         inputs, labels, weights = adapted(batch)
         is_real = index < len(batches)  # a device that is left over repeats the last batch, to no effect
         return size, (inputs, labels, jax.tree.map(lambda each: each * is_real, weights))
@@ -89,12 +90,15 @@ def _shares(batches: Any, adapted: Callable[[Any], Any]) -> Iterator[Any]:
 
 
 def _steps(model: keras.Model) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """For models with no batch statistics, whose metrics are sums, and whose loss has no penalty if it is a sum."""
+    """Returns the training and the test step.
+
+    The model must have no batch statistics, its metrics must be sums, and a loss that is a sum must have no penalty.
+    """
     summed = getattr(model.loss, "reduction", None) == "sum"
     seeds = ["seed_generator" in variable.path for variable in model.non_trainable_variables]
 
     def forward(trainable: Any, state: Any, batch: Any, training: bool) -> tuple[Any, Any]:
-        """This device's term of the whole batch's loss, with the other variables and its terms of the metrics."""
+        """Returns this device's term of the loss, with the other variables and its terms of the metrics."""
         x, y, weights = jax.tree.map(lambda array: array[0], batch)
         zeros = [jax.numpy.zeros(each.shape, each.dtype) for each in model.metrics_variables]
         _, (loss, y_pred, others, metrics) = model.compute_loss_and_updates(
@@ -112,7 +116,7 @@ def _steps(model: keras.Model) -> tuple[Callable[..., Any], Callable[..., Any]]:
             return model.get_metrics_result(), metrics
 
     def reseeded(others: Any, offset: Any) -> Any:
-        """So that each device draws dropout masks of its own."""
+        """Shifts the seeds, so that each device draws dropout masks of its own."""
         return [
             each.at[0].add(offset.astype(each.dtype)) if seed else each
             for each, seed in zip(others, seeds, strict=True)

@@ -1,34 +1,115 @@
-"""Predictions on padded batches, as rows in the data's own order."""
+"""`GraphModel.predict`, over any batcher, and the compiled step that it shares among threads."""
 
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
 import numpy as np
 
-from gat.batching import GraphBatches, SampledBatches
-from gat.errors import InputError
+from gat.batching.batcher import Batcher
+from gat.data.batch import Batch
+from gat.engine import entry, independence, uses
+from gat.engine.feed import indexed
+from gat.engine.interface import Model
+from gat.layers import RelationalGraphAttention
+from gat.system import keras_hooks
+from gat.system.built_in import is_built_in
 
 
-def by_graph(model: Any, batches: GraphBatches) -> Any:
-    """For each output: a list with an array for each graph, or one array if it has a row for each graph."""
-    found = []
-    for inputs, kinds in batches._for_prediction():
-        outputs = model.predict_on_batch(inputs)
-        if any(len(rows) not in kinds for rows in keras.tree.flatten(outputs)):
-            raise InputError("The model gives a row neither for each node, nor for each edge, nor for each graph.")
-        found.append([(kinds[len(rows)], rows) for rows in keras.tree.flatten(outputs)])
+def predict(model: Model, x: Any, batch_size: int | None, callbacks: Any = None, verbose: Any = 0) -> Any:
+    with model.engine.lock:
+        batcher = uses.batcher_of(model, x, batch_size=batch_size)
+        if not isinstance(x, Batcher) and _should_round(model, batcher):
+            batcher = batcher.rounded()
+        batches = _prepared_batches(model, batcher)
+        first = list(itertools.islice(batches, independence.BATCHES_TRIED))
+        independence.check(model, (batch for batch, _ in first), batcher.levels, training=False)
+    if not first:
+        return np.zeros((0, getattr(model, "output_dim", 0)), model.variable_dtype)
 
-    results: list[Any] = []
-    for output in zip(*found, strict=True):
-        parts = [part for (_, counts), rows in output for part in np.split(rows, np.cumsum(counts))[:-1]]
-        results.append(np.concatenate(parts) if output[0][0][0] == "graph" else parts)
-    return keras.tree.pack_sequence_as(outputs, results) if keras.tree.is_nested(outputs) else results[0]
+    if not isinstance(callbacks, keras.callbacks.CallbackList):
+        shows_progress = verbose not in (0, "auto")
+        callbacks = keras.callbacks.CallbackList(callbacks, False, shows_progress, model, verbose=verbose, steps=None)
+    callbacks.on_predict_begin()
+    results = []
+    for index, (batch, place) in enumerate(itertools.chain(first, batches)):
+        callbacks.on_predict_batch_begin(index)
+        outputs = step(model, batch)
+        results.append([(rows, place) for rows in keras.tree.flatten(outputs)])
+        callbacks.on_predict_batch_end(index, {"outputs": outputs})
+    callbacks.on_predict_end()
+    assembled = [batcher.assembled(list(parts)) for parts in zip(*results, strict=True)]
+    return keras.tree.pack_sequence_as(outputs, assembled) if keras.tree.is_nested(outputs) else assembled[0]
 
 
-def by_seed(model: Any, batches: SampledBatches) -> Any:
-    model._check_large(batches._whole_inputs())
-    parts = [
-        keras.tree.map_structure(lambda rows, count=count: rows[:count].copy(), model.predict_on_batch(inputs))
-        for inputs, (count,) in batches._for_prediction().in_order()
-    ]
-    return keras.tree.map_structure(lambda *rows: np.concatenate(rows), *parts)
+def step(model: Model, batch: Batch) -> Any:
+    """Returns the model's outputs on one prepared batch, as NumPy arrays."""
+    with model.engine.lock:
+        if keras.backend.backend() == "jax":
+            outputs = _jax_step(model, batch)
+        else:
+            outputs = keras.Model.predict_on_batch(model, batch)
+    outputs = keras.tree.map_structure(np.array, outputs)
+    explain_nan(model, outputs, [batch])
+    return outputs
+
+
+def explain_nan(model: Model, results: Any, *inputs: Iterable[Batch]) -> None:
+    """Names a relation or a node's number that is out of range, for which compiled code can only give NaN.
+
+    Our own models check those first. For others, an eager call on each batch lets the layer name the fault.
+    """
+    if is_built_in(model) or not any(np.isnan(each).any() for each in keras.tree.flatten(results)):
+        return
+    if any(isinstance(layer, RelationalGraphAttention) for layer in keras_hooks.all_layers(model)):
+        for batch in itertools.chain(*inputs):
+            model(batch)
+
+
+def _prepared_batches(model: Model, batcher: Batcher) -> Any:
+    type_names = batcher.schema.type_names
+    if (whole := batcher.whole_inputs()) is not None:
+        model.check_inputs(entry.as_learned(model, whole, type_names))
+    return ((indexed(entry.prepared(model, inputs, type_names)), place) for inputs, place in batcher.to_predict())
+
+
+def _should_round(model: Model, batcher: Any) -> bool:
+    """Whether to pad these graphs to one of a few shapes, as each new shape costs a compilation and its memory.
+
+    The first size that a model sees is left exact, since many models see no other.
+    """
+    engine = model.engine
+    engine.first_size = engine.first_size or batcher.size
+    if batcher.size == engine.first_size or keras.backend.backend() == "torch" or not model.jit_compile:
+        return False
+    if engine.tolerates_padding is None and not model.mixes_graphs:
+        batch, _ = next(_prepared_batches(model, batcher.rounded()))
+        if independence.is_worth_trying(batch, batcher.levels):
+            engine.tolerates_padding = independence.passes(model, batch, batcher.levels)
+    return is_built_in(model) or bool(engine.tolerates_padding and not model.mixes_graphs)
+
+
+def _jax_step(model: Model, batch: Batch) -> Any:
+    """Runs our own compiled step. Keras's gives the weights' memory away, which breaks a thread that reads them."""
+    trainable, others = model.trainable_variables, model.non_trainable_variables
+    if tuple(map(id, trainable)) not in model.engine.predict_steps:
+        keras_hooks.build_on(model, batch)
+        trainable, others = model.trainable_variables, model.non_trainable_variables
+        model.engine.predict_steps[tuple(map(id, trainable))] = _new_jax_step(model)
+    model.state_sync()  # in case Keras's own loop holds the weights
+    state = [each.value for each in trainable], [each.value for each in others]
+    outputs, changed = model.engine.predict_steps[tuple(map(id, trainable))](state, batch)
+    keras_hooks.hold_values([others[number] for number in changed], changed.values())
+    return outputs
+
+
+def _new_jax_step(model: Model) -> Callable[..., Any]:
+    import jax
+
+    def run(state: Any, batch: Batch) -> tuple[Any, dict[int, Any]]:
+        """Returns the outputs, and the variables that the model has changed, such as a seed's state."""
+        outputs, others = model.predict_step(state, (batch,))
+        return outputs, {number: value for number, value in enumerate(others) if value is not state[1][number]}
+
+    return jax.jit(run) if model.jit_compile and not model.run_eagerly else run

@@ -1,4 +1,4 @@
-"""Noticing, before a model trains, a loss or metric that would let hidden rows through."""
+"""Refusing, before a model trains, a loss or metric that would let hidden rows through or misread the outputs."""
 
 import dataclasses
 from collections.abc import Callable
@@ -8,28 +8,44 @@ import keras
 import numpy as np
 from keras import ops
 
-from gat.engine import kinds
+from gat.engine import kinds, logits, prediction
+from gat.engine.interface import Model
 from gat.engine.masked_metrics import MaskedMetric
-from gat.engine.objective import Objective
-from gat.engine.output import Output
+from gat.engine.output import Output, items_of
 from gat.errors import InputError
 from gat.system import keras_hooks
 
 
-def check_objective(model: Any, first_batch: Callable[[], tuple[Any, ...]], by_label: bool = False) -> None:
+def check_objective(model: Model, batch: tuple[Any, ...], by_label: bool = False) -> None:
     """Gives the hidden rows of a batch two sets of values, and refuses a loss or metric that tells them apart."""
-    objective: Objective = model._objective
+    objective = model.engine.objective
     if (check := "labels" if by_label else "rows") not in objective.checks_passed and kinds.scores_as_compiled(model):
         metrics = [each for each in keras.tree.flatten(objective.metrics) if each and not _is_trusted(each.inner)]
         if metrics or not all(map(_is_trusted, keras.tree.flatten(objective.loss))):
-            _try_objective(model, first_batch(), metrics)
+            _try_objective(model, batch, metrics)
     objective.checks_passed.add(check)
 
 
-def _try_objective(model: Any, batch: tuple[Any, ...], metrics: list[MaskedMetric]) -> None:
-    objective, random = model._objective, np.random.default_rng(0)
-    symbolic = keras.tree.map_structure(lambda array: keras.KerasTensor(array.shape, array.dtype), batch[0])
-    specs = keras_hooks.call_unrecorded(model, symbolic)
+def check_probabilities(model: Model, batch: tuple[Any, ...]) -> None:
+    """Refuses a loss that takes probabilities, if the model's outputs on this batch are not between 0 and 1."""
+    objective = model.engine.objective
+    if "probabilities" in objective.checks_passed or not kinds.scores_as_compiled(model):
+        return
+    if any(map(logits.takes_probabilities, keras.tree.flatten(objective.loss))):
+        outputs = prediction.step(model, batch[0])
+        for values, loss in zip(items_of(outputs), objective.each(objective.loss, outputs), strict=True):
+            is_outside = model.gives_logits or (values < -1e-3).any() or (values > 1 + 1e-3).any()
+            if is_outside and logits.takes_probabilities(loss):
+                raise InputError(
+                    f"The loss {_name(loss)} takes probabilities, but the model gives logits. Use a cross-entropy with "
+                    "`from_logits=True`, or end the model with a softmax or a sigmoid."
+                )
+    objective.checks_passed.add("probabilities")
+
+
+def _try_objective(model: Model, batch: tuple[Any, ...], metrics: list[MaskedMetric]) -> None:
+    objective, random = model.engine.objective, np.random.default_rng(0)
+    specs = keras_hooks.traced_output(model, batch[0])
 
     def draw(spec: Any) -> Any:
         return ops.convert_to_tensor(random.uniform(0.05, 0.95, spec.shape).astype("float32"))
@@ -80,9 +96,10 @@ def _mixes_columns(output: Output) -> bool:
 
 
 def _versions(output: Output, other_predictions: Any) -> list[Output]:
-    """The output twice, and once with other values in its hidden rows. The last row is hidden if no other is."""
+    """Returns the output twice, and once with other values in its hidden rows. If none is hidden, the last one is."""
     weights = ops.convert_to_numpy(output.weights).copy()
-    weights[-1] *= not weights.all()
+    if weights.all():
+        weights[-1] = 0
     output = dataclasses.replace(output, weights=ops.convert_to_tensor(weights)).covered()
     hidden = (weights == 0)[(..., *[None] * (len(output.predictions.shape) - weights.ndim))]
     other = ops.where(hidden, ops.reshape(other_predictions, output.predictions.shape), output.predictions)

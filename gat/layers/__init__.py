@@ -3,6 +3,7 @@
 from gat.layers.convolutions import GCN, GIN, GraphSAGE, NeighbourSum
 from gat.layers.fixed_graph import FixedGraph
 from gat.layers.graph_attention import MultiHeadGraphAttention
+from gat.layers.graph_layer import GraphLayer
 from gat.layers.heads import EdgeHead, GraphHead
 from gat.layers.message_passing import EGNN, LSPE, MessagePassing
 from gat.layers.normalization import GraphBatchNormalization
@@ -20,6 +21,7 @@ __all__ = [
     "FixedGraph",
     "GraphBatchNormalization",
     "GraphHead",
+    "GraphLayer",
     "GraphSAGE",
     "MaxPooling",
     "MeanPooling",

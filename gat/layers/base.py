@@ -1,82 +1,35 @@
-"""What the graph layers share: checking their inputs, making weights, and the Keras contract."""
+"""What our own layers share: noting their inputs' widths, making weights, and the Keras contract."""
 
-import inspect
 import math
 from typing import Any
 
 import keras
 
-from gat.data.batch import Batch, as_dict
 from gat.data.graph import Graph, Tensor
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count
 from gat.layers import inputs as checks
+from gat.layers.graph_layer import GraphLayer
 from gat.ops import choice
-from gat.system import gpus, keras_hooks
+from gat.system import keras_hooks
 
 Shape = tuple[int | None, ...]
 Kinds = dict[str, tuple[Any, Any]]  # each kind of weight's initializer and regularizer
 
 
-class PlainGraphLayer(keras.layers.Layer):
-    """A layer that takes `(x, graph)`, or a `Batch` and those of its fields that `call` has arguments for.
-
-    A subclass notes its inputs' widths when it builds.
-    """
+class BuiltInLayer(GraphLayer):
+    """A layer that notes its inputs' widths when it builds, and refuses other widths afterwards."""
 
     _widths: dict[str, int]
 
     def __init__(self, **kwargs: Any) -> None:
-        gpus.check_build(keras.backend.backend())
         # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
         super().__init__(**kwargs | {"autocast": False})
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs, kwargs = self._checked_call(inputs, *args, **kwargs)
-        return super().__call__(inputs, **kwargs)
-
-    def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, *args: Any, **kwargs: Any) -> Any:
-        inputs, kwargs = checks.as_tensors(self._checked_call(*args, **kwargs))
-        return super().stateless_call(trainable_variables, non_trainable_variables, inputs, **kwargs)
-
-    def _checked_call(self, inputs: Any, *args: Any, **kwargs: Any) -> tuple[Any, dict[str, Any]]:
-        if args:
-            raise InputError("Pass the features and the graph as one pair, `layer((x, graph))`, and the rest by name.")
-        if isinstance(inputs, Batch):
-            takes = self._fields_taken()
-            inputs, kwargs = (
-                inputs[:2],
-                {name: each for name, each in as_dict(inputs).items() if name in takes} | kwargs,
-            )
-        if kwargs.get("receiver_features") is not None:
-            kwargs["receiver_features"] = checks.as_features("receiver_features", kwargs["receiver_features"])
-        x, graph = checks.standardize(inputs, kwargs.get("receiver_features"))
-        for name, rank, rows, row in (
-            ("edge_features", 2, checks.count_edges(graph), "edge"),
-            ("edge_weights", 1, checks.count_edges(graph), "edge"),
-            ("positions", 2, x.shape[0], "node"),
-            ("coordinates", 2, x.shape[0], "node"),
-        ):
-            if kwargs.get(name) is not None:
-                kwargs[name] = checks.as_array(kwargs[name])
-                checks.check_rows(name, kwargs[name], rank, rows, row)
-        self._check(x, graph, kwargs)
-        return (x, graph), kwargs
-
-    def _fields_taken(self) -> set[str]:
-        """Those that it reads from a `Batch`."""
-        return set(inspect.signature(self.call).parameters)
-
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
-        """The checks that depend on the layer, which may convert the call's arguments in `given`."""
-        if isinstance(x, SparseFeatures):
-            raise InputError(
-                f"{type(self).__name__} takes dense features. Put an attention layer before it, or use `toarray()`."
-            )
         if self.built:
-            self._check_widths(
-                {"x": x} | {name: given.get(name) for name in ("edge_features", "positions")}, self._widths
-            )
+            further = {name: given.get(name) for name in ("edge_features", "positions")}
+            self._check_widths({"x": x} | further, self._widths)
 
     def _note_widths(self, **shapes: Any) -> None:
         self._widths = {name: checks.width(shape) for name, shape in shapes.items() if shape is not None}
@@ -103,9 +56,10 @@ class PlainGraphLayer(keras.layers.Layer):
         freeze_again(self, config)
 
 
-class GraphLayer(PlainGraphLayer):
-    """One with units, an activation and weights of its own. A subclass lists its further arguments in `settings`."""
+class UnitsLayer(BuiltInLayer):
+    """A layer with units, an activation and weights. A subclass lists its further arguments in `settings`."""
 
+    takes_sparse = True
     settings: tuple[str, ...] = ()
 
     def __init__(
@@ -126,7 +80,7 @@ class GraphLayer(PlainGraphLayer):
             setattr(self, f"{kind}_regularizer", keras.regularizers.get(regularizer))
 
     def _weight(self, name: str, kind: str, shape: tuple[int, ...], present: bool = True, stack: bool = False) -> Any:
-        """The matrices of a `stack` are each initialised as if they stood alone."""
+        """Makes a weight, if it is `present`. The matrices of a `stack` are each initialised as if they stood alone."""
         if not present:
             return None
         initializer = getattr(self, f"{kind}_initializer")
@@ -163,7 +117,7 @@ class GraphLayer(PlainGraphLayer):
 
 
 def frozen_parts(layer: keras.Layer) -> dict[str, Any]:
-    """For a build config. Keras saves whether a layer is frozen, but not which of the layers inside it are."""
+    """Lists the frozen layers inside this one, for its build config. Keras saves only whether it is frozen itself."""
     frozen = [number for number, part in enumerate(keras_hooks.all_layers(layer)) if not part.trainable]
     return {"frozen": frozen} if frozen else {}
 

@@ -9,10 +9,10 @@ from gat.data.graph import Graph, Tensor
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import inputs as checks
-from gat.layers.base import GraphLayer, PlainGraphLayer, Shape
+from gat.layers.base import BuiltInLayer, Shape, UnitsLayer
 from gat.ops import choice, dropout
 from gat.ops.activation import activate
-from gat.ops.edges import poison, real_edges, safe_ends
+from gat.ops.edges import poison, safe_ends
 from gat.ops.projection import project
 from gat.ops.sums import summing_dtype, weighted_sum
 
@@ -27,14 +27,14 @@ def _choose(layer: Any, width: int, graph: Graph | Tensor) -> str:
     return choice.choose(layer.implementation, dtype=layer.compute_dtype, width=_strip(width), graph=graph, row=width)
 
 
-def _sum_in_strips(z: Tensor, weights: Tensor, graph: Graph | Tensor, fused: bool) -> Tensor:
+def _sum_in_strips(z: Tensor, weights: Tensor, graph: Graph, fused: bool) -> Tensor:
     count, width = ops.shape(z)[0], z.shape[1]
     strips = ops.reshape(z, (count, width // _strip(width), _strip(width)))
     return ops.reshape(weighted_sum(strips, weights, graph, fused), (count, width))
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class NeighbourSum(PlainGraphLayer):
+class NeighbourSum(BuiltInLayer):
     """The sum inside a convolution, with no weights of its own, for building other convolutions:
 
         y_i = Σ_j w_ij · activation(x_j + f_ij).
@@ -62,22 +62,22 @@ class NeighbourSum(PlainGraphLayer):
             raise InputError("`edge_features` must be as wide as x. Put them through a `Dense` layer first.")
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:
-        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        """Returns "fused" or "portable": the path that a call would take now, on this graph or on a large one."""
         return _choose(self, self._widths["x"] if self.built else STRIP, graph)
 
     def call(
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         edge_weights: Tensor | None = None,
         edge_features: Tensor | None = None,
     ) -> Tensor:
         x, graph = checks.dense(inputs[0], self.compute_dtype), inputs[1]
-        graph, dtype = graph if isinstance(graph, Graph) else ops.cast(graph, "int32"), summing_dtype(x.dtype)
-        senders, receivers, valid = safe_ends(graph, *[ops.shape(x)[0]] * 2)
+        dtype = summing_dtype(x.dtype)
+        senders, receivers, valid = safe_ends(graph)
         weights = ops.ones_like(senders, dtype) if edge_weights is None else ops.cast(edge_weights, dtype)
         if edge_features is None:
             return _sum_in_strips(self.activation(x), weights, graph, self.choose_implementation(graph) == "fused")
-        weights = ops.where(real_edges(graph), weights, 0.0) if isinstance(graph, Graph) else weights
+        weights = ops.where(graph.real_edges, weights, 0.0)
         messages = self.activation(ops.take(x, senders, axis=0) + checks.dense(edge_features, x.dtype))
         sums = ops.segment_sum(ops.cast(messages, dtype) * weights[:, None], receivers, ops.shape(x)[0])
         return ops.cast(poison(sums, valid), x.dtype)
@@ -90,7 +90,7 @@ class NeighbourSum(PlainGraphLayer):
         return super().get_config() | own | {"implementation": choice.for_saving(self.implementation)}
 
 
-class _Convolution(GraphLayer):
+class _Convolution(UnitsLayer):
     settings: tuple[str, ...] = ("input_dropout", "seed")
 
     def __init__(
@@ -128,36 +128,34 @@ class _Convolution(GraphLayer):
             self._check_widths({"x": x}, self._widths)
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:
-        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        """Returns "fused" or "portable": the path that a call would take now, on this graph or on a large one."""
         return _choose(self, self.message_width, graph)
 
     def call(
-        self, inputs: tuple[Tensor, Graph | Tensor], edge_weights: Tensor | None = None, training: bool | None = None
+        self, inputs: tuple[Tensor, Graph], edge_weights: Tensor | None = None, training: bool | None = None
     ) -> Tensor:
         x, graph = inputs
-        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
         x = x if isinstance(x, SparseFeatures) else checks.dense(x, self.compute_dtype)
         x = dropout.on_features(x, *dropout.draw(self.seed_generator, (self.input_dropout,), training))
-        edges = graph.edges if isinstance(graph, Graph) else graph
         dtype = summing_dtype(self.compute_dtype)
-        weights = ops.ones_like(edges[:, 0], dtype) if edge_weights is None else ops.cast(edge_weights, dtype)
+        weights = ops.ones_like(graph.senders, dtype) if edge_weights is None else ops.cast(edge_weights, dtype)
 
         y = self._convolve(x, graph, weights)
         return activate(self.activation, y if self.bias is None else y + ops.cast(self.bias, y.dtype))
 
-    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
         raise NotImplementedError
 
     def _map(self, x: Tensor, kernel: Tensor) -> Tensor:
         fused = self.choose_implementation() == "fused"
         return project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]
 
-    def _sum(self, z: Tensor, weights: Tensor, graph: Graph | Tensor) -> Tensor:
-        """Σ weights[e] · z[j] over the edges e = j → i."""
+    def _sum(self, z: Tensor, weights: Tensor, graph: Graph) -> Tensor:
+        """Returns Σ weights[e] · z[j] over the edges e = j → i."""
         return _sum_in_strips(z, weights, graph, self.choose_implementation(graph) == "fused")
 
-    def _degrees(self, x: Tensor, weights: Tensor, graph: Graph | Tensor) -> Tensor:
-        """(N,): the weight that enters each node."""
+    def _degrees(self, x: Tensor, weights: Tensor, graph: Graph) -> Tensor:
+        """Returns the total weight of the edges that enter each node."""
         return self._sum(ops.ones((checks.count_nodes(x), 1), weights.dtype), weights, graph)[:, 0]
 
 
@@ -187,11 +185,11 @@ class GCN(_Convolution):
         super().__init__(units, **options)
         self.normalize = normalize
 
-    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
         if self.normalize:
             degrees = self._degrees(x, weights, graph)
             scales = ops.where(degrees == 0, 0.0, ops.rsqrt(ops.where(degrees == 0, 1.0, degrees)))
-            senders, receivers, _ = safe_ends(graph, *[checks.count_nodes(x)] * 2)
+            senders, receivers, _ = safe_ends(graph)
             weights = weights * ops.take(scales, senders, axis=0) * ops.take(scales, receivers, axis=0)
         return self._sum(self._map(x, self.kernel), weights, graph)
 
@@ -241,7 +239,7 @@ class GIN(_Convolution):
             self.add_weight((), start, autocast=False, name="epsilon") if self.train_epsilon else None
         )
 
-    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
         z = self._map(x, self.kernel)  # W is linear, so it can act before the sum
         epsilon = ops.cast(self.learned_epsilon, z.dtype) if self.train_epsilon else self.epsilon
         hidden = (1 + epsilon) * z + self._sum(z, weights, graph)
@@ -280,9 +278,9 @@ class GraphSAGE(_Convolution):
         super().build(inputs_shape)
         self.root_kernel = self._weight("root_kernel", "kernel", (self._widths["x"], self.units), self.root_weight)
 
-    def _convolve(self, x: Tensor, graph: Graph | Tensor, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
         if self.aggregator == "mean":
             counts = ops.maximum(self._degrees(x, ops.ones_like(weights), graph), 1.0)
-            weights = weights / ops.take(counts, safe_ends(graph, *[checks.count_nodes(x)] * 2)[1], axis=0)
+            weights = weights / ops.take(counts, safe_ends(graph)[1], axis=0)
         y = self._sum(self._map(x, self.kernel), weights, graph)
         return y + self._map(x, self.root_kernel) if self.root_weight else y

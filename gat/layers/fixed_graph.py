@@ -9,6 +9,7 @@ from keras import ops
 from gat.data.graph import Graph, Tensor, to_host
 from gat.errors import InputError
 from gat.layers import inputs as checks
+from gat.layers.graph_argument import as_graph
 from gat.system import keras_hooks
 
 
@@ -20,7 +21,7 @@ class FixedGraph(keras.layers.Layer):
     batches of any size. The B copies of the graph run as one call of `layer`.
 
     Args:
-        layer: A layer that maps `(x, edges)` to a row per node.
+        layer: A layer that maps `(x, graph)` to a row per node.
         graph: From `Graph.from_edges`.
         edge_arguments: Arrays with a row per edge, under the names that the layer takes, such as "edge_weights".
 
@@ -44,7 +45,7 @@ class FixedGraph(keras.layers.Layer):
 
     def build(self, input_shape: Any) -> None:
         self._check(input_shape)
-        self._symbolic_output(input_shape[2])
+        keras_hooks.traced_output(self.call, keras.KerasTensor(input_shape))
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         self._check(x.shape)
@@ -55,18 +56,9 @@ class FixedGraph(keras.layers.Layer):
             name: ops.tile(ops.convert_to_tensor(array, _dtype(array)), (signals, *[1] * (array.ndim - 1)))
             for name, array in self.edge_arguments.items()
         }
-        y = self.layer((ops.reshape(x, (-1, x.shape[2])), edges), **copies)
+        x = ops.reshape(x, (-1, x.shape[2]))
+        y = self.layer((x, as_graph(edges, x)), **copies)
         return ops.reshape(y, (signals, self.num_nodes, y.shape[1]))
-
-    def compute_output_spec(self, x: Any, **_: Any) -> keras.KerasTensor:
-        self._check(x.shape)
-        y = self._symbolic_output(x.shape[2])
-        return keras.KerasTensor((x.shape[0], self.num_nodes, y.shape[1]), y.dtype)
-
-    def _symbolic_output(self, width: int) -> keras.KerasTensor:
-        rows = {name: keras.KerasTensor((None, *a.shape[1:]), _dtype(a)) for name, a in self.edge_arguments.items()}
-        inputs = keras.KerasTensor((None, width)), keras.KerasTensor((None, 2), "int32")
-        return keras_hooks.call_unrecorded(self.layer, inputs, **rows)
 
     def _check(self, shape: Any) -> None:
         if len(shape) != 3 or shape[1] != self.num_nodes:

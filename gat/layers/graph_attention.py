@@ -144,7 +144,8 @@ class MultiHeadGraphAttention(AttentionLayer):
         self.gated_residual, self.separate_self = gated_residual, separate_self
         self.edge_messages = attention == "dot" if edge_messages is None else edge_messages
         self.num_relations, self.seed = num_relations and int(num_relations), seed
-        self.output_dim *= 1 + separate_self
+        if separate_self:
+            self.output_dim *= 2
         self.seed_generator = keras.random.SeedGenerator(seed) if any(self._rates) else None
 
     @property
@@ -202,8 +203,8 @@ class MultiHeadGraphAttention(AttentionLayer):
             "self_kernel", "kernel", (receiver_features, self.output_dim // 2), self.separate_self
         )
 
-    def _fields_taken(self) -> set[str]:
-        return super()._fields_taken() - ({"relations"} if self.num_relations is None else set())
+    def fields_taken(self) -> set[str]:
+        return super().fields_taken() - ({"relations"} if self.num_relations is None else set())
 
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
         if given.get("positions") is not None and given.get("receiver_features") is not None:
@@ -216,7 +217,7 @@ class MultiHeadGraphAttention(AttentionLayer):
             self._check_widths({"x": x, "receiver_features": receivers} | others, built)
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:
-        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        """Returns "fused" or "portable": the path that a call would take now, on this graph or on a large one."""
         row, width = self.num_heads * self.units, self.units
         if self.built and (self.edge_messages or self.attention == "dot"):
             width = max(width, self._widths.get("edge_features", 0))
@@ -224,7 +225,7 @@ class MultiHeadGraphAttention(AttentionLayer):
 
     def call(
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
         positions: Tensor | None = None,
@@ -234,7 +235,6 @@ class MultiHeadGraphAttention(AttentionLayer):
         relations: Tensor | None = None,
     ) -> Any:
         x, graph = inputs
-        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
         fused = self.choose_implementation(graph) == "fused"
         drop_x, drop_receivers, drop_alpha, drop_values = dropout.draw(self.seed_generator, self._rates, training)
         if receiver_features is None:
@@ -258,14 +258,14 @@ class MultiHeadGraphAttention(AttentionLayer):
 
         # Score, normalise and sum.
         if fused:
-            wanted = return_attention_scores or self._listener is not None
+            wanted = return_attention_scores or self.listener is not None
             messages, alpha = attention.fused(terms, graph, self.negative_slope, drop_alpha, wanted)
         else:
             messages, alpha = attention.portable(terms, graph, self.negative_slope, drop_alpha)
 
         y = ops.cast(self._finish(messages, receiver_features, fused, drop_receivers), self.compute_dtype)
-        if self._listener:
-            self._listener((alpha, y))
+        if self.listener:
+            self.listener((alpha, y))
         return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
 
     def _node_terms(self, receivers: Tensor, keys: Tensor, values: Tensor) -> attention.Terms:
@@ -278,8 +278,8 @@ class MultiHeadGraphAttention(AttentionLayer):
             (queries,) = head_products(receivers, self.receiver_vector)
         return attention.Terms(queries, sender_scores, values, ops.ones((1, self.num_heads, 1), self.variable_dtype))
 
-    def _score_bias(self, graph: Graph | Tensor, relations: Tensor | None, positions: Tensor | None) -> Tensor | None:
-        """(E, H): the terms that are added to a score last."""
+    def _score_bias(self, graph: Graph, relations: Tensor | None, positions: Tensor | None) -> Tensor | None:
+        """Returns the (E, H) terms that are added to the scores last."""
         bias = None if relations is None else rows_by_type(self.relation_bias, relations)
         if positions is None:
             return bias

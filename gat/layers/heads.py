@@ -9,7 +9,7 @@ from gat.data.graph import Graph, Tensor
 from gat.errors import check_choice, check_count
 from gat.layers import inputs as checks
 from gat.layers import pooling as poolings
-from gat.layers.base import PlainGraphLayer, Shape
+from gat.layers.base import BuiltInLayer, Shape
 from gat.ops.edges import poison, safe_ends
 
 POOLINGS = {
@@ -20,8 +20,8 @@ POOLINGS = {
 }
 
 
-class _Head(PlainGraphLayer):
-    """It ends in a hidden layer as wide as its input, and a linear map."""
+class _Head(BuiltInLayer):
+    """A layer that ends in a hidden layer as wide as its input, and a linear map."""
 
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -58,11 +58,9 @@ class EdgeHead(_Head):
         self.pairs = self._dense(width + self._widths.get("edge_features", 0), width)
         self.readout = self._dense(width, self.units)
 
-    def call(self, inputs: tuple[Tensor, Graph | Tensor], edge_features: Tensor | None = None) -> Tensor:
+    def call(self, inputs: tuple[Tensor, Graph], edge_features: Tensor | None = None) -> Tensor:
         x, graph = checks.dense(inputs[0], self.compute_dtype), inputs[1]
-        *ends, valid = safe_ends(
-            graph if isinstance(graph, Graph) else ops.cast(graph, "int32"), *[ops.shape(x)[0]] * 2
-        )
+        *ends, valid = safe_ends(graph)
         pairs = ops.take(x, ends[0], axis=0) * ops.take(x, ends[1], axis=0)
         if edge_features is not None:
             pairs = ops.concatenate([pairs, checks.dense(edge_features, self.compute_dtype)], axis=1)
@@ -97,7 +95,7 @@ class GraphHead(_Head):
         self.hidden = self._dense(self._widths["x"], self._widths["x"])
         self.readout = self._dense(self._widths["x"], self.units)
 
-    def call(self, inputs: tuple[Tensor, Graph | Tensor]) -> Tensor:
+    def call(self, inputs: tuple[Tensor, Graph]) -> Tensor:
         return self.readout(ops.gelu(self.hidden(self.pool(inputs)), approximate=True))
 
     def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:

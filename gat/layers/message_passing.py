@@ -7,10 +7,9 @@ import keras
 from keras import ops
 
 from gat.data.graph import Graph, Tensor
-from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
 from gat.layers import inputs as checks
-from gat.layers.base import GraphLayer, Shape
+from gat.layers.base import Shape, UnitsLayer
 from gat.ops import choice, message_networks
 from gat.ops.activation import activate
 from gat.ops.message_networks import Terms, dense
@@ -20,7 +19,7 @@ Network = list[Any]  # two dense layers: kernel, bias, kernel, bias
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class MessagePassing(GraphLayer):
+class MessagePassing(UnitsLayer):
     """Message passing (Gilmer et al., 2017) that is invariant to rotation, reflection and translation.
 
         m_ij = φ_e(x_j, x_i, d_ij, f_ij)                      two dense layers, each with SiLU
@@ -47,6 +46,7 @@ class MessagePassing(GraphLayer):
         (2, 4)
     """
 
+    takes_sparse = False
     settings: tuple[str, ...] = ("isotropic",)
     _needed: tuple[str, ...] = ()
     _refused: tuple[str, ...] = ("positions", "receiver_features", "return_attention_scores")
@@ -100,25 +100,24 @@ class MessagePassing(GraphLayer):
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
         for name in self._refused:
             if given.get(name) is not None:
-                raise InputError(f"{type(self).__name__} takes no `{name}`." + " `LSPE` does." * (name == "positions"))
+                hint = " `LSPE` does." if name == "positions" else ""
+                raise InputError(f"{type(self).__name__} takes no `{name}`.{hint}")
         for name in self._needed:
             if given.get(name) is None:
                 raise InputError(f"{type(self).__name__} needs `{name}`: `layer((x, graph), {name}=...)`.")
-        if isinstance(x, SparseFeatures):
-            raise InputError(f"{type(self).__name__} takes dense features. Convert a SciPy matrix with `toarray()`.")
         if self.built:
             others = {name: given.get(name) for name in ("coordinates", "positions", "edge_features")}
             self._check_widths({"x": x} | others, self._widths)
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:
-        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        """Returns "fused" or "portable": the path that a call would take now, on this graph or on a large one."""
         width = max(self.units, self._widths.get("positions", 0) if self.built else 0)
         sizes = {"dtype": self.compute_dtype, "width": width, "graph": graph, "row": self.units}
         return choice.choose(self.implementation, **sizes, cpu_only=True)
 
     def call(
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         coordinates: Tensor | None = None,
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
@@ -131,7 +130,7 @@ class MessagePassing(GraphLayer):
 
     def _begin(self, inputs: Any, edge_weights: Tensor | None) -> tuple[Tensor, Links]:
         x = checks.dense(inputs[0], self.compute_dtype)
-        return x, Links.of(inputs[1], ops.shape(x)[0], edge_weights, self.compute_dtype)
+        return x, Links.of(inputs[1], edge_weights, self.compute_dtype)
 
     def _terms(self, network: Network, x: Tensor, distances: Tensor | None, edge_features: Tensor | None) -> Terms:
         """The first layer is linear in each end, so it acts on the nodes, and the edges gather its results."""
@@ -195,14 +194,14 @@ class LSPE(MessagePassing):
     ) -> None:
         width = checks.width(positions_shape)
         shapes = {"positions": positions_shape, "coordinates": coordinates_shape, "edge_features": edge_features_shape}
-        self._build_nodes(width * self.positions_in_update, x=inputs_shape[0], **shapes)
+        self._build_nodes(width if self.positions_in_update else 0, x=inputs_shape[0], **shapes)
         if self.update_positions:
             self.position_message = self._network("position_message", self._message_width(width), width)
             self.position_update = self._network("position_update", 2 * width, width)
 
     def call(  # type: ignore[override]
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         positions: Tensor = None,
         coordinates: Tensor | None = None,
         edge_features: Tensor | None = None,
@@ -213,7 +212,8 @@ class LSPE(MessagePassing):
         positions = checks.dense(positions, self.compute_dtype)
         by_edge = None if coordinates is None else lengths(links.offsets(coordinates)), edge_features
         terms = self._terms(self.message, ops.concatenate([x, positions], axis=1), *by_edge)
-        y = self._updated(x, [x, *[positions] * self.positions_in_update, self._received(terms, links, "silu")])
+        own = [x, positions] if self.positions_in_update else [x]
+        y = self._updated(x, [*own, self._received(terms, links, "silu")])
         if not self.update_positions:
             return y, positions
         received = self._received(self._terms(self.position_message, positions, *by_edge), links, "tanh")
@@ -272,7 +272,7 @@ class EGNN(MessagePassing):
 
     def call(
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         coordinates: Tensor = None,
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,

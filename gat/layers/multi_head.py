@@ -9,14 +9,14 @@ from gat.data.graph import Tensor
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count
 from gat.layers import inputs as checks
-from gat.layers.base import GraphLayer
+from gat.layers.base import UnitsLayer
 from gat.ops.products import dense
 from gat.ops.projection import project
 
 
-class AttentionLayer(GraphLayer):
+class AttentionLayer(UnitsLayer):
     settings: tuple[str, ...] = ("num_heads", "merge_type", "residual", "project_residual")
-    _listener: Callable[[tuple[Tensor, Tensor]], None] | None = None  # of its attention and its output
+    listener: Callable[[tuple[Tensor, Tensor]], None] | None = None  # it is given the attention and the output
 
     def __init__(
         self, num_heads: int, merge_type: str, residual: bool, project_residual: bool, *args: Any, **kwargs: Any
@@ -36,7 +36,7 @@ class AttentionLayer(GraphLayer):
         self.bias = self._weight("bias", "bias", (self.output_dim,), self.use_bias)
 
     def _merged(self, messages: Tensor) -> Tensor:
-        """(N, H, U) messages, side by side or averaged."""
+        """Sets the heads of (N, H, U) messages side by side, or averages them."""
         if self.merge_type == "concat":
             return ops.reshape(messages, (ops.shape(messages)[0], self.num_heads * self.units))
         return ops.squeeze(sum(ops.split(messages, self.num_heads, axis=1)), 1) / self.num_heads  # `mean` is slower
@@ -48,7 +48,7 @@ class AttentionLayer(GraphLayer):
         return y if self.bias is None else y + ops.cast(self.bias, y.dtype)
 
     def _mapped(self, x: Tensor, kernel: Tensor | None, fused: bool) -> Tensor:
-        """x times the kernel, or with no kernel x itself, as a dense tensor."""
+        """Returns x times the kernel, or with no kernel x itself, as a dense tensor."""
         if isinstance(x, SparseFeatures):
             kernel = ops.eye(self.output_dim) if kernel is None else kernel
             return project(x, ops.cast(kernel, self.compute_dtype), 1, None, False, fused)[:, 0]

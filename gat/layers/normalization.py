@@ -7,7 +7,7 @@ from keras import ops
 
 from gat.data.graph import Graph, Tensor
 from gat.layers import inputs as checks
-from gat.layers.base import PlainGraphLayer
+from gat.layers.base import BuiltInLayer
 from gat.ops import choice, layer_norm
 
 MOMENTUM, EPSILON = 0.9, 1e-5
@@ -43,7 +43,7 @@ class WeightedNorm(keras.layers.Layer):
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class GraphBatchNormalization(PlainGraphLayer):
+class GraphBatchNormalization(BuiltInLayer):
     """Batch normalisation whose mean and variance leave out a batch's padding, which Keras's own would count.
 
     Call it as `norm((x, graph))` or on a `Batch`. The running statistics have a momentum of 0.9.
@@ -54,15 +54,16 @@ class GraphBatchNormalization(PlainGraphLayer):
         [[-1.0], [1.0]]
     """
 
+    supports_float64 = False
+
     def build(self, inputs_shape: Any) -> None:
         self._note_widths(x=inputs_shape[0])
         self.norm = WeightedNorm()
         self.norm.build((None, self._widths["x"]))
 
-    def call(self, inputs: tuple[Tensor, Graph | Tensor], training: bool | None = None) -> Tensor:
+    def call(self, inputs: tuple[Tensor, Graph], training: bool | None = None) -> Tensor:
         x, graph = checks.dense(inputs[0], "float32"), inputs[1]
-        count = ops.shape(x)[0]
-        real = ops.arange(count, dtype="int32") < (graph.graph_starts[-1] if isinstance(graph, Graph) else count)
+        real = graph.real_nodes
         x = ops.where(real[:, None], x, 0.0)
         return ops.cast(self.norm(x, ops.cast(real, "float32"), training=training), self.compute_dtype)
 
@@ -78,7 +79,7 @@ def new_normalization(kind: str | None, policy: keras.DTypePolicy) -> keras.Laye
     )
 
 
-def normalized(norm: keras.Layer, x: Tensor, graph: Graph | Tensor, training: bool | None, fused: bool) -> Tensor:
+def normalized(norm: keras.Layer, x: Tensor, graph: Graph, training: bool | None, fused: bool) -> Tensor:
     """Applies a layer that `new_normalization` made. `fused` says whether the attention beside it is."""
     if isinstance(norm, GraphBatchNormalization):
         return norm((x, graph), training=training)

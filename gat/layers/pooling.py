@@ -7,21 +7,21 @@ from keras import ops
 
 from gat.data.graph import Graph, Tensor
 from gat.layers import inputs as checks
-from gat.layers.base import PlainGraphLayer
+from gat.layers.base import BuiltInLayer
 from gat.ops.attention import segment_softmax
 from gat.ops.pooling import owners, pool
 from gat.ops.sums import summing_dtype
 
 
-class _Pooling(PlainGraphLayer):
+class _Pooling(BuiltInLayer):
     """Takes `(x, graph)`, and gives a row for each graph of a `GraphBatches` batch, or one row for a lone graph.
 
-    Padded nodes count for nothing, and a graph without nodes gives zeros.
+    Padded nodes count for nothing. A padding graph gives zeros, and so does a graph without nodes.
     """
 
-    def call(self, inputs: tuple[Tensor, Graph | Tensor]) -> Tensor:
+    def call(self, inputs: tuple[Tensor, Graph]) -> Tensor:
         x, graph = inputs
-        owner, count = owners(graph, ops.shape(x)[0])
+        owner, count = owners(graph), graph.num_graphs
         x = ops.where((owner < count)[:, None], ops.cast(x, summing_dtype(x.dtype)), 0.0)
         return ops.cast(self.pool(x, owner, count + 1)[:-1], self.compute_dtype)
 

@@ -17,8 +17,8 @@ def listening(model: keras.Layer) -> Iterator[list[tuple[Tensor, Tensor]]]:
     layers = [layer for layer in keras_hooks.all_layers(model) if isinstance(layer, AttentionLayer)]
     try:
         for layer in layers:
-            layer._listener = heard.append
+            layer.listener = heard.append
         yield heard
     finally:
         for layer in layers:
-            layer._listener = None
+            layer.listener = None

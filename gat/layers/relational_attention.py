@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.data.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor, without_indices
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import inputs as checks
@@ -46,7 +46,7 @@ class RelationalGraphAttention(AttentionLayer):
         num_heads: The number of heads.
         merge_type: "concat" gives `num_heads * units` outputs, "avg" gives `units`.
         logits: "additive" or "multiplicative".
-        softmax: "across" relations (ARGAT) or "within" each (WIRGAT).
+        softmax: "within" each relation (WIRGAT), which is the default, or "across" them (ARGAT).
         cardinality: None, or one of the four modes, which let a node count its neighbours.
         key_units: The width of q and k. Additive logits have 1.
         num_bases: Make each W_r a learned mix of this many matrices.
@@ -97,7 +97,7 @@ class RelationalGraphAttention(AttentionLayer):
         merge_type: str = "concat",
         *,
         logits: str = "additive",
-        softmax: str = "across",
+        softmax: str | None = None,
         cardinality: str | None = None,
         key_units: int = 1,
         num_bases: int | None = None,
@@ -128,6 +128,7 @@ class RelationalGraphAttention(AttentionLayer):
         heads = num_heads, merge_type, residual, project_residual
         super().__init__(*heads, units, activation, use_bias, implementation, kinds, **kwargs)
         check_choice("logits", logits, ("additive", "multiplicative"))
+        self.softmax_is_default, softmax = softmax is None, "within" if softmax is None else softmax
         check_choice("softmax", softmax, ("across", "within"))
         if cardinality is not None:
             check_choice("cardinality", cardinality, CARDINALITIES)
@@ -208,13 +209,13 @@ class RelationalGraphAttention(AttentionLayer):
             self._check_widths({"x": x, "edge_features": given.get("edge_features")}, self._widths)
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:
-        """ "fused" or "portable": what a call made here and now would take, on this graph or on a large one."""
+        """Returns "fused" or "portable": the path that a call would take now, on this graph or on a large one."""
         row = self.num_heads * self.units
         return choice.choose(self.implementation, dtype=self.compute_dtype, width=self.units, graph=graph, row=row)
 
     def call(
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         relations: Tensor = None,
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
@@ -222,12 +223,11 @@ class RelationalGraphAttention(AttentionLayer):
         training: bool | None = None,
     ) -> Any:
         x, graph = inputs
-        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
         fused, dtype = self.choose_implementation(graph) == "fused", summing_dtype(self.compute_dtype)
         drop_x, drop_alpha = dropout.draw(self.seed_generator, (self.input_dropout, self.attention_dropout), training)
         ids, x = x, self._features(x, dtype)
         num_nodes = checks.count_nodes(x)
-        edges = typed.typed_edges(graph, relations, num_nodes, self.num_relations)
+        edges = typed.typed_edges(graph, relations, self.num_relations)
         num_edges, dropped = ops.shape(edges.senders)[0], dropout.on_features(x, drop_x)
 
         def products(ends: Tensor, matrices: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -261,8 +261,8 @@ class RelationalGraphAttention(AttentionLayer):
 
         y = self._merged(ops.cast(poison(messages, edges.valid), self.compute_dtype))
         y = activate(self.activation, self._with_skip(y, x, fused))
-        if self._listener:
-            self._listener((alpha, y))
+        if self.listener:
+            self.listener((alpha, y))
         return (y, ops.cast(poison(alpha, edges.valid), self.compute_dtype)) if return_attention_scores else y
 
     def _features(self, x: Tensor, dtype: str) -> Tensor:
@@ -277,7 +277,7 @@ class RelationalGraphAttention(AttentionLayer):
         return poison(ops.cast(rows, dtype), ops.all(safe == ops.cast(x[:, 0], "int32")))
 
     def _safe(self, ids: Tensor) -> Tensor:
-        """(N,), clipped into range."""
+        """Returns the nodes' numbers, clipped into range."""
         return ops.minimum(ops.maximum(ops.cast(ids[:, 0], "int32"), 0), (self.num_embeddings or 1) - 1)
 
     def _matrices(self, dtype: str) -> Tensor:
@@ -316,7 +316,7 @@ class RelationalGraphAttention(AttentionLayer):
         num_nodes: Tensor,
         fused: bool,
     ) -> Tensor:
-        """(N, H, U): every cardinality mode is a sum over edges, with other factors."""
+        """Returns the (N, H, U) messages. Every cardinality mode is a sum over edges, with other factors."""
         if self.cardinality == "scaled":
             first, first_bias, second, second_bias = (
                 ops.cast(each, values.dtype)
@@ -330,10 +330,10 @@ class RelationalGraphAttention(AttentionLayer):
             shares = shares + weights
 
         rows = ops.arange(ops.shape(receivers)[0], dtype="int32") if rows is None else rows
-        pairs = ops.stack([rows, receivers], axis=1)
-        messages = weighted_sum(values, shares, pairs, fused, num_receivers=num_nodes)
+        pairs = without_indices(ops.stack([rows, receivers], axis=1), ops.shape(values)[0], num_nodes)
+        messages = weighted_sum(values, shares, pairs, fused)
         if self.cardinality == "additive":
-            plain = weighted_sum(values, weights[:, 0], pairs, fused, num_receivers=num_nodes)
+            plain = weighted_sum(values, weights[:, 0], pairs, fused)
             messages = messages + ops.cast(self.sum_scale, plain.dtype) * plain
         return messages
 

@@ -8,7 +8,7 @@ from keras import ops
 from gat.data.graph import Graph, Tensor
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import inputs as checks
-from gat.layers.base import PlainGraphLayer, Shape
+from gat.layers.base import BuiltInLayer, Shape
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.normalization import NORMALIZATIONS, new_normalization, normalized
 from gat.ops import dropout
@@ -17,7 +17,7 @@ from gat.ops.products import dense
 
 
 @keras.saving.register_keras_serializable(package="gat")
-class ResidualBlock(PlainGraphLayer):
+class ResidualBlock(BuiltInLayer):
     """Attention and an optional feed-forward part, each normalised first, beside a true identity path:
 
         x ← x + attention(norm(x))
@@ -110,12 +110,12 @@ class ResidualBlock(PlainGraphLayer):
         if self.mixing:
             self.mixing.build((None, self.attention.output_dim))
         for norm in (self.attention_norm, self.feed_forward_norm):
-            norm.build(inputs_shape if isinstance(norm, PlainGraphLayer) else inputs_shape[0])
+            norm.build(inputs_shape if isinstance(norm, BuiltInLayer) else inputs_shape[0])
         if self.feed_forward:
             self.feed_forward.build(inputs_shape[0])
 
-    def _fields_taken(self) -> set[str]:
-        return super()._fields_taken() & self.attention._fields_taken()
+    def fields_taken(self) -> set[str]:
+        return super().fields_taken() & self.attention.fields_taken()
 
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
         super()._check(x, graph, given)
@@ -123,7 +123,7 @@ class ResidualBlock(PlainGraphLayer):
 
     def call(
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
         positions: Tensor | None = None,

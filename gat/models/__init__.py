@@ -1,8 +1,7 @@
 """Keras models for graphs. Importing this module registers every class that a saved model can hold."""
 
 from gat import layers, losses, metrics, optimizers  # noqa: F401
-from gat.engine import functional  # noqa: F401
-from gat.engine.model import GraphModel
+from gat.engine.model import FunctionalGraphModel, GraphModel
 from gat.models import baselines, tabular  # noqa: F401
 from gat.models.backbone import GAT
 from gat.models.ciga import CIGA
@@ -16,6 +15,7 @@ from gat.models.transductive import GraphAttentionNetworkTransductive, GraphAtte
 __all__ = [
     "CIGA",
     "GAT",
+    "FunctionalGraphModel",
     "GeometricNetwork",
     "GraphAttentionNetworkDiffusion",
     "GraphAttentionNetworkInductive",

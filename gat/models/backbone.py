@@ -7,25 +7,26 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.batching.type_counts import count_types
 from gat.data.batch import LEVELS, Batch
 from gat.data.graph import Tensor
+from gat.data.schema import Schema
 from gat.data.sparse import SparseFeatures
-from gat.engine.layerwise import Stage
+from gat.engine.interface import Stage
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import EdgeHead, GraphHead, ResidualBlock
-from gat.layers.inputs import as_indices, count_nodes, dense
+from gat.layers.inputs import as_indices, dense
 from gat.layers.normalization import new_normalization, normalized
 from gat.models.network import Network, Widths
 from gat.ops import choice, dropout
 from gat.ops.edges import rows_by_type
-from gat.ops.pooling import owners
 from gat.ops.projection import project
+from gat.system.built_in import built_in, is_built_in
 
 MANY_FEATURES, DROPOUT_ON_MANY = 256, 0.7
 COUNTED = {"relations": "num_relations", "node_types": "num_node_types"}  # fields of types, and their arguments
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GAT(Network):
     """A deep graph attention network: a linear map to `units`, a stack of `ResidualBlock`s, and a head.
@@ -147,15 +148,19 @@ class GAT(Network):
             self.readout = GraphHead(output_dim, pooling=pooling, dtype=policy)
         self._seed_generator = keras.random.SeedGenerator() if input_dropout != 0 else None
 
-    def _note_data(self, data: Any) -> None:
-        if not self.built:
-            found = {field: count for field, count in count_types(data).items() if field in self.input_fields}
-            self._type_counts = found | dict(self._type_counts)
+    def note_schema(self, schema: Schema) -> None:
+        found = {field: count for field, count in schema.type_counts.items() if field in self.input_fields}
+        self._type_counts = found | dict(self._type_counts)
 
-    def _check_inputs(self, inputs: Any) -> None:
-        super()._check_inputs(inputs)
+    @property
+    def gives_logits(self) -> bool | None:
+        known = {keras.activations.linear: True, keras.activations.sigmoid: False, keras.activations.softmax: False}
+        return super().gives_logits and known.get(self.output_activation)
+
+    def check_inputs(self, batch: Batch) -> None:
+        super().check_inputs(batch)
         for field, argument in COUNTED.items():
-            if field in self.input_fields and (types := getattr(inputs, field, None)) is not None:
+            if field in self.input_fields and (types := getattr(batch, field)) is not None:
                 if field not in self._type_counts:
                     raise InputError(f"The model cannot count these `{field}`. Make it with `GAT(..., {argument}=…)`.")
                 as_indices(field, types, argument, self._type_counts[field])
@@ -178,31 +183,31 @@ class GAT(Network):
             block.attention.num_relations = self._type_counts.get("relations")
             block.build((hidden, (None, 2)), **shapes)
         self.final_norm.build((hidden, (None, 2)) if self._normalization == "batch" else hidden)
-        if self.output_level == "node":
+        if isinstance(self.readout, keras.layers.Dense | keras.layers.Identity):
             self.readout.build(hidden)
+        elif self.output_level == "edge":
+            self.readout.build((hidden, (None, 2)), shapes.get("edge_features_shape"))
         else:
-            of_edges = shapes.get("edge_features_shape") if self.output_level == "edge" else None
-            self.readout.build((hidden, (None, 2)), *[of_edges] * bool(of_edges))
+            self.readout.build((hidden, (None, 2)))
         if "graph_features" in widths:
             self.graph_embedding = keras.layers.Dense(self._units, use_bias=False, dtype=self.dtype_policy)
             self.graph_embedding.build((None, widths["graph_features"]))
         if count := self._type_counts.get("node_types"):
             self.type_vectors = self.add_weight((count, self._units), "glorot_uniform", name="type_vectors")
 
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch = self._as_batch(inputs)
+    def call(self, batch: Batch, training: bool | None = None) -> Tensor:
         for block in self.blocks:
             batch = batch._replace(features=self._stage(block, batch, training))
         return batch.features
 
     def without_head(self) -> "GAT":
-        """A copy of this built model that gives each node's embedding. The two share no weights."""
+        """Returns a copy of this built model that gives each node's embedding. The two share no weights."""
         if not self.built:
             raise InputError("The model has no weights yet. Train it, or load a trained one.")
         twin = type(self).from_config(
             self.get_config() | {"output_dim": None, "head": "node", "pooling": "mean", "output_activation": None}
         )
-        twin.build_from_config(self.get_build_config() or {})
+        twin.build_from_config((self.get_build_config() or {}) | {"settings": {}})
         of_head = set(map(id, self.readout.weights))
         twin.set_weights([ops.convert_to_numpy(each) for each in self.weights if id(each) not in of_head])
         return twin
@@ -213,12 +218,11 @@ class GAT(Network):
         return [functools.partial(self._stage, block) for block in self.blocks]
 
     @property
-    def _exact_hops(self) -> int | None:  # type: ignore[override]
-        return len(self.blocks) if self._is_as_written and self._normalization != "batch" else None
+    def exact_hops(self) -> int | None:
+        return len(self.blocks) if is_built_in(self) and self._normalization != "batch" else None
 
-    def _stage(self, block: ResidualBlock, inputs: Any, training: bool | None = None) -> Tensor:
-        """A block, with the embedding before the first one, and the head after the last."""
-        batch = self._as_batch(inputs)
+    def _stage(self, block: ResidualBlock, batch: Batch, training: bool | None = None) -> Tensor:
+        """Applies a block, with the embedding before the first one and the head after the last."""
         if block is self.blocks[0]:
             batch = batch._replace(features=self._embed(batch, training))
         x = block(batch, training=training)
@@ -241,6 +245,5 @@ class GAT(Network):
         if "node_types" in self._type_counts:
             x = x + ops.cast(rows_by_type(self.type_vectors, batch.node_types), x.dtype)
         if batch.graph_features is not None:
-            by_graph = ops.pad(self.graph_embedding(batch.graph_features), [[0, 1], [0, 0]])  # padding's row is last
-            x = x + ops.take(by_graph, owners(batch.graph, count_nodes(x))[0], axis=0)
+            x = x + ops.take(self.graph_embedding(batch.graph_features), batch.graph.graph_ids, axis=0)
         return ops.cast(x, self.variable_dtype)  # the identity path keeps full precision

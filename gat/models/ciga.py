@@ -8,17 +8,17 @@ import numpy as np
 from keras import ops
 
 from gat.batching import GraphBatches
-from gat.batching.inputs import as_data
 from gat.batching.padding import split_by_edges
-from gat.data.graph import Tensor, to_host
-from gat.engine.datasets import dataset_of, is_many_graphs
+from gat.data.graph import Tensor
+from gat.engine.feed import indexed
+from gat.engine.uses import batcher_of
 from gat.errors import InputError, check_amount, check_choice, check_positive, interruptible
-from gat.layers.inputs import as_tensors
 from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs, check_ratio
 from gat.ops import invariance
 from gat.ops.message_networks import dense
 from gat.ops.subgraphs import Part, top_edges
+from gat.system.built_in import built_in
 
 
 class Subgraph(NamedTuple):
@@ -28,6 +28,7 @@ class Subgraph(NamedTuple):
     scores: np.ndarray  # (E,): s, before the sigmoid
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class CIGA(GraphClassifier):
     """Causality inspired invariant graph learning (Chen et al., 2022).
@@ -39,7 +40,7 @@ class CIGA(GraphClassifier):
         contrastive_weight · SupervisedContrastive + hinge_weight · SpuriousHinge
 
     to the compiled loss. The model reads each graph's features, and its `edge_features` if it has them, and gives
-    its logits. As a tuple that is `(x, graph)` or `(x, graph, edge_features)`. Labels are class numbers.
+    its logits. Labels are class numbers.
 
     All edges between two nodes count as one, with their mean score. A graph without edges is read whole.
 
@@ -55,7 +56,8 @@ class CIGA(GraphClassifier):
             which gives the scores no gradient. "weighted" does: each h counts by its edges' mean sigmoid(s).
         spurious_representation: The other edges pass through the classifier ("rep"), or a layer of their own ("conv").
         detach_spurious: Keep the hinge's gradient from the scores, the featurizer and the classifier, as the authors'
-            code does with "rep". It then trains only a head that predictions do not use.
+            code does with "rep". It then trains only a head that predictions do not use. Turning this off follows
+            the paper's equations, and scored worse on SPMotif.
         track_spurious: With "rep", the other edges also move the classifier's running statistics, as in the authors'
             code.
         backbone: "gcn", "gin" or "gat".
@@ -84,7 +86,7 @@ class CIGA(GraphClassifier):
         classifier_input: str = "raw",
         contrastive_representation: str = "rep",
         spurious_representation: str = "rep",
-        detach_spurious: bool = False,
+        detach_spurious: bool = True,
         track_spurious: bool = False,
         **options: Any,
     ) -> None:
@@ -132,7 +134,7 @@ class CIGA(GraphClassifier):
         return outputs
 
     def _edge_scores(self, h: Tensor, whole: Part) -> Tensor:
-        """(E,). The scorer's first layer is linear in each end, so it acts on the nodes."""
+        """Returns each edge's score. The scorer's first layer is linear in each end, so it acts on the nodes."""
         first, second = self.scorer.steps
         h, kernel = ops.cast(h, self.compute_dtype), ops.convert_to_tensor(first.kernel)
         sent = ops.take(dense(h, kernel[: self.units], first.bias), whole.senders, axis=0)
@@ -166,23 +168,17 @@ class CIGA(GraphClassifier):
 
     @interruptible()
     def subgraph(self, inputs: Any) -> Any:
-        """The `chosen` edges and all edges' `scores`: for one graph, or as a list for many."""
-        if is_many_graphs(inputs := as_data(inputs)):
-            inputs = dataset_of(self, inputs, labelled=False)
-        if not isinstance(inputs, GraphBatches):
-            inputs = as_tensors(self._prepared(inputs))
-            if not self.built:
-                self(inputs)
-            return _subgraph(to_host(_Selection(self)(inputs)))
-        batches = inputs.in_order()
+        """Returns the `chosen` edges and all edges' `scores`: for one graph, or as a list for many."""
+        batcher, selection = batcher_of(self, inputs), _Selection(self)
         if not self.built:
-            self(batches[0][0])
-        selection = _Selection(self)
-        return [
-            _subgraph(rows)
-            for batch, counts in batches
-            for rows in split_by_edges(selection.predict_on_batch(self._prepared(batch)), batch[1])[: len(counts)]
-        ]
+            self.build_for(batcher)
+        found: list[Subgraph] = []
+        for batch in (indexed(self.prepare(each)) for each, _ in batcher.to_predict()):
+            rows = selection.predict_on_batch(batch)
+            if not isinstance(batcher, GraphBatches):
+                return _subgraph(rows)
+            found += map(_subgraph, split_by_edges(rows, batch.graph))
+        return found
 
 
 class _Selection(keras.Model):

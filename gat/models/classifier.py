@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.batching.inputs import Inputs
 from gat.data.batch import Batch, as_dict
 from gat.data.graph import Tensor
+from gat.engine import entry
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import inputs as checks
 from gat.layers.perceptron import Perceptron
@@ -15,18 +15,21 @@ from gat.models.encoder import BACKBONES, Encoder
 from gat.models.network import Network, Widths
 from gat.ops import choice
 from gat.ops.subgraphs import Part
+from gat.system.built_in import built_in
 
 Outputs = dict[str, Any]  # "logits", and whatever the penalty needs
 
 
+@built_in
 class GraphClassifier(Network):
     """Maps a batch, with or without edge features, to a row of logits for each graph.
 
     A method defines `make_layers`, `classify` and `penalty`. The penalty joins the compiled loss in training only.
     """
 
-    input_fields = ("edge_features",)
-    output_level, _takes_sparse = "graph", False
+    input_fields = ("edge_features", "edge_weights")  # the weights only so as to refuse them
+    carried_fields = ("labels", "label_weights")
+    output_level, takes_sparse, supports_float64 = "graph", False, False
 
     def __init__(
         self,
@@ -71,27 +74,30 @@ class GraphClassifier(Network):
     def make_weights(self, widths: Widths) -> None:
         self.make_layers(widths["features"], widths.get("edge_features"))
 
+    def check_inputs(self, batch: Batch) -> None:
+        if batch.edge_weights is not None:
+            raise InputError(
+                f"{type(self).__name__} cannot use `edge_weights`. Put them in `edge_features`, or drop them."
+            )
+        super().check_inputs(batch)
+
     def outputs_for(self, inputs: Any, training: bool | None = None) -> Outputs:
-        batch = self._as_batch(inputs)
+        batch = entry.with_graph(self, inputs, {})
         edge_features = None if batch.edge_features is None else checks.dense(batch.edge_features, "float32")
-        whole = Part.whole(batch.graph, ops.shape(batch.features)[0], edge_features)
+        whole = Part.whole(batch.graph, edge_features)
         return self.classify(checks.dense(batch.features, "float32"), whole, bool(training))
 
     def train_step(self, *state_and_data: Any) -> Any:
         """Keras shows a loss only the logits, and the penalty needs more. So the labels go to `call` in the batch."""
         *state, data = state_and_data
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
-        labelled = Batch(**as_dict(self._as_batch(x)), labels=y, label_weights=weights)
+        labelled = Batch(**as_dict(entry.named(self, x)), labels=y, label_weights=weights)
         return super().train_step(*state, (labelled, y, weights))
 
-    def _named(self, inputs: Inputs) -> Any:
-        labels = {name: inputs.arrays[name] for name in ("labels", "label_weights") if name in inputs.arrays}
-        return Batch(**as_dict(super()._named(inputs)), **labels) if labels else super()._named(inputs)
-
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        outputs = self.outputs_for(inputs, training)
-        if training and hasattr(inputs, "labels"):
-            penalty = self._penalty(outputs, inputs.labels, getattr(inputs, "label_weights", None))
+    def call(self, batch: Any, training: bool | None = None) -> Tensor:
+        outputs = self.outputs_for(batch, training)
+        if training and hasattr(batch, "labels"):
+            penalty = self._penalty(outputs, batch.labels, getattr(batch, "label_weights", None))
             self.add_loss(ops.convert_to_tensor(penalty, "float32"))
         return outputs["logits"]
 
@@ -100,7 +106,11 @@ class GraphClassifier(Network):
     ) -> Tensor:
         # A user's own training loop has called the model without the labels, so the penalty takes a pass of its own.
         is_owed = training and not hasattr(x, "labels")
-        penalty = self._penalty(self.outputs_for(self._prepared(x), True), y, sample_weight) if is_owed else 0.0
+        penalty = (
+            self._penalty(self.outputs_for(checks.as_tensors(self.prepare(x)), True), y, sample_weight)
+            if is_owed
+            else 0.0
+        )
         return self._loss_with(penalty, x, self.split_labels(y)[0], y_pred, sample_weight, training)
 
     def _penalty(self, outputs: Outputs, y: Tensor, sample_weight: Tensor | None) -> Tensor:

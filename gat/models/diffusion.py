@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.batch import Batch
 from gat.data.graph import Graph, Tensor
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_amount, check_count, check_rate
@@ -16,10 +17,12 @@ from gat.ops.choice import choose
 from gat.ops.edges import degree_ratios
 from gat.ops.projection import project
 from gat.ops.sums import weighted_sum
+from gat.system.built_in import built_in
 
 SCORING_UNITS = 8  # in each head of the layer that scores the edges
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GraphAttentionNetworkDiffusion(Network):
     """Scores the edges once, then spreads each node's embedding along them for several hops.
@@ -31,7 +34,7 @@ class GraphAttentionNetworkDiffusion(Network):
     So it reaches far with no weights for each hop, as in attention diffusion (Wang et al., 2021). In
     training, every node's prediction under dropout, labelled or not, is also drawn towards a sharpened
     copy of its prediction without dropout. GRAND (Feng et al., 2020) does so too, but sharpens a mean
-    of several predictions under dropout. Give the graph self-loops.
+    of several predictions under dropout. Give the graph self-loops. Any `edge_weights` scale A.
 
     Args:
         output_dim: The number of classes.
@@ -59,6 +62,8 @@ class GraphAttentionNetworkDiffusion(Network):
         >>> GraphAttentionNetworkDiffusion(7, hops=2).predict((np.eye(3), [[0, 1], [1, 2]]), verbose=0).shape
         (3, 7)
     """
+
+    input_fields = ("edge_weights",)
 
     def __init__(
         self,
@@ -122,17 +127,17 @@ class GraphAttentionNetworkDiffusion(Network):
         self.scorer.build(((None, self.units), (None, 2)))
         self.readout.build((None, self.units))
 
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        x, graph = inputs
-        logits = self._logits(x, graph, training)
+    def call(self, batch: Batch, training: bool | None = None) -> Tensor:
+        logits = self._logits(batch, training)
         if training and self.consistency:
             self.steps.assign(ops.minimum(self.steps + 1, self.warm_up_steps))
             strength = self.consistency * self.steps / self.warm_up_steps
-            teacher = ops.stop_gradient(self._logits(x, graph, training=False))
-            self.add_loss(ops.cast(strength, logits.dtype) * self._disagreement(logits, teacher, graph))
+            teacher = ops.stop_gradient(self._logits(batch, training=False))
+            self.add_loss(ops.cast(strength, logits.dtype) * self._disagreement(logits, teacher, batch.graph))
         return logits
 
-    def _logits(self, x: Tensor, graph: Graph | Tensor, training: bool | None) -> Tensor:
+    def _logits(self, batch: Batch, training: bool | None) -> Tensor:
+        x, graph = batch[:2]
         drop_x, drop_nodes, drop_hidden = dropout.draw(self.seed_generator, self.rates, training)
         fused = choose(self.scorer.implementation, dtype=self.compute_dtype, width=self.units) == "fused"
         x = x if isinstance(x, SparseFeatures) else dense(x, self.compute_dtype)
@@ -140,8 +145,10 @@ class GraphAttentionNetworkDiffusion(Network):
 
         _, alpha = self.scorer((z[:, 0], graph), return_attention_scores=True, training=training)
         alpha = sum(ops.unstack(alpha, self.scorer.num_heads, axis=1)) / self.scorer.num_heads  # (E,)
+        if batch.edge_weights is not None:
+            alpha = alpha * ops.cast(batch.edge_weights, z.dtype)
         if self.degree_power:
-            alpha = alpha * ops.cast(ops.power(degree_ratios(graph, ops.shape(z)[0]), self.degree_power), z.dtype)
+            alpha = alpha * ops.cast(ops.power(degree_ratios(graph), self.degree_power), z.dtype)
 
         if drop_nodes:
             z = z * drop_nodes(ops.ones_like(z[:, :, :1]))
@@ -153,11 +160,9 @@ class GraphAttentionNetworkDiffusion(Network):
         hidden = ops.relu(spread + ops.cast(self.bias, self.compute_dtype))
         return ops.cast(self.readout(drop_hidden(hidden) if drop_hidden else hidden), self.variable_dtype)
 
-    def _disagreement(self, logits: Tensor, teacher: Tensor, graph: Graph | Tensor) -> Tensor:
-        """The mean squared distance from the teacher's sharpened predictions, over all nodes but padding."""
-        nodes = ops.shape(logits)[0]
-        real = ops.arange(nodes, dtype="int32") < (graph.graph_starts[-1] if isinstance(graph, Graph) else nodes)
-        share = ops.cast(real[:, None], logits.dtype)
+    def _disagreement(self, logits: Tensor, teacher: Tensor, graph: Graph) -> Tensor:
+        """Returns the real nodes' mean squared distance from the teacher's sharpened predictions."""
+        share = ops.cast(graph.real_nodes[:, None], logits.dtype)
         share = share / ops.maximum(ops.sum(share), 1.0)  # (N, 1)
 
         class_sizes = ops.sum(share * ops.softmax(teacher), axis=0)

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from gat.data.batch import Batch
 from gat.data.graph import Tensor
 from gat.errors import InputError, check_choice, check_count, check_positive
 from gat.layers import EGNN, LSPE, MessagePassing, SumPooling
@@ -14,15 +15,16 @@ from gat.layers import inputs as checks
 from gat.layers.perceptron import Perceptron
 from gat.models.network import Network, Widths
 from gat.ops.messages import Links, lengths, radial_basis
+from gat.system.built_in import built_in
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GeometricNetwork(Network):
     """The twelve variants of the ToGePi study, and EGNN: an embedding, message passing, and a row for each graph.
 
     It reads a graph's features, its `coordinates` unless `geometry` is None, and its `positions` unless `encoding` is.
-    A tuple has them in the order `(x, graph, coordinates, positions)`.
-    Two dense layers act on each node, and two more on the sum over each graph.
+    Any `edge_weights` scale the messages. Two dense layers act on each node, and two more on the sum over each graph.
 
     Args:
         output_dim: The number of targets.
@@ -47,7 +49,7 @@ class GeometricNetwork(Network):
         742913
     """
 
-    output_level, _takes_sparse = "graph", False
+    output_level, takes_sparse, supports_float64 = "graph", False, False
 
     def __init__(
         self,
@@ -62,7 +64,7 @@ class GeometricNetwork(Network):
         target_mean: float = 0.0,
         target_scale: float = 1.0,
         feature_values: Sequence[Sequence[float]] | None = None,
-        update_coordinates: bool = True,
+        update_coordinates: bool = False,
         num_radial_bases: int = 0,
         radial_reach: float = 6.0,
         implementation: str = "auto",
@@ -87,7 +89,8 @@ class GeometricNetwork(Network):
         self._feature_values = None if feature_values is None else np.array(feature_values, np.float32)
         self.output_dim, self.units, self.geometry, self.encoding = output_dim, units, geometry, encoding
         self.target_mean, self.target_scale = float(target_mean), float(target_scale)
-        self.input_fields = self._required = ("coordinates",) * bool(geometry) + ("positions",) * bool(encoding)
+        self._required = tuple(name for name, used in (("coordinates", geometry), ("positions", encoding)) if used)
+        self.input_fields = (*self._required, "edge_weights")
 
         def new_layer(last: bool) -> MessagePassing:  # the last one's positions and coordinates would reach no output
             start = keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform")  # as in `Perceptron`
@@ -120,21 +123,20 @@ class GeometricNetwork(Network):
         self.pooling.build(((None, units), (None, 2)))
         self.graph_readout = Perceptron(units, units, self.output_dim, activation="silu", dtype="float32")
 
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch = self._as_batch(inputs)
+    def call(self, batch: Batch, training: bool | None = None) -> Tensor:
         x, graph = checks.dense(batch.features, "float32"), batch.graph
-        given = {name: checks.dense(getattr(batch, name), "float32") for name in self.input_fields}
+        given = {name: checks.dense(getattr(batch, name), "float32") for name in self._required}
         positions = given.pop("positions", None)
         h = self.embedding(x if positions is None else ops.concatenate([x, positions], axis=1))
         if self.encoding == "lspe":
             given["positions"] = self.position_embedding(positions)
         if self.num_radial_bases:
-            distances = lengths(Links.of(graph, ops.shape(x)[0], None, "float32").offsets(given["coordinates"]))
+            distances = lengths(Links.of(graph, None, "float32").offsets(given["coordinates"]))
             given["edge_features"] = radial_basis(distances, self.num_radial_bases, self.radial_reach)
 
         stream = "positions" if self.encoding == "lspe" else "coordinates" if self.geometry == "egnn" else None
         for step in self.steps:
-            h = step((h, graph), **given)
+            h = step((h, graph), **given, edge_weights=batch.edge_weights)
             if stream:
                 h, given[stream] = h
         y = self.target_mean + self.target_scale * self.graph_readout(self.pooling((self.node_readout(h), graph)))

@@ -7,6 +7,7 @@ import keras
 from gat.errors import check_count
 from gat.layers import ResidualBlock
 from gat.models.backbone import GAT
+from gat.system.built_in import built_in
 
 
 class _Block(ResidualBlock):
@@ -21,12 +22,13 @@ class _Block(ResidualBlock):
         return self.feed_forward_norm
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GraphAttentionNetworkInductive(GAT):
     """`GAT` with Boom feed-forward layers and a head for nodes, as the PPI and centrality tasks use it.
 
-    Its width is `num_heads * units_per_head`. It reads a graph's features, and its `positions` if it has them, which
-    enter every layer's scores. As a tuple that is `(x, graph)` or `(x, graph, positions)`.
+    Its width is `num_heads * units_per_head`. It reads a graph's features, and any `edge_weights` and `positions`.
+    The positions enter every layer's scores.
 
     Args:
         output_dim: Outputs for each node.
@@ -52,7 +54,7 @@ class GraphAttentionNetworkInductive(GAT):
         (3, 5)
     """
 
-    input_fields = ("positions",)
+    input_fields = ("positions", "edge_weights")
     _block_type = _Block
 
     def __init__(

@@ -8,10 +8,11 @@ from keras import ops
 
 from gat.batching.links import LinkBatches
 from gat.batching.pairs import PairBatches
-from gat.batching.whole import on_device
 from gat.data.batch import Batch
 from gat.data.graph import Tensor
-from gat.errors import InputError, check_count, interruptible
+from gat.data.schema import Schema
+from gat.engine import entry
+from gat.errors import InputError, check_count
 from gat.layers.inputs import as_tensors
 from gat.layers.normalization import normalized
 from gat.models.backbone import GAT
@@ -19,24 +20,27 @@ from gat.models.network import Widths
 from gat.ops import dropout
 from gat.ops.edges import rows_by_type
 from gat.pairs.ranking import link_ranking
+from gat.system.built_in import built_in
 
 OF_PAIRS = ("node_statistics", "pair_sources", "pair_targets", "pair_features")
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class PairGAT(GAT):
     """`GAT` as an encoder, and a head with a row for each pair (u, v): MLP(z_u, z_v, z_u ⊙ z_v, f_uv) + W·f_uv.
 
     It trains on `LinkBatches` or `EdgeLabelBatches`, which compute the pair features f: common neighbours and other
     short paths, the likeness of the two nodes' features, their degrees, and what is known of their edges' labels. On
-    undirected links it gives (u, v) and (v, u) the same output.
+    undirected links it gives (u, v) and (v, u) the same output. `predict` gives a row for each pair of
+    `links.of_pairs(…)`, or for each edge of `EdgeLabelBatches`, in their order.
 
     Args:
         output_dim: 1 for links, whose output is a logit. For labels, such as the number of classes.
         units, num_layers, num_heads, options: As for `GAT`. The head's two hidden layers are `units` wide too.
     """
 
-    input_fields = (*GAT.input_fields, *OF_PAIRS, "pair_relations")
+    carried_fields = (*OF_PAIRS, "pair_relations")
 
     def __init__(
         self, output_dim: int = 1, units: int = 32, num_layers: int = 2, num_heads: int = 2, **options: Any
@@ -50,12 +54,15 @@ class PairGAT(GAT):
         self._head_dropout = options.get("dropout_rate", 0.3)
         self._head_seeds = keras.random.SeedGenerator() if self._head_dropout else None
 
-    def _note_data(self, data: Any) -> None:
-        if not isinstance(data, PairBatches | Batch | dict | tuple):
+    def note_schema(self, schema: Schema) -> None:
+        super().note_schema(schema)
+        if schema.ordered_pairs is not None:
+            self._is_ordered = schema.ordered_pairs
+
+    def check_inputs(self, batch: Batch) -> None:
+        if "pair_features" not in batch._fields:
             raise InputError("`PairGAT` takes batches of pairs: `LinkBatches(data)` or `EdgeLabelBatches(data)`.")
-        super()._note_data(data)
-        if isinstance(data, PairBatches) and not self.built:
-            self._is_ordered = data._source.ordered
+        super().check_inputs(batch)
 
     def get_build_config(self) -> dict[str, Any] | None:
         config = super().get_build_config()
@@ -81,8 +88,7 @@ class PairGAT(GAT):
         layer.build((None, features))
         return layer
 
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch: Any = self._as_batch(inputs)
+    def call(self, batch: Any, training: bool | None = None) -> Tensor:
         z = self._encode(batch, training)
         u, v = (ops.take(z, end, axis=0) for end in (batch.pair_sources, batch.pair_targets))
         ends = ops.concatenate([u * v, u, v] if self._is_ordered else [u * v, u + v], axis=1)
@@ -101,37 +107,22 @@ class PairGAT(GAT):
         fused = self.blocks[-1].attention.choose_implementation(batch.graph) == "fused"
         return normalized(self.final_norm, x, batch.graph, training, fused)
 
-    def compute_output_spec(self, inputs: Any, **kwargs: Any) -> keras.KerasTensor:
-        rows = self._as_batch(inputs).pair_features.shape[0]  # type: ignore[attr-defined]
-        return keras.KerasTensor((rows, self.output_dim), self.variable_dtype)
-
-    @interruptible()
-    def predict(self, x: Any, batch_size: int | None = None, *args: Any, **kwargs: Any) -> Any:
-        """A row for each pair of `links.of_pairs(…)`, or for each edge of `EdgeLabelBatches`, in their order."""
-        if not isinstance(x, PairBatches):
-            return super().predict(x, batch_size, *args, **kwargs)
-        self._note_data(x)
-        steps = [
-            (places, self.predict_on_batch(inputs)[: len(places)]) for inputs, places in x._for_prediction().in_order()
-        ]
-        if not steps:
-            return np.zeros((0, self.output_dim), self.variable_dtype)
-        places, outputs = map(np.concatenate, zip(*steps, strict=True))
-        return outputs[np.argsort(places)]
+    def _count_outputs(self, batch: Any) -> int | None:
+        return batch.pair_features.shape[0]
 
     def without_head(self) -> GAT:
         raise InputError("This encoder also reads statistics that the batches compute. Use `model.embed(batches)`.")
 
     def rank_links(self, links: LinkBatches, mask: str = "test") -> dict[str, float]:
-        """The `mrr` and `hits_at_10` of the held-out links, as `gat.metrics.link_ranking` gives them."""
+        """Returns the `mrr` and `hits_at_10` of the held-out links, as `gat.metrics.link_ranking` gives them."""
         positives, negatives = links.held_out(mask)
         scores = self.predict(links.of_pairs(np.concatenate([positives, negatives])))[:, 0]
         return link_ranking(scores[: len(positives)], scores[len(positives) :])
 
     def embed(self, batches: PairBatches) -> np.ndarray:
-        """(N, units): each node's vector, from all that a prediction may see."""
+        """Returns (N, units): each node's vector, from all that a prediction may see."""
         parts = []
-        for inputs, nodes in batches._of_nodes():
-            batch = as_tensors(on_device(self._prepared(inputs)))
+        for inputs, nodes in batches.node_batches():
+            batch = as_tensors(entry.prepared(self, inputs, batches.schema.type_names))
             parts.append(ops.convert_to_numpy(self._encode(batch))[:nodes])
         return np.concatenate(parts)

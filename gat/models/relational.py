@@ -4,17 +4,20 @@ from typing import Any
 
 import keras
 
-from gat.errors import InputError, check_amount, check_count
+from gat.data.batch import Batch
+from gat.errors import check_amount, check_count
 from gat.layers import RelationalGraphAttention
 from gat.layers.inputs import as_indices
 from gat.models.network import AttentionStack
+from gat.system.built_in import built_in
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class RelationalGraphAttentionNetwork(AttentionStack):
     """Hidden layers with ReLU and concatenated heads, then one head that gives the logits (Busbridge et al., 2019).
 
-    It takes a `GraphData` with `relations`, or `(x, graph, relations)`.
+    It takes a `GraphData` or a `Batch` with `relations`, and any `edge_weights`.
     Give the graph self-loops as a relation of their own, as
     `GraphData.with_self_loops` does, or no node sees its own features.
 
@@ -36,11 +39,11 @@ class RelationalGraphAttentionNetwork(AttentionStack):
     Examples:
         >>> import numpy as np
         >>> model = RelationalGraphAttentionNetwork(4, num_relations=2, num_embeddings=3)
-        >>> tuple(model((np.arange(3), [[0, 1], [1, 2]], [0, 1])).shape)
+        >>> tuple(model(Batch(np.arange(3), [[0, 1], [1, 2]], relations=[0, 1])).shape)
         (3, 4)
     """
 
-    input_fields = _required = ("relations",)
+    input_fields, _required = ("relations", "edge_weights"), ("relations",)
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class RelationalGraphAttentionNetwork(AttentionStack):
         num_embeddings: int | None = None,
         embedding_dim: int = 16,
         logits: str = "additive",
-        softmax: str = "across",
+        softmax: str | None = None,
         cardinality: str | None = None,
         key_units: int = 1,
         num_bases: int | None = None,
@@ -90,10 +93,8 @@ class RelationalGraphAttentionNetwork(AttentionStack):
             RelationalGraphAttention(**own, **common, **({} if depth else first)) for depth, own in enumerate(stack)
         ]
 
-    def _check_inputs(self, inputs: Any) -> None:
-        super()._check_inputs(inputs)
-        if len(inputs) < 3:
-            raise InputError("This model takes `(x, graph, relations)`.")
-        as_indices("relations", inputs[2], "num_relations", self.num_relations)
+    def check_inputs(self, batch: Batch) -> None:
+        super().check_inputs(batch)
+        as_indices("relations", batch.relations, "num_relations", self.num_relations)
         if self.num_embeddings:
-            as_indices("x", inputs[0], "num_embeddings", self.num_embeddings)
+            as_indices("x", batch.features, "num_embeddings", self.num_embeddings)

@@ -6,15 +6,18 @@ from typing import Any
 import keras
 from keras import ops
 
+from gat.data.batch import Batch
 from gat.data.graph import Tensor
-from gat.engine.layerwise import Stage
+from gat.engine.interface import Stage
 from gat.layers import MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models.network import AttentionStack, Widths
 from gat.ops import dropout
+from gat.system.built_in import built_in
 
 BASES = 8  # more relations than this share their matrices
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class TableNetwork(AttentionStack):
     """GATv2 layers, or relational ones that also read `relations`, then a linear map.
@@ -45,7 +48,9 @@ class TableNetwork(AttentionStack):
         common |= {"attention_dropout": input_dropout, "kernel_regularizer": keras.regularizers.L2(weight_decay / 2)}
         common |= {"implementation": implementation, "dtype": self.dtype_policy}
         self.attention_layers = [
-            RelationalGraphAttention(units_per_head, num_relations, num_heads, num_bases=bases, **common)
+            RelationalGraphAttention(
+                units_per_head, num_relations, num_heads, softmax="across", num_bases=bases, **common
+            )
             if num_relations
             else MultiHeadGraphAttention(units_per_head, num_heads, attention="gatv2", share_weights=True, **common)
             for bases in [BASES if (num_relations or 0) > BASES else None] * num_layers
@@ -56,8 +61,8 @@ class TableNetwork(AttentionStack):
         super().make_weights(widths)
         self.readout.build((None, self.attention_layers[-1].output_dim))
 
-    def call(self, inputs: Any, training: bool | None = None) -> Tensor:
-        batch, (drop_x, *drops) = self._as_batch(inputs), dropout.draw(self.seed_generator, self._rates, training)
+    def call(self, batch: Batch, training: bool | None = None) -> Tensor:
+        drop_x, *drops = dropout.draw(self.seed_generator, self._rates, training)
         x = dropout.on_features(batch.features, drop_x)
         for layer, drop in zip(self.attention_layers, drops, strict=True):
             x = dropout.on_features(layer(batch._replace(features=x), training=training), drop)

@@ -8,15 +8,17 @@ from gat.errors import InputError, check_amount, check_count
 from gat.layers import MultiHeadGraphAttention
 from gat.layers.initializers import GlorotByHead
 from gat.models.network import AttentionStack
+from gat.system.built_in import built_in
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GraphAttentionNetworkTransductive(AttentionStack):
     """The network of Veličković et al. (2018), with their settings for Cora and CiteSeer.
 
     Hidden layers concatenate their heads, and the last layer averages its heads into logits. The
     model holds no graph: `model(data)` gives (N, output_dim) for any. Give the graph
-    self-loops, or no node sees its own features.
+    self-loops, or no node sees its own features. Any `edge_weights` scale the messages.
 
     Args:
         output_dim: The number of classes.
@@ -96,9 +98,19 @@ class GraphAttentionNetworkTransductive(AttentionStack):
         self.attention_layers = [*hidden, new_layer(output_dim, output_heads, merge_type="avg")]
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GraphAttentionNetworkTransductive2(GraphAttentionNetworkTransductive):
-    """The same network with the paper's settings for PubMed: 8 output heads and a stronger penalty."""
+    """The same network with the paper's settings for PubMed: 8 output heads, each drawn apart, and more decay."""
 
-    def __init__(self, output_dim: int, *, output_heads: int = 8, weight_decay: float = 1e-3, **options: Any) -> None:
-        super().__init__(output_dim, output_heads=output_heads, weight_decay=weight_decay, **options)
+    def __init__(
+        self,
+        output_dim: int,
+        *,
+        output_heads: int = 8,
+        weight_decay: float = 1e-3,
+        initialize_by_head: bool = True,
+        **options: Any,
+    ) -> None:
+        options |= {"output_heads": output_heads, "weight_decay": weight_decay}
+        super().__init__(output_dim, initialize_by_head=initialize_by_head, **options)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from keras import ops
 
-from gat.data.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor, is_indexed
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors, only
 from gat.ops import kernel_inputs
 from gat.ops.dropout import Dropout
-from gat.ops.edges import poison, real_edges, safe_ends
+from gat.ops.edges import poison, safe_ends
 from gat.ops.products import dense
 from gat.ops.sums import summing_dtype
 
@@ -41,7 +41,7 @@ class Terms(NamedTuple):
     message_kernel: Tensor | None = None  # (D, H, U)
 
 
-def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
+def portable(terms: Terms, graph: Graph, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
     """Messages (receivers, H, U) and attention (E, H), by gathering and scattering."""
     operation, inputs = _operation(terms, slope, dropout, return_alpha=True, fused=False)
     results = _gathered(operation, inputs, graph, dropout)
@@ -49,7 +49,7 @@ def portable(terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout
 
 
 def fused(
-    terms: Terms, graph: Graph | Tensor, slope: float, dropout: Dropout | None, return_alpha: bool
+    terms: Terms, graph: Graph, slope: float, dropout: Dropout | None, return_alpha: bool
 ) -> tuple[Tensor, Tensor | None]:
     """The same as `portable`, from kernels that walk each node's edges."""
     operation, inputs = _operation(terms, slope, dropout, return_alpha, fused=True)
@@ -93,24 +93,24 @@ def _by_head(rows: Tensor, matrices: Tensor, fused: bool) -> Tensor:
 
 def _twin(operation: operations.Attention, inputs: Tensors) -> Tensors:
     arrays = only(inputs, *Terms._fields, "edge_queries")
-    results = _gathered(operation, arrays, *kernel_inputs.unpack(inputs, operation.rate))
+    results = _gathered(
+        operation, arrays, *kernel_inputs.unpack(inputs, operation.rate, inputs["keys"], inputs["queries"])
+    )
     return only(results, "out", "edge_sums", *["alpha"] * operation.return_alpha)
 
 
-def _gathered(
-    operation: operations.Attention, inputs: Tensors, graph: Graph | Tensor, dropout: Dropout | None
-) -> Tensors:
+def _gathered(operation: operations.Attention, inputs: Tensors, graph: Graph, dropout: Dropout | None) -> Tensors:
     inputs = {"values": inputs["keys"]} | inputs
     dtype = inputs["values"].dtype
     inputs = {name: ops.cast(tensor, summing_dtype(dtype)) for name, tensor in inputs.items()}
     count = ops.shape(inputs["queries"])[0]
-    senders, receivers, valid = safe_ends(graph, ops.shape(inputs["keys"])[0], count)
+    senders, receivers, valid = safe_ends(graph)
 
     scores = _scores(inputs, senders, receivers, operation.slope)  # (E, H)
     if isinstance(count, int) and count == 0:  # Keras on PyTorch takes 0 segments to mean "count them"
         sums = {"edge_sums": scores[:, :, None] * inputs["edge_features"][:, None]} if operation.edge_sums else {}
         return {"out": ops.cast(inputs["values"][:0], dtype), "alpha": scores} | sums
-    alpha = segment_softmax(scores, receivers, count, real_edges(graph) if isinstance(graph, Graph) else None)
+    alpha = segment_softmax(scores, receivers, count, graph.real_edges if is_indexed(graph) else None)
 
     shares = dropout(alpha) if dropout else alpha
     if "weights" in inputs:
@@ -149,8 +149,7 @@ def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tenso
     return shares if mask is None else ops.where(mask[:, None], shares, 0.0)
 
 
-def position_affinity(positions: Tensor, graph: Graph | Tensor) -> Tensor:
+def position_affinity(positions: Tensor, graph: Graph) -> Tensor:
     """(E,): the dot product of the positional encodings at each edge's ends."""
-    count = ops.shape(positions)[0]
-    senders, receivers, _ = safe_ends(graph, count, count)
+    senders, receivers, _ = safe_ends(graph)
     return ops.sum(ops.take(positions, senders, axis=0) * ops.take(positions, receivers, axis=0), axis=-1)

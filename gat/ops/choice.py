@@ -29,6 +29,10 @@ def only_portable() -> Iterator[None]:
         _exporting.reset(token)
 
 
+def is_exporting() -> bool:
+    return _exporting.get() or bridges.active().is_exporting()
+
+
 def choose(
     implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1, cpu_only: bool = False
 ) -> str:
@@ -38,7 +42,7 @@ def choose(
     The exception is a `graph` whose messages, of `row` floats each, are too few to repay a call into the kernels.
     A model that is being exported takes the portable path, whatever was asked for.
     """
-    if implementation == "portable" or _exporting.get() or bridges.active().is_exporting():
+    if implementation == "portable" or is_exporting():
         return "portable"
     if implementation == "auto" and graph is not None and _is_tiny(graph, row):
         return "portable"

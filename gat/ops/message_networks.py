@@ -83,7 +83,7 @@ def _in_whole_strips(terms: Terms, spare: int) -> Tensors:
 
 
 def _twin(operation: operations.MessageNetwork, inputs: Tensors) -> Tensors:
-    graph, _ = kernel_inputs.unpack(inputs, 0.0)
-    links = Links.of(graph, ops.shape(inputs["senders"])[0], inputs.get("weights"), "float32")
+    graph, _ = kernel_inputs.unpack(inputs, 0.0, inputs["senders"], inputs["senders"])
+    links = Links.of(graph, inputs.get("weights"), "float32")
     terms = Terms(**{name: inputs[name] for name in Terms._fields if name in inputs})
     return {"out": summed(terms, links, operation.activation, fused=False)}

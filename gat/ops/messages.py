@@ -6,29 +6,25 @@ from typing import NamedTuple, Self
 from keras import ops
 
 from gat.data.graph import Graph, Tensor
-from gat.ops.edges import poison, real_edges, safe_ends
+from gat.ops.edges import poison, safe_ends
 from gat.ops.sums import summing_dtype
 
 
 class Links(NamedTuple):
     senders: Tensor
     receivers: Tensor
-    num_nodes: Tensor
     real: Tensor  # (E, 1): 0 for padding, else 1
     weights: Tensor  # (E, 1), in float32 or better
     valid: Tensor
-    graph: Graph | Tensor
+    graph: Graph
     is_weighted: bool
 
     @classmethod
-    def of(cls, graph: Graph | Tensor, num_nodes: Tensor, edge_weights: Tensor | None, dtype: str) -> Self:
-        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
-        senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
-        real = ops.cast(real_edges(graph) if isinstance(graph, Graph) else ops.ones_like(senders), summing_dtype(dtype))
+    def of(cls, graph: Graph, edge_weights: Tensor | None, dtype: str) -> Self:
+        senders, receivers, valid = safe_ends(graph)
+        real = ops.cast(graph.real_edges, summing_dtype(dtype))
         weights = real if edge_weights is None else real * ops.cast(edge_weights, real.dtype)
-        return cls(
-            senders, receivers, num_nodes, real[:, None], weights[:, None], valid, graph, edge_weights is not None
-        )
+        return cls(senders, receivers, real[:, None], weights[:, None], valid, graph, edge_weights is not None)
 
     def at_senders(self, x: Tensor) -> Tensor:
         return ops.take(x, self.senders, axis=0)
@@ -43,12 +39,14 @@ class Links(NamedTuple):
 
     def sum(self, messages: Tensor) -> Tensor:
         """(N, U): by weight, over the edges that enter each node."""
-        sums = ops.segment_sum(ops.cast(messages, self.weights.dtype) * self.weights, self.receivers, self.num_nodes)
+        sums = ops.segment_sum(
+            ops.cast(messages, self.weights.dtype) * self.weights, self.receivers, self.graph.num_nodes
+        )
         return ops.cast(poison(sums, self.valid), messages.dtype)
 
     def counts(self) -> Tensor:
         """(N, 1): the edges that enter each node."""
-        return ops.segment_sum(self.real, self.receivers, self.num_nodes)
+        return ops.segment_sum(self.real, self.receivers, self.graph.num_nodes)
 
 
 def lengths(offsets: Tensor) -> Tensor:

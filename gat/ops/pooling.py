@@ -2,33 +2,30 @@
 
 from keras import ops
 
-from gat.data.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor, is_indexed
 
 
-def weights_by_graph(weights: Tensor, graph: Graph | Tensor) -> Tensor:
-    """(rows,) weights as (rows, graphs), with each node's in its own graph's column.
+def weights_by_graph(weights: Tensor, graph: Graph | None) -> Tensor:
+    """Spreads (rows,) weights to (rows, graphs), with each node's in its own graph's column.
 
     The rows of a model that pools are graphs themselves, and stay in one column.
     """
-    if not isinstance(graph, Graph):
+    if graph is None or not is_indexed(graph):
         return weights
     starts, count = graph.graph_starts, ops.shape(weights)[0]
-    by_node = ops.equal(ops.shape(graph.incoming_starts)[0] - 1, count)
+    by_node = ops.equal(graph.num_receivers, count)
     starts = ops.where(by_node, starts, ops.sign(ops.arange(ops.shape(starts)[0], dtype="int32")) * count)
     rows = ops.arange(count, dtype="int32")[:, None]
     return ops.where(ops.logical_and(starts[:-1] <= rows, rows < starts[1:]), weights[:, None], 0.0)
 
 
-def owners(graph: Graph | Tensor, num_nodes: Tensor) -> tuple[Tensor, Tensor]:
-    """(N,): each node's graph, and the number of graphs, which is also the owner of padding."""
-    if not isinstance(graph, Graph):
-        return ops.zeros((num_nodes,), "int32"), 1
-    ends = graph.graph_starts[1:]
-    return ops.cumsum(ops.segment_sum(ops.ones_like(ends), ends, num_nodes + 1), dtype="int32")[:-1], ops.shape(ends)[0]
+def owners(graph: Graph) -> Tensor:
+    """Returns each real node's graph, and for a padded node the number of graphs, so that no graph gets it."""
+    return ops.where(graph.real_nodes, graph.graph_ids, graph.num_graphs)
 
 
 def pool(kind: str, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
-    """(count, F): the "sum", "mean" or "max" of each owner's rows, and zeros where it has none."""
+    """Returns the "sum", "mean" or "max" of each owner's rows, and zeros where it has none."""
     if kind == "sum":
         return ops.segment_sum(x, owner, count)
     sizes = ops.segment_sum(ops.ones_like(x[:, :1]), owner, count)

@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 from keras import ops
 
-from gat.data.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor, without_indices
 from gat.data.sparse import SparseFeatures
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 from gat.ops import attention, kernel_inputs
-from gat.ops.edges import real_edges, safe_ends
+from gat.ops.edges import safe_ends
 from gat.ops.projection import project
 
 BLOCK = 128  # edges that share one copy of their relation's matrix, on the portable path
@@ -25,11 +25,11 @@ class TypedEdges(NamedTuple):
     valid: Tensor  # a scalar: whether nothing had to be clipped
 
 
-def typed_edges(graph: Graph | Tensor, relations: Tensor, num_nodes: Tensor, num_relations: int) -> TypedEdges:
-    senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
+def typed_edges(graph: Graph, relations: Tensor, num_relations: int) -> TypedEdges:
+    senders, receivers, valid = safe_ends(graph)
     relations = ops.cast(relations, "int32")
     safe = ops.minimum(ops.maximum(relations, 0), num_relations - 1)
-    targets = ops.where(real_edges(graph), receivers, num_nodes) if isinstance(graph, Graph) else receivers
+    targets = ops.where(graph.real_edges, receivers, graph.num_nodes)
     return TypedEdges(senders, receivers, safe, targets, ops.logical_and(valid, ops.all(safe == relations)))
 
 
@@ -48,7 +48,7 @@ def products(
         table = project(x, side_by_side, count, None, False, fused)
         return ops.reshape(table, (-1, width)), nodes * count + relations
 
-    x = _dense(x) if isinstance(x, SparseFeatures) else x
+    x = x.to_dense() if isinstance(x, SparseFeatures) else x
     if not fused:
         return _in_blocks(x, nodes, relations, matrices)
     x, matrices = ops.cast(x, "float32"), ops.cast(matrices, "float32")  # PyTorch's autocast may have halved them
@@ -112,14 +112,7 @@ def softmax(scores: Tensor, groups: Tensor, count: Tensor, fused: bool) -> Tenso
     keys, heads = scores[:, :, None], scores.shape[1]
     terms = attention.Terms(ops.zeros((count, heads, 1), "float32"), keys, keys, ops.ones((1, heads, 1), "float32"))
     pairs = ops.stack([ops.arange(ops.shape(groups)[0], dtype="int32"), groups], axis=1)
-    return attention.fused(terms, pairs, 1.0, None, return_alpha=True)[1]
-
-
-def _dense(x: SparseFeatures) -> Tensor:
-    columns, rows = ops.unstack(x.pattern.edges, 2, axis=1)
-    return ops.scatter(
-        ops.stack([rows, columns], axis=1), x.values, (ops.shape(x.pattern.incoming_starts)[0] - 1, x.shape[1])
-    )
+    return attention.fused(terms, without_indices(pairs, ops.shape(groups)[0], count), 1.0, None, return_alpha=True)[1]
 
 
 def _argsort(values: Tensor) -> Tensor:

@@ -8,13 +8,13 @@ from collections.abc import Callable
 from keras import ops
 
 from gat.data.graph import Graph, Tensor
-from gat.ops.edges import poison, real_edges, safe_ends
+from gat.ops.edges import poison, safe_ends
 from gat.ops.pooling import owners, pool
 
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    graph: Graph | Tensor
+    graph: Graph
     senders: Tensor  # (E,)
     receivers: Tensor
     valid: Tensor  # whether every edge was in range
@@ -26,14 +26,10 @@ class Part:
     edge_features: Tensor | None
 
     @classmethod
-    def whole(cls, graph: Graph | Tensor, num_nodes: Tensor, edge_features: Tensor | None = None) -> Part:
-        """All but the padding."""
-        graph = graph if isinstance(graph, Graph) else ops.cast(graph, "int32")
-        senders, receivers, valid = safe_ends(graph, num_nodes, num_nodes)
-        owner, count = owners(graph, num_nodes)
-        edges = ops.cast(real_edges(graph) if isinstance(graph, Graph) else ops.ones_like(senders), "float32")
-        nodes = ops.cast(owner < count, "float32")
-        return cls(graph, senders, receivers, valid, owner, count, nodes, edges, edges, edge_features)
+    def whole(cls, graph: Graph, edge_features: Tensor | None = None) -> Part:
+        """Returns the part that holds everything but the padding."""
+        nodes, edges = ops.cast(graph.real_nodes, "float32"), ops.cast(graph.real_edges, "float32")
+        return cls(graph, *safe_ends(graph), owners(graph), graph.num_graphs, nodes, edges, edges, edge_features)
 
     @property
     def num_nodes(self) -> Tensor:

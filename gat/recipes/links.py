@@ -107,7 +107,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
     def compile_model(model: keras.Model) -> None:
         compile_for_links(model, recipe.optimization.new_optimizer(recipe.training.epochs * len(batches)))
 
-    paths, alike = batches._visible_view().paths, batches._source.similarity
+    paths, alike = batches.visible_view().paths, batches.source.similarity
     return Experiment(
         title=folder.name,
         data=str(folder),

@@ -9,7 +9,7 @@ from typing import Any
 import keras
 from matplotlib.figure import Figure
 
-from gat.batching.epochs import Batches
+from gat.batching.batcher import Batcher
 from gat.engine.collectives import from_first
 from gat.runs import report
 from gat.runs.checkpoint import Checkpoint, state_of
@@ -98,7 +98,7 @@ class Trainer(ReusedModel):
 
         if len(stopping.history) < epochs and not stopping.out_of_patience:
             train = experiment.train_for(seed) if experiment.train_for else experiment.train
-            if isinstance(train, Batches):
+            if isinstance(train, Batcher):
                 train.seed = seed
             progress = ProgressBar(label or f"seed {seed}", epochs, experiment.watch)
             log, every = out and self.saving.tensorboard and TensorBoardLog(out), experiment.validate_every

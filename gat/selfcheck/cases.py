@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.batching.padding import padded_union
+from gat.batching.padding import Shape, padded_union
 from gat.data.graph import Graph
 from gat.data.sparse import SparseFeatures
 from gat.layers import GCN, MultiHeadGraphAttention
@@ -39,7 +39,7 @@ def _awkward_graph() -> Graph:
     edges = np.random.default_rng(0).integers(NODES - 5, size=(EDGES, 2))
     edges[:HUB_EDGES, 1], edges[-HUB_EDGES:, 0] = 7, 11
     graph = Graph.from_edges(edges, NODES - 3)
-    return padded_union([graph], np.array([[NODES - 3, EDGES]]), (NODES, EDGES + PADDING), 1)
+    return padded_union([graph], Shape(NODES, EDGES + PADDING, 2))
 
 
 def _attention(units: int, heads: int, attention: str, **options: Any) -> Callable[..., Any]:

@@ -66,7 +66,7 @@ def check_not_an_input(output: Path | None, *inputs: Path | None) -> None:
         )
 
 
-def check_format(path: Path, version: int, newest: int) -> None:
+def check_format(path: Path | str, version: int, newest: int) -> None:
     if version > newest:
         raise InputError(f"{path} was written by a newer release, in format {version}. Upgrade to open it.")
 

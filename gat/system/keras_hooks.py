@@ -1,20 +1,22 @@
 """All that we use of Keras's private side. Its tests name any part that a new Keras has changed."""
 
+import contextlib
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import keras
+from keras.src.backend import compute_output_spec
 from keras.src.backend.common.symbolic_scope import in_symbolic_scope
-from keras.src.models.functional import Functional
+from keras.src.models.functional import Functional as _Functional
 
-from gat.data.graph import Tensor
+Tensor = Any  # of the active backend
 
-__all__ = ["Functional", "in_symbolic_scope"]
+__all__ = ["in_symbolic_scope"]
 
 
 class Model(keras.Model):
-    """Three of Keras's defaults that do not suit graphs."""
+    """A model without three of Keras's defaults that do not suit graphs."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -30,26 +32,31 @@ class Model(keras.Model):
         return None  # on TensorFlow, Keras would trace one of its own, with edges of floats
 
 
+class Functional(_Functional):
+    def _assert_input_compatibility(self, *args: Any) -> None:
+        """Checks nothing, since Keras would take the arrays of a `Graph` for several inputs."""
+
+
 class _Indexed(keras.optimizers.Optimizer):
     def index_of(self, variable: keras.Variable) -> int:
         return self._get_variable_index(variable)
 
 
 class UpdatesTogether(_Indexed):
-    """For an optimizer that sees all the gradients at once, in `update_together`."""
+    """The base of an optimizer that sees all the gradients at once, in `update_together`."""
 
     def _backend_update_step(self, grads: list[Tensor], trainable_variables: list[Any], learning_rate: Tensor) -> None:
         self.update_together(grads, trainable_variables, learning_rate)
 
 
 class Optimizer(_Indexed):
-    """For an optimizer whose `update_step` decays the weights itself."""
+    """The base of an optimizer whose `update_step` decays the weights itself."""
 
     def decays(self, variable: keras.Variable) -> bool:
         return bool(self.weight_decay) and self._use_weight_decay(variable)
 
     def _apply_weight_decay(self, variables: list[keras.Variable]) -> None:
-        """Nothing, or the weights would decay twice."""
+        """Does nothing, or the weights would decay twice."""
 
 
 def is_exporting() -> bool:
@@ -61,23 +68,52 @@ def is_exporting() -> bool:
 
 
 def in_default_signature() -> bool:
-    """On TensorFlow, every export of a subclass also traces a function of Keras's own, whose inputs are all floats."""
+    """Whether TensorFlow is tracing the function of floats that Keras adds to every export of a subclass."""
     import tensorflow as tf
 
     return getattr(tf.compat.v1.get_default_graph(), "name", None) == "serving_default"
 
 
 def all_layers(layer: keras.Layer) -> list[keras.Layer]:
-    """A layer and those inside it, at any depth, each before its own parts."""
+    """Returns a layer and those inside it, at any depth, each before its own parts."""
     return layer._flatten_layers()
 
 
-def call_unrecorded(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
-    """A symbolic call that leaves no trace: a saved Functional model finds its own calls of a layer by number."""
+@contextlib.contextmanager
+def unrecorded(layer: keras.Layer) -> Iterator[None]:
+    """Symbolic calls of the layer leave no trace within this. A saved Functional model finds its own by number."""
     calls = len(layer._inbound_nodes)
-    outputs = layer(*args, **kwargs)
+    yield
     del layer._inbound_nodes[calls:]
-    return outputs
+
+
+def traced_output(function: Callable[..., Any], *arrays: Any, **kwargs: Any) -> Any:
+    """Runs a function on stand-ins for these arrays, which builds its layers, and returns its symbolic output."""
+
+    def symbolic(array: Any) -> Any:
+        return None if array is None else keras.KerasTensor(array.shape, keras.backend.standardize_dtype(array.dtype))
+
+    return compute_output_spec(function, *keras.tree.map_structure(symbolic, arrays), **kwargs)
+
+
+def build_on(model: keras.Model, inputs: Any) -> None:
+    """Makes any of a model's weights that do not exist yet, and computes nothing."""
+    if not all(layer.built for layer in all_layers(model)):
+        traced_output(model, inputs, training=False)
+
+
+def calling_plain_model() -> tuple[keras.Model | None, str]:
+    """Returns the model whose `fit`, `evaluate` or `predict` is running, unless it is ours, and that method's name.
+
+    Keras tells a dataset neither.
+    """
+    frame = inspect.currentframe()
+    while frame:
+        name = frame.f_code.co_name
+        if name in ("fit", "evaluate", "predict") and isinstance(owner := frame.f_locals.get("self"), keras.Model):
+            return None if isinstance(owner, Model) else owner, name
+        frame = frame.f_back
+    return None, ""
 
 
 def build_for_training(model: keras.Model, batch: Any) -> None:
@@ -88,12 +124,12 @@ def build_for_training(model: keras.Model, batch: Any) -> None:
 
 
 def restored_epoch(model: keras.Model) -> int | None:
-    """Where `keras.callbacks.BackupAndRestore` wants training to go on."""
+    """Returns the epoch where `keras.callbacks.BackupAndRestore` wants training to go on."""
     return model._initial_epoch
 
 
 def held_values(groups: Iterable[Iterable[keras.Variable]]) -> list[Tensor]:
-    """What the variables hold. Reading each `value` would cost a twentieth of an epoch on a small graph."""
+    """Returns what the variables hold. Reading each `value` would cost a twentieth of an epoch on a small graph."""
     return [variable._value for group in groups for variable in group]
 
 
@@ -104,19 +140,19 @@ def hold_values(variables: Iterable[keras.Variable], values: Iterable[Tensor]) -
 
 
 def updated_metrics(model: keras.Model, values: list[Tensor], loss: Tensor, *batch_and_outputs: Any) -> list[Tensor]:
-    """On JAX: the values of the metrics' variables after `x, y, y_pred, sample_weight`."""
+    """Returns, on JAX, the values of the metrics' variables after `x, y, y_pred, sample_weight`."""
     return model._update_metrics_variables(values, loss, *batch_and_outputs)[1]
 
 
 def output_losses(model: keras.Model) -> list[tuple[Any, keras.Loss, str]]:
-    """For a model with several outputs: each one's key, its loss, and that loss's name in the logs."""
+    """Returns each output's key, its loss and that loss's name in the logs, if the model has several outputs."""
     compiled = model._compile_loss
     pairs = zip(compiled._flat_losses, compiled.metrics, strict=True) if compiled and compiled.metrics else ()
     return [(each.path[0], each.loss, mean.name) for each, mean in pairs if each.path]
 
 
 def direction(metric: keras.Metric) -> str | None:
-    """ "up" or "down", which callbacks in mode "auto" go by."""
+    """Returns "up" or "down", which callbacks in mode "auto" go by."""
     return getattr(metric, "_direction", None)
 
 
@@ -126,16 +162,16 @@ def set_direction(metric: keras.Metric, value: str | None) -> None:
 
 
 def wrapped_function(loss_or_metric: Any) -> Any:
-    """The function inside one of Keras's wrappers, or else the thing itself."""
+    """Returns the function inside one of Keras's wrappers, or else the thing itself."""
     return getattr(loss_or_metric, "fn", None) or getattr(loss_or_metric, "_fn", loss_or_metric)
 
 
 def flat_inputs(model: Functional, inputs: Any) -> list[Tensor]:
-    """A Functional model's inputs, checked and converted, in the order of `model.inputs`."""
+    """Returns a Functional model's inputs, checked and converted, in the order of `model.inputs`."""
     return model._standardize_inputs(inputs)
 
 
 def run_layers(model: Functional, inputs: list[Any], call: Callable[..., Any]) -> Any:
-    """A Functional model's outputs, with `call(operation, *args, **kwargs)` in place of each of its calls."""
+    """Returns a Functional model's outputs, with `call(operation, *args, **kwargs)` in place of each of its calls."""
     outputs = model._run_through_graph(inputs, call_fn=call)
     return outputs[0] if isinstance(outputs, list | tuple) and len(outputs) == 1 else outputs

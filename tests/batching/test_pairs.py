@@ -171,7 +171,7 @@ def test_by_time_a_step_sees_only_earlier_links(seed):
 def test_a_known_link_is_hidden_while_it_is_scored():
     data = dataclasses.replace(random_data(), edge_masks={})
     asked, places = np.vstack([data.graph.edges[:, ::-1], [[0, 1]]]), []
-    for inputs, own in LinkBatches(data).of_pairs(asked).in_order():
+    for inputs, own in LinkBatches(data).of_pairs(asked).to_predict():
         assert not as_set(asked[own]) & as_set(messages(inputs))
         assert len(messages(inputs)) > 150
         places += own.tolist()
@@ -187,7 +187,7 @@ def test_a_label_informs_only_the_edges_that_it_may(timed, directed):
 
     def inputs_by_row(labels):
         changed = dataclasses.replace(data, graph=Graph.from_edges(edges, NODES), edge_labels=labels)
-        steps = EdgeLabelBatches(changed, **options)._for_prediction().in_order()
+        steps = EdgeLabelBatches(changed, **options).to_predict()
         return {row: inputs for inputs, rows in steps for row in rows}
 
     before = inputs_by_row(labels)

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from gat import Graph
-from gat.batching.padding import padded_union
+from gat.batching.padding import Shape, padded_union
 from gat.data.graph import kernel_indices
 from gat.kernels import bridges, operations
 from gat.layers import MultiHeadGraphAttention
@@ -104,7 +104,7 @@ def padded_graph_with_hubs():
     """Of 5 nodes and 31 edges. Two hubs touch, one has a node before it, and the padding crosses a cut."""
     edges = np.array([[2, 0]] * 2 + [[0, 1], [3, 1], [2, 1]] * 4 + [[3, 2], [1, 2]] * 4 + [[3, 3]])
     edges = np.random.default_rng(0).permutation(edges)
-    return padded_union([Graph.from_edges(edges, 4)], np.array([[4, len(edges)]]), (5, 31), 1)
+    return padded_union([Graph.from_edges(edges, 4)], Shape(5, 31, 2))
 
 
 def attention_terms(kind, heads, width, senders, receivers):

@@ -12,6 +12,7 @@ from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs, check_ratio
 from gat.ops.attention import segment_softmax
 from gat.ops.subgraphs import Part, top_fraction
+from gat.system.built_in import built_in
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Coarse(Part):
         return self.clusters.collect(self.links.collect(self.clusters.spread(messages)))
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class ASAP(GraphClassifier):
     """Keeps the fittest `ratio` of each graph's clusters. Only the featurizer sees edge features."""

@@ -11,12 +11,14 @@ from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs
 from gat.ops import invariance
 from gat.ops.subgraphs import Part
+from gat.system.built_in import built_in
 
 CONNECTIVITY_WEIGHT, CRITIC_STEPS, CRITIC_RATE = 5.0, 20, 0.05
 
 Critic = list[Tensor]  # of T(g, s) = v · relu(g·G + s·S + b): G, S, b, v
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GIB(GraphClassifier):
     """Adds penalty_weight · `information` + 5 · `connectivity`.

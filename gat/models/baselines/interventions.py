@@ -10,8 +10,10 @@ from gat.errors import check_amount, check_count
 from gat.models.ciga import CIGA
 from gat.models.classifier import Outputs
 from gat.ops import invariance
+from gat.system.built_in import built_in
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class DIR(CIGA):
     """Adds ℓ_s + penalty_weight · epoch^1.6 · `invariance.intervention`, with epochs counted from 0."""

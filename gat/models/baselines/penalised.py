@@ -11,8 +11,10 @@ from gat.layers.perceptron import Perceptron
 from gat.models.classifier import GraphClassifier, Outputs
 from gat.ops import invariance
 from gat.ops.subgraphs import Part
+from gat.system.built_in import built_in
 
 
+@built_in
 @keras.saving.register_keras_serializable(package="gat")
 class Penalised(GraphClassifier):
     """One network and a linear head.

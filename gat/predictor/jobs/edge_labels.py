@@ -97,7 +97,7 @@ class EdgeLabelJob(LabelledJob):
 
         @functools.cache
         def predict(model: keras.Model) -> objective.Prediction:
-            outputs = model.predict(batches._of_rows(np.arange(count)[wanted[self.known]]))
+            outputs = model.predict(batches.of_rows(np.arange(count)[wanted[self.known]]))
             return objective.decode(spread(outputs, wanted, np.nan), self.targets)
 
         experiment = Experiment(

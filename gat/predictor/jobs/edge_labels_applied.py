@@ -31,7 +31,7 @@ class Applied(NamedTuple):
 def predict(flags: Any, saved: dict[str, Any]) -> applying.Output:
     model, batches, _, linked, targets = _apply(flags, saved, sampled=True)
     known = linked.edges[0].known
-    outputs = spread(model.predict(batches._of_rows(np.arange(known.sum()))), known, np.nan)
+    outputs = spread(model.predict(batches.of_rows(np.arange(known.sum()))), known, np.nan)
     columns = row_names(linked) | objective.as_columns(objective.decode(outputs, targets), targets, flags.probabilities)
     return applying.Output(columns, lambda: (pair_inputs.node_names(linked), model.embed(batches)[: len(linked.ids)]))
 
@@ -45,12 +45,12 @@ def explain(flags: Any, saved: dict[str, Any]) -> None:
             f"The table has no edge from {quoted(edges.names[pair[0]])} to {quoted(edges.names[pair[1]])}. Add a row "
             "for it, with an empty label."
         )
-    ((inputs, _),), pair = batches._of_rows(rows[:1]).in_order(), own[rows[0]].tolist()
+    ((inputs, _),), pair = batches.of_rows(rows[:1]).to_predict(), own[rows[0]].tolist()
     prediction = objective.decode(model.predict_on_batch(inputs), targets)
     explaining.say_prediction(" → ".join(edges.names[node] for node in pair), prediction, 0, targets)
     if len(rows) > 1:
         say(f"That is the first of {len(rows):,} rows that join them.")
-    seen, ends = np.where(batches._hidden_from(rows[0])[:, None], np.nan, edges.labels), edges.data.graph.edges
+    seen, ends = np.where(batches.hidden_from(rows[0])[:, None], np.nan, edges.labels), edges.data.graph.edges
     for side, verb in enumerate(("gives", "gets")):
         labels = seen[ends[:, side] == pair[side], 0]
         say(printable(f"{edges.names[pair[side]]} {verb} {_summary(labels[np.isfinite(labels)], targets[0])}."))

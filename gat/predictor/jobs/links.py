@@ -158,7 +158,7 @@ class LinkJob(Job):
         self.fanout, experiment = settings.batching.fanout, self.experiment(settings, split)
         fitted, drawn, test = fit(experiment, settings, split.seed, out), self._drawn(split.seed), split.masks["test"]
         logits, batches = self._logits(fitted.model, experiment.train, split), experiment.train
-        rivals = link_scores(batches._visible_view().paths, drawn.pairs[test], batches._source.similarity)
+        rivals = link_scores(batches.visible_view().paths, drawn.pairs[test], batches.source.similarity)
 
         def held_out(rows: np.ndarray) -> Columns:
             return {"score": score_texts(logits[rows])}

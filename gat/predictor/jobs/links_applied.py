@@ -58,15 +58,15 @@ def explain(flags: Any, saved: dict[str, Any]) -> None:
     applied = _apply(flags, saved, sampled=False)
     linked = applied.encoded.linked
     pair = pair_explaining.find_pair(linked, flags.pair)
-    ((inputs, _),) = applied.batches.of_pairs([pair]).in_order()
+    ((inputs, _),) = applied.batches.of_pairs([pair]).to_predict()
     chance = scipy.special.expit(applied.model.predict_on_batch(inputs)[0, 0])
-    is_link = bool(applied.batches._visible.rows_of(np.array([pair]))[0] >= 0)
+    is_link = bool(applied.batches.visible.rows_of(np.array([pair]))[0] >= 0)
     ends = (" → " if linked.layout.directed else " – ").join(linked.names[node] for node in pair)
     say(
         printable(f"{ends}: the score is {chance:.4g}.")
         + " The tables link them, and that link is hidden here." * is_link
     )
-    pair_explaining.show(flags, applied.model, inputs, pair, linked.names, applied.batches._source.data)
+    pair_explaining.show(flags, applied.model, inputs, pair, linked.names, applied.batches.source.data)
 
 
 def score_texts(logits: np.ndarray) -> list[str]:
@@ -87,7 +87,7 @@ def _apply(flags: Any, saved: dict[str, Any], sampled: bool) -> Applied:
 
 
 def _top(applied: Applied, top: int) -> tuple[np.ndarray, np.ndarray]:
-    linked, view = applied.encoded.linked, applied.batches._visible_view()
+    linked, view = applied.encoded.linked, applied.batches.visible_view()
     links = linked.edges[0].pairs[linked.edges[0].known]
     if not len(links):
         raise InputError(f"{linked.edges[0].rows.table.path} has no edges under its header.")

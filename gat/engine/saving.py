@@ -1,0 +1,43 @@
+"""What a `.keras` file holds of a model besides its arguments and its weights."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gat.data.batch import Batch
+from gat.engine.interface import Model
+from gat.engine.signature import Signature
+from gat.formats import saved_models
+from gat.layers.base import freeze_again, frozen_parts
+from gat.system import keras_hooks
+from gat.system.files import check_format
+
+FORMAT = 2
+SETTINGS = ("mixes_graphs", "output_level", "takes_sparse")  # those that a user may set on a model and not its class
+
+
+def state_of(model: Model) -> dict[str, Any]:
+    settings = {name: vars(model)[name] for name in SETTINGS if name in vars(model)}
+    state = {"format": FORMAT, "settings": settings, "type_names": model.engine.type_names}
+    return state | {"from_format_1": True} if model.engine.from_format_1 else state
+
+
+def restore_state(model: Model, state: dict[str, Any]) -> None:
+    check_format("The saved model", state.get("format", 1), FORMAT)
+    for name in state.get("settings", {}).keys() & set(SETTINGS):
+        setattr(model, name, state["settings"][name])
+    model.engine.type_names = dict(state.get("type_names", {}))
+    model.engine.from_format_1 = state.get("from_format_1", False)
+
+
+def build_config(model: Model) -> dict[str, Any]:
+    assert model.engine.signature is not None
+    return {"rows": model.engine.signature.to_json()} | state_of(model) | frozen_parts(model)
+
+
+def rebuild(model: Model, config: dict[str, Any], build_like: Callable[[Batch], None]) -> None:
+    config = saved_models.upgraded_build_config(config, model.input_fields)
+    restore_state(model, config)
+    build_like(Signature.from_json(config["rows"]).symbolic())
+    freeze_again(model, config)
+    if model.engine.from_format_1:
+        saved_models.restore_former_defaults(keras_hooks.all_layers(model))
