@@ -54,6 +54,7 @@ def _run(task: str, arguments: list[str]) -> None:
         _compile_while_importing()
 
     gc.disable()  # importing a backend makes millions of objects and no garbage
+    _import_keras()
     from gat.runs.command_line import CommandLine
 
     module = importlib.import_module(f"gat.{COMMANDS[task].module}")
@@ -62,6 +63,16 @@ def _run(task: str, arguments: list[str]) -> None:
     if "triton" in sys.modules:  # it would report its frozen objects as leaks
         atexit.register(gc.unfreeze)
     module.run(CommandLine(task, arguments))
+
+
+def _import_keras() -> None:
+    """Imports Keras without scikit-learn, which it would load, 500 modules in all, for wrappers that we do not use."""
+    hidden = sys.modules.setdefault("sklearn", None) is None  # type: ignore[arg-type]
+    try:
+        importlib.import_module("keras")
+    finally:
+        if hidden:
+            del sys.modules["sklearn"]
 
 
 def _compile_while_importing() -> None:

@@ -5,8 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from gat.predictor.objective import Prediction
-from gat.recipes.scores import ACCURACY, AVERAGE_PRECISION, MACRO_F1, MAE, MICRO_F1, R2, RMSE, ROC_AUC
-from gat.runs.scores import Scores, summarise
+from gat.runs.scores import (
+    ACCURACY,
+    AVERAGE_PRECISION,
+    MACRO_F1,
+    MAE,
+    MICRO_F1,
+    R2,
+    RMSE,
+    ROC_AUC,
+    Scores,
+    average_precision,
+    f1,
+    r2,
+    roc_auc,
+    summarise,
+)
 from gat.tables.targets import Target
 
 MAX_SCORED_APART = 12
@@ -19,8 +33,7 @@ def scores(prediction: Prediction, labels: np.ndarray, targets: Sequence[Target]
     results = {score: summarise([each for each in apart if score in each])["mean"][score] for score in every}
     if sum(target.is_yes_or_no for target in targets) > 1:
         flags = np.isfinite(labels) & [target.is_yes_or_no for target in targets]
-        hits = (prediction.values * labels)[flags].sum()
-        results[MICRO_F1] = float(2 * hits / max((prediction.values + labels)[flags].sum(), 1))
+        results[MICRO_F1] = f1(labels[flags], prediction.values[flags], "binary")
     return results
 
 
@@ -31,13 +44,9 @@ def scores_apart(prediction: Prediction, labels: np.ndarray, targets: Sequence[T
     return {f"test: {each.column}": _of_column(prediction, labels, targets, i) for i, each in enumerate(targets)}
 
 
-def ranking_scores(scored: np.ndarray, is_positive: np.ndarray) -> tuple[float, float]:
-    """ROC-AUC and average precision, with ties as in scikit-learn. There must be rows of both kinds."""
-    groups = np.unique(-scored, return_inverse=True)[1]
-    hits, misses = (np.bincount(groups, each) for each in (is_positive, ~is_positive))
-    found = np.cumsum(hits)
-    area = (misses * (found - hits / 2)).sum() / found[-1] / misses.sum()
-    return float(area), float((hits * found / (found + np.cumsum(misses))).sum() / found[-1])
+def ranking_scores(predicted: np.ndarray, is_positive: np.ndarray) -> Scores:
+    """Returns ROC-AUC and average precision. There must be rows of both kinds."""
+    return {ROC_AUC: roc_auc(is_positive, predicted), AVERAGE_PRECISION: average_precision(is_positive, predicted)}
 
 
 def _of_column(prediction: Prediction, labels: np.ndarray, targets: Sequence[Target], index: int) -> Scores:
@@ -46,20 +55,13 @@ def _of_column(prediction: Prediction, labels: np.ndarray, targets: Sequence[Tar
     if not len(true):
         return {}
     if not target.classes:
-        squared = float(np.square(predicted - true).mean())
-        fit = {R2: 1 - squared / float(true.var())} if np.ptp(true) else {}
-        return {RMSE: squared**0.5, MAE: float(np.abs(predicted - true).mean()), **fit}
+        errors = {RMSE: float(np.square(predicted - true).mean()) ** 0.5, MAE: float(np.abs(predicted - true).mean())}
+        return errors | {R2: r2(true, predicted)} if np.ptp(true) else errors
 
-    def counts(classes: np.ndarray) -> np.ndarray:
-        return np.bincount(classes.astype(int), minlength=target.width)
-
-    totals = counts(true) + counts(predicted)
-    f1 = 2 * counts(true[true == predicted])[totals > 0] / totals[totals > 0]
-    decided = {ACCURACY: float((true == predicted).mean()), MACRO_F1: float(f1.mean())}
+    decided = {ACCURACY: float((true == predicted).mean()), MACRO_F1: f1(true, predicted, "macro")}
     if not np.ptp(true):
         return decided
     chances = prediction.probabilities[index][known]
     classes = [1] if target.is_yes_or_no else np.unique(true).astype(int)  # each against the rest
-    area, precision = np.mean([ranking_scores(chances[:, each], true == each) for each in classes], axis=0)
-    ranked = {ROC_AUC: float(area), AVERAGE_PRECISION: float(precision)}
+    ranked = summarise([ranking_scores(chances[:, each], true == each) for each in classes])["mean"]
     return ranked | decided if target.width == 2 else decided | ranked

@@ -13,10 +13,10 @@ from gat.errors import InputError
 from gat.recipes import centrality_data
 from gat.recipes.blocks import Blocks, Optimization, padded_sizes
 from gat.recipes.flags import DataPath, Size, Source
-from gat.recipes.scores import MASE
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Runs, Saving, Training
+from gat.runs.scores import MASE
 from gat.runs.settings import Count, changed, group
 from gat.runs.trainer import Experiment
 

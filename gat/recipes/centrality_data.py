@@ -17,8 +17,7 @@ from gat.data.graph_data import GraphData
 from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
 from gat.datasets.networks import Network
-from gat.recipes.scores import KENDALL_TAU, MASE
-from gat.runs.scores import Scores
+from gat.runs.scores import KENDALL_TAU, MASE, Scores
 
 WALK_LENGTHS = 4
 

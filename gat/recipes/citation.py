@@ -10,9 +10,9 @@ from gat.batching import SampledBatches, WholeGraph
 from gat.datasets import load_planetoid, through_dgl
 from gat.recipes import citation_best, citation_paper
 from gat.recipes.flags import Sampling
-from gat.recipes.scores import ACCURACY, CROSS_ENTROPY
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
+from gat.runs.scores import ACCURACY, CROSS_ENTROPY
 from gat.runs.trainer import Experiment
 
 Settings = citation_paper.Settings | citation_best.Settings

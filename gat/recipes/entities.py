@@ -11,11 +11,10 @@ from gat.datasets import rdf
 from gat.errors import InputError
 from gat.models import RelationalGraphAttentionNetwork
 from gat.recipes.flags import DataPath, Size
-from gat.recipes.scores import ACCURACY
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.scores import LOSS, Scores
+from gat.runs.scores import ACCURACY, LOSS, Scores
 from gat.runs.settings import Amount, Count, Formerly, Rate, Whole, flag, group
 from gat.runs.trainer import Experiment
 

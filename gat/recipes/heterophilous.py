@@ -9,8 +9,9 @@ from gat.datasets import heterophilous
 from gat.encodings import laplacian
 from gat.encodings.structure import local_counts
 from gat.errors import InputError
-from gat.recipes import deep, scores
-from gat.recipes.node_metrics import WholeGraphAUC
+from gat.recipes import deep
+from gat.recipes.step_metrics import WholeGraphAUC
+from gat.runs import scores
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs, Saving
 from gat.runs.settings import Whole, changed, group

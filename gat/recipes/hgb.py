@@ -11,11 +11,12 @@ from keras import ops
 from gat.data.graph import Tensor
 from gat.datasets import hgb
 from gat.errors import InputError
+from gat.metrics import MicroF1
 from gat.recipes import deep
-from gat.recipes.node_metrics import F1
-from gat.recipes.scores import MACRO_F1, MICRO_F1
+from gat.recipes.step_metrics import MacroF1
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs, Saving
+from gat.runs.scores import MACRO_F1, MICRO_F1
 from gat.runs.settings import Range, changed, group
 from gat.runs.trainer import Experiment
 
@@ -126,11 +127,17 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
         masks_for,
         seeds[0],
         loss=loss,
-        new_metrics=lambda: [F1("macro", labels.shape[1], several), F1("micro", labels.shape[1], several)],
+        new_metrics=lambda: f1_metrics(labels.shape[1], several),
         scores=[MACRO_F1, MICRO_F1],
         watch=MACRO_F1 if recipe.stop_on == MACRO_F1.name else MICRO_F1,
         references=PUBLISHED,
     )
+
+
+def f1_metrics(classes: int, several_labels: bool) -> list[keras.Metric]:
+    """Returns macro-F1 and micro-F1. With one label to a node, the second is the accuracy."""
+    micro = MicroF1() if several_labels else keras.metrics.CategoricalAccuracy(MICRO_F1.name)
+    return [MacroF1(classes, several_labels), micro]
 
 
 def weighted_cross_entropy(positive_weight: float, smoothing: float) -> Callable[[Tensor, Tensor], Tensor]:

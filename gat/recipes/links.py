@@ -16,11 +16,10 @@ from gat.pairs.baselines import link_scores
 from gat.recipes import deep
 from gat.recipes.blocks import Optimizer
 from gat.recipes.flags import Size
-from gat.recipes.link_metrics import LOG_RANK, compile_for_links
-from gat.recipes.scores import HITS_AT_10, MRR
+from gat.recipes.step_metrics import LOG_RANK, compile_for_links
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.scores import Scores
+from gat.runs.scores import HITS_AT_10, MRR, Scores
 from gat.runs.settings import Adjustable, Count, Range, changed, group
 from gat.runs.trainer import Experiment
 

@@ -14,10 +14,10 @@ from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
 from gat.recipes.blocks import Blocks, Optimization, padded_sizes
 from gat.recipes.flags import DataPath, InitializeByHead, Size, Source
-from gat.recipes.scores import MICRO_F1
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Devices, Runs, Saving, Training
+from gat.runs.scores import MICRO_F1
 from gat.runs.settings import Formerly, Rate, changed, group
 from gat.runs.trainer import Experiment
 

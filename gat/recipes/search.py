@@ -18,13 +18,12 @@ import tyro
 from gat.errors import InputError, import_extra
 from gat.recipes import citation, citation_best, recipe_search
 from gat.recipes.flags import DataPath
-from gat.recipes.scores import ACCURACY
 from gat.runs import folder, report
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs, Training
 from gat.runs.outputs import check_outputs, write_all
 from gat.runs.report import Run, say
-from gat.runs.scores import summarise
+from gat.runs.scores import ACCURACY, summarise
 from gat.runs.settings import Amount, Count, Mark, Unsaved, changed, flag, from_json, group, to_json
 from gat.runs.stopping import DivergedError
 from gat.runs.trainer import Trainer

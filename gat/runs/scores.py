@@ -1,9 +1,14 @@
-"""What a score is, and its mean and deviation over seeds."""
+"""The scores that commands report: their names, how they are computed, and their mean and deviation over seeds.
+
+Outside a compiled step, scikit-learn computes them. It is imported on use, since importing it is slow.
+"""
 
 import dataclasses
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
+
+import numpy as np
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,9 +35,60 @@ class Score:
 
 
 LOSS = Score("loss", "loss", better="lower")
+ACCURACY = Score("accuracy", "accuracy", better="higher", percent=True)
+MACRO_F1 = Score("macro_f1", "macro-F1", better="higher", percent=True)
+MICRO_F1 = Score("micro_f1", "micro-F1", better="higher", percent=True)
+ROC_AUC = Score("roc_auc", "ROC-AUC", better="higher")
+AVERAGE_PRECISION = Score("average_precision", "average precision", better="higher")
+MCC = Score("mcc", "Matthews correlation", better="higher")
+MRR = Score("mrr", "MRR", better="higher", percent=True)
+HITS_AT_10 = Score("hits_at_10", "hits at 10", better="higher", percent=True)
+KENDALL_TAU = Score("kendall_tau", "Kendall τ", better="higher")
+MAE = Score("mae", "MAE", better="lower", has_units=True)
+RMSE = Score("rmse", "RMSE", better="lower", has_units=True)
+R2 = Score("r2", "R²", better="higher")
+MASE = Score("mase", "MASE", better="lower")
+CROSS_ENTROPY = Score("cross_entropy", "cross-entropy", better="lower")
 
 Scores = dict[Score, float]
 Summary = dict[str, Any]  # "mean" and "std", each with a value for every score
+
+
+def roc_auc(is_positive: np.ndarray, predicted: np.ndarray) -> float:
+    """Returns the chance that a positive row scores above a negative one, with a tie as half. Both must occur."""
+    from sklearn.metrics import roc_auc_score
+
+    return float(roc_auc_score(is_positive, predicted))
+
+
+def average_precision(is_positive: np.ndarray, predicted: np.ndarray) -> float:
+    """Returns the mean of the precision at each positive row, where tied rows are taken together."""
+    from sklearn.metrics import average_precision_score
+
+    return float(average_precision_score(is_positive, predicted))
+
+
+def f1(true: np.ndarray, predicted: np.ndarray, average: Literal["binary", "macro"]) -> float:
+    """Returns the F1 of class 1 ("binary"), or its mean over the classes that occur on either side ("macro")."""
+    from sklearn.metrics import f1_score
+
+    return float(f1_score(true, predicted, average=average, zero_division=0))
+
+
+def matthews(true: np.ndarray, predicted: np.ndarray) -> float:
+    """Returns the Matthews correlation of any number of classes. It is 0 where either side has only one."""
+    from sklearn.metrics import matthews_corrcoef
+
+    if np.ptp(true) == 0:  # scikit-learn may warn here
+        return 0.0
+    return float(matthews_corrcoef(true, predicted))
+
+
+def r2(true: np.ndarray, predicted: np.ndarray) -> float:
+    """Returns the share of the true values' variance that the predictions explain."""
+    from sklearn.metrics import r2_score
+
+    return float(r2_score(true, predicted))
 
 
 def by_name(scores: Scores) -> dict[str, float]:

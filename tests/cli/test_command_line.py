@@ -23,10 +23,9 @@ from gat import cli
 from gat.datasets import planetoid
 from gat.models import GraphAttentionNetworkTransductive
 from gat.recipes import citation, citation_best, search
-from gat.recipes.scores import ACCURACY
 from gat.runs.options import Saving
 from gat.runs.report import one_line
-from gat.runs.scores import LOSS
+from gat.runs.scores import ACCURACY, LOSS
 from gat.runs.settings import changed
 from gat.runs.stopping import EarlyStopping
 from gat.runs.trainer import Trainer

@@ -16,10 +16,9 @@ from gat import Graph, cli, plots
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkTransductive
 from gat.predictor import objective, scoring, train, tuning
-from gat.recipes.scores import RMSE
 from gat.runs.checkpoint import Checkpoint
 from gat.runs.report import Run
-from gat.runs.scores import by_name
+from gat.runs.scores import RMSE, by_name
 from gat.system import hardware
 from gat.tables.targets import Target
 from tests.helpers import assert_close, normal, random_edges

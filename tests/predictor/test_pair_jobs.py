@@ -11,7 +11,7 @@ from gat import cli
 from gat.datasets.links import load_links
 from gat.errors import InputError
 from gat.metrics import link_ranking
-from gat.recipes.link_metrics import MeanLogRank
+from gat.recipes.step_metrics import MeanLogRank
 
 SMALL = "--units", 4, "--heads", 1, "--learning-rate", 0.05
 

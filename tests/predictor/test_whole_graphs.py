@@ -11,14 +11,12 @@ import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
-import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 
 from gat import cli
 from gat.datasets import load_smiles
 from gat.errors import InputError
-from gat.predictor import linear
 from gat.predictor.job import module_of
 from gat.predictor.settings import Settings
 from gat.runs.settings import changed
@@ -318,15 +316,3 @@ def test_tables_that_do_not_fit(tmp_path, graphs, nodes, edges, message):
         (tmp_path / f"{name}.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         join_graphs(tmp_path / "g.csv", "g", tmp_path / "n.csv", tmp_path / "e.csv", Reading(), False)
-
-
-def test_the_linear_baseline_agrees_with_scikit_learn():
-    models = pytest.importorskip("sklearn.linear_model", reason="the reference is in the test extra")
-    random = np.random.default_rng(0)
-    x, y, classes = random.normal(size=(60, 5)), random.normal(size=60) + 3, random.integers(3, size=60)
-    ridge = models.Ridge(4.0).fit(x, y)
-    ours = linear.fit(scipy.sparse.csr_array(x), y[:, None], 4.0, np.zeros((6, 1)))
-    np.testing.assert_allclose(ours[:, 0], [*ridge.coef_, ridge.intercept_], atol=2e-3)
-    logistic = models.LogisticRegression(C=1 / 4.0, tol=1e-8).fit(x, classes)
-    ours = linear.fit(x, np.eye(3)[classes], 4.0, np.zeros((6, 3)))
-    np.testing.assert_allclose(ours, [*logistic.coef_.T, logistic.intercept_], atol=2e-3)

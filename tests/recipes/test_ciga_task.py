@@ -17,7 +17,7 @@ from gat.data.graph import Graph
 from gat.errors import InputError
 from gat.recipes import ciga
 from gat.recipes.ciga.settings import Settings
-from gat.recipes.scores import ACCURACY
+from gat.runs.scores import ACCURACY
 from gat.runs.settings import changed, from_json, to_json, values
 from gat.runs.stopping import EarlyStopping
 from gat.runs.trainer import Trainer

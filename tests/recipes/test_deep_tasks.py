@@ -18,10 +18,10 @@ from gat import cli
 from gat.data.graph import to_host
 from gat.datasets import load_heterophilous, load_hgb
 from gat.recipes import heterophilous, hgb, recipe_search
-from gat.recipes.node_metrics import F1, WholeGraphAUC
-from gat.recipes.scores import ACCURACY
+from gat.recipes.step_metrics import WholeGraphAUC
 from gat.runs import settings
 from gat.runs.report import Run
+from gat.runs.scores import ACCURACY
 from gat.runs.stopping import DivergedError, EarlyStopping
 from tests.archives import write_heterophilous, write_hgb
 
@@ -78,7 +78,7 @@ def test_the_scores_agree_with_their_definitions(seed, scale):
     assert auc == pytest.approx(pairwise_auc(labels[mask], logits[mask]))
     for labels in (random.integers(5, size=12), random.random((12, 5)) < 0.2):
         rows = labels if (several := labels.ndim > 1) else np.eye(5)[labels]
-        scores = {f"{each}_f1": measured(F1(each, 5, several), rows, logits, mask) for each in ("macro", "micro")}
+        scores = {each.name: measured(each, rows, logits, mask) for each in hgb.f1_metrics(5, several)}
         assert scores == pytest.approx(f1_scores(labels[mask], logits[mask]))
 
 

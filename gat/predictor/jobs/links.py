@@ -19,9 +19,8 @@ from gat.predictor import pair_inputs, scoring
 from gat.predictor.job import MODEL, Columns, Job, Split, Trial, fit
 from gat.predictor.jobs.links_applied import explain, predict, score_texts
 from gat.predictor.settings import Settings
-from gat.recipes.link_metrics import LOG_RANK, compile_for_links
-from gat.recipes.scores import AVERAGE_PRECISION, HITS_AT_10, MRR, ROC_AUC
-from gat.runs.scores import Scores
+from gat.recipes.step_metrics import LOG_RANK, compile_for_links
+from gat.runs.scores import HITS_AT_10, MRR, Scores
 from gat.runs.trainer import Experiment
 from gat.tables.splits import MIN_LABELLED, PARTS, Splitter
 
@@ -172,5 +171,4 @@ class LinkJob(Job):
 
 def _scores(scored: np.ndarray, is_link: np.ndarray) -> Scores:
     ranking = link_ranking(scored[is_link], scored[~is_link])
-    area, precision = scoring.ranking_scores(scored, is_link)
-    return {MRR: ranking["mrr"], HITS_AT_10: ranking["hits_at_10"], ROC_AUC: area, AVERAGE_PRECISION: precision}
+    return {MRR: ranking["mrr"], HITS_AT_10: ranking["hits_at_10"]} | scoring.ranking_scores(scored, is_link)

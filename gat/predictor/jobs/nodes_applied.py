@@ -15,8 +15,8 @@ from gat.predictor import applying, node_inputs, objective, stored
 from gat.predictor import explain as explaining
 from gat.predictor.job import MODEL, Columns
 from gat.predictor.stored import LOCAL_MODEL
-from gat.recipes.scores import ACCURACY, MAE, MICRO_F1, ROC_AUC
 from gat.runs import report
+from gat.runs.scores import ACCURACY, MAE, MICRO_F1, ROC_AUC
 from gat.tables.encoded import Plan
 from gat.tables.linked import Linked
 from gat.tables.targets import Target

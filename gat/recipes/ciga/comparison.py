@@ -18,11 +18,10 @@ from gat.recipes.ciga.settings import (
     published,
 )
 from gat.recipes.flags import DataPath
-from gat.recipes.scores import ACCURACY
 from gat.runs import comparison, report
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs
-from gat.runs.scores import Score, by_name, mean_and_deviation
+from gat.runs.scores import ACCURACY, Score, by_name, mean_and_deviation
 from gat.runs.settings import Count, Several, changed, group, values
 from gat.runs.sweep import Row, checked_folder, over_seeds, sweep
 from gat.runs.trainer import Trainer

@@ -14,8 +14,7 @@ from gat.data.graph_data import GraphData
 from gat.datasets import GraphCollection, drugood, good, motifs, sentiment, size_shift, superpixels, tu
 from gat.errors import InputError
 from gat.recipes.ciga.settings import kind_of
-from gat.recipes.scores import ACCURACY, MCC, ROC_AUC
-from gat.runs.scores import Score
+from gat.runs.scores import ACCURACY, MCC, ROC_AUC, Score
 
 
 class Benchmark(NamedTuple):

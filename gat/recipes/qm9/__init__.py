@@ -13,10 +13,10 @@ from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
 from gat.models import GeometricNetwork
 from gat.recipes.qm9.settings import RECIPES, SPLITS, VARIANTS, Budget, Settings
-from gat.recipes.scores import MAE
 from gat.runs import schedules
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
+from gat.runs.scores import MAE
 from gat.runs.trainer import Experiment
 
 SCORING_BATCH = 128

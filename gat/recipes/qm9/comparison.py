@@ -7,11 +7,10 @@ from typing import Any, Literal
 from gat.recipes import qm9
 from gat.recipes.flags import DataPath
 from gat.recipes.qm9.settings import VARIANTS, Budget, Settings
-from gat.recipes.scores import MAE
 from gat.runs import comparison
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs
-from gat.runs.scores import mean_and_deviation
+from gat.runs.scores import MAE, mean_and_deviation
 from gat.runs.settings import Count, Several, changed, group, values
 from gat.runs.sweep import Row, checked_folder, over_seeds, sweep
 from gat.runs.trainer import Trainer
