@@ -85,7 +85,7 @@ class Job(abc.ABC):
 
     @abc.abstractmethod
     def experiment(self, settings: Settings, split: Split) -> Experiment:
-        """Of the main network. The search of --minutes trains it too, and compares the first score that it watches."""
+        """Returns the main network's experiment, which must watch `watch` first. --minutes trains it too."""
 
     @abc.abstractmethod
     def trial(self, settings: Settings, split: Split, out: Path | None) -> Trial:

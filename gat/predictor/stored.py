@@ -10,6 +10,7 @@ import keras
 
 import gat.models  # noqa: F401, which registers the saved classes
 from gat.errors import InputError
+from gat.formats.run_folders import predictor_of_format_1
 from gat.predictor.settings import JOBS
 from gat.runs import folder
 from gat.tables.reading import Reading
@@ -27,7 +28,9 @@ def open_predictor(place: Path) -> tuple[dict[str, Any], Reading]:
     if "checksum" in manifest and "predictor" not in manifest:
         raise InputError(f"{place} is not finished. Continue it with: gat train --resume --out {place}")
     with reading_manifest(place):
-        saved = manifest["predictor"] if "job" in manifest["predictor"] else _from_format_1(manifest["predictor"])
+        saved = manifest["predictor"]
+        if "job" not in saved:
+            saved = predictor_of_format_1(saved)
         if saved["job"] not in JOBS:
             raise KeyError(saved["job"])
         return saved, Reading(**saved["reading"] | {"missing": tuple(saved["reading"]["missing"])})
@@ -54,19 +57,3 @@ def load_model(path: Path, width: int) -> keras.Model:
     if not fits:
         raise InputError(f"{path} is missing, damaged or from another run. Restore it, or train again.")
     return model
-
-
-def _from_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """That format had labels of nodes, one table of each kind, and a `TableNetwork`."""
-    read, notation = saved["as_read"], saved.get("notation", [{}] * len(saved["features"]))
-    layout = {"directed": saved["directed"], "types": ["nodes"], "id_columns": [read["id_column"]]}
-    layout |= {"end_columns": [[read["sender_column"], read["receiver_column"]]], "end_types": [[0, 0]]}
-    features = [each | more for each, more in zip(saved["features"], notation, strict=True)]
-    plan: dict[str, Any] = {
-        "layout": layout,
-        "node_features": [features],
-        "edge_features": [[]],
-        "kind_names": saved.get("relations"),
-    }
-    kept = {name: saved[name] for name in ("reading", "targets", "structure", "test")}
-    return kept | {"job": "nodes", "plan": plan, "labelled_type": 0, "time": None}

@@ -82,7 +82,7 @@ def run(command: CommandLine) -> None:
 def verdict(runs: list[Run], baselines: dict[str, Scores], tested: str) -> str:
     """The main score, against the best of the baselines."""
     score, ours = next(iter(summarise([each.scores["test"] for each in runs])["mean"].items()))
-    line, sign = f"Test {score.heading} on {tested}: {score.text(ours)}.", 1 if score.better == "higher" else -1
+    line, sign = f"Test {score.heading} on {tested}: {score.text(ours)}.", score.sign
     if not (rivals := {name: each[score] for name, each in baselines.items() if score in each}):
         return line
     name = max(rivals, key=lambda each: sign * rivals[each])
@@ -118,8 +118,8 @@ def _search(job: Job, given: Settings, out: Path | None) -> dict[str, Any]:
     """A resumed run keeps what its search found."""
     assert out is not None
     if "search" not in (manifest := folder.read_manifest(out, TASK)):
-        manifest["search"] = tuning.search(job, given)
-        folder.write_manifest(out, TASK, manifest["settings"], search=manifest["search"])
+        manifest["search"] = tuning.search_shape(job, given, out)
+        folder.update_manifest(out, TASK, search=manifest["search"])
     return manifest["search"]
 
 

@@ -15,7 +15,7 @@ from gat.runs.experiment import conduct
 from gat.runs.scores import ACCURACY, CROSS_ENTROPY
 from gat.runs.trainer import Experiment
 
-Settings = citation_paper.Settings | citation_best.Settings
+Settings = citation_paper.Settings | citation_best.Recipe
 
 TITLES = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed"}
 PUBLISHED_ACCURACY = {
@@ -26,7 +26,8 @@ WATCHED = {"both": [ACCURACY, CROSS_ENTROPY], "accuracy": [ACCURACY], "loss": [C
 
 
 def run(command: CommandLine) -> None:
-    recipes = {"paper": citation_paper.RECIPES[command.task], "best": citation_best.RECIPES[command.task]}
+    best = citation_best.Settings(**vars(citation_best.RECIPES[command.task]))
+    recipes = {"paper": citation_paper.RECIPES[command.task], "best": best}
     conduct(command.task, command.parse_recipe(recipes), prepare)
 
 
@@ -55,7 +56,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         test = data.masks["test"]
         return float((model.predict_by_layer(data, test).argmax(axis=1) == data.labels[test]).mean())
 
-    rivals = PUBLISHED_ACCURACY if settings.recipe == "best" else ["the GAT paper"]
+    rivals = PUBLISHED_ACCURACY if isinstance(settings, citation_best.Recipe) else ["the GAT paper"]
     return Experiment(
         title=TITLES[task],
         new_model=lambda: settings.model(int(data.labels.max()) + 1),

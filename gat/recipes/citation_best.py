@@ -1,6 +1,6 @@
 """Our own citation recipe: attention diffusion with consistency training. `gat search` tunes its settings."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import keras
 from keras import ops
@@ -10,16 +10,16 @@ from gat.models import GraphAttentionNetworkDiffusion
 from gat.recipes.flags import Attention, DataPath, Source
 from gat.runs import schedules
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.settings import Amount, Count, Formerly, Rate, group
+from gat.runs.settings import Amount, Count, Rate, group
 
 
 @group
-class Settings:
+class Recipe:
+    """All that decides a run but its seed."""
+
     feature_norm: ClassVar[int] = 2
     hops_to_keep: ClassVar[None] = None  # every node is in the consistency loss
 
-    recipe: Literal["paper", "best"] = "best"
-    """The settings to start from. `paper` is another model, whose flags `--recipe paper --help` lists."""
     data: DataPath = None
     source: Source = "files"
     attention: Attention = "gat"
@@ -55,11 +55,9 @@ class Settings:
     """λ in the same penalty, within the attention layer."""
     stop_on: Literal["both", "accuracy", "loss"] = "accuracy"
     """The validation scores that stop training and pick the weights."""
-    averaging: Annotated[Rate, Formerly(0.0)] = 0.0
+    averaging: Rate = 0.0
     """Keep the mean of the weights over this last share of the epochs, and not the best epoch's. 0 keeps the best."""
     training: Training
-    run: Runs = Runs()
-    saving: Saving = Saving()
 
     @property
     def average_from(self) -> int | None:
@@ -97,8 +95,16 @@ class Settings:
         return cross_entropy
 
 
+@group
+class Settings(Recipe):
+    recipe: Literal["paper", "best"] = "best"
+    """The settings to start from. `paper` is another model, whose flags `--recipe paper --help` lists."""
+    run: Runs = Runs()
+    saving: Saving = Saving()
+
+
 RECIPES = {
-    "cora": Settings(
+    "cora": Recipe(
         training=Training(epochs=700, patience=700),
         units=32,
         hops=6,
@@ -109,7 +115,7 @@ RECIPES = {
         learning_rate=0.025,
         averaging=0.75,
     ),
-    "citeseer": Settings(
+    "citeseer": Recipe(
         training=Training(epochs=300, patience=300),
         attention="gatv2",
         units=128,
@@ -126,7 +132,7 @@ RECIPES = {
         weight_decay=0.00088,
         attention_decay=0.0013,
     ),
-    "pubmed": Settings(
+    "pubmed": Recipe(
         training=Training(epochs=200, patience=200),
         attention="gat",
         units=16,
@@ -145,3 +151,22 @@ RECIPES = {
         averaging=0.75,
     ),
 }
+# The values that `gat search` steps through.
+_SPACE = {
+    "attention": ("gat", "gatv2"),
+    "units": (32, 64, 128),
+    "hops": (3, 4, 5, 6, 8, 10, 12),
+    "hop_decay": (0.7, 0.8, 0.9, 1.0, 1.1),
+    "degree_power": (0.0, 0.5),
+    "input_dropout": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
+    "node_dropout": (0.1, 0.3, 0.5, 0.7),
+    "hidden_dropout": (0.2, 0.35, 0.5, 0.65, 0.8),
+    "consistency": (0.5, 0.7, 1.0, 1.5, 2.0, 3.0),
+    "temperature": (0.2, 0.3, 0.4, 0.5, 0.7),
+    "balance": (0.0, 0.25, 0.5, 0.75, 1.0),
+    "label_smoothing": (0.0, 0.1, 0.2, 0.3),
+    "learning_rate": (0.01, 0.015, 0.025, 0.04, 0.06),
+    "weight_decay": (5e-4, 1e-3, 2e-3, 4e-3),
+    "attention_decay": (1e-4, 2.5e-4, 5e-4, 1e-3, 3e-3),
+}
+SPACES = {"cora": _SPACE, "citeseer": _SPACE, "pubmed": _SPACE | {"units": (16, 32)}}

@@ -99,13 +99,17 @@ def run(command: CommandLine, kind: type, recipes: Mapping[str, Any], prepare: C
     """Trains the data's recipe, under the flags. `kind` is the class of settings: the recipe's, and the runs'."""
     defaults = {name: kind(**vars(recipe)) for name, recipe in recipes.items()}
     settings = located(command.parse_recipe(defaults, "data", name_of=lambda data: recipe_name(data, recipes)), recipes)
-    if settings.saving.resume or settings.saving.evaluate:  # the file may have moved, but must be the same
+    if settings.saving.resume or settings.saving.evaluate:
         out = settings.run.out or folder.latest(command.task)
-        started_on = (folder.saved_settings(out, command.task) or {}).get("data", settings.data)
-        if dataset_name(started_on) != dataset_name(settings.data):
-            raise InputError(f"{out} was started with --data {started_on}. Drop that flag, or name another --out.")
+        check_same_dataset(out, folder.saved_settings(out, command.task), settings.data)
     check_not_an_input(settings.run.json, Path(settings.data))
     conduct(command.task, settings, lambda *_: prepare(settings, settings.run.seeds), always_save=True)
+
+
+def check_same_dataset(out: Path, stored: dict[str, Any], data: str) -> None:
+    """Refuses to continue on other data. The file may have moved, but must keep its name."""
+    if dataset_name(stored.get("data", data)) != dataset_name(data):
+        folder.check_same_settings(out, stored, {"data": data})
 
 
 def located(settings: Any, names: Collection[str]) -> Any:

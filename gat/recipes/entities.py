@@ -1,7 +1,7 @@
 """Entity classification on AIFB, MUTAG or another RDF graph, with relational attention."""
 
 import dataclasses
-from typing import Annotated, Literal
+from typing import Literal
 
 import keras
 import numpy as np
@@ -15,7 +15,7 @@ from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Runs, Saving, Training
 from gat.runs.scores import ACCURACY, LOSS, Scores
-from gat.runs.settings import Amount, Count, Formerly, Rate, Whole, flag, group
+from gat.runs.settings import Amount, Count, Rate, Whole, flag, group
 from gat.runs.trainer import Experiment
 
 FOLDS = 5
@@ -34,7 +34,7 @@ class Settings:
     """The width of queries and keys, for multiplicative logits."""
     embedding_dim: Count = 32
     """The width of a node's learned embedding."""
-    embeddings_by_relation: Annotated[bool, Formerly(False)] = False
+    embeddings_by_relation: bool = False
     """Learn a vector for each node and relation instead, as the method's authors do."""
     bases: Whole = 0
     """Mix each relation's matrix from this many shared ones; 0 for none."""

@@ -7,7 +7,7 @@ import tyro
 
 from gat.errors import InputError
 from gat.runs.options import Devices
-from gat.runs.settings import Adjustable, Count, Formerly, PerProcess, Range, group
+from gat.runs.settings import Adjustable, Count, PerProcess, Range, group
 
 Attention = Annotated[Literal["gat", "gatv2"], tyro.conf.arg(help="How an edge is scored.")]
 DataPath = Annotated[
@@ -18,7 +18,6 @@ DataPath = Annotated[
 ]
 InitializeByHead = Annotated[
     bool,
-    Formerly(False),
     tyro.conf.arg(help="Draw each head's weights as if it were a layer of its own, as the GAT paper's authors do."),
 ]
 Source = Annotated[

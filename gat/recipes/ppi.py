@@ -1,7 +1,7 @@
 """PPI: 121 functions for each protein, learned on 20 tissues' graphs and scored on two unseen ones."""
 
 import dataclasses
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import keras
 import numpy as np
@@ -18,7 +18,7 @@ from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Devices, Runs, Saving, Training
 from gat.runs.scores import MICRO_F1
-from gat.runs.settings import Formerly, Rate, changed, group
+from gat.runs.settings import Rate, changed, group
 from gat.runs.trainer import Experiment
 
 PAPER_OUTPUT_HEADS = 6
@@ -32,9 +32,9 @@ class Settings:
     source: Source = "files"
     label_smoothing: Rate = 0.02
     """How far the labels are smoothed in the cross-entropy."""
-    edge_dropout: Annotated[Rate, Formerly(0.0)] = 0.0
+    edge_dropout: Rate = 0.0
     """The share of the training graphs' links that each epoch leaves out."""
-    project_residual: Annotated[bool, Formerly(False)] = False
+    project_residual: bool = False
     """In the `paper` recipe, a linear map on the skip connection."""
     initialize_by_head: InitializeByHead = False
     size: Size = Size(layers=4, heads=8, units=32)

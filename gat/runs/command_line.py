@@ -44,7 +44,7 @@ class CommandLine:
         saved = {}
         if reopens or self.given.keys() & {"resume", "evaluate"}:
             out = Path(self.given["out"]) if self.given.get("out") else folder.latest(self.task)
-            saved = folder.saved_settings(out, self.task) or {}
+            saved = folder.saved_settings(out, self.task)
         name = name_of((saved or self.given).get(chosen_by, usual))
         recipe = recipes.get(name) or next(iter(recipes.values()))  # an unknown name is reported with the other flags
         saved = {name: value for name, value in saved.items() if name not in self.given}

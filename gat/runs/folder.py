@@ -11,7 +11,8 @@ from typing import Any
 import filelock
 
 from gat.errors import InputError
-from gat.runs.settings import Mark, flag, former_values, to_json
+from gat.formats import run_folders
+from gat.runs.settings import Mark, as_flags, to_json
 from gat.system import files
 from gat.system.folders import weights_folder
 
@@ -37,30 +38,44 @@ def has_seeds(folder: Path) -> bool:
     return any(folder.glob("seed-*"))
 
 
-def write_manifest(folder: Path, task: str, settings: dict[str, Any], **facts: Any) -> None:
-    """Keeps any other facts that the manifest holds already."""
-    manifest = {"format": LATER_FORMATS.get(task, FORMAT), "task": task, "settings": settings, **facts}
-    files.write_json(folder / MANIFEST, read_manifest(folder, task) | manifest)
+def write_manifest(folder: Path, task: str, settings: dict[str, Any], **entries: Any) -> None:
+    """Records the task, its settings and any further entries. Other entries that the manifest holds are kept."""
+    update_manifest(folder, task, format=LATER_FORMATS.get(task, FORMAT), task=task, settings=settings, **entries)
 
 
-def read_manifest(folder: Path, task: str, cure: str = OTHER_FOLDER) -> dict[str, Any]:
-    """It is empty if no run was started here."""
-    path = folder / MANIFEST
-    if not path.is_file():
-        return {}
-    try:
-        manifest = json.loads(path.read_bytes())
-        version, owner, manifest["settings"] = int(manifest["format"]), manifest["task"], dict(manifest["settings"])
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path} is damaged or is not ours. {cure}") from None
-    files.check_format(folder, version, LATER_FORMATS.get(str(owner), FORMAT))
-    if owner != task:
-        raise InputError(f"{folder} holds a run of {owner}, not of {task}. {cure}")
+def update_manifest(folder: Path, task: str, /, **entries: Any) -> None:
+    files.write_json(folder / MANIFEST, read_manifest(folder, task) | entries)
+
+
+def read_manifest(folder: Path, task: str | None, cure: str = OTHER_FOLDER) -> dict[str, Any]:
+    """Returns the manifest in today's form, or an empty one if there is no run. It must be `task`'s, if given."""
+    path, study = folder / MANIFEST, folder / run_folders.OPTUNA_STUDY
+    if path.is_file():
+        try:
+            manifest = json.loads(path.read_bytes())
+            version, owner = int(manifest["format"]), str(manifest["task"])
+            manifest |= {"task": owner, "settings": run_folders.with_later_flags(owner, dict(manifest["settings"]))}
+        except (KeyError, TypeError, ValueError):
+            raise InputError(f"{path} is damaged or is not ours. {cure}") from None
+        files.check_format(folder, version, LATER_FORMATS.get(owner, FORMAT))
+    else:
+        manifest = run_folders.manifest_of_optuna_study(study) if study.is_file() else {}
+    if manifest and task and manifest["task"] != task:
+        raise InputError(f"{folder} holds a run of {manifest['task']}, not of {task}. {cure}")
     return manifest
 
 
-def saved_settings(folder: Path, task: str, cure: str = OTHER_FOLDER) -> dict[str, Any] | None:
-    return read_manifest(folder, task, cure).get("settings")
+def saved_settings(folder: Path, task: str) -> dict[str, Any]:
+    """Returns the settings that a folder's run stored, or none if there is no run."""
+    return read_manifest(folder, task).get("settings", {})
+
+
+def check_same_settings(folder: Path, stored: dict[str, Any], given: dict[str, Any]) -> None:
+    """Refuses to continue a run, a sweep or a search if a flag in `given` was stored with another value."""
+    for name, value in given.items():
+        if stored.get(name, value) != value:
+            started_with = as_flags({name: stored[name]})
+            raise InputError(f"{folder} was started with {started_with}. Use that, or name a new folder with --out.")
 
 
 def choose(task: str, settings: Any, always_save: bool) -> Path | None:
@@ -83,14 +98,9 @@ def choose(task: str, settings: Any, always_save: bool) -> Path | None:
 def reopen(task: str, settings: Any) -> Path:
     """The folder of a stored run, which must have been started with these settings."""
     folder = settings.run.out or latest(task)
-    if (saved := saved_settings(folder, task)) is None:
+    if not (stored := saved_settings(folder, task)):
         raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
-    saved = former_values(settings) | saved
-    for name, value in to_json(settings, without=Mark.ADJUSTABLE).items():
-        if saved.get(name, value) != value:
-            raise InputError(
-                f"{folder} was started with {flag(name)} {saved[name]}. Drop that flag, or start a new run."
-            )
+    check_same_settings(folder, stored, to_json(settings, without=Mark.ADJUSTABLE))
     return folder
 
 

@@ -25,6 +25,11 @@ class Score:
         return f"val_{self.name}"
 
     @property
+    def sign(self) -> int:
+        """The factor that makes a higher value the better one."""
+        return 1 if self.better == "higher" else -1
+
+    @property
     def heading(self) -> str:
         return self.title + " (%)" * self.percent
 

@@ -8,8 +8,9 @@ import dataclasses
 import enum
 import math
 import operator
+import shlex
 import typing
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar, dataclass_transform
 
@@ -49,13 +50,6 @@ class Range:
             raise InputError(f"{flag(name)} must be less than {largest}; got {value}.")
 
 
-@dataclasses.dataclass(frozen=True)
-class Formerly:
-    """The value that a flag has in the runs that were stored before it existed, whatever the recipe now says."""
-
-    value: Any
-
-
 class Mark(enum.Enum):
     ADJUSTABLE = enum.auto()  # it may change when a run is resumed or evaluated
     UNSAVED = enum.auto()  # it is not stored with a run
@@ -80,6 +74,17 @@ class Flag(NamedTuple):
 
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
+
+
+def as_flags(values: Mapping[str, Any]) -> str:
+    """Returns the words of a command line that gives these values."""
+    words = []
+    for name, value in values.items():
+        if isinstance(value, bool):
+            words.append(flag(name if value else f"no_{name}"))
+        else:
+            words += [flag(name), *map(str, value if isinstance(value, list) else [value])]
+    return shlex.join(words)
 
 
 def flags(settings: Any) -> dict[str, Flag]:
@@ -147,13 +152,7 @@ def from_json(defaults: T, saved: dict[str, Any]) -> T:
         return Path(value) if isinstance(value, str) and Path in declared else value
 
     stored = {name: each for name, each in flags(defaults).items() if Mark.UNSAVED not in each.declared}
-    saved = saved and former_values(defaults) | saved
     return changed(defaults, **{name: typed(saved[name], stored[name].declared) for name in saved.keys() & stored})
-
-
-def former_values(settings: Any) -> dict[str, Any]:
-    declared = ((name, part) for name, each in flags(settings).items() for part in each.declared)
-    return {name: part.value for name, part in declared if isinstance(part, Formerly)}
 
 
 def _parts(annotation: Any) -> Iterator[Any]:

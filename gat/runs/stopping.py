@@ -42,7 +42,7 @@ class EarlyStopping(keras.callbacks.Callback):
         if self.watch[0].on_validation not in scores:
             return False
         self._last_validated = len(self.history)
-        costs = np.array([scores[each.on_validation] * (1 if each.better == "lower" else -1) for each in self.watch])
+        costs = np.array([-each.sign * scores[each.on_validation] for each in self.watch])
         gains = costs <= self._records if self.ties_count else costs < self._records
         self._records = np.minimum(costs, self._records)
         if gains.any():

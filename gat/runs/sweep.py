@@ -13,7 +13,6 @@ from gat.runs import folder
 from gat.runs.options import Runs
 from gat.runs.outputs import check_outputs
 from gat.runs.scores import summarise
-from gat.runs.settings import flag
 from gat.system.files import check_not_an_input, write_text
 from gat.system.folders import weights_folder
 from gat.tables.writing import as_csv
@@ -85,13 +84,11 @@ def _saved_rows(out: Path, task: str, settings: dict[str, Any], columns: list[st
     saved, path = folder.saved_settings(out, task), out / RESULTS
     if not path.exists():
         return []
-    if saved is None:
+    if not saved:
         raise InputError(f"{out} holds a {RESULTS} that is not ours. Name a new folder with --out.")
     if settings.keys() - saved.keys():
         print(f"{out} was started by an earlier release, whose recipes may differ from today's.", file=sys.stderr)
-    for name, value in settings.items():
-        if saved.get(name, value) != value:
-            raise InputError(f"{out} was started with {flag(name)} {saved[name]}. Use that, or a new --out folder.")
+    folder.check_same_settings(out, saved, settings)
     try:
         with path.open(encoding="utf-8-sig", newline="") as stream:
             rows = [{name: row[name] for name in columns} for row in csv.DictReader(stream)]

@@ -2,12 +2,10 @@
 
 import contextlib
 import csv
-import datetime
 import errno
 import json
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -22,7 +20,7 @@ import pytest
 from gat import cli
 from gat.datasets import planetoid
 from gat.models import GraphAttentionNetworkTransductive
-from gat.recipes import citation, citation_best, search
+from gat.recipes import citation, citation_best
 from gat.runs.options import Saving
 from gat.runs.report import one_line
 from gat.runs.scores import ACCURACY, LOSS
@@ -145,56 +143,8 @@ def test_a_paper_run_from_before_the_mapped_skip_connection_still_opens(gat, ppi
     del manifest["settings"]["project_residual"], manifest["settings"]["initialize_by_head"]
     (tmp_path / "run" / "run.json").write_text(json.dumps(manifest))
     assert gat("ppi", "--evaluate", "--out", tmp_path / "run")["mean"] == record["mean"]
-    with pytest.raises(SystemExit, match="was started with --project-residual False"):
+    with pytest.raises(SystemExit, match="was started with --no-project-residual"):
         gat("ppi", "--resume", "--project-residual", "--out", tmp_path / "run")
-
-
-def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(gat, cora, tmp_path, monkeypatch, capsys):
-    pytest.importorskip("optuna", reason="needs the `search` extra")
-    data = planetoid.load_planetoid("cora", cora[2])
-    command = ["search", *map(str, cora), "--minutes", "0", "--epochs", "2", "--runs", "1"]
-    monkeypatch.setattr(search, "weights_folder", lambda: tmp_path)
-    with monkeypatch.context() as patch:
-        # Any loss over the test nodes would be NaN.
-        spoilt = data._replace(test=np.full(len(data.test), np.nan))
-        patch.setattr(citation, "load_planetoid", lambda *_: spoilt)
-        patch.setattr(search, "DivergedError", ZeroDivisionError)
-        patch.setattr(keras.Model, "evaluate", None)
-        cli.main(command)
-    found = json.loads((tmp_path / "search-cora" / "best.json").read_bytes())
-    assert found["trials"] == 1
-    assert found["settings"].items() <= gat(*shlex.split(found["command"])[1:])["settings"].items()
-
-    monkeypatch.setattr(search, "trial_run", None)  # all that it needs is on disk
-    cli.main(command)
-    record = gat("search", "--resume")
-    assert capsys.readouterr().out.count(found["command"]) == 3
-    assert [(run["seed"], run["epochs"]) for run in record["runs"]] == [(0, 2)]
-    assert (record["mean"], record["best"]) == ({"accuracy": found["validation_accuracy"]}, found)
-    with pytest.raises(SystemExit, match="holds another search"):
-        cli.main([*command, "--epochs", "3"])
-
-
-def test_the_search_prefers_the_finalist_that_holds_up_over_other_seeds(tmp_path, monkeypatch):
-    optuna = pytest.importorskip("optuna", reason="needs the `search` extra")
-    monkeypatch.setattr(optuna.trial.FrozenTrial, "duration", datetime.timedelta(minutes=1))
-    rates = []
-
-    def trial_run(settings, chosen, seed):  # a higher rate looks better at first, and is worse in the final
-        if seed < search.FINAL_SEEDS:
-            return {"validation": {"accuracy": 1 - chosen["learning_rate"]}}
-        rates.append(chosen["learning_rate"])
-        return {"validation": {"accuracy": rates[-1]}}
-
-    monkeypatch.setattr(search, "trial_run", trial_run)
-    cli.main(["search", "cora", "--minutes", "10", "--out", str(out := tmp_path / "a?b %20")])
-    found = json.loads((out / "best.json").read_bytes())
-    assert found["trials"] == len(rates) == 8
-    assert found["settings"]["learning_rate"] == sorted(rates)[-search.FINALISTS] < max(rates)
-
-    (out / "trials.db").write_bytes(b"not a database" * 100)
-    with pytest.raises(SystemExit, match=r"trials\.db is damaged"):
-        cli.main(["search", "cora", "--out", str(out)])
 
 
 @pytest.mark.parametrize(("attention", "least", "most"), [("gatv2", 1.0, 1.0), ("gat", 0.0, 0.75)])

@@ -11,6 +11,11 @@ import pytest
 
 from gat import cli, layers, models
 from gat.batching import NeighbourLists
+from gat.errors import InputError
+from gat.formats import run_folders
+from gat.recipes.ciga.settings import Settings as CigaSettings
+from gat.runs import folder
+from gat.runs.settings import changed, from_json, to_json, values
 from gat.system.keras_hooks import all_layers
 from tests.helpers import assert_close
 from tests.saved import commands
@@ -25,8 +30,8 @@ def expected(name):
     return np.loadtxt(HERE / "models" / f"{name}.txt", ndmin=1)
 
 
-def log(folder):
-    with (folder / "seed-0" / "log.csv").open() as stream:
+def log(place):
+    with (place / "seed-0" / "log.csv").open() as stream:
         return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(stream)]
 
 
@@ -98,15 +103,51 @@ def test_a_saved_sweep_gives_its_results_without_training(gat, no_training, name
 
 @pytest.mark.parametrize("name", commands.SEARCHES)
 def test_a_saved_search_gives_its_best_trial_without_training(gat, no_training, name):
-    if name == "search-cora":
-        pytest.importorskip("optuna", reason="needs the `search` extra")
     then = reopened(name)
-    if name == "search-hgb":  # it knows its data by the whole path, which the fixture leaves out
-        manifest = Path(name, "run.json")
-        manifest.write_text(manifest.read_text().replace('"hgb.zip"', json.dumps(str(Path("hgb.zip").resolve()))))
-    now = gat(*commands.SEARCHES[name].split()[:2], "--resume", "--out", name)
-    assert (now["mean"], now["best"]["trials"]) == (then["mean"], then["best"]["trials"])
-    assert now["best"]["settings"] | {"data": None} == then["best"]["settings"] | {"data": None}
+    now = gat("search", "--resume", "--out", name)
+    assert (now["runs"], now["best"]["trials"]) == (then["runs"], then["best"]["trials"])
+    assert (then["best"]["settings"] | {"data": now["settings"]["data"]}).items() <= now["best"]["settings"].items()
+    assert gat(*commands.SEARCHES[name].split(), "--out", name)["best"] == now["best"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", commands.SEARCHES)
+def test_a_saved_search_goes_on_from_its_trials(gat, name):
+    count = reopened(name)["best"]["trials"]
+    before = folder.read_manifest(Path(name), None)["trials"]
+    with commands.data_here():
+        best = gat("search", "--resume", "--out", name, "--minutes", 30, "--trials", count + 1)["best"]
+    *kept, added = json.loads(Path(name, "run.json").read_bytes())["trials"]
+    assert (best["trials"], added["outcome"]) == (count + 1, "finished")
+    assert all(then.items() <= now.items() for then, now in zip(before, kept, strict=True))
+
+
+def test_optunas_study_is_read_whole_and_left_as_it_is(tmp_path):
+    then = json.loads((commands.FOLDERS / "search-cora.json").read_bytes())
+    place = shutil.copytree(commands.FOLDERS / "search-cora", tmp_path / "a?b %20")
+    (trial,) = folder.read_manifest(place, "search cora")["trials"]
+    assert (trial["changes"], trial["final_runs"]) == (then["best"]["settings"], then["runs"])
+    assert (trial["score"], trial["seconds"]) == pytest.approx((0.334, 10.915147))
+    assert (place / "trials.db").read_bytes() == (commands.FOLDERS / "search-cora" / "trials.db").read_bytes()
+
+    (place / "trials.db").write_bytes(b"not a database" * 100)
+    with pytest.raises(InputError, match=r"trials\.db is damaged"):
+        folder.read_manifest(place, "search cora")
+
+
+@pytest.mark.parametrize(
+    ("dataset", "method", "expected"),
+    [
+        ("spmotif-struc", "cigav2", ["latest", None, False, None, False]),
+        ("drugood-ec50-size", "irm", ["latest", None, None, 2, None]),
+    ],
+)
+def test_a_run_of_ciga_stored_before_a_flag_existed_keeps_its_behaviour(dataset, method, expected):
+    later = ("ties", "train_size", "track_spurious", "environments", "uneven_trees")
+    stored = to_json(changed(CigaSettings(), dataset=dataset, method=method).resolved())
+    migrated = run_folders.with_later_flags("ciga", {name: stored[name] for name in stored.keys() - later})
+    now = values(from_json(CigaSettings(), migrated).resolved())
+    assert [now[name] for name in later] == expected
 
 
 @pytest.mark.parametrize("method", commands.BASELINES)

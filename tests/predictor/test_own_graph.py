@@ -19,6 +19,7 @@ from gat.predictor import objective, scoring, train, tuning
 from gat.runs.checkpoint import Checkpoint
 from gat.runs.report import Run
 from gat.runs.scores import RMSE, by_name
+from gat.runs.search import Search
 from gat.system import hardware
 from gat.tables.targets import Target
 from tests.helpers import assert_close, normal, random_edges
@@ -303,7 +304,17 @@ def test_the_search_keeps_the_shape_that_validates_best(gat, monkeypatch):
     write_teams()
     monkeypatch.setattr(tuning, "SPACE", {"layers": (1, 2), "units": (2, 16)})
     flags = ["--label", "team", "--features", "hint", "--layers", 1, "--epochs", 5, "--implementation", "portable"]
-    gat("train", *TABLES, *flags, "--minutes", 30, "--out", "run", "--json", "r.json")
+    save = Search.save
+
+    def save_and_stop(search):
+        save(search)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(Search, "save", save_and_stop)
+        gat("train", *TABLES, *flags, "--minutes", 30, "--out", "run")
+    said = gat("train", "--resume", "--out", "run", "--implementation", "portable", "--json", "r.json").out
+    assert "trial 2," in said and "trial 1," not in said
     record = json.loads(Path("r.json").read_bytes())
     losses = {
         each["changes"].get("units", 16): float(each["outcome"].split()[-1]) for each in record["search"]["trials"]

@@ -18,7 +18,7 @@ from gat.errors import InputError
 from gat.recipes import ciga
 from gat.recipes.ciga.settings import Settings
 from gat.runs.scores import ACCURACY
-from gat.runs.settings import changed, from_json, to_json, values
+from gat.runs.settings import changed, values
 from gat.runs.stopping import EarlyStopping
 from gat.runs.trainer import Trainer
 from tests.archives import write_drugood, write_tu
@@ -62,14 +62,6 @@ def test_which_of_equal_epochs_is_kept(ties_count, epochs, best):
     while not stopping.out_of_patience and len(stopping.history) < 9:
         stopping.record({"val_accuracy": min(len(stopping.history), 1)})
     assert (len(stopping.history), stopping.best_epoch) == (epochs, best)
-
-
-@pytest.mark.parametrize(("dataset", "method"), [("spmotif-struc", "cigav2"), ("drugood-ec50-size", "irm")])
-def test_a_run_stored_before_a_flag_existed_keeps_its_behaviour(dataset, method):
-    new = ("ties", "train_size", "track_spurious", "environments", "uneven_trees")
-    stored = to_json(changed(Settings(), dataset=dataset, method=method).resolved())
-    reopened = values(from_json(Settings(), {name: stored[name] for name in stored.keys() - new}).resolved())
-    assert [reopened[name] for name in new] == ["latest", None, False, 2, False]
 
 
 @pytest.mark.slow

@@ -1,11 +1,7 @@
-"""`gat heterophilous`, `gat hgb` and their search, on tiny graphs."""
+"""`gat heterophilous` and `gat hgb`, on tiny graphs."""
 
 import csv
-import dataclasses
-import json
 import math
-import shlex
-import types
 from pathlib import Path
 
 import hypothesis
@@ -17,12 +13,11 @@ from hypothesis import strategies as st
 from gat import cli
 from gat.data.graph import to_host
 from gat.datasets import load_heterophilous, load_hgb
-from gat.recipes import heterophilous, hgb, recipe_search
+from gat.recipes import heterophilous, hgb
 from gat.recipes.step_metrics import WholeGraphAUC
 from gat.runs import settings
-from gat.runs.report import Run
 from gat.runs.scores import ACCURACY
-from gat.runs.stopping import DivergedError, EarlyStopping
+from gat.runs.stopping import EarlyStopping
 from tests.archives import write_heterophilous, write_hgb
 
 TINY = ["--layers", 1, "--heads", 2, "--units", 2, "--implementation", "portable"]
@@ -30,8 +25,7 @@ TINY = ["--layers", 1, "--heads", 2, "--units", 2, "--implementation", "portable
 
 @pytest.fixture(autouse=True)
 def _leave_the_checkout_alone(monkeypatch, tmp_path):
-    for module in ("gat.runs.folder", "gat.recipes.recipe_search"):
-        monkeypatch.setattr(f"{module}.weights_folder", lambda: tmp_path / "weights")
+    monkeypatch.setattr("gat.runs.folder.weights_folder", lambda: tmp_path / "weights")
 
 
 def pairwise_auc(labels, logits):
@@ -213,97 +207,3 @@ def test_bad_input_gets_a_message_and_leaves_no_folder(gat):
         with pytest.raises(SystemExit, match=message):
             gat(*command)
     assert not Path("weights").exists()
-
-
-@pytest.mark.slow
-def test_a_search_scores_no_test_node_and_its_command_repeats_its_score(gat, monkeypatch):
-    command = ["search", "hgb", "--data", write_hgb(Path("own set.zip")), *TINY, "--epochs", 3, "--trials", 2]
-    with monkeypatch.context() as patch:
-        patch.setattr(keras.Model, "evaluate", None)
-        patch.setattr("gat.models.GAT.evaluate", None)
-        record = gat(*command)
-    best = json.loads(Path("weights/search-hgb-own set/best.json").read_bytes())
-    assert (record["best"], best["trials"], "test" in record["runs"][0]) == (best, 2, False)
-    again = gat(*shlex.split(best["command"])[1:])["runs"][0]["validation"]["macro_f1"]
-    assert again == pytest.approx(best["validation_macro_f1"]) == record["mean"]["macro_f1"]
-
-
-@pytest.fixture
-def pretend(monkeypatch):
-    """Trials whose epochs take 6 s on a clock of their own, and score by the dropout. It lists their recipes."""
-    recipes, clock = [], [0.0]
-
-    @dataclasses.dataclass
-    class Trainer:
-        recipe: heterophilous.Recipe
-        training: object
-        model = None
-
-        def run(self, seed, callbacks, **_):
-            recipes.append(values := settings.values(self.recipe) | {"seed": seed})
-            if values["learning_rate"] > 1:
-                raise DivergedError
-            for epoch in range(10):
-                clock[0] += 6
-                callbacks[0].on_epoch_end(epoch, logs := {"val_accuracy": values["dropout"]})
-            return Run(seed, {}, [logs | {"seconds": 60}], 1)
-
-    monkeypatch.setattr(recipe_search, "Trainer", lambda experiment, training: Trainer(experiment.recipe, training))
-    space = {"dropout": (0.1, 0.2, 0.3, 0.4), "attention": ("gat", "gatv2", "dot"), "structure": (False, True)}
-    monkeypatch.setattr(heterophilous, "SPACE", space | dict.fromkeys(("layers", "heads", "units"), range(1, 20)))
-    monkeypatch.setitem(heterophilous.RECIPES, "tolokers", settings.changed(heterophilous.Recipe(), dropout=0.2))
-    monkeypatch.setattr(recipe_search, "time", types.SimpleNamespace(monotonic=lambda: clock[0]))
-    monkeypatch.setattr(recipe_search.report, "implementation", lambda _: "fused")
-    monkeypatch.setattr(heterophilous, "prepare", lambda each, _: types.SimpleNamespace(recipe=each, watch=[ACCURACY]))
-    return recipes
-
-
-SEARCH = ["search", "heterophilous", "--data", "tolokers", "--epochs", 10]
-
-
-def stored_trials(folder="weights/search-heterophilous-tolokers"):
-    return json.loads(Path(folder, "run.json").read_bytes())["trials"]
-
-
-def test_a_search_climbs_from_the_recipe_holds_given_flags_and_prunes(gat, pretend):
-    held = {"layers": 5, "structure": False, "seed": 4, "epochs": 10}
-    record = gat(*SEARCH, "--layers", 5, "--no-structure", "--seed", 4, "--trials", 40, "--minutes", 100)
-    assert pretend[0] == settings.values(heterophilous.RECIPES["tolokers"]) | held | {"data": "tolokers"}
-    assert all(held.items() <= each.items() for each in pretend)
-    assert len({json.dumps(each) for each in pretend}) == len(pretend) == 40
-    assert record["best"]["settings"]["dropout"] == max(heterophilous.SPACE["dropout"])
-    pruned = [each for each in stored_trials() if each["outcome"] == "pruned"]
-    assert pruned and {each["seconds"] for each in pruned} == {24}
-
-
-def test_a_search_keeps_to_its_minutes_and_continues_as_if_unbroken(gat, pretend):
-    assert gat(*SEARCH, "--layers", 5, "--minutes", 0)["best"]["trials"] == 1
-    assert gat(*SEARCH, "--layers", 5, "--minutes", 2.9)["best"]["trials"] == len(pretend) == 2
-    gat("search", "--resume", "heterophilous", "--minutes", 20)
-    assert 19 * 60 <= sum(each["seconds"] for each in stored_trials()) <= 20 * 60
-    gat(*SEARCH, "--layers", 5, "--minutes", 20, "--out", "unbroken")
-    assert stored_trials() == stored_trials("unbroken")
-
-
-def test_a_trial_is_cut_off_when_the_time_is_up():
-    with pytest.raises(recipe_search.Stopped, match="out of time"):
-        recipe_search.Referee(ACCURACY, 10, [], deadline=0).on_epoch_end(0, {})
-
-
-def test_a_search_that_cannot_go_on_says_why(gat, pretend):
-    everything = recipe_search.as_flags({name: steps[0] for name, steps in heterophilous.SPACE.items()})
-    assert gat(*SEARCH, *everything.split(), "--out", "held")["best"]["trials"] == 1
-    gat(*SEARCH, "--trials", 20, "--out", "run")
-    name = next(iter(stored_trials("run")[1]["changes"]))
-    for command, message in [
-        ([*SEARCH, "--out", "run", "--seed", 1], "holds another search, from --seed 0"),
-        ([*SEARCH, "--out", "run", *recipe_search.as_flags({name: pretend[1][name]}).split()], "which varies"),
-        (["search", "cora", "--out", "run"], "holds another search"),
-        (["heterophilous", "--resume", "--out", "run"], "holds a run of search heterophilous"),
-        ([*SEARCH, "--learning-rate", 2, "--trials", 2], "No trial has finished"),
-    ]:
-        with pytest.raises(SystemExit, match=message):
-            gat(*command)
-    Path("run/run.json").write_text(Path("run/run.json").read_text().replace('"progress"', '"other"'))
-    with pytest.raises(SystemExit, match=r"run\.json is damaged"):
-        gat(*SEARCH, "--out", "run")

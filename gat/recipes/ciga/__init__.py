@@ -24,7 +24,7 @@ SCORING_BATCH = 128
 
 
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe({"default": Settings()}).resolved(command.given), prepare)
+    conduct(command.task, command.parse_recipe({"default": Settings()}).resolved(), prepare)
 
 
 def prepare(task: str, settings: Any) -> Experiment:

@@ -1,6 +1,5 @@
 """The flags of `gat ciga`, and each dataset's own defaults."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,19 +7,7 @@ from gat.datasets import tu
 from gat.errors import InputError
 from gat.recipes.flags import DataPath
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.settings import (
-    Amount,
-    Count,
-    Formerly,
-    Range,
-    Rate,
-    Whole,
-    changed,
-    flag,
-    former_values,
-    group,
-    values,
-)
+from gat.runs.settings import Amount, Count, Range, Rate, Whole, changed, flag, group, values
 
 Method = Literal["cigav2", "cigav1", "erm", "irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "asap", "gib"]
 Bias = Annotated[float, Range(at_least=0, at_most=1)]
@@ -78,7 +65,7 @@ class Hyperparameters:
 
     grace: Whole = 20
     """Epochs before patience starts to count."""
-    ties: Annotated[Literal["earliest", "latest"], Formerly("latest")] = "earliest"
+    ties: Literal["earliest", "latest"] = "earliest"
     """Which of the epochs with the best validation score to keep."""
     train_size: Count | None = None
     """Train on a fixed random sample of this many graphs, and validate on at most as many. By default, all."""
@@ -110,9 +97,9 @@ class Hyperparameters:
     """The other edges pass through the classifier, or through one layer of their own."""
     detach_spurious: bool | None = None
     """True keeps the hinge from moving the choice of edges, as in CIGA's authors' code. SPMotif's default is True."""
-    track_spurious: Annotated[bool | None, Formerly(False)] = None
+    track_spurious: bool | None = None
     """True lets the other edges move the running statistics of batch normalisation, as in that code."""
-    environments: Annotated[Count | None, Formerly(2)] = None
+    environments: Count | None = None
     """Split the training graphs at random into this many. By default the data's own are used, or else two."""
     penalty_weight: Amount | None = None
     """The weight of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
@@ -122,7 +109,7 @@ class Hyperparameters:
     """SPMotif's training graphs of each class: by default 3,000."""
     symmetric: bool | None = None
     """List SPMotif's edges both ways. The benchmark does not."""
-    uneven_trees: Annotated[bool | None, Formerly(False)] = None
+    uneven_trees: bool | None = None
     """Generate SPMotif as CIGA's authors do, whose training trees give class 0 away by their height."""
 
 
@@ -142,17 +129,12 @@ class Settings:
     run: Runs = Runs()
     saving: Saving = Saving()
 
-    def resolved(self, typed: Collection[str] = ()) -> Self:
-        """With the dataset's and the method's own values for the settings that are None.
-
-        `typed` names the flags on the command line.
-        """
+    def resolved(self) -> Self:
+        """Returns a copy with the dataset's and the method's own values for the settings that are None."""
         dataset, given = canonical(self.dataset, self.data), values(self)
         defaults = published(dataset, self.data, self.method, self.bias)
-        # An older run folder has these, whatever its method.
-        former = {name: value for name, value in former_values(self).items() if name not in typed}
         for name in CONDITIONAL:
-            if name not in defaults and given[name] not in (None, former.get(name)):
+            if name not in defaults and given[name] is not None:
                 whose = f"--method {', '.join(USERS[name])}" if name in USERS else "SPMotif"
                 raise InputError(f"{flag(name)} is only for {whose}. Drop it.")
         return changed(self, dataset=dataset, **{name: each for name, each in defaults.items() if given[name] is None})

@@ -1,11 +1,11 @@
 """The flags of `gat qm9`."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from gat.recipes.flags import DataPath
 from gat.runs.options import Devices, Runs, Saving, Training
-from gat.runs.settings import Amount, Count, Formerly, Unsaved, Whole, changed, group
+from gat.runs.settings import Amount, Count, Unsaved, Whole, changed, group
 
 Variant = Literal["plain", "geom", "pe", "pe-geom", "lspe", "lspe-geom", "egnn"]
 Target = Literal["alpha", "mu", "homo", "lumo", "gap", "r2", "zpve", "u0", "u", "h", "g", "cv", "a", "b", "c"]
@@ -40,9 +40,9 @@ class Budget:
     """Molecules in a step."""
     learning_rate: Amount = 0.002
     """The highest learning rate."""
-    optimizer: Annotated[Literal["adam", "muon"], Formerly("adam")] = "adam"
+    optimizer: Literal["adam", "muon"] = "adam"
     """Adam's rate falls on a cosine, epoch by epoch, as in ToGePi. Muon's warms up first, and falls at every step."""
-    linear_fit: Annotated[bool, Formerly(False)] = False
+    linear_fit: bool = False
     """Fit a value for each element first, so that the network learns only the remainder."""
 
 
@@ -61,9 +61,9 @@ class Settings:
     """Edges along the bonds, or between all atoms. Encodings are of the bonds in both."""
     positions_in_update: bool = False
     """LSPE's update of a node also sees its encoding."""
-    move_coordinates: Annotated[bool, Formerly(True)] = False
+    move_coordinates: bool = False
     """The layers of --variant egnn move the atoms. The published model for QM9 does not."""
-    radial_bases: Annotated[Whole, Formerly(0)] = 0
+    radial_bases: Whole = 0
     """Messages also see each distance as this many Gaussian bumps, up to 6 Å."""
     predict: Unsaved[Path | None] = None
     """Print the predictions of the run in --out, or the latest, for the molecules of this XYZ file.

@@ -1,0 +1,1 @@
+"""Migrations of stored files. A new file needs nothing from here."""
