@@ -10,11 +10,12 @@ import numpy as np
 import tyro
 
 from gat.errors import InputError
+from gat.ops import choice
 from gat.predictor import stored
 from gat.predictor.job import Columns
 from gat.predictor.settings import JOBS, TAKEN_BY, Paths, flat
 from gat.runs.command_line import CommandLine
-from gat.runs.folder import MANIFEST
+from gat.runs.folder import MANIFEST, saved_settings
 from gat.runs.options import Backend
 from gat.runs.settings import flag, group
 from gat.tables.encoded import Encoded, Plan
@@ -66,6 +67,8 @@ def parse_flags(
             raise InputError(f"{trained}, so it does not take {flag(name)}.")
     if not getattr(given, needed := "molecules" if saved["job"] == "molecules" else "edges"):
         raise InputError(f"{trained}. Name the table to apply it to with {flag(needed)}.")
+    if saved_settings(given.folder, stored.TASK).get("implementation") != "portable":  # a saved "fused" means "auto"
+        choice.choose_early("auto")
     return command.parse(kind, default=dataclasses.replace(given, tables=reading, edges=[], nodes=[])), saved
 
 

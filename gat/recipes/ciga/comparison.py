@@ -5,6 +5,7 @@ import itertools
 import math
 from typing import Any
 
+from gat.ops import choice
 from gat.recipes import ciga
 from gat.recipes.ciga import data
 from gat.recipes.ciga.settings import (
@@ -57,6 +58,7 @@ class Flags:
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
     out = checked_folder(TASK, flags.run)
+    choice.choose_early("auto")
     shared = {"epochs": flags.epochs, "patience": flags.patience, **values(flags.hyperparameters)}
     cells = {}  # all are checked before any is trained
     datasets = [canonical(each, flags.data) for each in flags.datasets]

@@ -4,6 +4,7 @@ import functools
 import itertools
 from typing import Any, Literal
 
+from gat.ops import choice
 from gat.recipes import qm9
 from gat.recipes.flags import DataPath
 from gat.recipes.qm9.settings import VARIANTS, Budget, Settings
@@ -41,6 +42,7 @@ class Flags:
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
     out, budget = checked_folder(TASK, flags.run), flags.budget
+    choice.choose_early("auto")
     shared = {"epochs": flags.epochs, **values(budget)}
     layouts: dict[str, Layout] = {
         "variants": {

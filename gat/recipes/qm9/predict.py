@@ -10,6 +10,7 @@ from gat.data.graph_data import GraphData
 from gat.datasets import load_xyz, qm9
 from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
+from gat.ops import choice
 from gat.recipes.qm9 import batches, graph_options
 from gat.runs import checkpoint, figures, folder
 from gat.runs.outputs import check_outputs
@@ -29,6 +30,7 @@ def predict(task: str, settings: Any) -> None:
     check_outputs(json, plot)
     check_not_an_input(json, settings.predict, out / folder.MANIFEST)
     molecules = load_xyz(settings.predict, **graph_options(settings))
+    choice.choose_early("auto")
     model = checkpoint.open_model(folder.of_seed(out, settings.run.seed))
     size = min(
         len(molecules),
