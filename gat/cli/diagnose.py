@@ -40,7 +40,7 @@ class Flags:
     """A node table, whose nodes count even if they have no edge."""
     top: Annotated[int, Range(at_least=1, at_most=100)] = 10
     """How many edges to list and draw."""
-    plot: Annotated[Path, tyro.conf.arg(aliases=["--out"])] = Path("bottlenecks.png")
+    plot: Path = Path("bottlenecks.png")
     """The image file to draw them in."""
     json: Path | None = None
     """Write the findings to this file."""

@@ -5,12 +5,11 @@ import re
 import unicodedata
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import rich.console
 import rich.table
-import tyro
 from matplotlib.figure import Figure
 
 from gat import plots
@@ -46,7 +45,7 @@ class Flags(applying.Flags):
     """How many edges to list."""
     layer: Count | None = None
     """The layer whose attention to show, from 1. By default the mean of all."""
-    plot: Annotated[Path | None, tyro.conf.arg(aliases=["--out"])] = None
+    plot: Path | None = None
     """The image file to draw in. By default explain-ID.png in the model's folder."""
     entropy: Path | None = None
     """Also draw each head's entropy, in this image file."""
