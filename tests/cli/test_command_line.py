@@ -13,12 +13,13 @@ import time
 from pathlib import Path
 
 import keras
-import matplotlib.image
+import networkx as nx
 import numpy as np
 import pytest
+import scipy.stats
 
 from gat import cli
-from gat.datasets import planetoid
+from gat.datasets import networks, planetoid
 from gat.models import GraphAttentionNetworkTransductive
 from gat.recipes import citation, citation_best
 from gat.runs.options import Saving
@@ -69,7 +70,7 @@ def log(folder):
 
 
 @pytest.mark.backend
-def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path, capsys, monkeypatch):
+def test_a_citation_task_reports_each_seed_and_compiles_once(gat, drawn, cora, tmp_path, capsys, monkeypatch):
     traces, call = [], GraphAttentionNetworkTransductive.compute_loss
     monkeypatch.setattr(
         GraphAttentionNetworkTransductive, "compute_loss", lambda *a, **k: traces.append(1) or call(*a, **k)
@@ -82,7 +83,9 @@ def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path
     )
     assert (record["task"], record["backend"], record["implementation"]) == ("cora", BACKEND, "fused")
     assert "83.00" in capsys.readouterr().out
-    assert matplotlib.image.imread(tmp_path / "curves.png").std() > 0
+    losses, accuracies = drawn(tmp_path / "curves.png").axes
+    assert_close(np.transpose([line.get_ydata() for line in losses.lines[:2]]), log(tmp_path / "all"))
+    assert [len(line.get_ydata()) for line in accuracies.lines] == [4, 4, 2] * 3  # two curves and the kept epoch
     in_three_runs = len(traces)
 
     gat(*cora, "--seed", 2, "--epochs", 4, "--out", tmp_path / "alone")
@@ -149,12 +152,14 @@ def test_a_paper_run_from_before_the_mapped_skip_connection_still_opens(gat, ppi
 
 @pytest.mark.parametrize(("attention", "least", "most"), [("gatv2", 1.0, 1.0), ("gat", 0.0, 0.75)])
 @pytest.mark.slow
-def test_one_gatv2_head_solves_dictionary_lookup_and_one_gat_head_cannot(gat, tmp_path, attention, least, most):
+def test_one_gatv2_head_solves_dictionary_lookup_and_one_gat_head_cannot(gat, drawn, tmp_path, attention, least, most):
     size = ["--keys", 6, "--units", 32, "--batch-size", 32, "--learning-rate", 0.01, "--epochs", 15]
     (run,) = gat("dictionary-lookup", "--attention", attention, *size, "--plot", tmp_path / "attention.png")["runs"]
     assert least <= run["test"]["accuracy"] <= most
     assert least <= run["train"]["accuracy"] <= most
-    assert matplotlib.image.imread(tmp_path / "attention.png").std() > 0
+    table = np.array(drawn(tmp_path / "attention.png").axes[0].images[0].get_array())
+    assert_close(table.sum(axis=1), np.ones(6))
+    assert (len(set(table.argmax(axis=1))) == 1) == (attention == "gat")  # whether all queries prefer one key
 
 
 def test_ppi_learns_saves_and_evaluates_and_overwrites_nothing(gat, ppi, tmp_path, capsys):
@@ -224,13 +229,22 @@ def test_tensorboard_reads_the_log(gat, ppi, tmp_path):
 
 @pytest.mark.parametrize("task", ["closeness", "betweenness"])
 @pytest.mark.slow
-def test_a_centrality_task_needs_no_files(gat, task, tmp_path, capsys):
-    record = gat(task, *TINY, "--train-graphs", 6, "--epochs", 2, "--eigenvectors", 3)
-    assert record["runs"][0].keys() >= {"test", "larger", "real"}
-    assert record["mean"].keys() == {"mase", "kendall_tau"}
+def test_a_centrality_task_learns_without_files_and_draws_what_it_scored(gat, drawn, task, tmp_path, capsys):
+    record = gat(task, *TINY, "--train-graphs", 10, "--batch-size", 1, "--epochs", 8, "--eigenvectors", 3)
+    panels = drawn(tmp_path / "weights" / task / "predictions.png").axes
+    assert [axes.get_title() for axes in panels] == ["test", "larger", "real"]
+
+    true, predicted = np.array(panels[0].collections[0].get_offsets()).T
+    ((edges, size),) = networks.generate(1, 15, 300, seed=2)  # the one test graph
+    graph = nx.empty_graph(size)
+    graph.add_edges_from(edges.tolist())
+    assert_close(true, list(getattr(nx, f"{task}_centrality")(graph).values()))
+    mase = np.abs(true - predicted).sum() / np.abs(true - true.mean()).sum()
+    tau = scipy.stats.kendalltau(true, predicted).statistic
+    assert record["mean"] == pytest.approx({"mase": mase, "kendall_tau": tau}, rel=1e-4)
+    assert record["runs"][0]["larger"]["kendall_tau"] > 0.3  # an untrained model gives 0
     assert record["references"]["real"]["degree alone"]["kendall_tau"] > 0.2
     assert "degree alone" in capsys.readouterr().out
-    assert matplotlib.image.imread(tmp_path / "weights" / task / "predictions.png").std() > 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import json
 import shutil
 from pathlib import Path
 
-import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
@@ -70,7 +69,7 @@ def accuracy(text, column="prediction"):
 
 @pytest.mark.backend
 @pytest.mark.floors
-def test_train_predict_and_explain(gat):
+def test_train_predict_and_explain(gat, drawn):
     write_teams()
     said = gat(
         "train", *TABLES, "--label", "Team", "--features", "hint", "--out", "run", "--json", "r.json", *SMALL
@@ -96,8 +95,10 @@ def test_train_predict_and_explain(gat):
     neighbours = nx.planted_partition_graph(2, 100, 0.1, 0.004, seed=1)[3]
     assert {row[1] for row in listed} == {f"m{node}" for node in neighbours}
     assert sum(float(row[2]) for row in listed) == pytest.approx(1, abs=0.01)
-    for picture in ("moved/explain-m3.png", "h.png", "z.png"):
-        assert matplotlib.image.imread(picture).std() > 0.02
+    written = {text.get_text() for text in drawn("moved/explain-m3.png").axes[0].texts}
+    assert {row[1] for row in listed[:10]} <= written
+    assert [len(axes.patches) for axes in drawn("h.png").axes] == [1, 1]  # a box for each layer's one head
+    assert sum(len(dots.get_offsets()) for dots in drawn("z.png").axes[0].collections) == 200
 
 
 @pytest.mark.slow

@@ -7,7 +7,6 @@ import sys
 from pathlib import Path
 
 import keras
-import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from hypothesis import strategies as st
 from gat import cli
 from gat.datasets import load_smiles
 from gat.errors import InputError
+from gat.plots.whole import node_names
 from gat.predictor.job import module_of
 from gat.predictor.settings import Settings
 from gat.runs.settings import changed
@@ -83,7 +83,7 @@ def write_molecules(count=300):
 
 
 @pytest.mark.backend
-def test_molecules_from_table_to_picture(gat, rdkit):
+def test_molecules_from_table_to_picture(gat, drawn, rdkit):
     rows, table = write_molecules(), ["--molecules", "molecules.csv"]
     labels = ["--label", "size", "amine", "--features", "dose"]
     said = gat("train", *table, *labels, *SMALL, "--epochs", 20, "--json", "result.json").out
@@ -114,7 +114,9 @@ def test_molecules_from_table_to_picture(gat, rdkit):
     assert (
         f"size is predicted as {predicted[0]['size_prediction'][:3]}" in gat("explain", "model", *table, "--row", 1).out
     )
-    assert matplotlib.image.imread("model/explain-1.png").std() > 0.02
+    (first,) = load_smiles([predicted[0]["smiles"]])
+    atoms = [text.get_text() for text in drawn("model/explain-1.png").axes[0].texts]
+    assert atoms == node_names(first)
     assert "attention has nothing to show" in gat("explain", "model", *table, "--row", 3).out
     assert "'C1CC', is not a SMILES" in refusal(gat, "explain", "model", *table, "--row", 4)
     assert "from 1 to 300" in refusal(gat, "explain", "model", *table, "--row", 301)
@@ -220,7 +222,7 @@ def write_graphs(count=300):
 
 
 @pytest.mark.slow
-def test_graphs_from_tables_to_picture(gat, monkeypatch):
+def test_graphs_from_tables_to_picture(gat, drawn, monkeypatch):
     monkeypatch.setitem(sys.modules, "rdkit.Chem", None)  # these need no extra
     rows = write_graphs()
     flags = ["--graph-id", "graph", "--label", "mixed", "--ignore", "leak", "coin", "--epochs", 25]
@@ -241,7 +243,10 @@ def test_graphs_from_tables_to_picture(gat, monkeypatch):
 
     explain = ["explain", "model", *TABLES, "--drop-unknown", "--graph"]
     assert f"mixed is predicted as {predicted['g7']}" in gat(*explain, "g7", "--embeddings", "nodes.png").out
-    assert matplotlib.image.imread("model/explain-g7.png").std() > 0.02
+    picture = drawn("model/explain-g7.png")
+    assert f"mixed is predicted as {predicted['g7']}" in picture.get_suptitle()
+    size = sum("g7" in row.values() for row in records(Path("nodes.csv")))
+    assert len(picture.axes[0].collections[-1].get_offsets()) == size > 0
     monkeypatch.setattr("gat.plots.whole.MAX_NODES", 2)
     assert "so only those around" in gat(*explain, "g7").out
     assert "has no node" in refusal(gat, *explain, "hollow")

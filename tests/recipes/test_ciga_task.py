@@ -7,13 +7,13 @@ import statistics
 from pathlib import Path
 
 import keras
-import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
 
 from gat import plots
 from gat.data.graph import Graph
+from gat.datasets import motifs
 from gat.errors import InputError
 from gat.recipes import ciga
 from gat.recipes.ciga.settings import Settings
@@ -65,11 +65,15 @@ def test_which_of_equal_epochs_is_kept(ties_count, epochs, best):
 
 
 @pytest.mark.slow
-def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat):
+def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat, drawn):
     whole = gat("ciga", *MOTIFS, "--epochs", 3, "--plot", "chosen.png")
     assert whole["settings"]["contrastive_weight"] == 4
     assert set(whole["mean"]) == {"accuracy", "motif_recall", "motif_auc"}
-    assert matplotlib.image.imread("chosen.png").std() > 0
+    panels = drawn("chosen.png").axes
+    assert {axes.get_title().split(" on a ")[0] for axes in panels} == set(motifs.MOTIFS)
+    for axes in panels:
+        motif, others, chosen = (len(each.get_segments()) for each in axes.collections[:3])
+        assert motif >= 5 and chosen == pytest.approx(0.25 * (chosen + others), abs=1)
     gat("ciga", *MOTIFS, "--epochs", 2, "--out", "run")
     assert gat("ciga", "--resume", "--out", "run", "--epochs", 3)["mean"] == whole["mean"]
     assert keras.saving.load_model("run/seed-0/model.keras").ratio == 0.25

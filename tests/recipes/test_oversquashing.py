@@ -5,7 +5,6 @@ import os
 import shutil
 from pathlib import Path
 
-import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
@@ -81,7 +80,7 @@ def test_an_epoch_of_transfer_takes_its_forty_steps():
 
 
 @pytest.mark.slow
-def test_a_sweep_learns_repeats_and_continues(gat, monkeypatch):
+def test_a_sweep_learns_repeats_and_continues(gat, drawn, monkeypatch):
     command = ["oversquashing", "width", "--widths", 16, "--distances", 3, "--topologies", "ring", "clique-path"]
     command += ["--epochs", 20, "--runs", 2]
     fit, calls = transfer.Fitter.fit, []
@@ -99,7 +98,7 @@ def test_a_sweep_learns_repeats_and_continues(gat, monkeypatch):
     assert [job[:2] for job in calls] == [("ring", 0), ("ring", 1), ("ring", 1), ("clique-path", 0), ("clique-path", 1)]
     assert [row["mean"] for row in record["summary"]] == [1, 1]
     assert len(list(csv.DictReader(Path("run/results.csv").read_text().splitlines()))) == 4
-    assert matplotlib.image.imread("run/width.png").std() > 0.02
+    assert [axes.lines[0].get_xydata().tolist() for axes in drawn("run/width.png").axes] == [[[3, 1]]] * 2
     with pytest.raises(SystemExit, match="started with --epochs 20"):
         gat(*command, "--epochs", 5, "--out", "run")
     Path("run/results.csv").write_text("model,width\ngcn,16\n")
@@ -137,11 +136,12 @@ def test_the_topology_study_tells_paths_from_cliques(gat, tmp_path):
 
 
 @pytest.mark.parametrize("side", [5, pytest.param(210, marks=pytest.mark.slow)])
-def test_diagnose_finds_the_bridge(gat, side):
+def test_diagnose_finds_the_bridge(gat, drawn, side):
     graph = nx.disjoint_union_all([nx.wheel_graph(side), nx.wheel_graph(side), nx.path_graph(2)])
     graph.add_edge(1, side + 1)
     Path("edges.csv").write_text("from,to\n" + "".join(f"${a},${b}\n" for a, b in graph.edges))
     record = gat("diagnose", "--edges", "edges.csv", "--top", 3)
     assert (record["components"], set(record["bottlenecks"][0]["nodes"])) == (2, {"$1", f"${side + 1}"})
     assert record["bottlenecks"][0]["resistance"] == pytest.approx(1)
-    assert matplotlib.image.imread("bottlenecks.png").std() > 0.02
+    bars = [bar.get_width() for bar in drawn("bottlenecks.png").axes[1].patches]
+    assert bars == pytest.approx([100 * each["share"] for each in record["bottlenecks"]])

@@ -6,7 +6,6 @@ import json
 from pathlib import Path
 
 import keras
-import matplotlib.image
 import numpy as np
 import pytest
 
@@ -140,7 +139,7 @@ def test_the_rate_falls_once_an_epoch():
 
 @pytest.mark.backend
 @pytest.mark.slow
-def test_a_run_resumes_and_predicts_the_users_molecules(gat, table, capsys):
+def test_a_run_resumes_and_predicts_the_users_molecules(gat, drawn, table, capsys):
     gat("qm9", *TINY, "--out", "run", "--target", "mu", "--connectivity", "full")
     result = gat("qm9", "--resume", "--out", "run", "--epochs", 2)
     assert result["runs"][0]["epochs"] == 2 and result["settings"]["split"] == "file"
@@ -157,7 +156,8 @@ def test_a_run_resumes_and_predicts_the_users_molecules(gat, table, capsys):
     errors = np.abs([float(row["mu"]) for row in rows] - np.array([30.01, 31.01, 32.01]))
     assert errors.mean() == pytest.approx(result["mean"]["mae"], abs=1e-3)
     assert "Do not trust molecules 1, 2, 3: an atom lacks bonds" in printed.err
-    assert matplotlib.image.imread("m.png").std() > 0
+    picture = drawn("m.png")
+    assert picture.get_suptitle().endswith("=chain") and [text.get_text() for text in picture.axes[0].texts] == ["C"]
     with pytest.raises(SystemExit, match="was started with --target mu"):
         gat("qm9", "--predict", "m.xyz", "--out", "run", "--target", "alpha")
 

@@ -1,0 +1,3 @@
+from tests.runs.pictures import drawn
+
+__all__ = ["drawn"]
