@@ -10,6 +10,7 @@ from gat.batching import SampledBatches, WholeGraph
 from gat.datasets import load_planetoid, through_dgl
 from gat.recipes import citation_best, citation_paper
 from gat.recipes.flags import Sampling
+from gat.recipes.step_metrics import evaluate
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.scores import ACCURACY, CROSS_ENTROPY
@@ -52,7 +53,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def accuracy(model: keras.Model) -> float:
         if not sampling.fanout:
-            return model.evaluate(batches("test"), verbose=0, return_dict=True)["accuracy"]
+            return evaluate(model, batches("test"), ACCURACY)[ACCURACY]
         test = data.masks["test"]
         return float((model.predict_by_layer(data, test).argmax(axis=1) == data.labels[test]).mean())
 

@@ -4,10 +4,11 @@ from typing import ClassVar, Literal
 
 import keras
 
+from gat.errors import InputError
 from gat.models import GraphAttentionNetworkTransductive
-from gat.recipes.flags import Attention, DataPath, InitializeByHead, Sampling, Size, Source
+from gat.recipes.flags import Attention, DataPath, InitializeByHead, Sampling, Size, Source, check_fanout
 from gat.runs.options import Devices, Runs, Saving, Training
-from gat.runs.settings import Amount, Count, Rate, group
+from gat.runs.settings import Amount, Count, Rate, as_flags, group
 
 
 @group
@@ -42,7 +43,10 @@ class Settings:
     devices: Devices = Devices()
 
     def check(self) -> None:
-        self.sampling.check_against(self.size, self.devices)
+        check_fanout(self.sampling.fanout, self.size.layers)
+        if self.sampling.fanout is None and (self.sampling.batch_size or self.devices.distributed):
+            example = as_flags({"fanout": [10] * self.size.layers})
+            raise InputError(f"Without --fanout the graph is one batch, on one device. Add it, as in {example}")
 
     @property
     def hops_to_keep(self) -> int | None:

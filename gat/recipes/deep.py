@@ -15,6 +15,7 @@ from gat.errors import InputError
 from gat.models import GAT
 from gat.recipes.blocks import Optimizer
 from gat.recipes.flags import Size
+from gat.recipes.step_metrics import evaluate
 from gat.runs import folder
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
@@ -146,11 +147,6 @@ def experiment(
 
     def for_seed(seed: int) -> Experiment:
         graph = WholeGraph(dataclasses.replace(data, masks=masks_for(seed)))
-
-        def score(model: keras.Model) -> dict[str, Scores]:
-            logs = {part: model.evaluate(graph, mask=part, verbose=0, return_dict=True) for part in SCORED}
-            return {part: {each: logs[part][each.name] for each in scores} for part in SCORED}
-
         return Experiment(
             title=path.stem,
             data=str(path),
@@ -159,7 +155,7 @@ def experiment(
             train=graph,
             watch=[watch],
             validate_every=recipe.validate_every,
-            score=score,
+            score=lambda model: {part: evaluate(model, graph, *scores, mask=part) for part in SCORED},
             references={"test": dict(rivals)} if rivals else {},
             for_seed=for_seed,
         )

@@ -12,10 +12,11 @@ from gat.datasets import dictionaries
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkInductive
 from gat.recipes.flags import Attention, DataPath
+from gat.recipes.step_metrics import compile_for_classes, evaluate
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.scores import ACCURACY, LOSS, Scores
+from gat.runs.scores import ACCURACY, LOSS
 from gat.runs.settings import Amount, Count, Range, group
 from gat.runs.trainer import Experiment
 
@@ -77,15 +78,6 @@ def prepare(task: str, settings: Settings) -> Experiment:
             implementation=settings.training.implementation,
         )
 
-    def compile_model(model: keras.Model) -> None:
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-        model.compile(keras.optimizers.Adam(settings.learning_rate), loss, metrics=[accuracy])
-
-    def score(model: keras.Model) -> dict[str, Scores]:
-        results = {name: model.evaluate(part, verbose=0, return_dict=True) for name, part in scored.items()}
-        return {name: {ACCURACY: result["accuracy"]} for name, result in results.items()}
-
     def figure(model: keras.Model) -> Figure:
         (alpha,) = plots.trace(model, dictionaries.joined(values[:1]).to_data()).attention
         return attention_table(f"{title}: a test dictionary", alpha.mean(axis=1).reshape(keys, keys))
@@ -95,11 +87,11 @@ def prepare(task: str, settings: Settings) -> Experiment:
     return Experiment(
         title=title,
         new_model=new_model,
-        compile=compile_model,
+        compile=lambda model: compile_for_classes(model, keras.optimizers.Adam(settings.learning_rate)),
         train=scored["train"],
         validation=batches(values[tenth : 2 * tenth]),
         watch=[LOSS],
-        score=score,
+        score=lambda model: {name: evaluate(model, part, ACCURACY) for name, part in scored.items()},
         references={"test": {"chance": {ACCURACY: 1 / keys}}},
         figure=figure,
     )

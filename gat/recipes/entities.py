@@ -11,10 +11,11 @@ from gat.datasets import rdf
 from gat.errors import InputError
 from gat.models import RelationalGraphAttentionNetwork
 from gat.recipes.flags import DataPath, Size
+from gat.recipes.step_metrics import compile_for_classes, evaluate
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.scores import ACCURACY, LOSS, Scores
+from gat.runs.scores import ACCURACY, LOSS
 from gat.runs.settings import Amount, Count, Rate, Whole, flag, group
 from gat.runs.trainer import Experiment
 
@@ -131,27 +132,16 @@ def prepare(task: str, settings: Settings) -> Experiment:
             implementation=settings.training.implementation,
         )
 
-    def compile_model(model: keras.Model) -> None:
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-        model.compile(keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8), loss, metrics=[accuracy])
-
-    def score(model: keras.Model) -> dict[str, Scores]:
-        return {
-            name: {ACCURACY: model.evaluate(each, verbose=0, return_dict=True)["accuracy"]}
-            for name, each in sets.items()
-        }
-
     sets = {name: WholeGraph(data, mask=name, hops=settings.size.layers) for name in masks}
     return Experiment(
         title=path.resolve().name if task == "rdf" else task.upper(),
         data=str(path),
         new_model=new_model,
-        compile=compile_model,
+        compile=lambda model: compile_for_classes(model, keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8)),
         train=sets["train"],
         validation=sets.get("validation", sets["train"]),
         watch=[LOSS],
-        score=score,
+        score=lambda model: {name: evaluate(model, part, ACCURACY) for name, part in sets.items()},
     )
 
 

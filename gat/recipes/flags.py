@@ -6,8 +6,7 @@ from typing import Annotated, Any, Literal
 import tyro
 
 from gat.errors import InputError
-from gat.runs.options import Devices
-from gat.runs.settings import Adjustable, Count, PerProcess, Range, group
+from gat.runs.settings import Adjustable, Count, PerProcess, Range, as_flags, group
 
 Attention = Annotated[Literal["gat", "gatv2"], tyro.conf.arg(help="How an edge is scored.")]
 DataPath = Annotated[
@@ -15,6 +14,10 @@ DataPath = Annotated[
     tyro.conf.arg(
         help="The dataset's file or folder. By default it is looked for in GAT_DATA and the data folder, or downloaded."
     ),
+]
+Fanout = Annotated[
+    tuple[Annotated[int, Range(at_least=-1)], ...] | None,
+    tyro.conf.arg(help="For each layer, the most neighbours of a node to sample, or -1 for all. None does not sample."),
 ]
 InitializeByHead = Annotated[
     bool,
@@ -46,8 +49,7 @@ class Size:
 class Sampling:
     """Training on sampled neighbourhoods."""
 
-    fanout: tuple[Annotated[int, Range(at_least=-1)], ...] | None = None
-    """For each layer, the most neighbours of a node to sample. -1 takes all. By default nothing is sampled."""
+    fanout: Fanout = None
     batch_size: Count | None = None
     """Seed nodes in a sampled step; by default 512."""
 
@@ -55,12 +57,8 @@ class Sampling:
     def seeds_per_step(self) -> int:
         return self.batch_size or 512
 
-    def check_against(self, size: Size, devices: Devices) -> None:
-        example = "as in --fanout" + " 10" * size.layers
-        if self.fanout is None:
-            if self.batch_size or devices.distributed:
-                raise InputError(f"Without --fanout the graph is one batch, on one device. Add it, {example}")
-        elif len(self.fanout) != size.layers or 0 in self.fanout:
-            raise InputError(
-                f"--fanout needs a count above 0, or -1, for each of the {size.layers} --layers, {example}"
-            )
+
+def check_fanout(fanout: tuple[int, ...] | None, layers: int) -> None:
+    if fanout is not None and (len(fanout) != layers or 0 in fanout):
+        example = as_flags({"fanout": [10] * layers})
+        raise InputError(f"--fanout needs a count above 0, or -1, for each of the {layers} --layers, as in {example}")

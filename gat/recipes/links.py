@@ -9,13 +9,12 @@ import tyro
 
 from gat.batching import LinkBatches
 from gat.datasets import links
-from gat.errors import InputError
 from gat.metrics import link_ranking
 from gat.models import PairGAT
 from gat.pairs.baselines import link_scores
 from gat.recipes import deep
 from gat.recipes.blocks import Optimizer
-from gat.recipes.flags import Size
+from gat.recipes.flags import Fanout, Size, check_fanout
 from gat.recipes.step_metrics import LOG_RANK, compile_for_links
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs, Saving, Training
@@ -38,8 +37,7 @@ class Recipe:
     """Pairs that are not links, for each training link."""
     keep_end: Annotated[float, Range(at_least=0, at_most=1)] = 0.0
     """The share of those that keep one end of the link, as the hard protocol's do."""
-    fanout: tuple[Annotated[int, Range(at_least=-1)], ...] | None = None
-    """For each layer, the most neighbours of a node to sample. -1 takes all. By default nothing is sampled."""
+    fanout: Fanout = None
     batch_size: Count | None = None
     """The most pairs in a step: by default 1,024 with --fanout, and else 65,536."""
     size: Size = Size(layers=1, heads=2, units=16)
@@ -48,8 +46,7 @@ class Recipe:
     training: Training = Training(epochs=60, patience=60)
 
     def check(self) -> None:
-        if self.fanout is not None and (len(self.fanout) != self.size.layers or 0 in self.fanout):
-            raise InputError(f"--fanout needs a count above 0, or -1, for each of the {self.size.layers} --layers.")
+        check_fanout(self.fanout, self.size.layers)
 
 
 @group

@@ -14,6 +14,7 @@ from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
 from gat.recipes.blocks import Blocks, Optimization, padded_sizes
 from gat.recipes.flags import DataPath, InitializeByHead, Size, Source
+from gat.recipes.step_metrics import evaluate
 from gat.runs.command_line import CommandLine
 from gat.runs.experiment import conduct
 from gat.runs.options import Devices, Runs, Saving, Training
@@ -123,5 +124,5 @@ def prepare(task: str, settings: Settings) -> Experiment:
         train=train,
         validation=batches("validation", 2),
         watch=[MICRO_F1],
-        score=lambda model: {"test": {MICRO_F1: model.evaluate(test, verbose=0, return_dict=True)["micro_f1"]}},
+        score=lambda model: {"test": evaluate(model, test, MICRO_F1)},
     )

@@ -15,7 +15,7 @@ from gat.recipes import citation, citation_best, deep, heterophilous, hgb
 from gat.runs import folder, report
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs
-from gat.runs.outputs import check_outputs, write_all
+from gat.runs.outputs import check_folder, write_all
 from gat.runs.report import Run, say
 from gat.runs.scores import ACCURACY, summarise
 from gat.runs.search import Search, Trial, TrialStopping, run_record, stored_trials
@@ -74,11 +74,8 @@ def run(command: CommandLine) -> None:
     name, settings, fixed = _parse(command)
     task, recipe, json = f"search {name}", settings.recipe, settings.run.json
     out = settings.run.out or _usual_folder(name, recipe.data)
-    folder.check_writable(out)
-    check_outputs(json)
-    check_not_an_input(
-        json, out, out / folder.MANIFEST, out / BEST, out / OPTUNA_STUDY, recipe.data and Path(recipe.data)
-    )
+    check_folder(out, json, None, BEST, OPTUNA_STUDY)
+    check_not_an_input(json, recipe.data and Path(recipe.data))
     choice.choose_early(recipe.training.implementation)
     keras.config.set_dtype_policy(recipe.training.precision)
     if name in DEEP_TASKS:
@@ -93,24 +90,7 @@ def run(command: CommandLine) -> None:
         folder.write_manifest(out, task, to_json(settings, without=Mark.UNSAVED), fixed=sorted(fixed))
         search = Search(out, task, start, space, score, settings.run.seed)
         winner, runs = (_search_deep if name in DEEP_TASKS else _search_citation)(search, settings)
-
-        named = {"data", *fixed, *space} if start["data"] else {*fixed, *space}
-        chosen = {each: value for each, value in start.items() if each in named} | winner.changes
-        line = f"gat {name} {as_flags(chosen if name in DEEP_TASKS else {'recipe': 'best'} | chosen)}"
-        result = f"{score.title} {score.text(search.mean(runs))}"
-        say(f"The best of {len(search.trials)} trials scores {result} on validation. To train it:\n{line}")
-        best = {
-            "format": FORMAT,
-            "trials": len(search.trials),
-            f"validation_{score.name}": search.mean(runs),
-            "settings": chosen,
-            "command": line,
-        }
-        results = {"implementation": runs[0]["implementation"], "runs": runs, "best": best}
-        results |= summarise([each["validation"] for each in runs])
-        write_all(
-            lambda: write_json(out / BEST, best), lambda: report.write_record(json, "search", settings, **results)
-        )
+        _report(search, settings, winner, runs, fixed)
     say(f"The trials and the result are in {out}")
 
 
@@ -158,6 +138,25 @@ def citation_run(settings: Any, changes: dict[str, Any], seed: int, *callbacks: 
         return run_record(trainer, Run(seed, {}), 0.0)
     last_quarter = run.history[-len(run.history) // 4 :]
     return run_record(trainer, run, statistics.fmean(epoch[ACCURACY.on_validation] for epoch in last_quarter))
+
+
+def _report(search: Search, settings: Any, winner: Trial, runs: Records, fixed: set[str]) -> None:
+    """Prints the command that trains the winner, and writes `best.json` and the --json."""
+    named, score, mean = {"data", *fixed, *search.space}, search.score, search.mean(runs)
+    chosen = {name: value for name, value in search.start.items() if name in named} | winner.changes
+    if chosen["data"] is None:
+        del chosen["data"]
+    task = settings.dataset if settings.dataset in DEEP_TASKS else f"{settings.dataset} --recipe best"
+    line, count = f"gat {task} {as_flags(chosen)}", len(search.trials)
+    say(f"The best of {count} trials scores {score.title} {score.text(mean)} on validation. To train it:\n{line}")
+
+    best = {"format": FORMAT, "trials": count, f"validation_{score.name}": mean, "settings": chosen, "command": line}
+    results = {"implementation": runs[0]["implementation"], "runs": runs, "best": best}
+    results |= summarise([each["validation"] for each in runs])
+    write_all(
+        lambda: write_json(search.out / BEST, best),
+        lambda: report.write_record(settings.run.json, "search", settings, **results),
+    )
 
 
 def _finished(search: Search) -> list[Trial]:

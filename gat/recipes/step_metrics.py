@@ -3,11 +3,13 @@
 All take logits. Tests hold them to the functions of `gat.runs.scores`.
 """
 
+from typing import Any
+
 import keras
 from keras import ops
 
 from gat.data.graph import Tensor
-from gat.runs.scores import MACRO_F1, MCC, ROC_AUC, Score
+from gat.runs.scores import ACCURACY, MACRO_F1, MCC, ROC_AUC, Score, Scores
 
 LOG_RANK = Score("log_rank", "mean log rank", better="lower")
 BINS, BINS_PER_UNIT = 1024, 16  # of a link's logit
@@ -101,6 +103,17 @@ class MeanLogRank(keras.metrics.Metric):
     def result(self) -> Tensor:
         negatives, links = ops.split(self.counts.value, 2)
         return ops.divide_no_nan(ops.sum(links * ops.log1p(ops.cumsum(negatives) - negatives / 2)), ops.sum(links))
+
+
+def evaluate(model: keras.Model, data: Any, *scores: Score, **options: Any) -> Scores:
+    """Returns some scores on `data`, from the metrics that the model was compiled with."""
+    logs = model.evaluate(data, verbose=0, return_dict=True, **options)
+    return {score: logs[score.name] for score in scores}
+
+
+def compile_for_classes(model: keras.Model, optimizer: keras.Optimizer) -> None:
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(optimizer, loss, metrics=[keras.metrics.SparseCategoricalAccuracy(ACCURACY.name)])
 
 
 def compile_for_links(model: keras.Model, optimizer: keras.Optimizer) -> None:

@@ -49,22 +49,21 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if time.monotonic() >= self._due:
-            if (failure := self._try_to_save(self.model)) and not self._warned:
-                print(f"warning: {failure} Training goes on.", file=sys.stderr)
+            try:
+                self._save(self.model)
+            except WriteError as failure:
+                if not self._warned:
+                    print(f"warning: {failure} Training goes on.", file=sys.stderr)
                 self._warned = True
             self._due = time.monotonic() + self.seconds
 
     def finish(self, model: keras.Model) -> WriteError | None:
         """Saves the last epoch. A failure is returned, for the caller to raise once it has printed the scores."""
-        if not (failure := self._try_to_save(model)):
-            (self.folder / PREVIOUS).unlink(missing_ok=True)
-        return failure
-
-    def _try_to_save(self, model: keras.Model) -> WriteError | None:
         try:
             self._save(model)
         except WriteError as failure:
             return failure
+        (self.folder / PREVIOUS).unlink(missing_ok=True)
         return None
 
     def _save(self, model: keras.Model) -> None:

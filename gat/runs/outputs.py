@@ -25,6 +25,13 @@ def check_outputs(text: Path | None, *images: Path | None) -> None:
         check_writable(path)
 
 
+def check_folder(out: Path, json: Path | None, plot: Path | None, *names: str) -> None:
+    """Checks all that a sweep or a search will write. `names` are its files in the folder, beside the manifest."""
+    folder.check_writable(out)
+    check_outputs(json, plot)
+    check_not_an_input(json, out, *(out / name for name in (folder.MANIFEST, *names)))
+
+
 def write_all(*writers: Callable[[], Any]) -> None:
     """Calls each, even if one before it fails: they may write to different disks."""
     with contextlib.ExitStack() as stack:

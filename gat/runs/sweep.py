@@ -8,26 +8,28 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from rich.console import Console
+from rich.markdown import Markdown
+
 from gat.errors import InputError
 from gat.runs import folder
 from gat.runs.options import Runs
-from gat.runs.outputs import check_outputs
+from gat.runs.outputs import check_folder, write_all
+from gat.runs.report import printable, say, write_record
 from gat.runs.scores import summarise
-from gat.system.files import check_not_an_input, write_text
-from gat.system.folders import weights_folder
+from gat.system.files import write_text
 from gat.tables.writing import as_csv
 
 RESULTS, TABLE = "results.csv", "table.md"
 
 Row = dict[str, Any]
+Cells = dict[tuple[str, str], str]  # a table's texts, by row and column
 
 
 def checked_folder(task: str, run: Runs, plot: Path | None = None) -> Path:
     """The sweep's folder, once it and the other outputs are known to be writable."""
-    out = run.out or weights_folder() / task
-    folder.check_writable(out)
-    check_outputs(run.json, plot)
-    check_not_an_input(run.json, out, out / folder.MANIFEST, out / RESULTS, out / TABLE)
+    out = run.out or folder.weights_folder() / task
+    check_folder(out, run.json, plot, RESULTS, TABLE)
     return out
 
 
@@ -74,6 +76,29 @@ def over_seeds(rows: list[Row], keys: Sequence[str], scores: Sequence[str]) -> l
         known = {name: row[name] for name in scores if not math.isnan(row[name])}
         groups.setdefault(tuple(row[key] for key in keys), []).append(known)
     return [dict(zip(keys, values, strict=True)) | summarise(runs) for values, runs in groups.items()]
+
+
+def write_tables(task: str, settings: Any, out: Path, summary: list[Row], tables: dict[str, Cells]) -> None:
+    """Prints the tables under their headings, and writes them and the JSON."""
+    runs = settings.run.runs
+    blocks = [f"Mean ± deviation of {runs} seeds." if runs > 1 else "One seed."]
+    blocks += [f"{heading}.\n\n{_markdown(cells)}" for heading, cells in tables.items() if cells]
+    Console().print(Markdown(text := "\n\n".join(blocks) + "\n"))
+    write_all(
+        lambda: write_text(out / TABLE, text), lambda: write_record(settings.run.json, task, settings, summary=summary)
+    )
+    say(f"The runs are in {out / RESULTS}, and the tables in {out / TABLE}")
+
+
+def _markdown(cells: Cells) -> str:
+    rows, columns = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
+    lines = [["", *columns], ["---"] * (len(columns) + 1)]
+    lines += [[_as_text(row), *(cells.get((row, column), "") for column in columns)] for row in rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _as_text(name: str) -> str:
+    return "".join(each if each.isalnum() or each in " -./," else f"&#{ord(each)};" for each in printable(name))
 
 
 def _key(row: Row, names: Row) -> tuple[str, ...]:

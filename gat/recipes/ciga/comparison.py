@@ -19,12 +19,12 @@ from gat.recipes.ciga.settings import (
     published,
 )
 from gat.recipes.flags import DataPath
-from gat.runs import comparison, report
+from gat.runs import report
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs
 from gat.runs.scores import ACCURACY, Score, by_name, mean_and_deviation
 from gat.runs.settings import Count, Several, changed, group, values
-from gat.runs.sweep import Row, checked_folder, over_seeds, sweep
+from gat.runs.sweep import Cells, Row, checked_folder, over_seeds, sweep, write_tables
 from gat.runs.trainer import Trainer
 
 TASK, KEYS = "ciga-sweep", ("dataset", "bias", "method")
@@ -85,10 +85,10 @@ def run(command: CommandLine) -> None:
     jobs = [dict(zip(KEYS, cell, strict=True), seed=seed) for cell in cells for seed in flags.run.seeds]
     summary = over_seeds(sweep(out, TASK, shared | RECIPES, jobs, SCORES, work), KEYS, SCORES)
     tables = {heading: _cells(summary, score, metrics, flags.run.runs) for score, heading in HEADINGS.items()}
-    comparison.conclude(TASK, flags, out, summary, tables)
+    write_tables(TASK, flags, out, summary, tables)
 
 
-def _cells(summary: list[Row], score: str, metrics: dict[str, Score], runs: int) -> comparison.Cells:
+def _cells(summary: list[Row], score: str, metrics: dict[str, Score], runs: int) -> Cells:
     cells = {}
     for row in (each for each in summary if score in each["mean"]):
         written = "{:.1%}" if metrics[row["dataset"]] == ACCURACY and score != "motif_auc" else "{:.3f}"

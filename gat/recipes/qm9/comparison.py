@@ -8,12 +8,11 @@ from gat.ops import choice
 from gat.recipes import qm9
 from gat.recipes.flags import DataPath
 from gat.recipes.qm9.settings import VARIANTS, Budget, Settings
-from gat.runs import comparison
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs
 from gat.runs.scores import MAE, mean_and_deviation
 from gat.runs.settings import Count, Several, changed, group, values
-from gat.runs.sweep import Row, checked_folder, over_seeds, sweep
+from gat.runs.sweep import Row, checked_folder, over_seeds, sweep, write_tables
 from gat.runs.trainer import Trainer
 from gat.system.wording import counted
 
@@ -85,4 +84,4 @@ def run(command: CommandLine) -> None:
         }
         for name in flags.tables
     }
-    comparison.conclude(TASK, flags, out, summary, tables)
+    write_tables(TASK, flags, out, summary, tables)
