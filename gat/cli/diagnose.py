@@ -71,12 +71,12 @@ def run(command: CommandLine) -> None:
     resistances = analysis.effective_resistance(graph, worst, error=0)
 
     table = Table("", "between", "and", "share of all resistance", "its own resistance", title="The worst bottlenecks")
-    table.caption = "At 1 an edge is a bridge." + f" Shares are estimates, ± {found.error:.0%}." * bool(found.error)
-    rows = [
-        {"nodes": [ids[a], ids[b]], "share": float(share), "resistance": float(resistance)}
-        for (a, b), share, resistance in zip(worst, shares, resistances, strict=True)
-    ]
+    table.caption = "At 1 an edge is a bridge."
+    if found.error:
+        table.caption += f" Shares are estimates, ± {found.error:.0%}."
+    rows = []
     for number, ((a, b), share, resistance) in enumerate(zip(worst, shares, resistances, strict=True), 1):
+        rows.append({"nodes": [ids[a], ids[b]], "share": float(share), "resistance": float(resistance)})
         table.add_row(str(number), printable(ids[a]), printable(ids[b]), f"{100 * share:.3g}%", f"{resistance:.3f}")
     Console(markup=False, emoji=False).print(table)
     say(f"Connected nodes are {mean:.3g} apart in mean resistance. An even share is {100 / len(found.edges):.2g}%.")

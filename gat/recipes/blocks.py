@@ -73,5 +73,5 @@ class Optimization(Optimizer):
 
 
 def padded_sizes(on_cpu: int) -> int:
-    """How many sizes of batch to compile for. On a GPU, padding costs little and compiling much."""
+    """Returns how many sizes of batch to compile for. On a GPU, padding costs little and compiling much."""
     return on_cpu if bridges.active().device() == "cpu" else 1

@@ -14,7 +14,7 @@ from gat.recipes import centrality_data
 from gat.recipes.blocks import Blocks, Optimization, padded_sizes
 from gat.recipes.flags import DataPath, Size, Source
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Runs, Saving, Training
 from gat.runs.scores import MASE
 from gat.runs.settings import Count, changed, group
@@ -49,7 +49,7 @@ RECIPES = {
 
 def run(command: CommandLine) -> None:
     usual = "ppi" if command.given.get("source") == "dgl" else "generated"  # DGL has no generated graphs
-    conduct(command.task, command.parse_recipe(RECIPES, "graphs", usual), prepare, always_save=True)
+    run_experiment(command.task, command.parse_recipe(RECIPES, "graphs", usual), prepare, always_save=True)
 
 
 def load_networks(settings: Settings) -> dict[str, list[networks.Network]]:

@@ -30,7 +30,9 @@ class Example(NamedTuple):
 
     def as_data(self, structural: bool) -> GraphData:
         # An eigenvector's sign is arbitrary. Neither |p| nor the p_i · p_j in the scores depends on it.
-        features = np.hstack([np.abs(self.positions), *([_structure(self.network)] if structural else [])])
+        features = np.abs(self.positions)
+        if structural:
+            features = np.hstack([features, _structure(self.network)])
         graph, labels = Graph.from_edges(*self.network, self_loops=True), (self.true * self.scale)[:, None]
         return GraphData(graph, features.astype(np.float32), labels, positions=self.positions)
 
@@ -50,7 +52,7 @@ def examples(measure: str, networks: list[Network], eigenvectors: int) -> list[E
 
 
 def _structure(network: Network) -> np.ndarray:
-    """Local counts, and the few figures about the whole graph that no local view can give."""
+    """Returns each node's local counts, and the few figures about the whole graph that no local view can give."""
     graph, size = Graph.from_edges(*network), network.num_nodes
     walks = encodings.walk_counts(graph, WALK_LENGTHS)
     growth = np.diff(walks, axis=1, prepend=0)  # log of the degree, of the neighbours' mean degree, …
@@ -65,7 +67,7 @@ def _structure(network: Network) -> np.ndarray:
 
 
 def degree_baseline(train: list[Example], test: list[Example]) -> list[np.ndarray]:
-    """The median target at the nearest degrees, in the training graphs that are nearest in size.
+    """Predicts the median target at the nearest degrees, in the training graphs that are nearest in size.
 
     A graph has one vote for each of its degrees. With a vote for each node, one graph would decide alone.
     """
@@ -85,7 +87,7 @@ def degree_baseline(train: list[Example], test: list[Example]) -> list[np.ndarra
 
 
 def scores(test: list[Example], predictions: list[np.ndarray]) -> Scores:
-    """MASE and Kendall's τ, each a mean over graphs. τ counts as 0 where a constant leaves it undefined."""
+    """Returns MASE and Kendall's τ, each a mean over graphs. τ counts as 0 where a constant leaves it undefined."""
     pairs = [(each.true, predicted) for each, predicted in zip(test, predictions, strict=True)]
     errors = [np.abs(true - guess).sum() / max(np.abs(true - true.mean()).sum(), 1e-7) for true, guess in pairs]
     taus = [scipy.stats.kendalltau(true, guess).statistic for true, guess in pairs]
@@ -93,7 +95,7 @@ def scores(test: list[Example], predictions: list[np.ndarray]) -> Scores:
 
 
 def predicted_against_true(title: str, parts: dict[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
-    """A panel for each named pair of true and predicted values."""
+    """Draws a panel for each named pair of true and predicted values."""
     figure = Figure(figsize=(4 * len(parts) + 0.5, 4.9), layout="constrained")
     for axes, (name, (true, predicted)) in zip(
         figure.subplots(1, len(parts), squeeze=False)[0], parts.items(), strict=True

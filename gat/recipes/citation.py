@@ -12,7 +12,7 @@ from gat.recipes import citation_best, citation_paper
 from gat.recipes.flags import Sampling
 from gat.recipes.step_metrics import evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.scores import ACCURACY, CROSS_ENTROPY
 from gat.runs.trainer import Experiment
 
@@ -29,7 +29,7 @@ WATCHED = {"both": [ACCURACY, CROSS_ENTROPY], "accuracy": [ACCURACY], "loss": [C
 def run(command: CommandLine) -> None:
     best = citation_best.Settings(**vars(citation_best.RECIPES[command.task]))
     recipes = {"paper": citation_paper.RECIPES[command.task], "best": best}
-    conduct(command.task, command.parse_recipe(recipes), prepare)
+    run_experiment(command.task, command.parse_recipe(recipes), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:

@@ -50,7 +50,7 @@ class Settings:
 
     @property
     def hops_to_keep(self) -> int | None:
-        """How many hops around the labelled nodes to keep; None for the whole graph."""
+        """The number of hops to keep around the labelled nodes, or None for the whole graph."""
         return self.size.layers if self.prune else None
 
     def model(self, classes: int) -> keras.Model:

@@ -18,7 +18,7 @@ from gat.recipes.flags import Size
 from gat.recipes.step_metrics import evaluate
 from gat.runs import folder
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Training
 from gat.runs.scores import Score, Scores
 from gat.runs.settings import Adjustable, Count, Rate, changed, group, values
@@ -87,24 +87,24 @@ class Recipe:
 
 
 def dataset_name(data: str) -> str:
-    """What is the same whether a dataset is given by its name or by its path."""
+    """Returns a name that is the same whether a dataset is given by its name or by its path."""
     return Path(data).stem.lower().replace("-", "_")
 
 
 def recipe_name(data: str | None, recipes: Collection[str]) -> str:
-    """The recipe for a dataset's name, or for a file or folder that is named after one."""
+    """Returns the recipe's name for a dataset, or for a file or folder that is named after one."""
     return next((each for each in recipes if each.lower() == dataset_name(data or "")), "default")
 
 
 def run(command: CommandLine, kind: type, recipes: Mapping[str, Any], prepare: Callable[..., Experiment]) -> None:
-    """Trains the data's recipe, under the flags. `kind` is the class of settings: the recipe's, and the runs'."""
+    """Trains the data's recipe as the flags change it. `kind` is the recipe's class with the runs' flags added."""
     defaults = {name: kind(**vars(recipe)) for name, recipe in recipes.items()}
     settings = located(command.parse_recipe(defaults, "data", name_of=lambda data: recipe_name(data, recipes)), recipes)
     if settings.saving.resume or settings.saving.evaluate:
         out = settings.run.out or folder.latest(command.task)
         check_same_dataset(out, folder.saved_settings(out, command.task), settings.data)
     check_not_an_input(settings.run.json, Path(settings.data))
-    conduct(command.task, settings, lambda *_: prepare(settings, settings.run.seeds), always_save=True)
+    run_experiment(command.task, settings, lambda *_: prepare(settings, settings.run.seeds), always_save=True)
 
 
 def check_same_dataset(out: Path, stored: dict[str, Any], data: str) -> None:
@@ -114,7 +114,7 @@ def check_same_dataset(out: Path, stored: dict[str, Any], data: str) -> None:
 
 
 def located(settings: Any, names: Collection[str]) -> Any:
-    """With `data` as a name, or as a path that holds in any working directory."""
+    """Returns the settings with `data` as one of the `names`, or as a path that holds in any working directory."""
     data = values(settings)["data"]
     if not data:
         examples = ", ".join(name for name in names if name != "default")
@@ -138,7 +138,7 @@ def experiment(
     watch: Score,
     references: Mapping[str, Mapping[str, Scores]],
 ) -> Experiment:
-    """`data` has its labels as rows of 0 and 1, and `references` go by its name."""
+    """Returns the first seed's experiment. `data` has rows of 0 and 1 as labels, and `references` are by dataset."""
     data = data.with_self_loops() if recipe.self_loops else data
     rivals = references.get(recipe_name(str(path), references))
 
@@ -164,7 +164,7 @@ def experiment(
 
 
 def one_hot(labels: np.ndarray, path: Path) -> np.ndarray:
-    """A column for each class that a node has, in the order of their numbers."""
+    """Returns a column for each class that a node has, in the order of their numbers."""
     classes = np.unique(labels[labels >= 0])
     if len(classes) < 2:
         raise InputError(f"All the labelled nodes of {path} are of one class, so there is nothing to learn.")

@@ -14,7 +14,7 @@ from gat.models import GraphAttentionNetworkInductive
 from gat.recipes.flags import Attention, DataPath
 from gat.recipes.step_metrics import compile_for_classes, evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Runs, Saving, Training
 from gat.runs.scores import ACCURACY, LOSS
 from gat.runs.settings import Amount, Count, Range, group
@@ -45,7 +45,7 @@ class Settings:
 
 
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe({"default": Settings()}), prepare)
+    run_experiment(command.task, command.parse_recipe({"default": Settings()}), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -98,7 +98,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
 
 def attention_table(title: str, attention: np.ndarray) -> Figure:
-    """A (queries, keys) matrix of attention, whose rows sum to 1."""
+    """Draws a (queries, keys) matrix of attention, whose rows sum to 1."""
     figure = Figure(figsize=(5.6, 4.6), layout="constrained")
     axes = figure.subplots()
     figure.colorbar(axes.imshow(attention, cmap="Blues", vmin=0), label="attention")

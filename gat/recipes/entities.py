@@ -13,7 +13,7 @@ from gat.models import RelationalGraphAttentionNetwork
 from gat.recipes.flags import DataPath, Size
 from gat.recipes.step_metrics import compile_for_classes, evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Runs, Saving, Training
 from gat.runs.scores import ACCURACY, LOSS
 from gat.runs.settings import Amount, Count, Rate, Whole, flag, group
@@ -86,17 +86,17 @@ AIFB_ACROSS = Settings(
     weight_decay=0.0,
     size=Size(layers=2, heads=2, units=8),
 )
-OF_SHARED_EMBEDDINGS = {"embedding_dim", "blocks"}
+SHARED_EMBEDDING_FLAGS = {"embedding_dim", "blocks"}  # they mean nothing with an embedding for each relation
 
 
 def run(command: CommandLine) -> None:
     recipes = {"within": MUTAG if command.task == "mutag" else Settings()}
-    if shared := OF_SHARED_EMBEDDINGS & command.given.keys():
+    if shared := SHARED_EMBEDDING_FLAGS & command.given.keys():
         if "embeddings_by_relation" in command.given:
             raise InputError(f"{flag(min(shared))} does not go with --embeddings-by-relation. Drop one.")
     elif command.task == "aifb":
         recipes["across"] = AIFB_ACROSS
-    conduct(command.task, command.parse_recipe(recipes, chosen_by="softmax"), prepare)
+    run_experiment(command.task, command.parse_recipe(recipes, chosen_by="softmax"), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -107,9 +107,11 @@ def prepare(task: str, settings: Settings) -> Experiment:
     if not path.is_dir():
         raise InputError(f"--data takes the folder that holds {path.name}, trainingSet.tsv and testSet.tsv.")
     data = rdf.load_rdf(path, entity_column=settings.entity_column, label_column=settings.label_column)
-    own = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= settings.min_degree
-    own &= (data.labels < 0) | (settings.min_degree == 0)
-    ids, masks = np.cumsum(own, dtype=np.int32) * own, split(data.labels, data.masks, settings.fold)
+    # The other nodes share embedding 0.
+    has_embedding = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= settings.min_degree
+    has_embedding &= (data.labels < 0) | (settings.min_degree == 0)
+    ids = np.where(has_embedding, np.cumsum(has_embedding, dtype=np.int32), 0)
+    masks = split(data.labels, data.masks, settings.fold)
     data = dataclasses.replace(data, features=ids, masks=masks).with_self_loops()
 
     def new_model() -> keras.Model:
@@ -146,7 +148,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
 
 def split(labels: np.ndarray, masks: dict[str, np.ndarray], fold: int | None) -> dict[str, np.ndarray]:
-    """The folds are the same in every run, and each has its share of every class."""
+    """Returns the masks with a fold held out. Folds are the same in every run, and have their share of each class."""
     if fold is None:
         return masks
     nodes = np.random.default_rng(0).permutation(np.flatnonzero(masks["train"]))

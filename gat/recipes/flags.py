@@ -41,7 +41,7 @@ class Size:
     """The width of a hidden head."""
 
     def as_arguments(self) -> dict[str, Any]:
-        """As the models' constructors name them."""
+        """Returns the sizes under the names that the models' constructors have for them."""
         return {"num_layers": self.layers, "num_heads": self.heads, "units_per_head": self.units}
 
 

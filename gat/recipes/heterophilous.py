@@ -133,7 +133,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
 
 
 def standardized(features: np.ndarray) -> np.ndarray:
-    """A constant column becomes 0."""
+    """Returns each column with mean 0 and variance 1. A constant column becomes 0."""
     deviations = features.std(axis=0, dtype=np.float64)
     centred = features - features.mean(axis=0, dtype=np.float64)
     return (centred / np.where(np.ptp(features, axis=0) > 0, deviations, 1)).astype(np.float32)

@@ -141,7 +141,7 @@ def f1_metrics(classes: int, several_labels: bool) -> list[keras.Metric]:
 
 
 def weighted_cross_entropy(positive_weight: float, smoothing: float) -> Callable[[Tensor, Tensor], Tensor]:
-    """Each node's mean over its labels, which are smoothed towards one half."""
+    """Returns a loss that is each node's mean over its labels, which are smoothed towards one half."""
 
     def loss(labels: Tensor, logits: Tensor) -> Tensor:
         goals = labels * (1 - smoothing) + smoothing / 2

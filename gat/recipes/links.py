@@ -85,13 +85,13 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
     against |= {f"hard_{part}": (part, pairs) for part, pairs in hard_negatives.items()}
 
     def ranked(name: str, score: Callable[[np.ndarray], dict[str, np.ndarray]]) -> dict[str, Scores]:
-        """`score` gives one or more rivals' scores for some pairs."""
+        """Returns each method's ranking of one set's links. `score` gives each method's scores for some pairs."""
         part, others = against[name]
-        own = data.graph.edges[data.edge_masks[part]]
+        true = data.graph.edges[data.edge_masks[part]]
         found = {}
-        for rival, scores in score(np.concatenate([own, others.reshape(-1, 2)])).items():
-            ranking = link_ranking(scores[: len(own)], scores[len(own) :].reshape(others.shape[:-1]))
-            found[rival] = {each: ranking[each.name] for each in (MRR, HITS_AT_10)}
+        for method, scores in score(np.concatenate([true, others.reshape(-1, 2)])).items():
+            ranking = link_ranking(scores[: len(true)], scores[len(true) :].reshape(others.shape[:-1]))
+            found[method] = {each: ranking[each.name] for each in (MRR, HITS_AT_10)}
         return found
 
     def score(model: keras.Model) -> dict[str, Scores]:

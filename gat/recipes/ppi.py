@@ -16,7 +16,7 @@ from gat.recipes.blocks import Blocks, Optimization, padded_sizes
 from gat.recipes.flags import DataPath, InitializeByHead, Size, Source
 from gat.recipes.step_metrics import evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Devices, Runs, Saving, Training
 from gat.runs.scores import MICRO_F1
 from gat.runs.settings import Rate, changed, group
@@ -72,7 +72,7 @@ RECIPES = {
 
 
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe(RECIPES), prepare, always_save=True)
+    run_experiment(command.task, command.parse_recipe(RECIPES), prepare, always_save=True)
 
 
 def untrained(settings: Settings, output_dim: int) -> keras.Model:

@@ -20,12 +20,12 @@ MODEL, LOG, LATEST, PREVIOUS = "model.keras", "log.csv", "checkpoint.npz", "chec
 
 
 def state_of(model: keras.Model) -> list[keras.Variable]:
-    """All that training changes: weights, dropout's generators, and the optimizer with its step count."""
+    """Returns all that training changes: weights, dropout's generators, and the optimizer with its step count."""
     return [*model.variables, *model.optimizer.variables]
 
 
 def open_model(folder: Path, into: keras.Model | None = None) -> keras.Model:
-    """The best model in one seed's folder, whose weights also go `into` another."""
+    """Returns the best model in one seed's folder. If `into` is given, that model takes on its weights."""
     if not (path := folder / MODEL).is_file():
         raise InputError(f"There is no {path} yet. Train it with --resume.")
     try:
@@ -116,6 +116,7 @@ class Checkpoint(keras.callbacks.Callback):
 
 
 def _read(path: Path, model: keras.Model) -> tuple[list[dict[str, float]], list[np.ndarray], list[np.ndarray]]:
+    """Returns a checkpoint's history, the values for `state_of(model)`, and the best weights."""
     with zipfile.ZipFile(path) as archive:
         if archive.testzip():
             raise zipfile.BadZipFile(path)

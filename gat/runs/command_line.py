@@ -1,4 +1,4 @@
-"""From a command's arguments to its settings."""
+"""Parsing a command's arguments into its settings."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -15,7 +15,7 @@ class CommandLine:
     def __init__(self, task: str, arguments: list[str]) -> None:
         self.task, self.arguments = task, arguments
         words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
-        # The word after each flag, for the few that decide the defaults of the others.
+        # Each flag that was typed, with the word after it. A few flags decide the defaults of the others.
         self.given = {
             word[2:].replace("-", "_"): following
             for word, following in zip(words, [*words[1:], ""], strict=False)
@@ -23,7 +23,7 @@ class CommandLine:
         }
 
     def parse(self, kind: Any, default: Any = tyro.MISSING_NONPROP) -> Any:
-        """The checked settings of a class, with its own defaults or with those of an instance."""
+        """Returns checked settings of the class `kind`. The defaults are the class's own, or those in `default`."""
         naming = {"prog": f"gat {self.task}", "description": "All the flags:", "config": (tyro.conf.OmitArgPrefixes,)}
         parsed = tyro.cli(kind, default=default, args=self.arguments, **naming)  # type: ignore[call-overload]
         settings.check(parsed)
@@ -37,9 +37,10 @@ class CommandLine:
         reopens: bool = False,
         name_of: Callable[[str], str] = str,
     ) -> T:
-        """The settings of a run: a recipe, then what the run stored if it is being reopened, then the flags.
+        """Returns a run's settings: a recipe, overridden by what a reopened run stored, and then by the flags.
 
-        The flag `chosen_by` names the recipe, through `name_of`. Without it the recipe is `usual`, or else the first.
+        `name_of` turns the value of the flag `chosen_by` into the recipe's name. Without that flag the recipe is
+        `usual`, or else the first. A stored run is reopened on --resume and --evaluate, and if `reopens` is set.
         """
         saved = {}
         if reopens or self.given.keys() & {"resume", "evaluate"}:

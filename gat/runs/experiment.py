@@ -16,9 +16,12 @@ from gat.runs.trainer import Experiment, Trainer
 from gat.system import gpus
 
 
-def conduct(task: str, settings: Any, prepare: Callable[[str, Any], Experiment], always_save: bool = False) -> None:
-    """`settings` has the groups `run`, `training` and `saving`, and may have `devices`.
+def run_experiment(
+    task: str, settings: Any, prepare: Callable[[str, Any], Experiment], always_save: bool = False
+) -> None:
+    """Trains or evaluates each seed of the experiment that `prepare` returns, and reports the scores.
 
+    `settings` has the groups `run`, `training` and `saving`, and may have `devices`.
     With `always_save`, a run that is given no `--out` makes a folder under weights/.
     """
     devices, evaluating = getattr(settings, "devices", Devices()), settings.saving.evaluate

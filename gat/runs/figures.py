@@ -24,16 +24,16 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def learning_curves(title: str, runs: list[Run], score: Score | None = None) -> Figure:
-    """The loss and the main score by epoch, a pair of lines for each run."""
+    """Draws the loss and the main score by epoch, with a training and a validation line for each run."""
     score = score or next(iter(runs[0].scores["test"]))
-    figure = Figure(figsize=(10, 4), layout="constrained")
+    figure, opacity = Figure(figsize=(10, 4), layout="constrained"), len(runs) ** -0.5
     for axes, shown in zip(figure.subplots(1, 2), (LOSS, score), strict=True):
         for run in runs:
             for key, colour in ((shown.name, "C0"), (shown.on_validation, "C1")):
                 epochs = [number for number, scores in enumerate(run.history, 1) if key in scores]
                 values = [run.history[number - 1][key] for number in epochs]
-                axes.plot(epochs, values, colour, linewidth=1, alpha=len(runs) ** -0.5, marker="." * (len(epochs) < 20))
-            axes.axvline(run.best_epoch, color="grey", linestyle=":", alpha=len(runs) ** -0.5)
+                axes.plot(epochs, values, colour, linewidth=1, alpha=opacity, marker="." if len(epochs) < 20 else "")
+            axes.axvline(run.best_epoch, color="grey", linestyle=":", alpha=opacity)
         axes.set(xlabel="epoch", ylabel=shown.title)
         for handle in axes.legend(["training", "validation", "weights kept"]).get_lines():
             handle.set_alpha(1)

@@ -16,13 +16,13 @@ from gat.runs.settings import Mark, as_flags, to_json
 from gat.system import files
 from gat.system.folders import weights_folder
 
-FORMAT, LATER_FORMATS = 1, {"train": 2}
+FORMAT, LATER_FORMATS = 1, {"train": 2}  # of a manifest: the usual one, and those of tasks that have moved on
 MANIFEST = "run.json"
 OTHER_FOLDER = "Name another folder with --out."
 
 
 def latest(task: str) -> Path:
-    """The last of `weights/TASK`, `weights/TASK-2`, …"""
+    """Returns the last of the folders `weights/TASK`, `weights/TASK-2` and so on."""
     return _numbered(task, max(_numbers(task), default=1))
 
 
@@ -79,7 +79,7 @@ def check_same_settings(folder: Path, stored: dict[str, Any], given: dict[str, A
 
 
 def choose(task: str, settings: Any, always_save: bool) -> Path | None:
-    """The folder for this command, which is checked but not yet touched. None if nothing is to be saved."""
+    """Returns the folder for this command, checked but not yet touched, or None if nothing is to be saved."""
     out, resume = settings.run.out, settings.saving.resume
     if settings.saving.evaluate:
         return reopen(task, settings)
@@ -96,7 +96,7 @@ def choose(task: str, settings: Any, always_save: bool) -> Path | None:
 
 
 def reopen(task: str, settings: Any) -> Path:
-    """The folder of a stored run, which must have been started with these settings."""
+    """Returns the folder of a stored run, which must have been started with these settings."""
     folder = settings.run.out or latest(task)
     if not (stored := saved_settings(folder, task)):
         raise InputError(f"There is no run in {folder}. Train first, or name the run's folder with --out.")
@@ -111,7 +111,7 @@ def check_writable(folder: Path) -> None:
 
 
 def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
-    """Makes the folder, and holds it against other processes."""
+    """Makes the folder, and locks it against other processes."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         return filelock.FileLock(folder / ".lock").acquire(blocking=False)
@@ -121,7 +121,7 @@ def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
 
 @contextlib.contextmanager
 def writing(folder: Path, task: str, settings: Any, **facts: Any) -> Iterator[None]:
-    """Holds the folder, and records the settings."""
+    """Locks the folder, clears away half-written files, and records the settings and any further facts."""
     with locked(folder):
         if not settings.saving.resume:
             _refuse_if_used(folder)

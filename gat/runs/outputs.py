@@ -18,7 +18,7 @@ from gat.system.files import check_not_an_input, check_writable
 
 
 def check_outputs(text: Path | None, *images: Path | None) -> None:
-    """Fails now, rather than after the work."""
+    """Refuses a file that could not be written, before the work instead of after it."""
     for image in filter(None, images):
         figures.check_format(image)
     for path in filter(None, (text, *images)):
@@ -33,7 +33,7 @@ def check_folder(out: Path, json: Path | None, plot: Path | None, *names: str) -
 
 
 def write_all(*writers: Callable[[], Any]) -> None:
-    """Calls each, even if one before it fails: they may write to different disks."""
+    """Calls each writer, even if one before it fails, since they may write to different disks."""
     with contextlib.ExitStack() as stack:
         for write in reversed(writers):
             stack.callback(write)
@@ -51,7 +51,7 @@ class Outputs:
 
     @contextlib.contextmanager
     def holding(self, **facts: Any) -> Iterator[None]:
-        """Holds the run folder against other processes, and records the settings and any further facts in it."""
+        """Locks the run folder against other processes, and records the settings and any further facts in it."""
         if self.out is None or self.settings.saving.evaluate:
             yield
         else:
@@ -59,7 +59,7 @@ class Outputs:
                 yield
 
     def each_seed(self, run: Callable[[int, Path | None], Run]) -> list[Run]:
-        """Calls `run` with each seed and its folder."""
+        """Calls `run` with each seed and its folder, prints a line on each result, and returns them all."""
         runs = []
         for seed in self.settings.run.seeds:
             runs.append(run(seed, self.out and folder.of_seed(self.out, seed)))

@@ -7,6 +7,7 @@ import collections
 import contextlib
 import io
 import ipaddress
+import math
 import os
 import signal
 import socket
@@ -33,7 +34,7 @@ _leaving = threading.Lock()
 
 @contextlib.contextmanager
 def joined(devices: Devices, settings: Any, cure: str) -> Iterator[None]:
-    """Enter it before anything has used the backend. `cure` is what to do once a process is lost."""
+    """Joins the other processes, which must precede any use of the backend. `cure` is the advice if one is lost."""
     if devices.distributed and keras.backend.backend() != "jax":
         raise InputError("Training on several devices needs JAX. Pass --backend jax.")
     if devices.processes == 1:
@@ -46,7 +47,9 @@ def joined(devices: Devices, settings: Any, cure: str) -> Iterator[None]:
     try:
         _initialize(devices)
         if devices.process_id > 0:
-            threading.Thread(target=_watch, args=(devices.coordinator, finished, cure), daemon=True).start()
+            threading.Thread(
+                target=_watch_first_process, args=(devices.coordinator, finished, cure), daemon=True
+            ).start()
         _check_agreement(settings)
         with contextlib.redirect_stdout(sys.stdout if devices.process_id == 0 else io.StringIO()):
             yield
@@ -62,18 +65,18 @@ def joined(devices: Devices, settings: Any, cure: str) -> Iterator[None]:
 
 
 def share_out(batch_size: int) -> str:
-    """Checks that a batch divides among the devices, and says how it will."""
+    """Checks that a batch divides among the devices, and returns a sentence that says how."""
     devices = len(keras.distribution.list_devices())
     if batch_size % devices:
         raise InputError(
             f"A batch of {batch_size} cannot be shared equally among {devices} devices. "
-            f"Pass --batch-size {-(-batch_size // devices) * devices}."
+            f"Pass --batch-size {math.ceil(batch_size / devices) * devices}."
         )
     return f"Each batch of {batch_size} is shared among {counted(devices, 'device')}."
 
 
 def _alone_on_its_machine() -> bool:
-    """Whether Open MPI or Slurm says that it started one process on each machine."""
+    """Returns whether Open MPI or Slurm says that it started one process on each machine."""
     if "OMPI_COMM_WORLD_LOCAL_SIZE" in os.environ:
         return os.environ["OMPI_COMM_WORLD_LOCAL_SIZE"] == "1"
     machines = os.environ.get("SLURM_STEP_NUM_NODES")
@@ -138,7 +141,7 @@ def _initialize(devices: Devices) -> None:
         )
 
 
-def _watch(coordinator: str, finished: threading.Event, cure: str) -> None:
+def _watch_first_process(coordinator: str, finished: threading.Event, cure: str) -> None:
     """Notices the end of process 0 before JAX does, which would abort with a stack trace in mid-step."""
     while not finished.is_set():
         try:
@@ -163,7 +166,7 @@ def _check_agreement(settings: Any) -> None:
 
 
 def _leave(message: str, status: int) -> NoReturn:
-    _leaving.acquire()  # for good: two threads may notice the same loss
+    _leaving.acquire()  # it is never released, so that of two threads that notice a loss only one prints
     sys.stdout.flush()
     print(message.rstrip(), file=sys.stderr, flush=True)
     os._exit(status)

@@ -16,7 +16,7 @@ from gat.system import keras_hooks
 from gat.system.files import write_json
 from gat.system.wording import counted
 
-References = dict[str, dict[str, Scores]]  # what to compare with: by set, then by the name of the rival
+References = dict[str, dict[str, Scores]]  # what to compare with: by scored set, then by the other method's name
 
 
 @dataclasses.dataclass
@@ -39,7 +39,7 @@ def say(message: str) -> None:
 
 
 def printable(text: str) -> str:
-    """Users' text, less what a terminal would obey."""
+    """Returns a user's text with its control characters escaped, so that a terminal does not obey them."""
     return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
@@ -55,7 +55,7 @@ def one_line(run: Run) -> str:
 
 
 def print_table(title: str, runs: list[Run], references: References) -> None:
-    """A row for each scored set, and under it the `references` to that set."""
+    """Prints a row for each scored set, and under it a row for each of the `references` on that set."""
     columns = list(runs[0].scores["test"])
     table = Table(f"{printable(title)}, {counted(len(runs), 'run')}", *(each.heading for each in columns))
     for part in runs[0].scores:
@@ -77,7 +77,7 @@ def implementation(model: keras.Model) -> str:
 
 
 def write_record(path: Path | None, task: str, settings: Any, **results: Any) -> None:
-    """The `--json` of every command that trains."""
+    """Writes the `--json` of a command that trains, if a path is given."""
     if path:
         record = {"task": task, "backend": keras.backend.backend(), "device": device(), "settings": to_json(settings)}
         write_json(path, record | results)

@@ -9,11 +9,11 @@ from keras import ops
 from gat.optimizers import Adan
 from gat.runs.muon import Muon
 
-WARM_UP = 0.05  # of all steps
+WARM_UP = 0.05  # the share of all steps over which the rate rises
 
 
 def optimizer(name: str, learning_rate: float, schedule: str, steps: int, weight_decay: float = 0.0) -> keras.Optimizer:
-    """ "adam", "adan" or "muon", at a "constant" rate or on a "cosine" schedule after a linear warm-up."""
+    """Returns "adam", "adan" or "muon", at a "constant" rate or on a "cosine" schedule after a linear warm-up."""
     rate = learning_rate
     if schedule == "cosine":
         warm_up = max(1, round(WARM_UP * steps))
@@ -27,7 +27,7 @@ def optimizer(name: str, learning_rate: float, schedule: str, steps: int, weight
 
 
 class CosineByEpoch(keras.optimizers.schedules.LearningRateSchedule):
-    """Falls towards 0 along a cosine, and is constant within an epoch."""
+    """A rate that falls towards 0 along a cosine, and is constant within an epoch."""
 
     def __init__(self, start: float, epochs: int, steps_per_epoch: int) -> None:
         self.start, self.epochs, self.steps_per_epoch = start, epochs, steps_per_epoch

@@ -13,11 +13,11 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    name: str  # in the JSON, and of the Keras metric that measures it
+    name: str  # its key in the JSON, and the name of the Keras metric that measures it
     title: str
     better: Literal["higher", "lower"]
-    percent: bool = False  # it is printed so; the JSON holds the fraction
-    has_units: bool = False  # so its values may be of any size
+    percent: bool = False  # it is printed as a percentage, though the JSON holds the fraction
+    has_units: bool = False  # its values may be tiny, so they are printed to three significant digits
 
     @property
     def on_validation(self) -> str:
@@ -31,7 +31,7 @@ class Score:
 
     @property
     def heading(self) -> str:
-        return self.title + " (%)" * self.percent
+        return f"{self.title} (%)" if self.percent else self.title
 
     def text(self, value: float) -> str:
         if self.percent:
@@ -101,14 +101,15 @@ def by_name(scores: Scores) -> dict[str, float]:
 
 
 def summarise(runs: Sequence[Mapping[Any, float]]) -> Summary:
-    """The mean and the sample standard deviation of each score of the first run, over the runs that have it."""
+    """Returns the mean and the sample deviation of each of the first run's scores, over the runs that have it."""
     columns = {score: [run[score] for run in runs if score in run] for score in runs[0]}
     return {
         "mean": {score: statistics.fmean(values) for score, values in columns.items()},
-        "std": {score: statistics.stdev(values) if values[1:] else 0.0 for score, values in columns.items()},
+        "std": {score: statistics.stdev(values) if len(values) > 1 else 0.0 for score, values in columns.items()},
     }
 
 
 def mean_and_deviation(summary: Summary, score: Any, text: Callable[[float], str], runs: int) -> str:
-    """As in `83.00 ± 0.70`. One run has no deviation."""
-    return text(summary["mean"][score]) + f" ± {text(summary['std'][score])}" * (runs > 1)
+    """Returns a text such as `83.00 ± 0.70`. One run has no deviation."""
+    mean, deviation = text(summary["mean"][score]), text(summary["std"][score])
+    return f"{mean} ± {deviation}" if runs > 1 else mean

@@ -54,7 +54,7 @@ class Mark(enum.Enum):
     ADJUSTABLE = enum.auto()  # it may change when a run is resumed or evaluated
     UNSAVED = enum.auto()  # it is not stored with a run
     PER_PROCESS = enum.auto()  # it may differ among the processes of a distributed run
-    NOT_EMPTY = enum.auto()  # of a tuple
+    NOT_EMPTY = enum.auto()  # it is a tuple with at least one value
 
 
 Count = Annotated[int, Range(at_least=1)]
@@ -88,7 +88,7 @@ def as_flags(values: Mapping[str, Any]) -> str:
 
 
 def flags(settings: Any) -> dict[str, Flag]:
-    """The flags of some settings and of the groups in them, by name."""
+    """Returns the flags of some settings and of the groups in them, by name."""
     found: dict[str, Flag] = {}
     types = typing.get_type_hints(type(settings), include_extras=True)
     for name, value in vars(settings).items():
@@ -102,7 +102,7 @@ def values(settings: Any) -> dict[str, Any]:
 
 
 def changed(settings: T, **changes: Any) -> T:
-    """A copy with other values for some flags, in whichever groups they are."""
+    """Returns a copy with other values for some flags, in whichever groups they are."""
     if unknown := changes.keys() - flags(settings).keys():
         raise TypeError(f"{type(settings).__name__} has no flags {sorted(unknown)}.")
     fields = {}
@@ -128,12 +128,12 @@ def check(settings: Any) -> None:
 
 
 def to_json(settings: Any, without: Mark | None = None) -> dict[str, Any]:
-    """A flat dictionary of plain values, less the flags with a certain mark."""
+    """Returns a flat dictionary of plain values, leaving out the flags that have the mark `without`."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, Path):
             return str(value.expanduser().resolve())
-        if isinstance(value, list):  # of a flag that can be repeated
+        if isinstance(value, list):  # a flag that can be repeated has a list for each time it was given
             every = [each for repetition in value for each in repetition]
             return plain(every[0]) if len(every) == 1 and isinstance(every[0], Path) else list(map(plain, every))
         return list(value) if isinstance(value, tuple) else value
@@ -142,13 +142,15 @@ def to_json(settings: Any, without: Mark | None = None) -> dict[str, Any]:
 
 
 def from_json(defaults: T, saved: dict[str, Any]) -> T:
-    """The defaults, with the values that a run stored. It may lack some flags, and hold others."""
+    """Returns the defaults, overridden by what a run stored. `saved` may lack some flags, and hold unknown ones."""
 
     def typed(value: Any, declared: list[Any]) -> Any:
         if list[Path] in declared:
             return [[Path(each)] for each in ([value] if isinstance(value, str) else value)]
+        if isinstance(value, list) and list[str] in declared:  # a flag that can be repeated
+            return [value] if value else []
         if isinstance(value, list):
-            return [value] * bool(value) if list[str] in declared else tuple(value)
+            return tuple(value)
         return Path(value) if isinstance(value, str) and Path in declared else value
 
     stored = {name: each for name, each in flags(defaults).items() if Mark.UNSAVED not in each.declared}
@@ -156,6 +158,7 @@ def from_json(defaults: T, saved: dict[str, Any]) -> T:
 
 
 def _parts(annotation: Any) -> Iterator[Any]:
+    """Yields a type, and all the types, ranges and marks inside it."""
     yield annotation
     for argument in typing.get_args(annotation):
         yield from _parts(argument)

@@ -17,7 +17,7 @@ class DivergedError(InputError):
 
 
 class EarlyStopping(keras.callbacks.Callback):
-    """The GAT paper's rule, for any number of scores.
+    """Stops training by the GAT paper's rule, for any number of scores.
 
     Patience starts again when any watched validation score equals or beats its record, and the weights are kept
     when all do. Unless `ties_count`, a record must be beaten. The first `grace` epochs do not count against patience.
@@ -37,7 +37,7 @@ class EarlyStopping(keras.callbacks.Callback):
         return self._last_validated - max(self._last_gain, self.grace) >= self.patience
 
     def record(self, scores: dict[str, float]) -> bool:
-        """Adds an epoch, and says whether it is the best so far."""
+        """Adds an epoch, and returns whether it is the best so far."""
         self.history.append(scores)
         if self.watch[0].on_validation not in scores:
             return False

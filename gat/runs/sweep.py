@@ -27,7 +27,7 @@ Cells = dict[tuple[str, str], str]  # a table's texts, by row and column
 
 
 def checked_folder(task: str, run: Runs, plot: Path | None = None) -> Path:
-    """The sweep's folder, once it and the other outputs are known to be writable."""
+    """Returns the sweep's folder, once it and the other outputs are known to be writable."""
     out = run.out or folder.weights_folder() / task
     check_folder(out, run.json, plot, RESULTS, TABLE)
     return out
@@ -70,7 +70,7 @@ def sweep(
 
 
 def over_seeds(rows: list[Row], keys: Sequence[str], scores: Sequence[str]) -> list[Row]:
-    """A row for each set of `keys`, with the "mean" and the "std" of those `scores` that are not NaN."""
+    """Returns a row for each set of `keys`, with the "mean" and the "std" of those `scores` that are not NaN."""
     groups: dict[tuple[Any, ...], list[Row]] = {}
     for row in rows:
         known = {name: row[name] for name in scores if not math.isnan(row[name])}
@@ -93,19 +93,21 @@ def write_tables(task: str, settings: Any, out: Path, summary: list[Row], tables
 def _markdown(cells: Cells) -> str:
     rows, columns = (list(dict.fromkeys(each)) for each in zip(*cells, strict=True))
     lines = [["", *columns], ["---"] * (len(columns) + 1)]
-    lines += [[_as_text(row), *(cells.get((row, column), "") for column in columns)] for row in rows]
+    lines += [[_escaped(row), *(cells.get((row, column), "") for column in columns)] for row in rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _as_text(name: str) -> str:
+def _escaped(name: str) -> str:
     return "".join(each if each.isalnum() or each in " -./," else f"&#{ord(each)};" for each in printable(name))
 
 
 def _key(row: Row, names: Row) -> tuple[str, ...]:
+    """Returns what identifies a row's job, without the apostrophe that `as_csv` puts before some texts."""
     return tuple(str(row[name]).removeprefix("'") for name in names)
 
 
 def _saved_rows(out: Path, task: str, settings: dict[str, Any], columns: list[str], keys: int) -> list[Row]:
+    """Returns the rows of the jobs that are done. The first `keys` columns name the job, and the rest are numbers."""
     saved, path = folder.saved_settings(out, task), out / RESULTS
     if not path.exists():
         return []

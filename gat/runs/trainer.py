@@ -22,25 +22,25 @@ from gat.runs.stopping import EarlyStopping, WeightAveraging
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """All that a task decides."""
+    """What a task gives the trainer: its model, its data and its scores."""
 
     title: str
-    new_model: Callable[[], keras.Model]  # neither built nor compiled
+    new_model: Callable[[], keras.Model]  # returns a model that is neither built nor compiled
     compile: Callable[[keras.Model], None]
     train: keras.utils.PyDataset
     validation: keras.utils.PyDataset | None = None  # by default `train` under its "validation" mask
     watch: Sequence[Score]  # on the validation data, these stop training and pick the weights
-    score: Callable[[keras.Model], dict[str, Scores]]  # by set, "test" among them
+    score: Callable[[keras.Model], dict[str, Scores]]  # returns the scores of each set, "test" among them
     references: References = dataclasses.field(default_factory=dict)
-    figure: Callable[[keras.Model], Figure] | None = None  # instead of the learning curves
-    figure_name: str = "predictions.png"  # in a run folder
-    train_for: Callable[[int], keras.utils.PyDataset] | None = None  # instead of `train`, where it depends on the seed
+    figure: Callable[[keras.Model], Figure] | None = None  # it is drawn instead of the learning curves
+    figure_name: str = "predictions.png"  # the figure's file in a run folder
+    train_for: Callable[[int], keras.utils.PyDataset] | None = None  # replaces `train` if that depends on the seed
     grace: int = 0  # epochs before patience starts to count
     ties_count: bool = True  # an epoch that equals the best takes its place
-    average_from: int | None = None  # an epoch: keep the mean weights from there on, and do not stop early
+    average_from: int | None = None  # keep the mean weights from this epoch on, and do not stop early
     data: str | None = None  # the file read, where it could be one of several
-    validate_every: int = 1  # epochs; the first and the last are validated too
-    for_seed: Callable[[int], "Experiment"] | None = None  # where each seed has its own split
+    validate_every: int = 1  # epochs between validations; the first and the last are validated too
+    for_seed: Callable[[int], "Experiment"] | None = None  # returns a seed's own experiment, if the splits differ
 
     def of_run(self, seed: int) -> "Experiment":
         return self.for_seed(seed) if self.for_seed else self
@@ -140,5 +140,5 @@ class Trainer(ReusedModel):
 
 
 def _values(variables: list[keras.Variable]) -> list[Any]:
-    # Copies: JAX's training step takes over the buffers that it is given.
+    """Returns copies, because JAX's training step takes over the buffers that it is given."""
     return [keras.ops.convert_to_numpy(variable).copy() for variable in variables]

@@ -185,7 +185,7 @@ def test_standardizing():
 )
 def test_the_data_chooses_the_recipe_and_flags_override_it(gat, monkeypatch, task, data, recipe):
     seen = []
-    monkeypatch.setattr("gat.recipes.deep.conduct", lambda _, chosen, *_more, **_named: seen.append(chosen))
+    monkeypatch.setattr("gat.recipes.deep.run_experiment", lambda _, chosen, *_more, **_named: seen.append(chosen))
     cli.main([task.__name__.split(".")[-1], f"--data={data}", "--heads", "7"])
     expected = settings.values(task.RECIPES[recipe]) | {"heads": 7, "data": seen[0].data}
     assert expected.items() <= settings.values(seen[0]).items()

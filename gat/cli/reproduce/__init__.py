@@ -80,7 +80,8 @@ def _rerun(record: Record, settings: Settings, out: Path) -> dict:
         if (value := getattr(settings, name)) is not None:
             words = _with_flag(words, f"--{name}", str(value))
     words += ["--out", str(out), "--json", str(out / RESULT)]
-    words += ["--resume"] * (settings.resume and not task.endswith("-sweep"))  # a sweep continues by itself
+    if settings.resume and not task.endswith("-sweep"):  # a sweep continues by itself
+        words.append("--resume")
     print(f"Running: gat {task} {shlex.join(words)}\nCost of the recorded run: {record.cost}.", flush=True)
     module = importlib.import_module(f"gat.{COMMANDS[task].module}")
     module.run(CommandLine(task, words))
@@ -112,12 +113,12 @@ def described(record: Record) -> str:
 
 def _comparison(record: Record, found: dict[str, Value], verdicts: dict[str, bool | None]) -> str:
     words = {True: "within", False: "OUTSIDE", None: ""}
-    rows = [
-        (each.title, each.text(found[each.key]), each.text(record.values.get(each.key)), words[verdict], each.published)
-        for each in record.figures
-        for verdict in ([verdicts[each.key]] if each.key in verdicts else [])
-    ]
-    return "\n" + _aligned([("", "Now", "Recorded", "Spread", "Published"), *rows])
+    rows = [("", "Now", "Recorded", "Spread", "Published")]
+    for figure in record.figures:
+        if figure.key in verdicts:
+            now, recorded = figure.text(found[figure.key]), figure.text(record.values.get(figure.key))
+            rows.append((figure.title, now, recorded, words[verdicts[figure.key]], figure.published))
+    return "\n" + _aligned(rows)
 
 
 def _conclusion(verdicts: dict[str, bool | None], why_not: str) -> str:

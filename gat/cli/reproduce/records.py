@@ -19,12 +19,12 @@ class Value(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Figure:
-    key: str  # as in `values_in`
+    key: str  # its key in what `values_in` returns
     label: str
     published: str = ""
     percent: bool = False
     digits: int = 2
-    row: str = ""  # and `column`: its place in the table that `label` names
+    row: str = ""  # with `column`, its place in the table that `label` names
     column: str = ""
     averaged: bool = False  # that table ends with the mean of its rows
 
@@ -46,11 +46,11 @@ class Record:
     values: dict[str, Value] = dataclasses.field(default_factory=dict)  # by key; none if it was never run
     hardware: str = ""
     minutes: float | None = None
-    timed_on: str = ""  # if not on that hardware
+    timed_on: str = ""  # the hardware that `minutes` are for, if it is another
 
     @property
     def line(self) -> str:
-        return f"gat {self.command}" + f" --data {self.data}" * bool(self.data)
+        return f"gat {self.command} --data {self.data}" if self.data else f"gat {self.command}"
 
     @property
     def cost(self) -> str:
@@ -59,7 +59,9 @@ class Record:
         if self.minutes is None:
             return f"not timed; run on {self.hardware}"
         time = f"{self.minutes / 60:.1f} hours" if self.minutes >= 120 else f"{max(1, round(self.minutes))} min"
-        return f"{time} on {self.timed_on or self.hardware}" + f"; scored on {self.hardware}" * bool(self.timed_on)
+        return (
+            f"{time} on {self.timed_on}; scored on {self.hardware}" if self.timed_on else f"{time} on {self.hardware}"
+        )
 
 
 def load() -> dict[str, Record]:
@@ -68,7 +70,7 @@ def load() -> dict[str, Record]:
         figures = [Figure(**each) for each in given.pop("figures", [])]
         figures += [each for table in given.pop("tables", []) for each in _cells(**table)]
         ours = measured.get(name, {})
-        # Figures of another command are not this one's.
+        # Figures that were measured with another command no longer count.
         ours = ours if ours.pop("command", None) == given["command"] else {}
         ours["values"] = {key: Value(*each) for key, each in ours.get("values", {}).items()}
         records[name] = Record(name, figures=figures, **given, **ours)
@@ -78,7 +80,10 @@ def load() -> dict[str, Record]:
 def _cells(
     key: str, rows: dict[str, str], columns: dict[str, str], published: dict[str, str] | None = None, **shared: Any
 ) -> list[Figure]:
-    """`rows` and `columns` give each heading's part of the key. `published` is by "row, column"."""
+    """Returns a table's figures.
+
+    `rows` and `columns` give each heading's part of the key. The keys of `published` are "row, column".
+    """
     return [
         Figure(
             key.format(row=first, column=second),
@@ -93,7 +98,7 @@ def _cells(
 
 
 def values_in(result: dict[str, Any]) -> dict[str, Value]:
-    """All scores in a command's JSON.
+    """Returns all the scores in a command's JSON.
 
     Their keys are "set/score" and "set/rival/score", or in a sweep the settings of a cell and then the score.
     """
@@ -116,5 +121,5 @@ def values_in(result: dict[str, Any]) -> dict[str, Value]:
 
 
 def agrees(recorded: Value, found: Value) -> bool | None:
-    """None where the record has no spread to judge by."""
+    """Returns whether a new mean lies within the recorded spread, or None if there is no spread to judge by."""
     return None if recorded.std is None else abs(found.mean - recorded.mean) <= DEVIATIONS * recorded.std + 1e-9

@@ -13,9 +13,9 @@ from gat.models import CIGA, baselines
 from gat.models.classifier import GraphClassifier
 from gat.ops import invariance
 from gat.recipes.ciga import data, scores
-from gat.recipes.ciga.settings import USERS, Settings
+from gat.recipes.ciga.settings import METHODS_WITH, Settings
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.scores import Scores
 from gat.runs.settings import changed, values
 from gat.runs.trainer import Experiment, Trainer
@@ -24,11 +24,11 @@ SCORING_BATCH = 128
 
 
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe({"default": Settings()}).resolved(), prepare)
+    run_experiment(command.task, command.parse_recipe({"default": Settings()}).resolved(), prepare)
 
 
 def prepare(task: str, settings: Any) -> Experiment:
-    """For resolved `Settings`."""
+    """Returns the experiment for `Settings` that have been resolved."""
     benchmark, hyper = data.load(settings), settings.hyperparameters
     parts, metric = benchmark.parts, data.metric(settings.dataset, settings.data)
     labels = parts["train"].labels
@@ -48,7 +48,7 @@ def prepare(task: str, settings: Any) -> Experiment:
         return found
 
     def grouped(seed: int) -> GraphBatches:
-        """The training graphs, each labelled with its class and its group."""
+        """Returns the training graphs, each labelled with its class and its group."""
         if settings.method in ("cnc", "eiil"):
             reference.run(seed)
             logits = reference.model.predict(train)
@@ -88,7 +88,7 @@ def prepare(task: str, settings: Any) -> Experiment:
 
 
 def untrained(settings: Any, classes: int, steps_per_epoch: int) -> GraphClassifier:
-    method, own = settings.method, {name for name, methods in USERS.items() if settings.method in methods}
+    method, own = settings.method, {name for name, methods in METHODS_WITH.items() if settings.method in methods}
     names = {"backbone", "units", "pooling", "implementation", *own} - {"reference_epochs", "environments"}
     options = {name: value for name, value in values(settings).items() if name in names and value is not None}
     options |= {"num_layers": settings.hyperparameters.layers, "dropout_rate": settings.hyperparameters.dropout}
@@ -102,7 +102,7 @@ def untrained(settings: Any, classes: int, steps_per_epoch: int) -> GraphClassif
 
 
 def environments(labels: np.ndarray, logits: np.ndarray) -> np.ndarray:
-    """EIIL (Creager et al., 2021): the split under which a reference model is least invariant.
+    """Returns EIIL's split (Creager et al., 2021), under which a reference model is least invariant.
 
     With soft shares q, the penalty is (Σ q g)² + (Σ (1 − q) g)², for each graph's gradient g. It is convex in q, so
     nothing need be learned: it is greatest with the positive g on one side and the rest on the other.

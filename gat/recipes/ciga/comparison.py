@@ -28,7 +28,7 @@ from gat.runs.sweep import Cells, Row, checked_folder, over_seeds, sweep, write_
 from gat.runs.trainer import Trainer
 
 TASK, KEYS = "ciga-sweep", ("dataset", "bias", "method")
-# A sweep folder without this entry was begun under other recipes, and `sweep` says so.
+# The version of the datasets' defaults. If a stored sweep lacks this entry, `sweep` warns that they may differ.
 RECIPES = {"recipes": 2}
 SCORES = ("validation", "test", "motif_recall", "motif_auc", "epochs")
 HEADINGS = {

@@ -19,7 +19,7 @@ from gat.runs.scores import ACCURACY, MCC, ROC_AUC, Score
 
 class Benchmark(NamedTuple):
     title: str
-    parts: dict[str, Any]  # of `GraphCollection`
+    parts: dict[str, Any]  # a `GraphCollection` for each of train, validation and test
     source: str | None = None
 
 
@@ -40,7 +40,7 @@ def _sample(part: GraphCollection, size: int) -> GraphCollection:
 
 
 def locate(dataset: str, folder: Path | None) -> Path | None:
-    """A dataset's file, or its first. A generated one has none."""
+    """Returns a dataset's file, or the first of its files. A generated dataset has none."""
     kind = kind_of(dataset, folder)
     if kind == "spmotif":
         return None
@@ -101,7 +101,7 @@ def _read(dataset: str, folder: Path | None) -> Benchmark:
 
 
 def environments(part: GraphCollection, count: int | None, seed: int) -> np.ndarray:
-    """Each graph's: one of `count` at random. With no count, the data's own if it has several, or else one of two."""
+    """Returns each graph's environment, drawn from `count`. With no count they are the data's own, or else two."""
     own = [each.graph_data.get("domain") for each in part.graphs]
     if count is None and None not in own and len(set(map(str, own))) > 1:
         return np.unique(list(map(str, own)), return_inverse=True)[1]
@@ -109,7 +109,7 @@ def environments(part: GraphCollection, count: int | None, seed: int) -> np.ndar
 
 
 def _with_node_features(data: GraphData) -> GraphData:
-    """The nodes' labels, or else their attributes, or else ones."""
+    """Returns the graph with features: the nodes' labels, or else their attributes, or else ones."""
     if data.features is not None:
         return data
     return dataclasses.replace(data, features=data.node_data.get("attributes", np.ones((data.graph.num_nodes, 1))))
@@ -121,7 +121,7 @@ def batches(part: GraphCollection, batch_size: int, shuffle: bool = False) -> Gr
 
 
 def one_of_each(part: Any) -> dict[str, GraphData]:
-    """Of SPMotif: the smallest graph with each motif on each base."""
+    """Returns SPMotif's smallest graph with each motif on each base, by a title that names the two."""
     found: dict[tuple[int, str], GraphData] = {}
     for data, label in sorted(zip(part.graphs, part.labels, strict=True), key=lambda pair: pair[0].graph.num_nodes):
         found.setdefault((label, data.graph_data["base"]), data)

@@ -22,6 +22,7 @@ def new_metric(score: Score, classes: int) -> keras.Metric:
 
 
 def exact(score: Score, labels: np.ndarray, logits: np.ndarray) -> float:
+    """Returns the score to report, which the metric of `new_metric` may only estimate."""
     if score == ROC_AUC:
         return roc_auc(labels == 1, logits[:, 1] - logits[:, 0])
     predicted = logits.argmax(axis=1)
@@ -29,7 +30,7 @@ def exact(score: Score, labels: np.ndarray, logits: np.ndarray) -> float:
 
 
 def motif_match(graphs: list[GraphData], subgraphs: list[Subgraph]) -> Scores:
-    """Means over graphs: the share of the motif's edges that were chosen, and the AUC of the edges' scores."""
+    """Returns the share of the motif's edges that were chosen, and the edges' ROC-AUC, as means over graphs."""
     pairs: Any = [(data.edge_data["motif"], each) for data, each in zip(graphs, subgraphs, strict=True)]
     return {
         MOTIF_RECALL: statistics.fmean(each.chosen[motif].mean() for motif, each in pairs),

@@ -41,8 +41,8 @@ BY_KIND = {"drugood": (DRUGOOD, (8.0, 1.0)), "cmnist": (CMNIST, (32.0, 32.0)), "
 BY_KIND |= {"good": (GOOD, (1.0, 1.0))}
 REBUILT = {"cmnist-sp": "cmnist", "graph-sst5": "sentiment", "twitter": "sentiment"}
 
-# The settings that only some methods have.
-USERS = {
+# The settings that only some methods have, each with those methods.
+METHODS_WITH = {
     "ratio": ("cigav1", "cigav2", "dir", "asap"),
     "classifier_input": ("cigav1", "cigav2", "dir"),
     "contrastive_weight": ("cigav1", "cigav2"),
@@ -55,8 +55,8 @@ USERS = {
     "reference_epochs": ("eiil", "cnc"),
     "environments": ("irm", "vrex", "ib-irm"),
 }
-GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False, "uneven_trees": False}
-CONDITIONAL = (*USERS, *GENERATING)
+SPMOTIF_ONLY = {"bias": 0.9, "per_class": 3000, "symmetric": False, "uneven_trees": False}
+CONDITIONAL = (*METHODS_WITH, *SPMOTIF_ONLY)
 
 
 @group
@@ -135,12 +135,13 @@ class Settings:
         defaults = published(dataset, self.data, self.method, self.bias)
         for name in CONDITIONAL:
             if name not in defaults and given[name] is not None:
-                whose = f"--method {', '.join(USERS[name])}" if name in USERS else "SPMotif"
-                raise InputError(f"{flag(name)} is only for {whose}. Drop it.")
+                takers = f"--method {', '.join(METHODS_WITH[name])}" if name in METHODS_WITH else "SPMotif"
+                raise InputError(f"{flag(name)} is only for {takers}. Drop it.")
         return changed(self, dataset=dataset, **{name: each for name, each in defaults.items() if given[name] is None})
 
 
 def canonical(dataset: str, folder: Path | None) -> str:
+    """Returns our spelling of a known dataset's name, and any other name or path as it is."""
     rebuilt = () if tu.is_at_hand(dataset, folder) else REBUILT
     known = {name.lower(): name for name in (*SPMOTIF_WEIGHTS, *rebuilt, *TU)}
     if dataset.lower() not in known and dataset.lower().startswith("spmotif") and not Path(dataset).exists():
@@ -149,7 +150,7 @@ def canonical(dataset: str, folder: Path | None) -> str:
 
 
 def kind_of(dataset: str, folder: Path | None) -> str:
-    """ "spmotif", "tu", or one of `BY_KIND`. A user's own TU set may be named like a rebuilt set, or one of GOOD's."""
+    """Returns "spmotif", "tu", or one of `BY_KIND`. A user's own TU set may be named like a set of another kind."""
     name = dataset.lower()
     if dataset in SPMOTIF_WEIGHTS:
         return "spmotif"
@@ -163,11 +164,14 @@ def kind_of(dataset: str, folder: Path | None) -> str:
 
 
 def published(dataset: str, folder: Path | None, method: str, bias: float | None) -> dict[str, Any]:
-    """Every setting that applies. Another bias takes the nearest one's weights, and another TU set NCI1's."""
+    """Returns the default of every setting that applies to this dataset and method.
+
+    An unpublished bias takes the nearest one's weights, and an unpublished TU set takes NCI1's settings.
+    """
     values: dict[str, Any]
     if dataset in SPMOTIF_WEIGHTS:
         by_bias = SPMOTIF_WEIGHTS[dataset]
-        values = SPMOTIF | GENERATING
+        values = SPMOTIF | SPMOTIF_ONLY
         first, second = by_bias[min(by_bias, key=lambda each: abs(each - (0.9 if bias is None else bias)))]
     elif (kind := kind_of(dataset, folder)) in BY_KIND:
         values, (first, second) = dict(BY_KIND[kind][0]), BY_KIND[kind][1]
@@ -178,4 +182,4 @@ def published(dataset: str, folder: Path | None, method: str, bias: float | None
     values |= {"penalty_weight": {"dir": 1e-4, "gib": 0.3}.get(method, 1.0), "reference_epochs": 5}
     values |= {"spurious_representation": "rep", "track_spurious": False, "environments": None}
     values.setdefault("detach_spurious", False)
-    return {name: value for name, value in values.items() if method in USERS.get(name, (method,))}
+    return {name: value for name, value in values.items() if method in METHODS_WITH.get(name, (method,))}

@@ -30,7 +30,7 @@ def conclude(flags: Any, out: Path, table: Table, summary: list[sweep.Row], figu
 
 
 def new_layer(model: Model, units: int, root_weight: bool = True, **options: Any) -> keras.Layer:
-    """Portable, since on graphs this small a fused kernel's call costs more than its work."""
+    """Returns a portable layer, since on graphs this small a fused kernel's call costs more than its work."""
     options["implementation"] = "portable"
     if model == "gat":
         return layers.MultiHeadGraphAttention(

@@ -107,7 +107,7 @@ def new_network(model: Model, units: int, layers: int) -> keras.Model:
 
 
 def spread(outputs: np.ndarray, hops: np.ndarray) -> float:
-    """h⊙: the mean distance of the output's mass from the source, over the largest distance and the width."""
+    """Returns the paper's h⊙: the output's mean distance from the source, over the largest distance and the width."""
     mass = outputs.sum(axis=1, dtype=float)
     return float(mass @ hops / (outputs.shape[1] * hops.max() * mass.sum())) if mass.any() else 0.0
 
@@ -118,7 +118,7 @@ def measure(examples: list[Example], network: keras.Model, self_loops: bool, fla
     shapes = [tuple(weight.shape) for weight in network.weights]
     sums = np.zeros((len(examples), 3))
     for _ in range(flags.sources):
-        order = random.permutation(len(examples))  # new company each time, so that no two graphs share their luck
+        order = random.permutation(len(examples))  # new batches each time, so that graphs seldom share weights
         for batch in np.split(order, range(flags.batch_size, len(order), flags.batch_size)):
             starts = np.cumsum([0, *(len(examples[i].hops) for i in batch)])
             sources = random.integers(np.diff(starts))
@@ -128,9 +128,8 @@ def measure(examples: list[Example], network: keras.Model, self_loops: bool, fla
             x[starts[:-1] + sources] = scipy.special.softmax(random.normal(size=(len(batch), flags.units)), axis=1)
             edges = np.pad(edges.astype(np.int32), [(0, 4 * size - len(edges)), (0, 0)], constant_values=size - 1)
 
-            network.set_weights(
-                [random.uniform(-1, 1, shape) * (6 / sum(shape)) ** 0.5 for shape in shapes]
-            )  # Glorot's
+            glorot_uniform = [random.uniform(-1, 1, shape) * (6 / sum(shape)) ** 0.5 for shape in shapes]
+            network.set_weights(glorot_uniform)
             outputs = np.split(network.predict_on_batch((x, edges)), starts[1:])
             for i, source, output in zip(batch, sources, outputs, strict=False):
                 sums[i] += examples[i].resistance[source], spread(output, examples[i].hops[source]), not output.any()
@@ -141,7 +140,10 @@ def measure(examples: list[Example], network: keras.Model, self_loops: bool, fla
 
 
 def correlations(rows: list[Row]) -> dict[str, float]:
-    """Spearman's ρ; the same with the graphs' sizes held fixed; that over the networks that are not dead."""
+    """Returns Spearman's ρ: as it is, with the graphs' sizes held fixed, and also without the dead networks.
+
+    A network is dead if all its outputs are zero.
+    """
     nodes, resistance, propagation, dead = (np.array([row[name] for row in rows]) for name in SCORES[1:])
     alive = dead < 1
     return {
@@ -155,7 +157,7 @@ def correlations(rows: list[Row]) -> dict[str, float]:
 
 
 def rank_correlation(x: np.ndarray, y: np.ndarray, control: np.ndarray | None = None) -> float:
-    """Of what a straight line in the control's ranks leaves of each one's ranks. It is 0 where one is constant."""
+    """Returns Spearman's ρ, or the partial one that holds `control` fixed. It is 0 where x or y is constant."""
     ranks = scipy.stats.rankdata([x, y], axis=1).T
     basis = np.column_stack([np.ones(len(x)), *([] if control is None else [scipy.stats.rankdata(control)])])
     first, second = (ranks - basis @ np.linalg.lstsq(basis, ranks)[0]).T
@@ -164,7 +166,7 @@ def rank_correlation(x: np.ndarray, y: np.ndarray, control: np.ndarray | None = 
 
 
 def draw(groups: dict[tuple[str, Any], list[Row]]) -> Figure:
-    """Means over equal shares of the graphs, by resistance: as measured, and against graphs of about the same size."""
+    """Draws mean propagation in bins of resistance: as measured, and relative to graphs of about the same size."""
     datasets = list(dict.fromkeys(dataset for dataset, _ in groups))
     figure = Figure(figsize=(1.8 + 3.1 * len(datasets), 6), layout="constrained")
     panels = figure.subplots(2, len(datasets), sharey="row", squeeze=False)

@@ -108,6 +108,7 @@ def study(flags: Width | Depth) -> None:
 
 
 def reach(curve: list[Row]) -> int:
+    """Returns the farthest distance up to which all runs are right, or 0."""
     return max((row["distance"] for row in itertools.takewhile(lambda row: row["mean"] == 1, curve)), default=0)
 
 
@@ -116,7 +117,7 @@ def _curve(summary: list[Row], key: tuple[Model, int], topology: str) -> list[Ro
 
 
 def draw(summary: list[Row], curves: dict[tuple[Model, int], str], topologies: list[str], flags: Any) -> Figure:
-    """Width has a panel for each topology and a line for each width. Depth has a panel for each model."""
+    """Draws accuracy by distance, with a panel for each topology (width) or for each model (depth)."""
     by_width = isinstance(flags, Width)
     panels, lines = (topologies, list(curves)) if by_width else (list(curves), topologies)
     colours = colormaps["viridis"](np.linspace(0.85, 0, len(lines))) if by_width else ["C3", "C0", "C2"]
@@ -134,8 +135,6 @@ def draw(summary: list[Row], curves: dict[tuple[Model, int], str], topologies: l
     figure.axes[0].set_ylabel("accuracy")
     figure.legend(*figure.axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     what = MODELS[flags.model] if by_width else f"width {flags.units}"
-    figure.suptitle(
-        f"Graph transfer, {what}: "
-        + (f"mean ± deviation of {flags.run.runs} seeds" if flags.run.runs > 1 else "one seed")
-    )
+    seeds = f"mean ± deviation of {flags.run.runs} seeds" if flags.run.runs > 1 else "one seed"
+    figure.suptitle(f"Graph transfer, {what}: {seeds}")
     return figure

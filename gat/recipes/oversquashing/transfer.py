@@ -64,7 +64,7 @@ class Fitter(ReusedModel):
         self.train = loop.train_steps(self.model, self.batches["ring"], _drawn)
 
     def fit(self, topology: str, seed: int, epochs: int) -> tuple[float, int]:
-        """The accuracy at the end, and the epochs taken. There is nothing to hold out: all five graphs are scored."""
+        """Returns the final accuracy on all five graphs, of which none can be held out, and the epochs taken."""
         self.restart(seed)
         batch, shuffler = self.batches[topology], np.random.default_rng(seed)
         rate, best, waited = LEARNING_RATE, -1.0, 0
@@ -83,7 +83,7 @@ class Fitter(ReusedModel):
 
 
 def _batches(distance: int, self_loops: bool) -> dict[str, Any]:
-    """Node v of graph c is row 5v + c, so the sources come first. All topologies are padded to one shape."""
+    """Returns each topology's batch, padded to one shape. Node v of graph c is row 5v + c, so sources come first."""
     sets = {name: graph_transfer(name, distance) for name in TOPOLOGIES if distance >= least_distance(name)}
     size = 2 * distance
     links = {
@@ -103,6 +103,7 @@ def _batches(distance: int, self_loops: bool) -> dict[str, Any]:
 
 
 def _drawn(batch: Any, counts: Tensor) -> Any:
+    """Returns the batch with each graph weighed by how often it was drawn."""
     inputs, labels, _ = batch
     by_node = ops.take(counts, ops.arange(inputs.features.shape[0], dtype="int32") % CLASSES) * inputs.counts
     return inputs._replace(counts=by_node), labels, counts

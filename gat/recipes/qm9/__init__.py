@@ -15,7 +15,7 @@ from gat.models import GeometricNetwork
 from gat.recipes.qm9.settings import RECIPES, SPLITS, VARIANTS, Budget, Settings
 from gat.runs import schedules
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.scores import MAE
 from gat.runs.trainer import Experiment
 
@@ -31,7 +31,7 @@ def run(command: CommandLine) -> None:
 
         predict(command.task, settings)
     else:
-        conduct(command.task, settings, prepare, always_save=True)
+        run_experiment(command.task, settings, prepare, always_save=True)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -99,7 +99,7 @@ def new_optimizer(budget: Budget, epochs: int, steps_per_epoch: int) -> keras.Op
 
 
 def linear_fit(part: Any) -> tuple[list[list[float]], np.ndarray]:
-    """Least squares on the counts of each element: a value for each feature, and what those leave of the labels."""
+    """Fits the labels to the counts of each element. Returns a value for each feature, and the residuals."""
     counts = np.stack([each.features.sum(axis=0) for each in part.graphs]).astype(float)
     counts[:, len(ELEMENTS) :] = 0
     values = np.linalg.lstsq(counts, part.labels)[0]

@@ -32,10 +32,8 @@ def predict(task: str, settings: Any) -> None:
     molecules = load_xyz(settings.predict, **graph_options(settings))
     choice.choose_early("auto")
     model = checkpoint.open_model(folder.of_seed(out, settings.run.seed))
-    size = min(
-        len(molecules),
-        max(1, BATCH_ATOMS // max(each.graph.num_edges // 8 + each.graph.num_nodes for each in molecules)),
-    )
+    largest = max(each.graph.num_nodes + each.graph.num_edges // 8 for each in molecules)  # 8 edges cost an atom
+    size = min(len(molecules), max(1, BATCH_ATOMS // largest))
     values = model.predict(batches(molecules, size))[:, 0]
 
     columns = {
@@ -47,7 +45,7 @@ def predict(task: str, settings: Any) -> None:
     print(f"{target} in {qm9.TARGETS[target][1]}, from {out}.", file=sys.stderr)
     for doubt, applies in DOUBTS.items():
         if numbers := [str(number) for number, each in enumerate(molecules, 1) if applies(each)]:
-            named = ", ".join(numbers[:10]) + ", …" * (len(numbers) > 10)
+            named = ", ".join([*numbers[:10], "…"] if len(numbers) > 10 else numbers)
             print(f"Do not trust {plural('molecule', len(numbers))} {named}: {doubt}", file=sys.stderr)
     sys.stdout.write(as_csv(columns))
     if json:
