@@ -12,6 +12,7 @@ from gat.datasets import qm9
 from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
 from gat.models import GeometricNetwork
+from gat.recipes.qm9.predict import predict
 from gat.recipes.qm9.settings import RECIPES, SPLITS, VARIANTS, Budget, Settings
 from gat.runs import schedules
 from gat.runs.command_line import CommandLine
@@ -27,8 +28,6 @@ _load = functools.lru_cache(maxsize=1)(qm9.load_qm9)  # the runs of a sweep shar
 def run(command: CommandLine) -> None:
     settings = command.parse_recipe(RECIPES, reopens="predict" in command.given)
     if settings.predict:
-        from gat.recipes.qm9.predict import predict  # which imports this module
-
         predict(command.task, settings)
     else:
         run_experiment(command.task, settings, prepare, always_save=True)
@@ -43,7 +42,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
     if settings.radial_bases and not variant["geometry"]:
         raise InputError(f"--variant {settings.variant} sees no distances. Add --radial-bases 0, or choose another.")
     budget = settings.budget
-    options = graph_options(settings) | {"train_size": budget.train_size, "path": settings.data}
+    options = settings.graph_options | {"train_size": budget.train_size, "path": settings.data}
     parts: Any = _load(budget.target, budget.split, **options)
     train = batches(parts["train"].to_data(), budget.batch_size, shuffle=True)
     sets = {name: batches(parts[name].to_data(), SCORING_BATCH) for name in ("validation", "test")}
@@ -108,11 +107,6 @@ def linear_fit(part: Any) -> tuple[list[list[float]], np.ndarray]:
 
 def title(budget: Budget) -> str:
     return f"QM9 {budget.target} in {qm9.TARGETS[budget.target][1]}, {SPLITS[budget.split]}"
-
-
-def graph_options(settings: Settings) -> dict[str, Any]:
-    steps = settings.budget.walk_steps if VARIANTS[settings.variant]["encoding"] else 0
-    return {"connectivity": settings.connectivity, "walk_steps": steps}
 
 
 def batches(graphs: list[GraphData], size: int, shuffle: bool = False) -> GraphBatches:

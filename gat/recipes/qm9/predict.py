@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gat import plots
+from gat.batching import GraphBatches
 from gat.data.graph_data import GraphData
 from gat.datasets import load_xyz, qm9
 from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
 from gat.ops import choice
-from gat.recipes.qm9 import batches, graph_options
 from gat.runs import checkpoint, figures, folder
 from gat.runs.outputs import check_outputs
 from gat.system.files import check_not_an_input, write_json
@@ -29,12 +29,12 @@ def predict(task: str, settings: Any) -> None:
     json, plot = settings.run.json, settings.saving.plot
     check_outputs(json, plot)
     check_not_an_input(json, settings.predict, out / folder.MANIFEST)
-    molecules = load_xyz(settings.predict, **graph_options(settings))
+    molecules = load_xyz(settings.predict, **settings.graph_options)
     choice.choose_early("auto")
     model = checkpoint.open_model(folder.of_seed(out, settings.run.seed))
     largest = max(each.graph.num_nodes + each.graph.num_edges // 8 for each in molecules)  # 8 edges cost an atom
     size = min(len(molecules), max(1, BATCH_ATOMS // largest))
-    values = model.predict(batches(molecules, size))[:, 0]
+    values = model.predict(GraphBatches(molecules, batch_size=size, max_shapes=2))[:, 0]
 
     columns = {
         "molecule": [str(number) for number in range(1, len(molecules) + 1)],

@@ -76,6 +76,12 @@ class Settings:
     saving: Saving = Saving()
     devices: Devices = Devices()
 
+    @property
+    def graph_options(self) -> dict[str, Any]:
+        """The arguments with which `load_qm9` and `load_xyz` make this model's graphs."""
+        steps = self.budget.walk_steps if VARIANTS[self.variant]["encoding"] else 0
+        return {"connectivity": self.connectivity, "walk_steps": steps}
+
 
 _PUBLISHED = changed(Settings(), epochs=1000, layers=7, units=128, batch_size=96, learning_rate=5e-4)
 RECIPES = {
