@@ -40,7 +40,7 @@ class Flags:
     """A node table, whose nodes count even if they have no edge."""
     top: Annotated[int, Range(at_least=1, at_most=100)] = 10
     """How many edges to list and draw."""
-    plot: Annotated[Path, tyro.conf.arg(aliases=["--out"])] = Path("bottlenecks.png")
+    plot: Path = Path("bottlenecks.png")
     """The image file to draw them in."""
     json: Path | None = None
     """Write the findings to this file."""
@@ -71,12 +71,12 @@ def run(command: CommandLine) -> None:
     resistances = analysis.effective_resistance(graph, worst, error=0)
 
     table = Table("", "between", "and", "share of all resistance", "its own resistance", title="The worst bottlenecks")
-    table.caption = "At 1 an edge is a bridge." + f" Shares are estimates, ± {found.error:.0%}." * bool(found.error)
-    rows = [
-        {"nodes": [ids[a], ids[b]], "share": float(share), "resistance": float(resistance)}
-        for (a, b), share, resistance in zip(worst, shares, resistances, strict=True)
-    ]
+    table.caption = "At 1 an edge is a bridge."
+    if found.error:
+        table.caption += f" Shares are estimates, ± {found.error:.0%}."
+    rows = []
     for number, ((a, b), share, resistance) in enumerate(zip(worst, shares, resistances, strict=True), 1):
+        rows.append({"nodes": [ids[a], ids[b]], "share": float(share), "resistance": float(resistance)})
         table.add_row(str(number), printable(ids[a]), printable(ids[b]), f"{100 * share:.3g}%", f"{resistance:.3f}")
     Console(markup=False, emoji=False).print(table)
     say(f"Connected nodes are {mean:.3g} apart in mean resistance. An even share is {100 / len(found.edges):.2g}%.")

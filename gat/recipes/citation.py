@@ -10,12 +10,13 @@ from gat.batching import SampledBatches, WholeGraph
 from gat.datasets import load_planetoid, through_dgl
 from gat.recipes import citation_best, citation_paper
 from gat.recipes.flags import Sampling
-from gat.recipes.scores import ACCURACY, CROSS_ENTROPY
+from gat.recipes.step_metrics import evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
+from gat.runs.scores import ACCURACY, CROSS_ENTROPY
 from gat.runs.trainer import Experiment
 
-Settings = citation_paper.Settings | citation_best.Settings
+Settings = citation_paper.Settings | citation_best.Recipe
 
 TITLES = {"cora": "Cora", "citeseer": "CiteSeer", "pubmed": "PubMed"}
 PUBLISHED_ACCURACY = {
@@ -26,8 +27,9 @@ WATCHED = {"both": [ACCURACY, CROSS_ENTROPY], "accuracy": [ACCURACY], "loss": [C
 
 
 def run(command: CommandLine) -> None:
-    recipes = {"paper": citation_paper.RECIPES[command.task], "best": citation_best.RECIPES[command.task]}
-    conduct(command.task, command.parse_recipe(recipes), prepare)
+    best = citation_best.Settings(**vars(citation_best.RECIPES[command.task]))
+    recipes = {"paper": citation_paper.RECIPES[command.task], "best": best}
+    run_experiment(command.task, command.parse_recipe(recipes), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -51,11 +53,11 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def accuracy(model: keras.Model) -> float:
         if not sampling.fanout:
-            return model.evaluate(batches("test"), verbose=0, return_dict=True)["accuracy"]
+            return evaluate(model, batches("test"), ACCURACY)[ACCURACY]
         test = data.masks["test"]
         return float((model.predict_by_layer(data, test).argmax(axis=1) == data.labels[test]).mean())
 
-    rivals = PUBLISHED_ACCURACY if settings.recipe == "best" else ["the GAT paper"]
+    rivals = PUBLISHED_ACCURACY if isinstance(settings, citation_best.Recipe) else ["the GAT paper"]
     return Experiment(
         title=TITLES[task],
         new_model=lambda: settings.model(int(data.labels.max()) + 1),

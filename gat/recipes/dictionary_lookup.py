@@ -12,11 +12,11 @@ from gat.datasets import dictionaries
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkInductive
 from gat.recipes.flags import Attention, DataPath
-from gat.recipes.scores import ACCURACY
+from gat.recipes.step_metrics import compile_for_classes, evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.scores import LOSS, Scores
+from gat.runs.scores import ACCURACY, LOSS
 from gat.runs.settings import Amount, Count, Range, group
 from gat.runs.trainer import Experiment
 
@@ -45,7 +45,7 @@ class Settings:
 
 
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe({"default": Settings()}), prepare)
+    run_experiment(command.task, command.parse_recipe({"default": Settings()}), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -78,15 +78,6 @@ def prepare(task: str, settings: Settings) -> Experiment:
             implementation=settings.training.implementation,
         )
 
-    def compile_model(model: keras.Model) -> None:
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-        model.compile(keras.optimizers.Adam(settings.learning_rate), loss, metrics=[accuracy])
-
-    def score(model: keras.Model) -> dict[str, Scores]:
-        results = {name: model.evaluate(part, verbose=0, return_dict=True) for name, part in scored.items()}
-        return {name: {ACCURACY: result["accuracy"]} for name, result in results.items()}
-
     def figure(model: keras.Model) -> Figure:
         (alpha,) = plots.trace(model, dictionaries.joined(values[:1]).to_data()).attention
         return attention_table(f"{title}: a test dictionary", alpha.mean(axis=1).reshape(keys, keys))
@@ -96,18 +87,18 @@ def prepare(task: str, settings: Settings) -> Experiment:
     return Experiment(
         title=title,
         new_model=new_model,
-        compile=compile_model,
+        compile=lambda model: compile_for_classes(model, keras.optimizers.Adam(settings.learning_rate)),
         train=scored["train"],
         validation=batches(values[tenth : 2 * tenth]),
         watch=[LOSS],
-        score=score,
+        score=lambda model: {name: evaluate(model, part, ACCURACY) for name, part in scored.items()},
         references={"test": {"chance": {ACCURACY: 1 / keys}}},
         figure=figure,
     )
 
 
 def attention_table(title: str, attention: np.ndarray) -> Figure:
-    """A (queries, keys) matrix of attention, whose rows sum to 1."""
+    """Draws a (queries, keys) matrix of attention, whose rows sum to 1."""
     figure = Figure(figsize=(5.6, 4.6), layout="constrained")
     axes = figure.subplots()
     figure.colorbar(axes.imshow(attention, cmap="Blues", vmin=0), label="attention")

@@ -1,7 +1,7 @@
 """Entity classification on AIFB, MUTAG or another RDF graph, with relational attention."""
 
 import dataclasses
-from typing import Annotated, Literal
+from typing import Literal
 
 import keras
 import numpy as np
@@ -11,12 +11,12 @@ from gat.datasets import rdf
 from gat.errors import InputError
 from gat.models import RelationalGraphAttentionNetwork
 from gat.recipes.flags import DataPath, Size
-from gat.recipes.scores import ACCURACY
+from gat.recipes.step_metrics import compile_for_classes, evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.scores import LOSS, Scores
-from gat.runs.settings import Amount, Count, Formerly, Rate, Whole, flag, group
+from gat.runs.scores import ACCURACY, LOSS
+from gat.runs.settings import Amount, Count, Rate, Whole, flag, group
 from gat.runs.trainer import Experiment
 
 FOLDS = 5
@@ -35,7 +35,7 @@ class Settings:
     """The width of queries and keys, for multiplicative logits."""
     embedding_dim: Count = 32
     """The width of a node's learned embedding."""
-    embeddings_by_relation: Annotated[bool, Formerly(False)] = False
+    embeddings_by_relation: bool = False
     """Learn a vector for each node and relation instead, as the method's authors do."""
     bases: Whole = 0
     """Mix each relation's matrix from this many shared ones; 0 for none."""
@@ -86,17 +86,17 @@ AIFB_ACROSS = Settings(
     weight_decay=0.0,
     size=Size(layers=2, heads=2, units=8),
 )
-OF_SHARED_EMBEDDINGS = {"embedding_dim", "blocks"}
+SHARED_EMBEDDING_FLAGS = {"embedding_dim", "blocks"}  # they mean nothing with an embedding for each relation
 
 
 def run(command: CommandLine) -> None:
     recipes = {"within": MUTAG if command.task == "mutag" else Settings()}
-    if shared := OF_SHARED_EMBEDDINGS & command.given.keys():
+    if shared := SHARED_EMBEDDING_FLAGS & command.given.keys():
         if "embeddings_by_relation" in command.given:
             raise InputError(f"{flag(min(shared))} does not go with --embeddings-by-relation. Drop one.")
     elif command.task == "aifb":
         recipes["across"] = AIFB_ACROSS
-    conduct(command.task, command.parse_recipe(recipes, chosen_by="softmax"), prepare)
+    run_experiment(command.task, command.parse_recipe(recipes, chosen_by="softmax"), prepare)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -107,9 +107,11 @@ def prepare(task: str, settings: Settings) -> Experiment:
     if not path.is_dir():
         raise InputError(f"--data takes the folder that holds {path.name}, trainingSet.tsv and testSet.tsv.")
     data = rdf.load_rdf(path, entity_column=settings.entity_column, label_column=settings.label_column)
-    own = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= settings.min_degree
-    own &= (data.labels < 0) | (settings.min_degree == 0)
-    ids, masks = np.cumsum(own, dtype=np.int32) * own, split(data.labels, data.masks, settings.fold)
+    # The other nodes share embedding 0.
+    has_embedding = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= settings.min_degree
+    has_embedding &= (data.labels < 0) | (settings.min_degree == 0)
+    ids = np.where(has_embedding, np.cumsum(has_embedding, dtype=np.int32), 0)
+    masks = split(data.labels, data.masks, settings.fold)
     data = dataclasses.replace(data, features=ids, masks=masks).with_self_loops()
 
     def new_model() -> keras.Model:
@@ -132,32 +134,21 @@ def prepare(task: str, settings: Settings) -> Experiment:
             implementation=settings.training.implementation,
         )
 
-    def compile_model(model: keras.Model) -> None:
-        loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-        accuracy = keras.metrics.SparseCategoricalAccuracy("accuracy")
-        model.compile(keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8), loss, metrics=[accuracy])
-
-    def score(model: keras.Model) -> dict[str, Scores]:
-        return {
-            name: {ACCURACY: model.evaluate(each, verbose=0, return_dict=True)["accuracy"]}
-            for name, each in sets.items()
-        }
-
     sets = {name: WholeGraph(data, mask=name, hops=settings.size.layers) for name in masks}
     return Experiment(
         title=path.resolve().name if task == "rdf" else task.upper(),
         data=str(path),
         new_model=new_model,
-        compile=compile_model,
+        compile=lambda model: compile_for_classes(model, keras.optimizers.Adam(settings.learning_rate, epsilon=1e-8)),
         train=sets["train"],
         validation=sets.get("validation", sets["train"]),
         watch=[LOSS],
-        score=score,
+        score=lambda model: {name: evaluate(model, part, ACCURACY) for name, part in sets.items()},
     )
 
 
 def split(labels: np.ndarray, masks: dict[str, np.ndarray], fold: int | None) -> dict[str, np.ndarray]:
-    """The folds are the same in every run, and each has its share of every class."""
+    """Returns the masks with a fold held out. Folds are the same in every run, and have their share of each class."""
     if fold is None:
         return masks
     nodes = np.random.default_rng(0).permutation(np.flatnonzero(masks["train"]))

@@ -9,8 +9,9 @@ from gat.datasets import heterophilous
 from gat.encodings import laplacian
 from gat.encodings.structure import local_counts
 from gat.errors import InputError
-from gat.recipes import deep, scores
-from gat.recipes.node_metrics import WholeGraphAUC
+from gat.recipes import deep
+from gat.recipes.step_metrics import WholeGraphAUC
+from gat.runs import scores
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs, Saving
 from gat.runs.settings import Whole, changed, group
@@ -132,7 +133,7 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
 
 
 def standardized(features: np.ndarray) -> np.ndarray:
-    """A constant column becomes 0."""
+    """Returns each column with mean 0 and variance 1. A constant column becomes 0."""
     deviations = features.std(axis=0, dtype=np.float64)
     centred = features - features.mean(axis=0, dtype=np.float64)
     return (centred / np.where(np.ptp(features, axis=0) > 0, deviations, 1)).astype(np.float32)

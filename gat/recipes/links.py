@@ -9,18 +9,16 @@ import tyro
 
 from gat.batching import LinkBatches
 from gat.datasets import links
-from gat.errors import InputError
 from gat.metrics import link_ranking
 from gat.models import PairGAT
 from gat.pairs.baselines import link_scores
 from gat.recipes import deep
 from gat.recipes.blocks import Optimizer
-from gat.recipes.flags import Size
-from gat.recipes.link_metrics import LOG_RANK, compile_for_links
-from gat.recipes.scores import HITS_AT_10, MRR
+from gat.recipes.flags import Fanout, Size, check_fanout
+from gat.recipes.step_metrics import LOG_RANK, compile_for_links
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.scores import Scores
+from gat.runs.scores import HITS_AT_10, MRR, Scores
 from gat.runs.settings import Adjustable, Count, Range, changed, group
 from gat.runs.trainer import Experiment
 
@@ -39,8 +37,7 @@ class Recipe:
     """Pairs that are not links, for each training link."""
     keep_end: Annotated[float, Range(at_least=0, at_most=1)] = 0.0
     """The share of those that keep one end of the link, as the hard protocol's do."""
-    fanout: tuple[Annotated[int, Range(at_least=-1)], ...] | None = None
-    """For each layer, the most neighbours of a node to sample. -1 takes all. By default nothing is sampled."""
+    fanout: Fanout = None
     batch_size: Count | None = None
     """The most pairs in a step: by default 1,024 with --fanout, and else 65,536."""
     size: Size = Size(layers=1, heads=2, units=16)
@@ -49,8 +46,7 @@ class Recipe:
     training: Training = Training(epochs=60, patience=60)
 
     def check(self) -> None:
-        if self.fanout is not None and (len(self.fanout) != self.size.layers or 0 in self.fanout):
-            raise InputError(f"--fanout needs a count above 0, or -1, for each of the {self.size.layers} --layers.")
+        check_fanout(self.fanout, self.size.layers)
 
 
 @group
@@ -89,13 +85,13 @@ def prepare(recipe: Recipe, seeds: range) -> Experiment:
     against |= {f"hard_{part}": (part, pairs) for part, pairs in hard_negatives.items()}
 
     def ranked(name: str, score: Callable[[np.ndarray], dict[str, np.ndarray]]) -> dict[str, Scores]:
-        """`score` gives one or more rivals' scores for some pairs."""
+        """Returns each method's ranking of one set's links. `score` gives each method's scores for some pairs."""
         part, others = against[name]
-        own = data.graph.edges[data.edge_masks[part]]
+        true = data.graph.edges[data.edge_masks[part]]
         found = {}
-        for rival, scores in score(np.concatenate([own, others.reshape(-1, 2)])).items():
-            ranking = link_ranking(scores[: len(own)], scores[len(own) :].reshape(others.shape[:-1]))
-            found[rival] = {each: ranking[each.name] for each in (MRR, HITS_AT_10)}
+        for method, scores in score(np.concatenate([true, others.reshape(-1, 2)])).items():
+            ranking = link_ranking(scores[: len(true)], scores[len(true) :].reshape(others.shape[:-1]))
+            found[method] = {each: ranking[each.name] for each in (MRR, HITS_AT_10)}
         return found
 
     def score(model: keras.Model) -> dict[str, Scores]:

@@ -1,7 +1,7 @@
 """PPI: 121 functions for each protein, learned on 20 tissues' graphs and scored on two unseen ones."""
 
 import dataclasses
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import keras
 import numpy as np
@@ -14,11 +14,12 @@ from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkTransductive
 from gat.recipes.blocks import Blocks, Optimization, padded_sizes
 from gat.recipes.flags import DataPath, InitializeByHead, Size, Source
-from gat.recipes.scores import MICRO_F1
+from gat.recipes.step_metrics import evaluate
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
 from gat.runs.options import Devices, Runs, Saving, Training
-from gat.runs.settings import Formerly, Rate, changed, group
+from gat.runs.scores import MICRO_F1
+from gat.runs.settings import Rate, changed, group
 from gat.runs.trainer import Experiment
 
 PAPER_OUTPUT_HEADS = 6
@@ -32,9 +33,9 @@ class Settings:
     source: Source = "files"
     label_smoothing: Rate = 0.02
     """How far the labels are smoothed in the cross-entropy."""
-    edge_dropout: Annotated[Rate, Formerly(0.0)] = 0.0
+    edge_dropout: Rate = 0.0
     """The share of the training graphs' links that each epoch leaves out."""
-    project_residual: Annotated[bool, Formerly(False)] = False
+    project_residual: bool = False
     """In the `paper` recipe, a linear map on the skip connection."""
     initialize_by_head: InitializeByHead = False
     size: Size = Size(layers=4, heads=8, units=32)
@@ -71,7 +72,7 @@ RECIPES = {
 
 
 def run(command: CommandLine) -> None:
-    conduct(command.task, command.parse_recipe(RECIPES), prepare, always_save=True)
+    run_experiment(command.task, command.parse_recipe(RECIPES), prepare, always_save=True)
 
 
 def untrained(settings: Settings, output_dim: int) -> keras.Model:
@@ -123,5 +124,5 @@ def prepare(task: str, settings: Settings) -> Experiment:
         train=train,
         validation=batches("validation", 2),
         watch=[MICRO_F1],
-        score=lambda model: {"test": {MICRO_F1: model.evaluate(test, verbose=0, return_dict=True)["micro_f1"]}},
+        score=lambda model: {"test": evaluate(model, test, MICRO_F1)},
     )

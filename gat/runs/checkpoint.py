@@ -20,12 +20,12 @@ MODEL, LOG, LATEST, PREVIOUS = "model.keras", "log.csv", "checkpoint.npz", "chec
 
 
 def state_of(model: keras.Model) -> list[keras.Variable]:
-    """All that training changes: weights, dropout's generators, and the optimizer with its step count."""
+    """Returns all that training changes: weights, dropout's generators, and the optimizer with its step count."""
     return [*model.variables, *model.optimizer.variables]
 
 
 def open_model(folder: Path, into: keras.Model | None = None) -> keras.Model:
-    """The best model in one seed's folder, whose weights also go `into` another."""
+    """Returns the best model in one seed's folder. If `into` is given, that model takes on its weights."""
     if not (path := folder / MODEL).is_file():
         raise InputError(f"There is no {path} yet. Train it with --resume.")
     try:
@@ -49,22 +49,21 @@ class Checkpoint(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if time.monotonic() >= self._due:
-            if (failure := self._try_to_save(self.model)) and not self._warned:
-                print(f"warning: {failure} Training goes on.", file=sys.stderr)
+            try:
+                self._save(self.model)
+            except WriteError as failure:
+                if not self._warned:
+                    print(f"warning: {failure} Training goes on.", file=sys.stderr)
                 self._warned = True
             self._due = time.monotonic() + self.seconds
 
     def finish(self, model: keras.Model) -> WriteError | None:
         """Saves the last epoch. A failure is returned, for the caller to raise once it has printed the scores."""
-        if not (failure := self._try_to_save(model)):
-            (self.folder / PREVIOUS).unlink(missing_ok=True)
-        return failure
-
-    def _try_to_save(self, model: keras.Model) -> WriteError | None:
         try:
             self._save(model)
         except WriteError as failure:
             return failure
+        (self.folder / PREVIOUS).unlink(missing_ok=True)
         return None
 
     def _save(self, model: keras.Model) -> None:
@@ -117,6 +116,7 @@ class Checkpoint(keras.callbacks.Callback):
 
 
 def _read(path: Path, model: keras.Model) -> tuple[list[dict[str, float]], list[np.ndarray], list[np.ndarray]]:
+    """Returns a checkpoint's history, the values for `state_of(model)`, and the best weights."""
     with zipfile.ZipFile(path) as archive:
         if archive.testzip():
             raise zipfile.BadZipFile(path)

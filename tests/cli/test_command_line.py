@@ -2,12 +2,10 @@
 
 import contextlib
 import csv
-import datetime
 import errno
 import json
 import os
 import re
-import shlex
 import signal
 import subprocess
 import sys
@@ -15,18 +13,18 @@ import time
 from pathlib import Path
 
 import keras
-import matplotlib.image
+import networkx as nx
 import numpy as np
 import pytest
+import scipy.stats
 
 from gat import cli
-from gat.datasets import planetoid
+from gat.datasets import networks, planetoid
 from gat.models import GraphAttentionNetworkTransductive
-from gat.recipes import citation, citation_best, search
-from gat.recipes.scores import ACCURACY
+from gat.recipes import citation, citation_best
 from gat.runs.options import Saving
 from gat.runs.report import one_line
-from gat.runs.scores import LOSS
+from gat.runs.scores import ACCURACY, LOSS
 from gat.runs.settings import changed
 from gat.runs.stopping import EarlyStopping
 from gat.runs.trainer import Trainer
@@ -72,7 +70,7 @@ def log(folder):
 
 
 @pytest.mark.backend
-def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path, capsys, monkeypatch):
+def test_a_citation_task_reports_each_seed_and_compiles_once(gat, drawn, cora, tmp_path, capsys, monkeypatch):
     traces, call = [], GraphAttentionNetworkTransductive.compute_loss
     monkeypatch.setattr(
         GraphAttentionNetworkTransductive, "compute_loss", lambda *a, **k: traces.append(1) or call(*a, **k)
@@ -85,7 +83,9 @@ def test_a_citation_task_reports_each_seed_and_compiles_once(gat, cora, tmp_path
     )
     assert (record["task"], record["backend"], record["implementation"]) == ("cora", BACKEND, "fused")
     assert "83.00" in capsys.readouterr().out
-    assert matplotlib.image.imread(tmp_path / "curves.png").std() > 0
+    losses, accuracies = drawn(tmp_path / "curves.png").axes
+    assert_close(np.transpose([line.get_ydata() for line in losses.lines[:2]]), log(tmp_path / "all"))
+    assert [len(line.get_ydata()) for line in accuracies.lines] == [4, 4, 2] * 3  # two curves and the kept epoch
     in_three_runs = len(traces)
 
     gat(*cora, "--seed", 2, "--epochs", 4, "--out", tmp_path / "alone")
@@ -146,66 +146,20 @@ def test_a_paper_run_from_before_the_mapped_skip_connection_still_opens(gat, ppi
     del manifest["settings"]["project_residual"], manifest["settings"]["initialize_by_head"]
     (tmp_path / "run" / "run.json").write_text(json.dumps(manifest))
     assert gat("ppi", "--evaluate", "--out", tmp_path / "run")["mean"] == record["mean"]
-    with pytest.raises(SystemExit, match="was started with --project-residual False"):
+    with pytest.raises(SystemExit, match="was started with --no-project-residual"):
         gat("ppi", "--resume", "--project-residual", "--out", tmp_path / "run")
-
-
-def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(gat, cora, tmp_path, monkeypatch, capsys):
-    pytest.importorskip("optuna", reason="needs the `search` extra")
-    data = planetoid.load_planetoid("cora", cora[2])
-    command = ["search", *map(str, cora), "--minutes", "0", "--epochs", "2", "--runs", "1"]
-    monkeypatch.setattr(search, "weights_folder", lambda: tmp_path)
-    with monkeypatch.context() as patch:
-        # Any loss over the test nodes would be NaN.
-        spoilt = data._replace(test=np.full(len(data.test), np.nan))
-        patch.setattr(citation, "load_planetoid", lambda *_: spoilt)
-        patch.setattr(search, "DivergedError", ZeroDivisionError)
-        patch.setattr(keras.Model, "evaluate", None)
-        cli.main(command)
-    found = json.loads((tmp_path / "search-cora" / "best.json").read_bytes())
-    assert found["trials"] == 1
-    assert found["settings"].items() <= gat(*shlex.split(found["command"])[1:])["settings"].items()
-
-    monkeypatch.setattr(search, "trial_run", None)  # all that it needs is on disk
-    cli.main(command)
-    record = gat("search", "--resume")
-    assert capsys.readouterr().out.count(found["command"]) == 3
-    assert [(run["seed"], run["epochs"]) for run in record["runs"]] == [(0, 2)]
-    assert (record["mean"], record["best"]) == ({"accuracy": found["validation_accuracy"]}, found)
-    with pytest.raises(SystemExit, match="holds another search"):
-        cli.main([*command, "--epochs", "3"])
-
-
-def test_the_search_prefers_the_finalist_that_holds_up_over_other_seeds(tmp_path, monkeypatch):
-    optuna = pytest.importorskip("optuna", reason="needs the `search` extra")
-    monkeypatch.setattr(optuna.trial.FrozenTrial, "duration", datetime.timedelta(minutes=1))
-    rates = []
-
-    def trial_run(settings, chosen, seed):  # a higher rate looks better at first, and is worse in the final
-        if seed < search.FINAL_SEEDS:
-            return {"validation": {"accuracy": 1 - chosen["learning_rate"]}}
-        rates.append(chosen["learning_rate"])
-        return {"validation": {"accuracy": rates[-1]}}
-
-    monkeypatch.setattr(search, "trial_run", trial_run)
-    cli.main(["search", "cora", "--minutes", "10", "--out", str(out := tmp_path / "a?b %20")])
-    found = json.loads((out / "best.json").read_bytes())
-    assert found["trials"] == len(rates) == 8
-    assert found["settings"]["learning_rate"] == sorted(rates)[-search.FINALISTS] < max(rates)
-
-    (out / "trials.db").write_bytes(b"not a database" * 100)
-    with pytest.raises(SystemExit, match=r"trials\.db is damaged"):
-        cli.main(["search", "cora", "--out", str(out)])
 
 
 @pytest.mark.parametrize(("attention", "least", "most"), [("gatv2", 1.0, 1.0), ("gat", 0.0, 0.75)])
 @pytest.mark.slow
-def test_one_gatv2_head_solves_dictionary_lookup_and_one_gat_head_cannot(gat, tmp_path, attention, least, most):
+def test_one_gatv2_head_solves_dictionary_lookup_and_one_gat_head_cannot(gat, drawn, tmp_path, attention, least, most):
     size = ["--keys", 6, "--units", 32, "--batch-size", 32, "--learning-rate", 0.01, "--epochs", 15]
     (run,) = gat("dictionary-lookup", "--attention", attention, *size, "--plot", tmp_path / "attention.png")["runs"]
     assert least <= run["test"]["accuracy"] <= most
     assert least <= run["train"]["accuracy"] <= most
-    assert matplotlib.image.imread(tmp_path / "attention.png").std() > 0
+    table = np.array(drawn(tmp_path / "attention.png").axes[0].images[0].get_array())
+    assert_close(table.sum(axis=1), np.ones(6))
+    assert (len(set(table.argmax(axis=1))) == 1) == (attention == "gat")  # whether all queries prefer one key
 
 
 def test_ppi_learns_saves_and_evaluates_and_overwrites_nothing(gat, ppi, tmp_path, capsys):
@@ -275,13 +229,22 @@ def test_tensorboard_reads_the_log(gat, ppi, tmp_path):
 
 @pytest.mark.parametrize("task", ["closeness", "betweenness"])
 @pytest.mark.slow
-def test_a_centrality_task_needs_no_files(gat, task, tmp_path, capsys):
-    record = gat(task, *TINY, "--train-graphs", 6, "--epochs", 2, "--eigenvectors", 3)
-    assert record["runs"][0].keys() >= {"test", "larger", "real"}
-    assert record["mean"].keys() == {"mase", "kendall_tau"}
+def test_a_centrality_task_learns_without_files_and_draws_what_it_scored(gat, drawn, task, tmp_path, capsys):
+    record = gat(task, *TINY, "--train-graphs", 10, "--batch-size", 1, "--epochs", 8, "--eigenvectors", 3)
+    panels = drawn(tmp_path / "weights" / task / "predictions.png").axes
+    assert [axes.get_title() for axes in panels] == ["test", "larger", "real"]
+
+    true, predicted = np.array(panels[0].collections[0].get_offsets()).T
+    ((edges, size),) = networks.generate(1, 15, 300, seed=2)  # the one test graph
+    graph = nx.empty_graph(size)
+    graph.add_edges_from(edges.tolist())
+    assert_close(true, list(getattr(nx, f"{task}_centrality")(graph).values()))
+    mase = np.abs(true - predicted).sum() / np.abs(true - true.mean()).sum()
+    tau = scipy.stats.kendalltau(true, predicted).statistic
+    assert record["mean"] == pytest.approx({"mase": mase, "kendall_tau": tau}, rel=1e-4)
+    assert record["runs"][0]["larger"]["kendall_tau"] > 0.3  # an untrained model gives 0
     assert record["references"]["real"]["degree alone"]["kendall_tau"] > 0.2
     assert "degree alone" in capsys.readouterr().out
-    assert matplotlib.image.imread(tmp_path / "weights" / task / "predictions.png").std() > 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ import json
 import shutil
 from pathlib import Path
 
-import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
@@ -16,10 +15,10 @@ from gat import Graph, cli, plots
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkTransductive
 from gat.predictor import objective, scoring, train, tuning
-from gat.recipes.scores import RMSE
 from gat.runs.checkpoint import Checkpoint
 from gat.runs.report import Run
-from gat.runs.scores import by_name
+from gat.runs.scores import RMSE, by_name
+from gat.runs.search import Search
 from gat.system import hardware
 from gat.tables.targets import Target
 from tests.helpers import assert_close, normal, random_edges
@@ -70,7 +69,7 @@ def accuracy(text, column="prediction"):
 
 @pytest.mark.backend
 @pytest.mark.floors
-def test_train_predict_and_explain(gat):
+def test_train_predict_and_explain(gat, drawn):
     write_teams()
     said = gat(
         "train", *TABLES, "--label", "Team", "--features", "hint", "--out", "run", "--json", "r.json", *SMALL
@@ -96,8 +95,10 @@ def test_train_predict_and_explain(gat):
     neighbours = nx.planted_partition_graph(2, 100, 0.1, 0.004, seed=1)[3]
     assert {row[1] for row in listed} == {f"m{node}" for node in neighbours}
     assert sum(float(row[2]) for row in listed) == pytest.approx(1, abs=0.01)
-    for picture in ("moved/explain-m3.png", "h.png", "z.png"):
-        assert matplotlib.image.imread(picture).std() > 0.02
+    written = {text.get_text() for text in drawn("moved/explain-m3.png").axes[0].texts}
+    assert {row[1] for row in listed[:10]} <= written
+    assert [len(axes.patches) for axes in drawn("h.png").axes] == [1, 1]  # a box for each layer's one head
+    assert sum(len(dots.get_offsets()) for dots in drawn("z.png").axes[0].collections) == 200
 
 
 @pytest.mark.slow
@@ -304,7 +305,17 @@ def test_the_search_keeps_the_shape_that_validates_best(gat, monkeypatch):
     write_teams()
     monkeypatch.setattr(tuning, "SPACE", {"layers": (1, 2), "units": (2, 16)})
     flags = ["--label", "team", "--features", "hint", "--layers", 1, "--epochs", 5, "--implementation", "portable"]
-    gat("train", *TABLES, *flags, "--minutes", 30, "--out", "run", "--json", "r.json")
+    save = Search.save
+
+    def save_and_stop(search):
+        save(search)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
+        patch.setattr(Search, "save", save_and_stop)
+        gat("train", *TABLES, *flags, "--minutes", 30, "--out", "run")
+    said = gat("train", "--resume", "--out", "run", "--implementation", "portable", "--json", "r.json").out
+    assert "trial 2," in said and "trial 1," not in said
     record = json.loads(Path("r.json").read_bytes())
     losses = {
         each["changes"].get("units", 16): float(each["outcome"].split()[-1]) for each in record["search"]["trials"]

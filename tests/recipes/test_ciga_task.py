@@ -7,18 +7,18 @@ import statistics
 from pathlib import Path
 
 import keras
-import matplotlib.image
 import networkx as nx
 import numpy as np
 import pytest
 
 from gat import plots
 from gat.data.graph import Graph
+from gat.datasets import motifs
 from gat.errors import InputError
 from gat.recipes import ciga
 from gat.recipes.ciga.settings import Settings
-from gat.recipes.scores import ACCURACY
-from gat.runs.settings import changed, from_json, to_json, values
+from gat.runs.scores import ACCURACY
+from gat.runs.settings import changed, values
 from gat.runs.stopping import EarlyStopping
 from gat.runs.trainer import Trainer
 from tests.archives import write_drugood, write_tu
@@ -64,20 +64,16 @@ def test_which_of_equal_epochs_is_kept(ties_count, epochs, best):
     assert (len(stopping.history), stopping.best_epoch) == (epochs, best)
 
 
-@pytest.mark.parametrize(("dataset", "method"), [("spmotif-struc", "cigav2"), ("drugood-ec50-size", "irm")])
-def test_a_run_stored_before_a_flag_existed_keeps_its_behaviour(dataset, method):
-    new = ("ties", "train_size", "track_spurious", "environments", "uneven_trees")
-    stored = to_json(changed(Settings(), dataset=dataset, method=method).resolved())
-    reopened = values(from_json(Settings(), {name: stored[name] for name in stored.keys() - new}).resolved())
-    assert [reopened[name] for name in new] == ["latest", None, False, 2, False]
-
-
 @pytest.mark.slow
-def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat):
+def test_a_run_is_saved_drawn_and_resumed_as_if_unbroken(gat, drawn):
     whole = gat("ciga", *MOTIFS, "--epochs", 3, "--plot", "chosen.png")
     assert whole["settings"]["contrastive_weight"] == 4
     assert set(whole["mean"]) == {"accuracy", "motif_recall", "motif_auc"}
-    assert matplotlib.image.imread("chosen.png").std() > 0
+    panels = drawn("chosen.png").axes
+    assert {axes.get_title().split(" on a ")[0] for axes in panels} == set(motifs.MOTIFS)
+    for axes in panels:
+        motif, others, chosen = (len(each.get_segments()) for each in axes.collections[:3])
+        assert motif >= 5 and chosen == pytest.approx(0.25 * (chosen + others), abs=1)
     gat("ciga", *MOTIFS, "--epochs", 2, "--out", "run")
     assert gat("ciga", "--resume", "--out", "run", "--epochs", 3)["mean"] == whole["mean"]
     assert keras.saving.load_model("run/seed-0/model.keras").ratio == 0.25

@@ -5,6 +5,7 @@ import itertools
 import math
 from typing import Any
 
+from gat.ops import choice
 from gat.recipes import ciga
 from gat.recipes.ciga import data
 from gat.recipes.ciga.settings import (
@@ -18,17 +19,16 @@ from gat.recipes.ciga.settings import (
     published,
 )
 from gat.recipes.flags import DataPath
-from gat.recipes.scores import ACCURACY
-from gat.runs import comparison, report
+from gat.runs import report
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs
-from gat.runs.scores import Score, by_name, mean_and_deviation
+from gat.runs.scores import ACCURACY, Score, by_name, mean_and_deviation
 from gat.runs.settings import Count, Several, changed, group, values
-from gat.runs.sweep import Row, checked_folder, over_seeds, sweep
+from gat.runs.sweep import Cells, Row, checked_folder, over_seeds, sweep, write_tables
 from gat.runs.trainer import Trainer
 
 TASK, KEYS = "ciga-sweep", ("dataset", "bias", "method")
-# A sweep folder without this entry was begun under other recipes, and `sweep` says so.
+# The version of the datasets' defaults. If a stored sweep lacks this entry, `sweep` warns that they may differ.
 RECIPES = {"recipes": 2}
 SCORES = ("validation", "test", "motif_recall", "motif_auc", "epochs")
 HEADINGS = {
@@ -58,6 +58,7 @@ class Flags:
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
     out = checked_folder(TASK, flags.run)
+    choice.choose_early("auto")
     shared = {"epochs": flags.epochs, "patience": flags.patience, **values(flags.hyperparameters)}
     cells = {}  # all are checked before any is trained
     datasets = [canonical(each, flags.data) for each in flags.datasets]
@@ -84,10 +85,10 @@ def run(command: CommandLine) -> None:
     jobs = [dict(zip(KEYS, cell, strict=True), seed=seed) for cell in cells for seed in flags.run.seeds]
     summary = over_seeds(sweep(out, TASK, shared | RECIPES, jobs, SCORES, work), KEYS, SCORES)
     tables = {heading: _cells(summary, score, metrics, flags.run.runs) for score, heading in HEADINGS.items()}
-    comparison.conclude(TASK, flags, out, summary, tables)
+    write_tables(TASK, flags, out, summary, tables)
 
 
-def _cells(summary: list[Row], score: str, metrics: dict[str, Score], runs: int) -> comparison.Cells:
+def _cells(summary: list[Row], score: str, metrics: dict[str, Score], runs: int) -> Cells:
     cells = {}
     for row in (each for each in summary if score in each["mean"]):
         written = "{:.1%}" if metrics[row["dataset"]] == ACCURACY and score != "motif_auc" else "{:.3f}"

@@ -1,6 +1,5 @@
 """The flags of `gat ciga`, and each dataset's own defaults."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -8,19 +7,7 @@ from gat.datasets import tu
 from gat.errors import InputError
 from gat.recipes.flags import DataPath
 from gat.runs.options import Runs, Saving, Training
-from gat.runs.settings import (
-    Amount,
-    Count,
-    Formerly,
-    Range,
-    Rate,
-    Whole,
-    changed,
-    flag,
-    former_values,
-    group,
-    values,
-)
+from gat.runs.settings import Amount, Count, Range, Rate, Whole, changed, flag, group, values
 
 Method = Literal["cigav2", "cigav1", "erm", "irm", "vrex", "ib-irm", "eiil", "cnc", "dir", "asap", "gib"]
 Bias = Annotated[float, Range(at_least=0, at_most=1)]
@@ -54,8 +41,8 @@ BY_KIND = {"drugood": (DRUGOOD, (8.0, 1.0)), "cmnist": (CMNIST, (32.0, 32.0)), "
 BY_KIND |= {"good": (GOOD, (1.0, 1.0))}
 REBUILT = {"cmnist-sp": "cmnist", "graph-sst5": "sentiment", "twitter": "sentiment"}
 
-# The settings that only some methods have.
-USERS = {
+# The settings that only some methods have, each with those methods.
+METHODS_WITH = {
     "ratio": ("cigav1", "cigav2", "dir", "asap"),
     "classifier_input": ("cigav1", "cigav2", "dir"),
     "contrastive_weight": ("cigav1", "cigav2"),
@@ -68,8 +55,8 @@ USERS = {
     "reference_epochs": ("eiil", "cnc"),
     "environments": ("irm", "vrex", "ib-irm"),
 }
-GENERATING = {"bias": 0.9, "per_class": 3000, "symmetric": False, "uneven_trees": False}
-CONDITIONAL = (*USERS, *GENERATING)
+SPMOTIF_ONLY = {"bias": 0.9, "per_class": 3000, "symmetric": False, "uneven_trees": False}
+CONDITIONAL = (*METHODS_WITH, *SPMOTIF_ONLY)
 
 
 @group
@@ -78,7 +65,7 @@ class Hyperparameters:
 
     grace: Whole = 20
     """Epochs before patience starts to count."""
-    ties: Annotated[Literal["earliest", "latest"], Formerly("latest")] = "earliest"
+    ties: Literal["earliest", "latest"] = "earliest"
     """Which of the epochs with the best validation score to keep."""
     train_size: Count | None = None
     """Train on a fixed random sample of this many graphs, and validate on at most as many. By default, all."""
@@ -110,9 +97,9 @@ class Hyperparameters:
     """The other edges pass through the classifier, or through one layer of their own."""
     detach_spurious: bool | None = None
     """True keeps the hinge from moving the choice of edges, as in CIGA's authors' code. SPMotif's default is True."""
-    track_spurious: Annotated[bool | None, Formerly(False)] = None
+    track_spurious: bool | None = None
     """True lets the other edges move the running statistics of batch normalisation, as in that code."""
-    environments: Annotated[Count | None, Formerly(2)] = None
+    environments: Count | None = None
     """Split the training graphs at random into this many. By default the data's own are used, or else two."""
     penalty_weight: Amount | None = None
     """The weight of a baseline's penalty: by default 1, but 0.0001 for DIR and 0.3 for GIB."""
@@ -122,7 +109,7 @@ class Hyperparameters:
     """SPMotif's training graphs of each class: by default 3,000."""
     symmetric: bool | None = None
     """List SPMotif's edges both ways. The benchmark does not."""
-    uneven_trees: Annotated[bool | None, Formerly(False)] = None
+    uneven_trees: bool | None = None
     """Generate SPMotif as CIGA's authors do, whose training trees give class 0 away by their height."""
 
 
@@ -142,23 +129,19 @@ class Settings:
     run: Runs = Runs()
     saving: Saving = Saving()
 
-    def resolved(self, typed: Collection[str] = ()) -> Self:
-        """With the dataset's and the method's own values for the settings that are None.
-
-        `typed` names the flags on the command line.
-        """
+    def resolved(self) -> Self:
+        """Returns a copy with the dataset's and the method's own values for the settings that are None."""
         dataset, given = canonical(self.dataset, self.data), values(self)
         defaults = published(dataset, self.data, self.method, self.bias)
-        # An older run folder has these, whatever its method.
-        former = {name: value for name, value in former_values(self).items() if name not in typed}
         for name in CONDITIONAL:
-            if name not in defaults and given[name] not in (None, former.get(name)):
-                whose = f"--method {', '.join(USERS[name])}" if name in USERS else "SPMotif"
-                raise InputError(f"{flag(name)} is only for {whose}. Drop it.")
+            if name not in defaults and given[name] is not None:
+                takers = f"--method {', '.join(METHODS_WITH[name])}" if name in METHODS_WITH else "SPMotif"
+                raise InputError(f"{flag(name)} is only for {takers}. Drop it.")
         return changed(self, dataset=dataset, **{name: each for name, each in defaults.items() if given[name] is None})
 
 
 def canonical(dataset: str, folder: Path | None) -> str:
+    """Returns our spelling of a known dataset's name, and any other name or path as it is."""
     rebuilt = () if tu.is_at_hand(dataset, folder) else REBUILT
     known = {name.lower(): name for name in (*SPMOTIF_WEIGHTS, *rebuilt, *TU)}
     if dataset.lower() not in known and dataset.lower().startswith("spmotif") and not Path(dataset).exists():
@@ -167,7 +150,7 @@ def canonical(dataset: str, folder: Path | None) -> str:
 
 
 def kind_of(dataset: str, folder: Path | None) -> str:
-    """ "spmotif", "tu", or one of `BY_KIND`. A user's own TU set may be named like a rebuilt set, or one of GOOD's."""
+    """Returns "spmotif", "tu", or one of `BY_KIND`. A user's own TU set may be named like a set of another kind."""
     name = dataset.lower()
     if dataset in SPMOTIF_WEIGHTS:
         return "spmotif"
@@ -181,11 +164,14 @@ def kind_of(dataset: str, folder: Path | None) -> str:
 
 
 def published(dataset: str, folder: Path | None, method: str, bias: float | None) -> dict[str, Any]:
-    """Every setting that applies. Another bias takes the nearest one's weights, and another TU set NCI1's."""
+    """Returns the default of every setting that applies to this dataset and method.
+
+    An unpublished bias takes the nearest one's weights, and an unpublished TU set takes NCI1's settings.
+    """
     values: dict[str, Any]
     if dataset in SPMOTIF_WEIGHTS:
         by_bias = SPMOTIF_WEIGHTS[dataset]
-        values = SPMOTIF | GENERATING
+        values = SPMOTIF | SPMOTIF_ONLY
         first, second = by_bias[min(by_bias, key=lambda each: abs(each - (0.9 if bias is None else bias)))]
     elif (kind := kind_of(dataset, folder)) in BY_KIND:
         values, (first, second) = dict(BY_KIND[kind][0]), BY_KIND[kind][1]
@@ -196,4 +182,4 @@ def published(dataset: str, folder: Path | None, method: str, bias: float | None
     values |= {"penalty_weight": {"dir": 1e-4, "gib": 0.3}.get(method, 1.0), "reference_epochs": 5}
     values |= {"spurious_representation": "rep", "track_spurious": False, "environments": None}
     values.setdefault("detach_spurious", False)
-    return {name: value for name, value in values.items() if method in USERS.get(name, (method,))}
+    return {name: value for name, value in values.items() if method in METHODS_WITH.get(name, (method,))}

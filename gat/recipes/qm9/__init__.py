@@ -12,11 +12,12 @@ from gat.datasets import qm9
 from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
 from gat.models import GeometricNetwork
+from gat.recipes.qm9.predict import predict
 from gat.recipes.qm9.settings import RECIPES, SPLITS, VARIANTS, Budget, Settings
-from gat.recipes.scores import MAE
 from gat.runs import schedules
 from gat.runs.command_line import CommandLine
-from gat.runs.experiment import conduct
+from gat.runs.experiment import run_experiment
+from gat.runs.scores import MAE
 from gat.runs.trainer import Experiment
 
 SCORING_BATCH = 128
@@ -27,11 +28,9 @@ _load = functools.lru_cache(maxsize=1)(qm9.load_qm9)  # the runs of a sweep shar
 def run(command: CommandLine) -> None:
     settings = command.parse_recipe(RECIPES, reopens="predict" in command.given)
     if settings.predict:
-        from gat.recipes.qm9.predict import predict  # which imports this module
-
         predict(command.task, settings)
     else:
-        conduct(command.task, settings, prepare, always_save=True)
+        run_experiment(command.task, settings, prepare, always_save=True)
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
@@ -43,7 +42,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
     if settings.radial_bases and not variant["geometry"]:
         raise InputError(f"--variant {settings.variant} sees no distances. Add --radial-bases 0, or choose another.")
     budget = settings.budget
-    options = graph_options(settings) | {"train_size": budget.train_size, "path": settings.data}
+    options = settings.graph_options | {"train_size": budget.train_size, "path": settings.data}
     parts: Any = _load(budget.target, budget.split, **options)
     train = batches(parts["train"].to_data(), budget.batch_size, shuffle=True)
     sets = {name: batches(parts[name].to_data(), SCORING_BATCH) for name in ("validation", "test")}
@@ -99,7 +98,7 @@ def new_optimizer(budget: Budget, epochs: int, steps_per_epoch: int) -> keras.Op
 
 
 def linear_fit(part: Any) -> tuple[list[list[float]], np.ndarray]:
-    """Least squares on the counts of each element: a value for each feature, and what those leave of the labels."""
+    """Fits the labels to the counts of each element. Returns a value for each feature, and the residuals."""
     counts = np.stack([each.features.sum(axis=0) for each in part.graphs]).astype(float)
     counts[:, len(ELEMENTS) :] = 0
     values = np.linalg.lstsq(counts, part.labels)[0]
@@ -108,11 +107,6 @@ def linear_fit(part: Any) -> tuple[list[list[float]], np.ndarray]:
 
 def title(budget: Budget) -> str:
     return f"QM9 {budget.target} in {qm9.TARGETS[budget.target][1]}, {SPLITS[budget.split]}"
-
-
-def graph_options(settings: Settings) -> dict[str, Any]:
-    steps = settings.budget.walk_steps if VARIANTS[settings.variant]["encoding"] else 0
-    return {"connectivity": settings.connectivity, "walk_steps": steps}
 
 
 def batches(graphs: list[GraphData], size: int, shuffle: bool = False) -> GraphBatches:

@@ -4,16 +4,15 @@ import functools
 import itertools
 from typing import Any, Literal
 
+from gat.ops import choice
 from gat.recipes import qm9
 from gat.recipes.flags import DataPath
 from gat.recipes.qm9.settings import VARIANTS, Budget, Settings
-from gat.recipes.scores import MAE
-from gat.runs import comparison
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Runs
-from gat.runs.scores import mean_and_deviation
+from gat.runs.scores import MAE, mean_and_deviation
 from gat.runs.settings import Count, Several, changed, group, values
-from gat.runs.sweep import Row, checked_folder, over_seeds, sweep
+from gat.runs.sweep import Row, checked_folder, over_seeds, sweep, write_tables
 from gat.runs.trainer import Trainer
 from gat.system.wording import counted
 
@@ -42,6 +41,7 @@ class Flags:
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
     out, budget = checked_folder(TASK, flags.run), flags.budget
+    choice.choose_early("auto")
     shared = {"epochs": flags.epochs, **values(budget)}
     layouts: dict[str, Layout] = {
         "variants": {
@@ -84,4 +84,4 @@ def run(command: CommandLine) -> None:
         }
         for name in flags.tables
     }
-    comparison.conclude(TASK, flags, out, summary, tables)
+    write_tables(TASK, flags, out, summary, tables)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from gat import plots
+from gat.batching import GraphBatches
 from gat.data.graph_data import GraphData
 from gat.datasets import load_xyz, qm9
 from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
-from gat.recipes.qm9 import batches, graph_options
+from gat.ops import choice
 from gat.runs import checkpoint, figures, folder
 from gat.runs.outputs import check_outputs
 from gat.system.files import check_not_an_input, write_json
@@ -28,13 +29,12 @@ def predict(task: str, settings: Any) -> None:
     json, plot = settings.run.json, settings.saving.plot
     check_outputs(json, plot)
     check_not_an_input(json, settings.predict, out / folder.MANIFEST)
-    molecules = load_xyz(settings.predict, **graph_options(settings))
+    molecules = load_xyz(settings.predict, **settings.graph_options)
+    choice.choose_early("auto")
     model = checkpoint.open_model(folder.of_seed(out, settings.run.seed))
-    size = min(
-        len(molecules),
-        max(1, BATCH_ATOMS // max(each.graph.num_edges // 8 + each.graph.num_nodes for each in molecules)),
-    )
-    values = model.predict(batches(molecules, size))[:, 0]
+    largest = max(each.graph.num_nodes + each.graph.num_edges // 8 for each in molecules)  # 8 edges cost an atom
+    size = min(len(molecules), max(1, BATCH_ATOMS // largest))
+    values = model.predict(GraphBatches(molecules, batch_size=size, max_shapes=2))[:, 0]
 
     columns = {
         "molecule": [str(number) for number in range(1, len(molecules) + 1)],
@@ -45,7 +45,7 @@ def predict(task: str, settings: Any) -> None:
     print(f"{target} in {qm9.TARGETS[target][1]}, from {out}.", file=sys.stderr)
     for doubt, applies in DOUBTS.items():
         if numbers := [str(number) for number, each in enumerate(molecules, 1) if applies(each)]:
-            named = ", ".join(numbers[:10]) + ", …" * (len(numbers) > 10)
+            named = ", ".join([*numbers[:10], "…"] if len(numbers) > 10 else numbers)
             print(f"Do not trust {plural('molecule', len(numbers))} {named}: {doubt}", file=sys.stderr)
     sys.stdout.write(as_csv(columns))
     if json:
