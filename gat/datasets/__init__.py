@@ -1,4 +1,4 @@
-"""Readers and generators of graph datasets, as plain arrays. Nothing here imports Keras."""
+"""Readers and generators of graph datasets, which all give `GraphData`. Nothing here imports Keras."""
 
 from gat.datasets.collection import GraphCollection, size_shift
 from gat.datasets.drugood import load_drugood
@@ -6,23 +6,20 @@ from gat.datasets.good import load_good
 from gat.datasets.heterophilous import load_heterophilous
 from gat.datasets.hgb import load_hgb
 from gat.datasets.motifs import spmotif
-from gat.datasets.planetoid import CitationGraph, load_planetoid
-from gat.datasets.ppi import LabelledGraph, load_ppi
+from gat.datasets.planetoid import load_planetoid
+from gat.datasets.ppi import load_ppi
 from gat.datasets.qm9 import load_qm9
 from gat.datasets.rdf import load_rdf
 from gat.datasets.sentiment import load_sentiment
 from gat.datasets.smiles import load_smiles, scaffold_split
 from gat.datasets.superpixels import load_cmnist
-from gat.datasets.transfer import TransferSet, graph_transfer
+from gat.datasets.transfer import graph_transfer
 from gat.datasets.tu import load_tu
 from gat.datasets.xyz import load_xyz
 from gat.tables.dataset import load_tables
 
 __all__ = [
-    "CitationGraph",
     "GraphCollection",
-    "LabelledGraph",
-    "TransferSet",
     "graph_transfer",
     "load_cmnist",
     "load_drugood",

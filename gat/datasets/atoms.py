@@ -73,9 +73,14 @@ def walks(atoms: Atoms, bonds: np.ndarray, steps: int) -> np.ndarray:
 
 
 def as_graphs(
-    atoms: Atoms, bonds: np.ndarray, node_arrays: dict[str, np.ndarray], connectivity: str, chosen: Iterable[int]
+    atoms: Atoms,
+    bonds: np.ndarray,
+    node_arrays: dict[str, np.ndarray],
+    connectivity: str,
+    chosen: Iterable[int],
+    labels: np.ndarray | None = None,
 ) -> list[GraphData]:
-    """The chosen molecules. `node_arrays` are their "features", and any further `node_data`."""
+    """Returns a graph for each chosen molecule. `node_arrays` are the atoms' "features", and any `node_data`."""
     check_choice("connectivity", connectivity, CONNECTIVITIES)
     starts, graphs = atoms.starts, []
     bond_starts = np.searchsorted(bonds[:, 1], starts).tolist()
@@ -84,8 +89,9 @@ def as_graphs(
         own = bonds[bond_starts[number] : bond_starts[number + 1]] - first
         graph = _complete(last - first) if connectivity == "full" else Graph.from_edges(own, last - first)
         rows = {name: array[first:last].astype(np.float32) for name, array in node_arrays.items()}
-        geometry: dict[str, Any] = {"coordinates": rows.get("coordinates"), "positions": rows.get("random_walk")}
-        graphs.append(GraphData(graph, rows.pop("features"), node_data=rows, graph_data={"bonds": own}, **geometry))
+        fields: dict[str, Any] = {"coordinates": rows.get("coordinates"), "positions": rows.get("random_walk")}
+        fields["graph_labels"] = None if labels is None else labels[number]
+        graphs.append(GraphData(graph, rows.pop("features"), node_data=rows, graph_data={"bonds": own}, **fields))
     return graphs
 
 

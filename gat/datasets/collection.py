@@ -1,50 +1,47 @@
 """Graphs with a label each, and splitting them by size."""
 
-import dataclasses
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gat.data.graph import to_host
 from gat.data.graph_data import GraphData
 from gat.errors import InputError
 
 
-class GraphCollection(NamedTuple):
-    """Many graphs, with a label for each.
+class GraphCollection(list[GraphData]):
+    """A list of graphs, each with its own `graph_labels`. A model's `fit` takes it as it is.
 
     Attributes:
-        graphs: A `GraphData` for each graph.
-        labels: A class number for each graph, or in a regression set a row of floats.
-        classes: What the source calls each class.
+        classes: What the source calls each class. It is empty where the labels are amounts.
     """
 
-    graphs: list[GraphData]
-    labels: np.ndarray | None
-    classes: list[int]
+    def __init__(self, graphs: Iterable[GraphData] = (), classes: Iterable[int] = ()) -> None:
+        super().__init__(graphs)
+        self.classes = list(classes)
+
+    @property
+    def labels(self) -> np.ndarray | None:
+        """The graphs' labels as one array, or None if some graph has none."""
+        labels = [each.graph_labels for each in self]
+        return None if any(label is None for label in labels) else np.array(labels)
+
+    def only(self, rows: Iterable[int]) -> "GraphCollection":
+        """Returns the graphs at these positions."""
+        return GraphCollection([self[row] for row in rows], self.classes)
 
     def to_data(self) -> list[GraphData]:
-        """The graphs, each with its label as `graph_labels`, which is how a model reads them."""
-        if self.labels is None:
-            return list(self.graphs)
-        pairs = zip(self.graphs, to_host(self.labels), strict=True)
-        return [dataclasses.replace(data, graph_labels=label) for data, label in pairs]
-
-    def only(self, rows: np.ndarray) -> "GraphCollection":
-        """The graphs at these positions, with their labels."""
-        graphs = list(self.graphs)  # by position, also from pandas
-        labels = None if self.labels is None else to_host(self.labels)[rows]
-        return GraphCollection([graphs[row] for row in rows], labels, self.classes)
+        """Returns the graphs as a plain list."""
+        return list(self)
 
 
-def size_shift(collection: GraphCollection, seed: int = 0) -> dict[str, GraphCollection]:
+def size_shift(graphs: Sequence[GraphData], seed: int = 0) -> dict[str, GraphCollection]:
     """Small graphs to "train" on and large ones to "test" on (Bevilacqua et al., 2021).
 
     The test graphs have at least the 90th percentile's number of nodes, and the others at most the median's.
     A random tenth of those is for "validation", with its share of each class.
     """
-    labels = None if collection.labels is None else to_host(collection.labels)  # by position, also from pandas
-    sizes = np.array([each.graph.num_nodes for each in collection.graphs])
+    collection = graphs if isinstance(graphs, GraphCollection) else GraphCollection(graphs)
+    sizes, labels = np.array([each.graph.num_nodes for each in collection]), collection.labels
     median, high = np.percentile(sizes, [50, 90]) if len(sizes) else (0, 0)
     small = np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= median))
     if len(small) < 10 or median == high:

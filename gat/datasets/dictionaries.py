@@ -5,7 +5,8 @@ import math
 
 import numpy as np
 
-from gat.datasets.ppi import LabelledGraph
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 
 
 def permutations(keys: int, count: int, seed: int = 0) -> np.ndarray:
@@ -19,7 +20,7 @@ def permutations(keys: int, count: int, seed: int = 0) -> np.ndarray:
     return np.array(list(found))
 
 
-def joined(values: np.ndarray) -> LabelledGraph:
+def joined(values: np.ndarray) -> GraphData:
     """One graph with a component for each row of `values`: its k key nodes, each sending to its k query nodes.
 
     A node's features are its key and its value, one-hot. A query has no value, and a key node's label is −1.
@@ -32,4 +33,5 @@ def joined(values: np.ndarray) -> LabelledGraph:
     labels = np.stack([np.full_like(values, -1), values], axis=1)
     pairs = np.array([(key, keys + query) for query in range(keys) for key in range(keys)], np.int32)
     edges = pairs + 2 * keys * np.arange(count, dtype=np.int32)[:, None, None]
-    return LabelledGraph(features.reshape(-1, 2 * keys), edges.reshape(-1, 2), labels.reshape(-1).astype(np.int32))
+    graph = Graph.from_edges(edges.reshape(-1, 2), labels.size)
+    return GraphData(graph, features.reshape(-1, 2 * keys), labels.reshape(-1).astype(np.int32))

@@ -1,5 +1,6 @@
 """The JSON files that DrugOOD's curator writes (Ji et al., 2022)."""
 
+import dataclasses
 import json
 import warnings
 from pathlib import Path
@@ -39,18 +40,17 @@ def load_drugood(name: str | Path) -> dict[str, GraphCollection]:
     for part, key in PARTS.items():
         if not (isinstance(splits, dict) and isinstance(splits.get(key), list)):
             raise InputError(f'{path} has no list "{key}" under "split". Use a file from DrugOOD\'s curator.')
-        graphs, labels = [], []
+        graphs = []
         for number, record in enumerate(splits[key], 1):
             smiles, label = _fields(record, f"{path}, {key} record {number},")
             if (data := from_smiles(smiles)) is None:
                 unparsed.append(f"{key} record {number}, {smiles[:60]!r}")
                 continue
             data.graph_data["domain"] = record.get("domain_id")
-            graphs.append(data)
-            labels.append(label)
+            graphs.append(dataclasses.replace(data, graph_labels=np.int32(label)))
         if not graphs:
             raise InputError(f"{path} has no SMILES in {key} that RDKit can parse. Each part needs some molecules.")
-        parts[part] = GraphCollection(graphs, np.array(labels, np.int32), [0, 1])
+        parts[part] = GraphCollection(graphs, [0, 1])
 
     if unparsed:
         named = "; ".join(unparsed[:MAX_NAMED]) + "; …" * (len(unparsed) > MAX_NAMED)

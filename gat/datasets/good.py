@@ -40,9 +40,7 @@ def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, G
         categories = {key: _categories([arrays[key] for arrays, _ in stored.values()]) for key in features}
         classes = np.unique(np.concatenate([_labels(*each) for each in stored.values()]))
         return {
-            part: GraphCollection(
-                _graphs(*each, categories), np.searchsorted(classes, _labels(*each)).astype(np.int32), classes.tolist()
-            )
+            part: GraphCollection(_graphs(*each, categories, classes), classes.tolist())
             for part, each in stored.items()
         }
     except (KeyError, IndexError, ValueError) as error:
@@ -99,7 +97,7 @@ def _labels(arrays: Arrays, starts: Arrays) -> np.ndarray:
     return labels.astype(int)
 
 
-def _graphs(arrays: Arrays, starts: Arrays, categories: dict[str, np.ndarray | None]) -> list[GraphData]:
+def _graphs(arrays: Arrays, starts: Arrays, categories: dict[str, Any], classes: np.ndarray) -> list[GraphData]:
     def split(key: str) -> list[np.ndarray]:
         rows, counts = arrays[key], categories[key]
         if counts is not None:
@@ -113,7 +111,9 @@ def _graphs(arrays: Arrays, starts: Arrays, categories: dict[str, np.ndarray | N
     nodes, edges = split("x"), np.split(arrays["edge_index"].T, starts["edge_index"][1:-1])
     by_edge: list[Any] = split("edge_attr") if "edge_attr" in arrays else [None] * len(nodes)
     domains = arrays["env_id"].ravel().tolist() if "env_id" in arrays else [None] * len(nodes)
-    return [
-        GraphData(Graph.from_edges(pairs, len(x)), x, edge_features=features, graph_data={"domain": domain})
-        for x, pairs, features, domain in zip(nodes, edges, by_edge, domains, strict=True)
-    ]
+    labels = np.searchsorted(classes, _labels(arrays, starts)).astype(np.int32)
+    graphs = []
+    for x, pairs, features, domain, label in zip(nodes, edges, by_edge, domains, labels, strict=True):
+        graph = Graph.from_edges(pairs, len(x))
+        graphs.append(GraphData(graph, x, edge_features=features, graph_data={"domain": domain}, graph_labels=label))
+    return graphs

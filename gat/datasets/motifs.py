@@ -47,7 +47,7 @@ def spmotif(
             the others, which gives class 0 away.
 
     Examples:
-        >>> len(spmotif("mixed", 0.6, per_class=3)["train"].graphs)
+        >>> len(spmotif("mixed", 0.6, per_class=3)["train"])
         9
     """
     check_choice("shift", shift, ("struc", "mixed"))
@@ -71,7 +71,7 @@ def spmotif(
             _graph(random, label, BASES[base], by_class[label], value if shift == "mixed" else None, symmetric)
             for label, base, value in zip(labels, bases, values, strict=True)
         ]
-        parts[name] = GraphCollection(graphs, labels, [0, 1, 2])
+        parts[name] = GraphCollection(graphs, [0, 1, 2])
     return parts
 
 
@@ -99,7 +99,7 @@ def _graph(
     edges = np.array(sorted(pairs + [(b, a) for a, b in pairs if symmetric]))
     x = random.random((size, FEATURES), np.float32) if value is None else np.full((size, FEATURES), value, np.float32)
     marks = {"motif": edges.min(axis=1) >= first}
-    return GraphData(Graph.from_edges(edges, size), x, edge_data=marks, graph_data={"base": base})
+    return GraphData(Graph.from_edges(edges, size), x, edge_data=marks, graph_data={"base": base}, graph_labels=label)
 
 
 @functools.cache

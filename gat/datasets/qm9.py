@@ -50,7 +50,7 @@ def load_qm9(
     """The "train", "validation" and "test" molecules: 100,000, 20,831 and 10,000. It needs the `qm9` extra.
 
     Each graph has 11 `features`, and in `node_data` its "coordinates" and the "random_walk" encoding of its bonds.
-    Labels are (molecules, 1). The first call prepares the arrays and caches them.
+    Its `graph_labels` has shape (1,). The first call prepares the arrays and caches them.
 
     Args:
         target: "alpha", "mu", "homo", "lumo", "gap", "r2", "zpve", "u0", "u", "h", "g", "cv", "a", "b" or "c".
@@ -78,7 +78,7 @@ def load_qm9(
         by_node["random_walk"] = cached("qm9-walks", (key, walk_steps), lambda: _walks(atoms, bonds, walk_steps))
     labels = arrays["targets"][:, [list(TARGETS).index(target)]]
     return {
-        name: GraphCollection(chemistry.as_graphs(atoms, bonds, by_node, connectivity, rows), labels[rows], [])
+        name: GraphCollection(chemistry.as_graphs(atoms, bonds, by_node, connectivity, rows, labels))
         for name, rows in parts.items()
     }
 

@@ -63,8 +63,8 @@ def load_sentiment(
 
     arrays = cached(f"graph-{name}", (fingerprint(files), str(encoder), str(parser)), compute)
     ends = np.cumsum(list(map(len, texts)))[:-1]
-    graphs = list(map(_graph, texts, *(np.split(each, ends) for each in arrays)))
-    whole = GraphCollection(graphs, np.array([label for _, label in used], np.int32), CLASSES[name])
+    graphs = list(map(_graph, used, *(np.split(each, ends) for each in arrays)))
+    whole = GraphCollection(graphs, CLASSES[name])
     places = np.split(np.arange(len(used)), np.cumsum(list(map(len, parts.values())))[:-1])
     return dict(zip(parts, map(whole.only, places), strict=True))
 
@@ -122,8 +122,9 @@ def _tweets(path: Path, lines: list[tuple[int, str]]) -> list[Sentence]:
     return sentences
 
 
-def _graph(text: list[str], heads: np.ndarray, x: np.ndarray) -> GraphData:
+def _graph(sentence: Sentence, heads: np.ndarray, x: np.ndarray) -> GraphData:
+    text, label = sentence
     arcs = np.column_stack([heads, np.arange(len(heads))])
     arcs = arcs[arcs[:, 0] != arcs[:, 1]]
     graph = Graph.from_edges(np.vstack([arcs, arcs[:, ::-1]]), len(text))
-    return GraphData(graph, x.astype(np.float32), graph_data={"words": text})
+    return GraphData(graph, x.astype(np.float32), graph_data={"words": text}, graph_labels=np.int32(label))

@@ -46,12 +46,12 @@ def load_cmnist(path: str | Path | None = None) -> dict[str, GraphCollection]:
     domains = np.arange(count) * 3 // count
     labels = ((digits >= 5) ^ (random.random(count) < LABEL_NOISE)).astype(np.int32)
     colours = labels ^ (random.random(count) < np.take(COLOUR_NOISE, domains))
-    graphs = list(map(_graph, np.split(nodes, np.cumsum(sizes)[:-1]), colours, domains.tolist()))
+    graphs = list(map(_graph, np.split(nodes, np.cumsum(sizes)[:-1]), labels, colours, domains.tolist()))
 
     shifted = np.flatnonzero(domains == 2)
     validation, test = np.split(shifted, [len(shifted) // 4])
     parts = {"train": np.flatnonzero(domains < 2), "validation": validation, "test": test}
-    whole = GraphCollection(graphs, labels, [0, 1])
+    whole = GraphCollection(graphs, [0, 1])
     return {name: whole.only(rows) for name, rows in parts.items()}
 
 
@@ -97,8 +97,8 @@ def _cut_up(images: np.ndarray, digits: np.ndarray) -> tuple[np.ndarray, np.ndar
     return digits, np.array(list(map(len, found))), np.vstack(found).astype(np.float32)
 
 
-def _graph(nodes: np.ndarray, colour: int, domain: int) -> GraphData:
+def _graph(nodes: np.ndarray, label: int, colour: int, domain: int) -> GraphData:
     x = np.zeros((len(nodes), 5), np.float32)
     x[:, colour], x[:, 3:] = nodes[:, 0], nodes[:, 1:]
     near = scipy.spatial.distance.squareform(scipy.spatial.distance.pdist(nodes[:, 1:]) < REACH)
-    return GraphData(Graph.from_edges(np.argwhere(near), len(x)), x, graph_data={"domain": domain})
+    return GraphData(Graph.from_edges(np.argwhere(near), len(x)), x, graph_data={"domain": domain}, graph_labels=label)

@@ -17,11 +17,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from gat.data.graph import Graph
+from gat.data.graph_data import GraphData
 from gat.datasets import planetoid, ppi
 from gat.datasets.edges import undirected
 from gat.errors import InputError
 
 CLASSES = {"cora": "CoraGraphDataset", "citeseer": "CiteseerGraphDataset", "pubmed": "PubmedGraphDataset"}
+MASKS = {"train": "train_mask", "validation": "val_mask", "test": "test_mask"}
 
 
 def import_dgl(purpose: str) -> Any:
@@ -35,19 +38,20 @@ def import_dgl(purpose: str) -> Any:
         ) from None
 
 
-def load_planetoid(name: str, folder: Path | None) -> planetoid.CitationGraph:
+def load_planetoid(name: str, folder: Path | None) -> GraphData:
     """As our own reader's, but that each row of features sums to 1."""
     dgl, prefix = import_dgl("--source dgl"), "cora_v2" if name == "cora" else name
     files = {f"ind.{prefix}.{part}": planetoid.read_part(name, part, folder) for part in ("x", *planetoid.PARTS)}
     (graph,) = _parse(getattr(dgl.data, CLASSES[name]), files)
     nodes = {key: dgl.backend.asnumpy(value) for key, value in graph.ndata.items()}
-    masks = [nodes[f"{part}_mask"].astype(bool) for part in ("train", "val", "test")]
+    masks = {part: nodes[name].astype(bool) for part, name in MASKS.items()}
     # DGL gives class 0 to the nodes of CiteSeer that have neither features nor a label.
-    labels = np.where(nodes["feat"].any(axis=1) | np.any(masks, axis=0), nodes["label"], -1).astype(np.int32)
-    return planetoid.CitationGraph(scipy.sparse.csr_array(nodes["feat"]), _edges(dgl, graph), labels, *masks)
+    has_label = nodes["feat"].any(axis=1) | np.any(list(masks.values()), axis=0)
+    labels = np.where(has_label, nodes["label"], -1).astype(np.int32)
+    return GraphData(_graph(dgl, graph), scipy.sparse.csr_array(nodes["feat"]), labels, masks=masks)
 
 
-def load_ppi(path: Path | None) -> dict[str, list[ppi.LabelledGraph]]:
+def load_ppi(path: Path | None) -> dict[str, list[GraphData]]:
     dgl, path = import_dgl("--source dgl"), ppi.locate(path)
     sizes = {split: [len(graph.labels) for graph in graphs] for split, graphs in ppi.load_ppi(path).items()}
     splits = {}
@@ -67,7 +71,7 @@ def load_ppi(path: Path | None) -> dict[str, list[ppi.LabelledGraph]]:
                 )
             arrays = [[dgl.backend.asnumpy(graph.ndata[key]) for key in ("feat", "label")] for graph in graphs]
             splits[split] = [
-                ppi.LabelledGraph(x, _edges(dgl, graph), y.astype(np.uint8))
+                GraphData(_graph(dgl, graph), x, y.astype(np.uint8))
                 for graph, (x, y) in zip(graphs, arrays, strict=True)
             ]
     return splits
@@ -86,5 +90,6 @@ def _parse(dataset: Any, files: dict[str, bytes], **options: Any) -> list[Any]:
         return [parsed[index] for index in range(len(parsed))]
 
 
-def _edges(dgl: Any, graph: Any) -> np.ndarray:
-    return undirected(np.stack([dgl.backend.asnumpy(end) for end in graph.edges()], axis=1), graph.num_nodes())
+def _graph(dgl: Any, graph: Any) -> Graph:
+    edges = np.stack([dgl.backend.asnumpy(end) for end in graph.edges()], axis=1)
+    return Graph.from_edges(undirected(edges, graph.num_nodes()), graph.num_nodes())

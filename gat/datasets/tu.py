@@ -30,8 +30,7 @@ def load_tu(name: str | Path, folder: str | Path | None = None) -> GraphCollecti
     A name is looked for in `folder`, or else in `GAT_DATA` and the data folder, and downloaded if need be.
     Edges go both ways, without repeats or loops. `features` and `edge_features` are the one-hot labels of nodes
     and edges, if the set has any. Its real-valued attributes are the "attributes" of `node_data`, `edge_data` and
-    `graph_data`. The labels are the graphs' classes, or their attributes in a set without classes, and each graph has
-    its own as `graph_labels`.
+    `graph_data`. A graph's `graph_labels` is its class, or its attributes in a set without classes.
     """
     path = locate(name, folder)
     try:
@@ -147,7 +146,7 @@ def _assemble(read: Reader) -> GraphCollection:
                 graph_labels=None if labels is None else labels[number],
             )
         )
-    return GraphCollection(graphs, labels, classes)
+    return GraphCollection(graphs, classes)
 
 
 def _one_hot(labels: np.ndarray) -> np.ndarray:

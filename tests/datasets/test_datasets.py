@@ -1,3 +1,4 @@
+import copy
 import functools
 import http.server
 import os
@@ -13,6 +14,7 @@ from gat import Graph, GraphData
 from gat.datasets import (
     GraphCollection,
     dictionaries,
+    graph_transfer,
     heterophilous,
     load_planetoid,
     load_ppi,
@@ -21,7 +23,6 @@ from gat.datasets import (
     pickles,
     planetoid,
     ppi,
-    size_shift,
     through_dgl,
 )
 from gat.datasets.cache import cached
@@ -64,8 +65,8 @@ def test_planetoid_rows_land_on_their_nodes(served):
     data, nodes = load_planetoid("Cora", served), np.arange(520)
     assert data.features.toarray()[:, 0].tolist() == np.where(nodes == 515, 0, nodes + 1).tolist()
     assert data.labels.tolist() == np.where(nodes == 515, -1, nodes % 3).tolist()
-    assert [mask.sum() for mask in (data.train, data.validation, data.test)] == [9, 500, 7]
-    assert sorted(map(tuple, data.edges.tolist())) == sorted(nx.cycle_graph(520).to_directed().edges)
+    assert [mask.sum() for mask in data.masks.values()] == [9, 500, 7]
+    assert sorted(map(tuple, data.graph.edges.tolist())) == sorted(nx.cycle_graph(520).to_directed().edges)
 
 
 @pytest.mark.floors
@@ -105,7 +106,7 @@ def test_a_truncated_or_foreign_file_is_named_and_runs_no_code(served, tmp_path)
 def test_a_test_index_with_windows_line_ends(served):
     path = served / "ind.cora.test.index"
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert load_planetoid("cora", served).test.sum() == 7
+    assert load_planetoid("cora", served).masks["test"].sum() == 7
 
 
 def test_the_cache_is_reused_and_is_rebuilt_when_stale_or_damaged(tmp_path):
@@ -123,7 +124,7 @@ def test_ppi_graphs_are_split_and_renumbered(tmp_path):
         graphs = load_ppi(write_ppi(tmp_path / "ppi.zip"))["test"]
         assert [len(each.features) for each in graphs] == [8, 12]
         expected = {(a, b) for pair in random_edges(12, 20).tolist() for a, b in (pair, pair[::-1]) if a != b}
-        assert sorted(map(tuple, graphs[1].edges.tolist())) == sorted(expected)
+        assert sorted(map(tuple, graphs[1].graph.edges.tolist())) == sorted(expected)
         assert (graphs[1].labels == (graphs[1].features[:, :3] > 0)).all()
 
 
@@ -163,8 +164,9 @@ def test_the_published_files(name, counts, monkeypatch, tmp_path):
     monkeypatch.setenv("GAT_CACHE", str(tmp_path))
     data = load_planetoid(name, PUBLISHED)
     unlabelled = (data.labels < 0).sum()
-    assert (*data.features.shape, len(data.edges), data.labels.max() + 1, data.train.sum(), unlabelled) == counts
-    assert (data.validation.sum(), data.test.sum()) == (500, 1000)
+    train, validation, test = (data.masks[name].sum() for name in ("train", "validation", "test"))
+    assert (*data.features.shape, data.graph.num_edges, data.labels.max() + 1, train, unlabelled) == counts
+    assert (validation, test) == (500, 1000)
 
 
 @pytest.mark.parametrize(("keys", "count", "expected"), [(3, 100, 6), (4, 20, 20), (5, 50, 50)])
@@ -175,7 +177,8 @@ def test_no_dictionary_is_drawn_twice(keys, count, expected):
 
 
 def test_a_query_holds_no_value_and_hears_every_key_of_its_own_dictionary():
-    x, edges, labels = dictionaries.joined(np.array([[1, 0], [0, 1]]))
+    data = dictionaries.joined(np.array([[1, 0], [0, 1]]))
+    x, edges, labels = data.features, data.graph.edges, data.labels
     assert x[:4].tolist() == [[1, 0, 0, 1], [0, 1, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0]]
     assert edges.tolist() == [[0, 2], [1, 2], [0, 3], [1, 3], [4, 6], [5, 6], [4, 7], [5, 7]]
     assert labels.tolist() == [-1, -1, 1, 0, -1, -1, 0, 1]
@@ -183,18 +186,28 @@ def test_a_query_holds_no_value_and_hears_every_key_of_its_own_dictionary():
 
 def test_a_tu_set_offers_both_classes_and_attributes(tmp_path):
     parts = {"graph_indicator": "1\n1\n2\n", "A": "1, 2\n", "graph_attributes": "0.5, 1\n1.5, 2\n"}
-    graphs, labels, _ = load_tu(write_tu(tmp_path / "BOTH", parts | {"graph_labels": "7\n3\n"}))
-    assert labels.tolist() == [each.graph_labels for each in graphs] == [1, 0]
+    graphs = load_tu(write_tu(tmp_path / "BOTH", parts | {"graph_labels": "7\n3\n"}))
+    assert graphs.labels.tolist() == [each.graph_labels for each in graphs] == [1, 0]
     assert [each.graph_data["attributes"].tolist() for each in graphs] == [[0.5, 1], [1.5, 2]]
     assert graphs[0].graph_features is None
-    assert load_tu(write_tu(tmp_path / "VALUES", parts)).graphs[1].graph_labels.tolist() == [1.5, 2]
+    assert load_tu(write_tu(tmp_path / "VALUES", parts))[1].graph_labels.tolist() == [1.5, 2]
 
 
-def test_a_split_takes_pandas_labels_by_position():
-    pandas = pytest.importorskip("pandas")
-    graphs = [GraphData(Graph.from_edges([], size)) for size in range(30)]
-    for part in size_shift(GraphCollection(graphs, pandas.Series(range(30), index=range(29, -1, -1)), [])).values():
-        assert [each.graph_labels for each in part.to_data()] == [each.graph.num_nodes for each in part.graphs]
+def test_a_collection_is_a_list_of_graphs_that_carry_their_labels():
+    graphs = [GraphData(Graph.from_edges([], 1), graph_labels=label) for label in (1, 0, 1)]
+    collection = GraphCollection(graphs, [-1, 1])
+    assert collection == graphs and type(collection.to_data()) is list and collection.to_data() == graphs
+    picked = copy.copy(collection.only(np.array([1, 2])))
+    assert (picked, picked.labels.tolist(), picked.classes) == (graphs[1:], [0, 1], [-1, 1])
+    assert GraphCollection([GraphData(graphs[0].graph)]).labels is None
+
+
+def test_each_example_of_graph_transfer_asks_its_source_for_the_targets_class():
+    task = graph_transfer("clique-path", 4, num_classes=3)
+    assert [each.labels.tolist() for each in task] == [[label, -1, -1, -1, -1, -1] for label in range(3)]
+    assert [each.features[each.graph_data["target"]].tolist() for each in task] == np.eye(3).tolist()
+    assert nx.shortest_path_length(nx.DiGraph(task.edges.tolist()), task.target, task.source) == 4
+    np.testing.assert_equal(task.features[2], task[2].features)
 
 
 def test_dgl_is_handed_no_file_that_was_changed(tmp_path, monkeypatch):

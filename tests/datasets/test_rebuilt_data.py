@@ -28,8 +28,8 @@ def write_digits(path, count):
 def test_superpixels_cover_the_image_and_join_their_neighbours(tmp_path):
     pytest.importorskip("skimage", reason="needs the `images` extra")
     parts = load_cmnist(write_digits(tmp_path / "mnist.npz", 12))
-    assert [len(part.graphs) for part in parts.values()] == [8, 1, 3]
-    graph, x = parts["train"].graphs[0].graph, parts["train"].graphs[0].features
+    assert [len(part) for part in parts.values()] == [8, 1, 3]
+    graph, x = parts["train"][0].graph, parts["train"][0].features
     assert 60 < len(x) <= 75
     assert np.array_equal(x[:, :3].sum(axis=1) > 0.5, x[:, 4] < 0.48) and (x[:, :3].any(axis=0)).sum() == 1
     distances = np.linalg.norm(x[:, None, 3:] - x[:, 3:], axis=2)
@@ -39,14 +39,14 @@ def test_superpixels_cover_the_image_and_join_their_neighbours(tmp_path):
     images = np.load(tmp_path / "mnist.npz")["x_train"].reshape(12, -1) / 256
     book = (images[:9], np.arange(9)), (images[9:], np.arange(9, 12) % 10), None
     (tmp_path / "mnist.pkl.gz").write_bytes(gzip.compress(pickle.dumps(book, protocol=4)))
-    assert_close(load_cmnist(tmp_path / "mnist.pkl.gz")["train"].graphs[0].features, x)
+    assert_close(load_cmnist(tmp_path / "mnist.pkl.gz")["train"][0].features, x)
 
 
 def test_the_colour_misleads_only_after_training(tmp_path, monkeypatch):
     monkeypatch.setattr(superpixels, "_cut_up", lambda _, digits: (digits, np.ones(6000, int), np.ones((6000, 3))))
     parts = load_cmnist(write_digits(tmp_path / "mnist.npz", 6000))
     labels = np.concatenate([part.labels for part in parts.values()])
-    graphs = [each for part in parts.values() for each in part.graphs]
+    graphs = [each for part in parts.values() for each in part]
     matches = np.array([each.features[0, 1] for each in graphs]) == labels
     assert (labels == (np.arange(6000) % 10 >= 5)).mean() == pytest.approx(0.75, abs=0.02)
     assert matches.reshape(3, -1).mean(axis=1) == pytest.approx([0.8, 0.9, 0.1], abs=0.025)
@@ -94,11 +94,11 @@ def chains(monkeypatch):
 def test_sentences_are_split_by_degree(tmp_path, chains, name, train, between, test, ending):
     write_sentences(tmp_path)
     parts = load_sentiment(name, tmp_path)
-    sizes = {part: [each.graph.num_nodes for each in found.graphs] for part, found in parts.items()}
+    sizes = {part: [each.graph.num_nodes for each in found] for part, found in parts.items()}
     assert (sizes["train"], sizes["test"]) == (list(train), list(test))
     assert len(sizes["validation"]) == 2 and set(sizes["validation"]) <= set(between)
     assert parts["test"].labels.tolist() == [size % len(parts["test"].classes) for size in test]
-    last = parts["test"].graphs[-1]
+    last = parts["test"][-1]
     assert last.graph_data["words"][-2:] == ending and last.features[:, 0].tolist() == list(range(test[-1]))
     assert sorted(map(tuple, last.graph.edges.tolist())) == sorted(nx.path_graph(test[-1]).to_directed().edges)
 
@@ -183,9 +183,9 @@ def write_good(folder, label=lambda number: [[number % 2 * 1.0]], **more):
 def test_goods_files_are_read_by_name_and_scored(gat, tmp_path):
     write_good(tmp_path / "GOODHIV" / "size" / "processed")
     parts = load_good("HIV-size-covariate", tmp_path)
-    second = parts["train"].graphs[1]
+    second = parts["train"][1]
     assert second.features.tolist() == [[1, 0, 1, 0, 0], [0, 1, 1, 0, 0]] * 2
-    assert parts["test"].graphs[0].features[0].tolist() == [1, 0, 0, 0, 1]
+    assert parts["test"][0].features[0].tolist() == [1, 0, 0, 0, 1]
     assert np.array_equal(second.graph.edges, random_edges(4, 5))
     assert np.array_equal(second.edge_features, normal(5, 2, seed=1))
     assert parts["validation"].labels.tolist() == [0, 1] * 3

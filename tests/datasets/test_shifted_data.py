@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gat import Graph, GraphData
-from gat.datasets import GraphCollection, load_drugood, load_tu, size_shift, spmotif
+from gat.datasets import load_drugood, load_tu, size_shift, spmotif
 from gat.errors import InputError
 from gat.models.ciga import Subgraph
 from gat.recipes.ciga import scores
@@ -32,16 +32,14 @@ def mixed():
 def test_the_authors_trees_give_class_0_away_in_training():
     parts = spmotif(bias=1 / 3, per_class=90, uneven_trees=True)
     for name, others in (("train", {1, 3, 4, 7, 13}), ("validation", {15, 40})):
-        trees = [
-            (label, each) for each, label in zip(*parts[name][:2], strict=True) if each.graph_data["base"] == "tree"
-        ]
+        trees = [(each.graph_labels, each) for each in parts[name] if each.graph_data["base"] == "tree"]
         assert {each.graph.num_nodes - 5 for label, each in trees if label == 0} == {15, 40}
         assert {each.graph.num_nodes - 5 for label, each in trees if label > 0} == others
 
 
 def test_only_the_training_graphs_are_biased(mixed):
     for name, count, chance in (("train", 300, 0.8), ("validation", 100, 1 / 3), ("test", 100, 1 / 3)):
-        graphs, labels, _ = mixed[name]
+        graphs, labels = mixed[name], mixed[name].labels
         assert np.bincount(labels).tolist() == [count] * 3
         assert all(np.ptp(each.features) == 0 for each in graphs)
         bases = np.array([BASES.index(each.graph_data["base"]) for each in graphs])
@@ -61,7 +59,7 @@ def test_only_the_training_graphs_are_biased(mixed):
 def test_each_graph_is_its_motif_on_a_base(mixed, part, sizes):
     motifs = ["01 12 23 34 04", "12 23 34 14 01 04", "12 23 34 14 01 03"]
     seen = [set(), set(), set()]
-    for data, label in zip(*mixed[part][:2], strict=True):
+    for data, label in zip(mixed[part], mixed[part].labels, strict=True):
         edges, first, base = data.graph.edges, data.graph.num_nodes - 5, BASES.index(data.graph_data["base"])
         seen[base].add(first)
         assert {f"{a}{b}" for a, b in edges[data.edge_data["motif"]] - first} == set(motifs[label].split())
@@ -73,9 +71,7 @@ def test_each_graph_is_its_motif_on_a_base(mixed, part, sizes):
 
 
 def test_a_seed_repeats_and_symmetric_adds_only_the_reverses():
-    first, again, other = (
-        spmotif(per_class=2, symmetric=s, seed=n)["test"].graphs for s, n in ((0, 0), (1, 0), (0, 1))
-    )
+    first, again, other = (spmotif(per_class=2, symmetric=s, seed=n)["test"] for s, n in ((0, 0), (1, 0), (0, 1)))
     for one_way, both in zip(first, again, strict=True):
         edges = one_way.graph.edges.tolist()
         assert both.graph.edges.tolist() == sorted(edges + [edge[::-1] for edge in edges])
@@ -85,14 +81,14 @@ def test_a_seed_repeats_and_symmetric_adds_only_the_reverses():
 
 
 def test_the_split_by_size():
-    graphs = [GraphData(Graph.from_edges([], size)) for size in range(1, 41)]
-    parts = size_shift(GraphCollection(graphs, np.arange(40) % 2, [0, 1]))
-    sizes = {name: [each.graph.num_nodes for each in part.graphs] for name, part in parts.items()}
+    graphs = [GraphData(Graph.from_edges([], size), graph_labels=(size - 1) % 2) for size in range(1, 41)]
+    parts = size_shift(graphs)
+    sizes = {name: [each.graph.num_nodes for each in part] for name, part in parts.items()}
     assert sorted(sizes["train"] + sizes["validation"]) == list(range(1, 21)) and sizes["test"] == [37, 38, 39, 40]
     assert sorted(parts["validation"].labels) == [0, 1]
     assert all(part.labels.tolist() == [(n - 1) % 2 for n in sizes[name]] for name, part in parts.items())
     with pytest.raises(InputError, match="larger than the median"):
-        size_shift(GraphCollection(graphs[:1] * 40, np.arange(40) % 2, [0, 1]))
+        size_shift(graphs[:1] * 40)
 
 
 @pytest.mark.skipif(not (SHARED / "tu").is_dir(), reason="needs the TU sets in GAT_DATA")
@@ -101,7 +97,7 @@ def test_the_split_by_size():
     [("NCI1", [1942, 215, 412]), ("NCI109", [1872, 207, 421]), ("PROTEINS", [511, 56, 112]), ("DD", [533, 59, 118])],
 )
 def test_the_published_splits_by_size(name, counts):
-    assert [len(part.graphs) for part in size_shift(load_tu(name)).values()] == counts
+    assert [len(part) for part in size_shift(load_tu(name)).values()] == counts
 
 
 @pytest.fixture
@@ -113,8 +109,8 @@ def drugood(tmp_path):
 def test_molecules_become_graphs_and_unparsed_ones_are_named(drugood):
     write_drugood(drugood, ["CC=O", "C1CC", "[Na+]", "", "c1ccccc1"], encoding="utf-8-sig")
     with pytest.warns(UserWarning, match="Left out 6 SMILES.*train record 2, 'C1CC'; train record 4, ''"):
-        (ethanal, sodium, benzene), labels, _ = load_drugood(drugood)["train"]
-    assert labels.tolist() == [0, 0, 0] and ethanal.graph_data == {"smiles": "CC=O", "domain": 0}
+        ethanal, sodium, benzene = graphs = load_drugood(drugood)["train"]
+    assert graphs.labels.tolist() == [0, 0, 0] and ethanal.graph_data == {"smiles": "CC=O", "domain": 0}
     assert ethanal.graph.edges.tolist() == [[0, 1], [1, 2], [1, 0], [2, 1]]
     assert ethanal.features[:, :3].tolist() == [[1, 0, 0], [1, 0, 0], [0, 0, 1]]
     assert ethanal.edge_features[:, :2].tolist() == [[1, 0], [0, 1]] * 2

@@ -120,7 +120,7 @@ def test_types_become_relations(library):
 
 def assert_same_citations(name, folder):
     ours, theirs = datasets.load_planetoid(name, folder), through_dgl.load_planetoid(name, folder)
-    np.testing.assert_equal(tuple(theirs[1:]), tuple(ours[1:]))
+    np.testing.assert_equal(*((each.graph.edges, each.labels, each.masks) for each in (theirs, ours)))
     x = ours.features.toarray()
     np.testing.assert_allclose(theirs.features.toarray(), x / np.maximum(x.sum(axis=1, keepdims=True), 1e-9), atol=1e-6)
 
@@ -139,7 +139,9 @@ def test_dgl_reads_the_published_layouts_as_we_do(tmp_path, monkeypatch):
     monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(tmp_path / "planetoid", "citeseer"))
     assert_same_citations("citeseer", tmp_path / "planetoid")
     path = write_ppi(tmp_path / "ppi.zip", training_graphs=20)
-    np.testing.assert_equal(through_dgl.load_ppi(path), datasets.load_ppi(path))
+    theirs, ours = through_dgl.load_ppi(path), datasets.load_ppi(path)
+    for split in ours:
+        np.testing.assert_equal([vars(each) for each in theirs[split]], [vars(each) for each in ours[split]])
     with pytest.raises(InputError, match="24 graphs"):
         through_dgl.load_ppi(write_ppi(tmp_path / "other.zip"))
 
