@@ -40,7 +40,7 @@ def citation_epoch(device: str, dataset: str, prune: bool) -> Run:
 
 def citation_fit(device: str, dataset: str) -> Run:
     """The same model as a user trains it: `fit` on the `GraphData`, with Keras's early stopping."""
-    data = load_planetoid(dataset).to_data().with_self_loops()
+    data = load_planetoid(dataset).with_self_loops()
     kind = GraphAttentionNetworkTransductive2 if dataset == "pubmed" else GraphAttentionNetworkTransductive
     model = kind(int(data.labels.max()) + 1)
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
@@ -60,11 +60,11 @@ def ppi_epoch(
     _require(device)
     keras.config.set_dtype_policy(precision)
     batches = workloads.ppi_batches(data)[:steps]
-    train = GraphBatches([(x, edges) for x, edges, _ in batches], [each.labels for each in batches])
+    train = GraphBatches([(x, edges) for x, edges, _ in batches], [labels for *_, labels in batches])
 
     settings = changed(ppi.RECIPES["paper"], attention=attention, implementation=implementation, project_residual=False)
-    model = ppi.untrained(settings, batches[0].labels.shape[1])
-    model.build((batches[0].features.shape, (None, 2)))
+    model = ppi.untrained(settings, batches[0][2].shape[1])
+    model.build((batches[0][0].shape, (None, 2)))
     optimizer = settings.optimization.new_optimizer(settings.training.epochs * len(train))
     model.compile(optimizer, keras.losses.BinaryCrossentropy(from_logits=True))
     return lambda count: model.fit(train, epochs=count, verbose=0)
@@ -90,7 +90,7 @@ def ppi_products(device: str, data: str | None, steps: int | None = None) -> Run
             layers.append(tuple(np.ones(shape, np.float32) for shape in shapes))
         return layers
 
-    batches = on_device([operands(*batch.features.shape) for batch in workloads.ppi_batches(data)[:steps]])
+    batches = on_device([operands(*x.shape) for x, _, _ in workloads.ppi_batches(data)[:steps]])
 
     def run(count: int) -> None:
         for layers in batches * count:

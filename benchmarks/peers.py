@@ -43,7 +43,7 @@ class CitationNetwork(torch.nn.Module):
 def citation_epoch(device: str, dataset: str, library: str, sparse: bool, prune: bool) -> Run:
     data = load_planetoid(dataset)
     features = (scipy.sparse.diags_array(1 / np.maximum(data.features.sum(axis=1), 1e-9)) @ data.features).toarray()
-    all_edges = Graph.from_edges(data.edges, len(features), self_loops=True).edges
+    all_edges = Graph.from_edges(data.graph.edges, len(features), self_loops=True).edges
 
     def batch(mask: np.ndarray) -> tuple[torch.Tensor, ...]:
         nodes, edges = receptive_field(all_edges, mask, hops=2) if prune else (slice(None), all_edges)
@@ -51,7 +51,7 @@ def citation_epoch(device: str, dataset: str, library: str, sparse: bool, prune:
         labels = torch.tensor(data.labels[nodes][rows]).long()
         return x.to_sparse_csr() if sparse else x, _graph(library, edges, len(x), device), torch.tensor(rows), labels
 
-    train, validation = batch(data.train), batch(data.validation)
+    train, validation = batch(data.masks["train"]), batch(data.masks["validation"])
     network = CitationNetwork(library, features.shape[1], int(data.labels.max()) + 1, 8 if dataset == "pubmed" else 1)
     optimizer = torch.optim.Adam(network.parameters(), 0.005, weight_decay=5e-4, fused=True)
     forward = torch.compile(network, dynamic=False) if library == "compiled" else network

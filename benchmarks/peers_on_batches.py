@@ -29,7 +29,7 @@ def spmotif_epoch(device: str, library: str, collated: bool) -> Run:
     part, units = spmotif("mixed", 0.9)["train"], 32
     graphs = [
         Data(torch.tensor(each.features), _graph(library, each.graph.edges, 0, device), y=torch.tensor([int(label)]))
-        for each, label in zip(part.graphs, part.labels, strict=True)
+        for each, label in zip(part, part.labels, strict=True)
     ]
     loader = DataLoader(graphs, 32, shuffle=True)
     batches = list(loader) if collated else loader
@@ -117,7 +117,7 @@ def qm9_epoch(device: str, library: str, by_node: bool, variant: str, connectivi
             y=target[None],
             **{name: torch.tensor(array) for name, array in each.node_data.items()},
         )
-        for each, target in zip(part.graphs, targets, strict=True)
+        for each, target in zip(part, targets, strict=True)
     ]
     batches, model = list(DataLoader(graphs, 96, shuffle=True)), _Geometric(variant == "lspe-geom", by_node)
     optimizer = torch.optim.Adam(model.parameters(), 5e-4, fused=True)

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse.csgraph
 
 from gat import Graph, GraphData
-from gat.datasets import LabelledGraph, load_heterophilous, load_ppi, load_rdf
+from gat.datasets import load_heterophilous, load_ppi, load_rdf
 
 PPI_LAYERS = (4, 256), (4, 256), (6, 121)  # heads and units in the GAT paper's model
 RELATIONAL_WIDTH = 64
@@ -12,15 +12,15 @@ ESOL_LABEL = "measured log solubility in mols per litre"
 LARGE_NODES, LARGE_EDGES = 500_000, 10_000_000
 
 
-def ppi_batches(data: str | None) -> list[LabelledGraph]:
-    """The training graphs with self-loops, joined in pairs."""
+def ppi_batches(data: str | None) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """The training graphs with self-loops, joined in pairs: their features, edges and labels."""
     graphs = load_ppi(data)["train"]
     batches = []
     for first, second in zip(graphs[::2], graphs[1::2], strict=True):
         x = np.concatenate([first.features, second.features])
-        edges = np.concatenate([first.edges, second.edges + len(first.features)])
+        edges = np.concatenate([first.graph.edges, second.graph.edges + len(first.features)])
         labels = np.concatenate([first.labels, second.labels]).astype(np.float32)
-        batches.append(LabelledGraph(x, Graph.from_edges(edges, len(x), self_loops=True).edges, labels))
+        batches.append((x, Graph.from_edges(edges, len(x), self_loops=True).edges, labels))
     return batches
 
 

@@ -56,7 +56,8 @@ def load_networks(settings: Settings) -> dict[str, list[networks.Network]]:
     if settings.graphs == "ppi":
         splits = (through_dgl if settings.source == "dgl" else ppi).load_ppi(settings.data)
         return {
-            name: [networks.Network(each.edges, len(each.labels)) for each in split] for name, split in splits.items()
+            name: [networks.Network(each.graph.edges, len(each.labels)) for each in split]
+            for name, split in splits.items()
         }
     if settings.data or settings.source == "dgl":
         raise InputError("Generated graphs read no --data and have no --source. Add --graphs ppi to use that archive.")

@@ -31,7 +31,7 @@ def run(command: CommandLine) -> None:
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
-    data = (through_dgl.load_planetoid if settings.source == "dgl" else load_planetoid)(task, settings.data).to_data()
+    data = (through_dgl.load_planetoid if settings.source == "dgl" else load_planetoid)(task, settings.data)
     lengths = scipy.sparse.linalg.norm(data.features, settings.feature_norm, axis=1)
     features = (scipy.sparse.diags_array(1 / np.where(lengths > 0, lengths, 1)) @ data.features).tocsr()
     data = dataclasses.replace(data, features=features).with_self_loops()

@@ -59,7 +59,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     def batches(part: np.ndarray, shuffle: bool = False) -> GraphBatches:
         starts = range(0, len(part), settings.batch_size)
-        graphs = [dictionaries.joined(part[at : at + settings.batch_size]).to_data() for at in starts]
+        graphs = [dictionaries.joined(part[at : at + settings.batch_size]) for at in starts]
         return GraphBatches(graphs, shuffle=shuffle, max_shapes=1)
 
     def new_model() -> keras.Model:
@@ -88,7 +88,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
         return {name: {ACCURACY: result["accuracy"]} for name, result in results.items()}
 
     def figure(model: keras.Model) -> Figure:
-        (alpha,) = plots.trace(model, dictionaries.joined(values[:1]).to_data()).attention
+        (alpha,) = plots.trace(model, dictionaries.joined(values[:1])).attention
         return attention_table(f"{title}: a test dictionary", alpha.mean(axis=1).reshape(keys, keys))
 
     title = f"Dictionary lookup with {'GATv2' if settings.attention == 'gatv2' else 'GAT'}"

@@ -102,7 +102,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
     splits = (through_dgl if settings.source == "dgl" else ppi).load_ppi(path)
 
     def batches(split: str, batch_size: int, shuffle: bool = False) -> GraphBatches:
-        graphs = [each.to_data().with_self_loops() for each in splits[split]]
+        graphs = [each.with_self_loops() for each in splits[split]]
         graphs = [dataclasses.replace(each, labels=each.labels.astype(np.float32)) for each in graphs]
         options: dict[str, Any] = {"batch_size": batch_size, "shuffle": shuffle, "max_shapes": padded_sizes(on_cpu=4)}
         if split == "train" and settings.edge_dropout:

@@ -94,7 +94,8 @@ CLOSED_FORMS = {  # the factor without self-loops and with them, and the resista
 @pytest.mark.parametrize("topology", CLOSED_FORMS)
 def test_the_transfer_graphs_have_their_closed_forms(topology):
     for r in range(3, 16):
-        x, edges, source, target = graph_transfer(topology, r)
+        task = graph_transfer(topology, r)
+        x, edges, source, target = task.features, task.edges, task.source, task.target
         plain, looped = (Graph.from_edges(edges, x.shape[1], loops) for loops in (False, True))
         factors = [analysis.topological_factor(graph, r, [[target, source]])[0] for graph in (plain, looped)]
         assert [*factors, *analysis.effective_resistance(plain, [[source, target]])] == pytest.approx(
@@ -113,7 +114,8 @@ def test_the_factor_follows_direction_and_its_coefficients():
 @pytest.mark.backend
 @pytest.mark.parametrize("activation", [None, "relu"])
 def test_sensitivity_is_the_jacobians_norm_and_stays_under_the_bound(activation):
-    _, edges, source, _ = graph_transfer("crossed-ring", 4)
+    task = graph_transfer("crossed-ring", 4)
+    edges, source = task.edges, task.source
     graph, depth, width = Graph.from_edges(edges, 8, self_loops=True), 3, 6
     inputs = hidden, links = keras.Input((width,)), keras.Input((2,), dtype="int32")
     for _ in range(depth):

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import datetime
 import errno
 import json
@@ -157,7 +158,7 @@ def test_a_search_sees_no_test_label_continues_and_prints_a_command_that_runs(ga
     monkeypatch.setattr(search, "weights_folder", lambda: tmp_path)
     with monkeypatch.context() as patch:
         # Any loss over the test nodes would be NaN.
-        spoilt = data._replace(test=np.full(len(data.test), np.nan))
+        spoilt = dataclasses.replace(data, masks=data.masks | {"test": np.full(len(data.labels), np.nan)})
         patch.setattr(citation, "load_planetoid", lambda *_: spoilt)
         patch.setattr(search, "DivergedError", ZeroDivisionError)
         patch.setattr(keras.Model, "evaluate", None)

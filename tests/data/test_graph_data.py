@@ -12,7 +12,7 @@ from keras import ops
 import gat
 from gat import Batch, Graph, GraphData, layers
 from gat.batching import GraphBatches, SampledBatches, WholeGraph
-from gat.datasets import CitationGraph, GraphCollection
+from gat.datasets import GraphCollection
 from gat.models import GAT, GraphModel
 from tests.helpers import assert_close, column, host, normal, random_edges
 
@@ -98,10 +98,8 @@ def test_compiling_again_keeps_the_loss_and_the_metrics_as_keras_does():
     assert model.evaluate(DATA, verbose=0) == [48, 24]
 
 
-def test_a_loaders_own_records_serve_as_they_are():
-    citation = CitationGraph(DATA.features, RING.edges, DATA.labels, *MASKS.values())
-    assert fitted(echo(), citation) == pytest.approx({"loss": 1.5, "val_loss": 6})
-    collection = GraphCollection([DATA, DATA], column(3, 5), [])
+def test_a_collection_serves_as_it_is():
+    collection = GraphCollection(dataclasses.replace(DATA, graph_labels=label) for label in column(3, 5))
     assert GraphBatches(collection, level="graph", batch_size=2)[0][1].shape == (2, 1)
     model = GAT(1, 4, 1, 1, head="graph")
     model.compile("sgd", "mae")

@@ -30,8 +30,8 @@ TWO_GRAPHS = {
 def test_a_tu_set_from_a_folder_or_an_archive(tmp_path):
     folder = write_tu(tmp_path / "SET", TWO_GRAPHS)
     for source in (folder, shutil.make_archive(tmp_path / "packed", "zip", tmp_path, "SET")):
-        (first, second), labels, classes = load_tu(source)
-        assert (labels.tolist(), classes) == ([1, 0], [-1, 1])
+        first, second = graphs = load_tu(source)
+        assert (graphs.labels.tolist(), graphs.classes) == ([1, 0], [-1, 1])
         assert (first.graph.edges.tolist(), second.graph.edges.tolist()) == ([[1, 0], [0, 1]], [[2, 0], [0, 2]])
         assert (first.features.tolist(), second.edge_features.tolist()) == ([[1, 0, 0], [0, 1, 0]], [[0, 1]] * 2)
         assert second.node_data["attributes"][:, 0].tolist() == [1.5, 3.5, 4.5]
@@ -56,9 +56,9 @@ def test_a_fault_in_a_tu_set_is_named(tmp_path, change, message):
 def test_the_published_tu_sets(name, counts):
     if not (Path(os.environ.get("GAT_DATA", "")) / "tu").is_dir():
         pytest.skip("needs the TU sets in GAT_DATA")
-    graphs, _, classes = load_tu(name)
+    graphs = load_tu(name)
     sizes = np.sum([(each.graph.num_nodes, each.graph.num_edges) for each in graphs], axis=0)
-    assert (len(graphs), *sizes, len(classes)) == counts
+    assert (len(graphs), *sizes, len(graphs.classes)) == counts
 
 
 @pytest.mark.backend

@@ -1,6 +1,7 @@
 """Molecules from QM9's tables and from XYZ files, and `gat qm9`."""
 
 import csv
+import dataclasses
 import importlib.util
 import json
 from pathlib import Path
@@ -106,7 +107,7 @@ def test_the_splits_and_the_cache(table, monkeypatch):
     def rows(*arguments, **options):
         parts = load_qm9(*arguments, path=table, **options)
         for part in parts.values():
-            for data, label in zip(part.graphs, part.labels[:, 0], strict=True):
+            for data, label in zip(part, part.labels[:, 0], strict=True):
                 size = int(label) % 5 + 1
                 assert data.graph.num_edges == 2 * size - 2
                 assert data.node_data["random_walk"].shape == (size, options.get("walk_steps", 24))
@@ -165,8 +166,9 @@ def test_a_run_resumes_and_predicts_the_users_molecules(gat, table, capsys):
 @pytest.mark.slow
 def test_the_best_recipe_starts_from_a_fit_on_the_elements(gat, table):
     part = load_qm9(path=table, walk_steps=0)["train"]
-    sizes = np.array([[each.graph.num_nodes] for each in part.graphs])
-    values, remainder = task.linear_fit(part._replace(labels=7.0 * sizes))
+    sizes = np.array([[each.graph.num_nodes] for each in part])
+    part[:] = [dataclasses.replace(each, graph_labels=7.0 * size) for each, size in zip(part, sizes, strict=True)]
+    values, remainder = task.linear_fit(part)
     assert np.ravel(values) == pytest.approx([0, 7] + [0] * 9) and np.abs(remainder).max() < 1e-9
 
     result = gat("qm9", "--recipe", "best", *TINY, "--out", "run")

@@ -34,7 +34,7 @@ def prepare(task: str, settings: Any) -> Experiment:
     labels = parts["train"].labels
     train = data.batches(parts["train"], hyper.batch_size, shuffle=True)
     sets = {name: data.batches(parts[name], SCORING_BATCH) for name in ("validation", "test")}
-    has_motifs = "motif" in parts["test"].graphs[0].edge_data and settings.method in ("cigav1", "cigav2", "dir")
+    has_motifs = "motif" in parts["test"][0].edge_data and settings.method in ("cigav1", "cigav2", "dir")
 
     def compile_model(model: keras.Model) -> None:
         loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
@@ -44,7 +44,7 @@ def prepare(task: str, settings: Any) -> Experiment:
     def score(model: keras.Model) -> dict[str, Scores]:
         found = {name: {metric: scores.exact(metric, parts[name].labels, model.predict(sets[name]))} for name in sets}
         if has_motifs:
-            found["test"] |= scores.motif_match(parts["test"].graphs, model.subgraph(sets["test"]))
+            found["test"] |= scores.motif_match(parts["test"], model.subgraph(sets["test"]))
         return found
 
     def grouped(seed: int) -> GraphBatches:
@@ -56,7 +56,8 @@ def prepare(task: str, settings: Any) -> Experiment:
         else:
             groups = data.environments(parts["train"], hyper.environments, seed)
         both = np.stack([labels, groups], axis=1).astype(np.int32)
-        return data.batches(parts["train"]._replace(labels=both), hyper.batch_size, shuffle=True)
+        graphs = [dataclasses.replace(each, graph_labels=row) for each, row in zip(parts["train"], both, strict=True)]
+        return data.batches(graphs, hyper.batch_size, shuffle=True)
 
     def figure(model: keras.Model) -> Figure:
         examples = data.one_of_each(parts["test"])

@@ -37,7 +37,7 @@ def load(settings: Any) -> Benchmark:
 
 
 def _sample(part: GraphCollection, size: int) -> GraphCollection:
-    return part.only(np.sort(np.random.default_rng(0).permutation(len(part.graphs))[:size]))
+    return part.only(np.sort(np.random.default_rng(0).permutation(len(part))[:size]))
 
 
 def locate(dataset: str, folder: Path | None) -> Path | None:
@@ -94,16 +94,16 @@ def _read(dataset: str, folder: Path | None) -> Benchmark:
             raise InputError(f"{path} has one class in its {lopsided[0]} part. ROC-AUC needs both.")
         return Benchmark(f"DrugOOD {path.stem}", parts, str(path))
 
-    graphs, labels, classes = tu.load_tu(path)
-    if len(classes) < 2 or labels is None or labels.ndim != 1:
+    graphs = tu.load_tu(path)
+    if len(graphs.classes) < 2 or np.ndim(graphs[0].graph_labels) != 0:
         raise InputError(f"{path} does not give each graph one of several classes. Choose a set that does.")
-    parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], labels, classes))
+    parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], graphs.classes))
     return Benchmark(f"{path.stem} by size", parts, str(path))
 
 
 def environments(part: GraphCollection, count: int | None, seed: int) -> np.ndarray:
     """Each graph's: one of `count` at random. With no count, the data's own if it has several, or else one of two."""
-    own = [each.graph_data.get("domain") for each in part.graphs]
+    own = [each.graph_data.get("domain") for each in part]
     if count is None and None not in own and len(set(map(str, own))) > 1:
         return np.unique(list(map(str, own)), return_inverse=True)[1]
     return np.random.default_rng(seed).permutation(len(own)) % (count or 2)
@@ -116,14 +116,14 @@ def _with_node_features(data: GraphData) -> GraphData:
     return dataclasses.replace(data, features=data.node_data.get("attributes", np.ones((data.graph.num_nodes, 1))))
 
 
-def batches(part: GraphCollection, batch_size: int, shuffle: bool = False) -> GraphBatches:
+def batches(part: list[GraphData], batch_size: int, shuffle: bool = False) -> GraphBatches:
     sizes = 2 if shuffle else 1  # each costs a compilation, which takes as long as several epochs
-    return GraphBatches(part.to_data(), batch_size=batch_size, shuffle=shuffle, max_shapes=sizes)
+    return GraphBatches(part, batch_size=batch_size, shuffle=shuffle, max_shapes=sizes)
 
 
 def one_of_each(part: Any) -> dict[str, GraphData]:
     """Of SPMotif: the smallest graph with each motif on each base."""
     found: dict[tuple[int, str], GraphData] = {}
-    for data, label in sorted(zip(part.graphs, part.labels, strict=True), key=lambda pair: pair[0].graph.num_nodes):
+    for data, label in sorted(zip(part, part.labels, strict=True), key=lambda pair: pair[0].graph.num_nodes):
         found.setdefault((label, data.graph_data["base"]), data)
     return {f"{list(motifs.MOTIFS)[label]} on a {base}": found[label, base] for label, base in sorted(found)}

@@ -87,7 +87,7 @@ def study(flags: Topology) -> None:
 
 def connected_examples(path: Path) -> list[Example]:
     examples = []
-    for number, data in enumerate(tu.load_tu(path).graphs):
+    for number, data in enumerate(tu.load_tu(path)):
         hops = csgraph.shortest_path(adjacency_matrix(data.graph, None), unweighted=True)
         if len(hops) > 1 and np.isfinite(hops).all():
             examples.append(

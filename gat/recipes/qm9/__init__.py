@@ -45,8 +45,8 @@ def prepare(task: str, settings: Settings) -> Experiment:
     budget = settings.budget
     options = graph_options(settings) | {"train_size": budget.train_size, "path": settings.data}
     parts: Any = _load(budget.target, budget.split, **options)
-    train = batches(parts["train"].to_data(), budget.batch_size, shuffle=True)
-    sets = {name: batches(parts[name].to_data(), SCORING_BATCH) for name in ("validation", "test")}
+    train = batches(parts["train"], budget.batch_size, shuffle=True)
+    sets = {name: batches(parts[name], SCORING_BATCH) for name in ("validation", "test")}
     mean = float(parts["train"].labels.mean(dtype=float))
     values, remainder = linear_fit(parts["train"]) if budget.linear_fit else (None, parts["train"].labels)
     centre = float(remainder.mean(dtype=float))
@@ -100,7 +100,7 @@ def new_optimizer(budget: Budget, epochs: int, steps_per_epoch: int) -> keras.Op
 
 def linear_fit(part: Any) -> tuple[list[list[float]], np.ndarray]:
     """Least squares on the counts of each element: a value for each feature, and what those leave of the labels."""
-    counts = np.stack([each.features.sum(axis=0) for each in part.graphs]).astype(float)
+    counts = np.stack([each.features.sum(axis=0) for each in part]).astype(float)
     counts[:, len(ELEMENTS) :] = 0
     values = np.linalg.lstsq(counts, part.labels)[0]
     return values.tolist(), part.labels - counts @ values
