@@ -8,11 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from gat.datasets import locations
 from gat.datasets.collection import GraphCollection
+from gat.datasets.locations import Source
 from gat.datasets.molecules import from_smiles
 from gat.errors import InputError
 
+SOURCE = Source(
+    "drugood",
+    lambda name: [f"lbap_core_{name.lower().replace('-', '_')}.json"],
+    advice="Make it with DrugOOD's curator, or name a JSON file.",
+)
 PARTS = {"train": "train", "validation": "ood_val", "test": "ood_test"}
 MAX_BYTES, MAX_NAMED = 2**30, 10
 
@@ -28,12 +33,12 @@ def load_drugood(name: str | Path) -> dict[str, GraphCollection]:
     folder. Labels are `cls_label`, and each graph's `graph_data` has its "smiles" and "domain". A warning
     names the SMILES that RDKit cannot parse, which are left out.
     """
-    path = locate(name)
+    path = SOURCE.locate(name)
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB. Curate a smaller set.")
     try:
         content = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}. Correct it, or run DrugOOD's curator again.") from None
 
     splits, parts, unparsed = isinstance(content, dict) and content.get("split"), {}, []
@@ -56,15 +61,6 @@ def load_drugood(name: str | Path) -> dict[str, GraphCollection]:
         named = "; ".join(unparsed[:MAX_NAMED]) + "; …" * (len(unparsed) > MAX_NAMED)
         warnings.warn(f"Left out {len(unparsed):,} SMILES that RDKit cannot parse: {named}", UnparsedSmilesWarning, 2)
     return parts
-
-
-def locate(name: str | Path, folder: Path | None = None) -> Path:
-    if (path := Path(name).expanduser()).is_file():
-        return path
-    if path.suffix or len(path.parts) != 1:
-        raise InputError(f"There is no file {path}. Name one of DrugOOD's JSON files.")
-    file = f"lbap_core_{path.name.lower().replace('-', '_')}.json"
-    return locations.require("drugood", file, folder, "Make it with DrugOOD's curator, or name a JSON file.")
 
 
 def _fields(record: Any, place: str) -> tuple[str, int]:

@@ -1,7 +1,6 @@
 """The processed files of GOOD's sets for classifying graphs (Gui et al., 2022)."""
 
 import pickle
-import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,30 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations, pickles
+from gat.datasets import pickles
 from gat.datasets.collection import GraphCollection
+from gat.datasets.locations import Source
 from gat.errors import InputError
 
 FOLDERS = {"motif": "GOODMotif", "cmnist": "GOODCMNIST", "hiv": "GOODHIV", "sst2": "GOODSST2", "twitter": "GOODTwitter"}
+DOMAINS: dict[str, tuple[str, ...]] = {
+    "motif": ("basis", "size"),
+    "cmnist": ("color", "background"),
+    "hiv": ("scaffold", "size"),
+}
+DOMAINS |= {"sst2": ("length",), "twitter": ("length",)}
+TRAINING_FILES = {
+    f"{dataset}-{domain}-{shift}": f"{FOLDERS[dataset]}/{domain}/processed/{shift}_train.pt"
+    for shift in ("covariate", "concept", "no_shift")
+    for dataset, domains in DOMAINS.items()
+    for domain in domains
+}
+SOURCE = Source(
+    "good",
+    lambda name: [TRAINING_FILES[name]],
+    list(TRAINING_FILES),
+    advice="Download the set as GOOD's README says, and unpack it there.",
+)
 PARTS = {"train": "train", "validation": "val", "test": "test"}
 MAX_BYTES, MAX_CATEGORIES = 2**33, 1000
 
@@ -32,7 +50,9 @@ def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, G
         name: A file such as `GOODMotif/basis/processed/covariate_train.pt`, or its name, "motif-basis-covariate".
         folder: Where a name is looked for. By default `good/` in `GAT_DATA` or the data folder.
     """
-    train = locate(name, folder)
+    train = SOURCE.locate(name, folder)
+    if not train.name.endswith("_train.pt"):
+        raise InputError(f"{train} is no training file of GOOD's. Name one such as processed/covariate_train.pt.")
     files = {part: train.with_name(f"{train.name.removesuffix('train.pt')}{end}.pt") for part, end in PARTS.items()}
     stored = {part: _read(file) for part, file in files.items()}
     try:
@@ -49,22 +69,6 @@ def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, G
             f"{train} and the files beside it are not a GOOD set with a class for each graph: {cause}. "
             f"Use one of {', '.join(FOLDERS.values())}."
         ) from None
-
-
-def locate(name: str | Path, folder: str | Path | None = None) -> Path:
-    """The training file."""
-    if (path := Path(name).expanduser()).suffix == ".pt":
-        if not (path.is_file() and path.name.endswith("_train.pt")):
-            raise InputError(f"{path} is no training file of GOOD's. Name one such as processed/covariate_train.pt.")
-        return path
-    named = re.fullmatch(rf"({'|'.join(FOLDERS)})-(\w+)-(covariate|concept|no[_-]shift)", str(name).lower())
-    if not named:
-        raise InputError(
-            f"GOOD has no set {name}. Name one of {', '.join(FOLDERS)}, its domain and its shift, "
-            "as in motif-basis-covariate."
-        )
-    relative = f"{FOLDERS[named[1]]}/{named[2]}/processed/{named[3].replace('-', '_')}_train.pt"
-    return locations.require("good", relative, folder, "Download the set as GOOD's README says, and unpack it there.")
 
 
 def _read(path: Path) -> tuple[Arrays, Arrays]:

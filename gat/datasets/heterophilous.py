@@ -9,19 +9,20 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations
 from gat.datasets.edges import undirected
+from gat.datasets.locations import Source
 from gat.errors import InputError, check_count
 
-URL = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data/{}.npz"
 NAMES = (
     *("minesweeper", "tolokers", "roman_empire", "amazon_ratings", "questions"),
     *("squirrel_filtered", "chameleon_filtered"),
 )
 CHECKSUMS = {
-    "minesweeper": "e664c8dacf1e8ac466c2c09ed4b237bd2c5541f47a6eae9c6092cb87f16412b3",
-    "tolokers": "dacf3ac94cec53d03cd2adb5255c08b33dee1656c33ca8164a464bd9450a1667",
+    "minesweeper.npz": "e664c8dacf1e8ac466c2c09ed4b237bd2c5541f47a6eae9c6092cb87f16412b3",
+    "tolokers.npz": "dacf3ac94cec53d03cd2adb5255c08b33dee1656c33ca8164a464bd9450a1667",
 }
+URL = "https://github.com/yandex-research/heterophilous-graphs/raw/main/data/"
+SOURCE = Source("heterophilous", lambda name: [f"{name}.npz"], NAMES, url=URL, checksums=CHECKSUMS)
 MASKS = {"train": "train_masks", "validation": "val_masks", "test": "test_masks"}
 ARRAYS = ("node_features", "node_labels", "edges", *MASKS.values())
 MAX_ARRAY_BYTES = 2**32
@@ -47,7 +48,7 @@ def load_heterophilous(name: str | Path, split: int = 0) -> GraphData:
         own names, with a column for each split.
     """
     check_count("split", split, 0)
-    path = locate(name)
+    path = SOURCE.locate(name)
     arrays = _read(path)
     try:
         features = _features(arrays["node_features"])
@@ -62,19 +63,9 @@ def load_heterophilous(name: str | Path, split: int = 0) -> GraphData:
     return GraphData(Graph.from_edges(edges, len(features)), features, labels, masks=masks, node_data=splits)
 
 
-def locate(name: str | Path) -> Path:
-    """The file that `load_heterophilous` reads."""
-    path, known = Path(name).expanduser(), str(name).lower().replace("-", "_")
-    if known in NAMES and not (isinstance(name, Path) and path.is_file()):
-        relative = f"heterophilous/{known}.npz"
-        advice = f"Save it as {locations.data_folder() / relative}."
-        return locations.find(relative) or locations.download(URL.format(known), relative, CHECKSUMS.get(known), advice)
-    if not path.is_file():
-        raise InputError(f"There is no file {path}. Name an .npz file, or one of {', '.join(NAMES)}.")
-    return path
-
-
 def _read(path: Path) -> dict[str, np.ndarray]:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name an .npz file.")
     with path.open("rb") as stream:
         try:
             archive = zipfile.ZipFile(stream)

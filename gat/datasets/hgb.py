@@ -11,12 +11,18 @@ import numpy as np
 from gat.data.blocks import block_diagonal
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import hgb_files, locations
+from gat.datasets import hgb_files
 from gat.datasets.hgb_files import Labels, Nodes
+from gat.datasets.locations import Source
 from gat.errors import InputError, check_choice
 
-NAMES = ("DBLP", "IMDB", "ACM", "Freebase")
-HOME = "https://github.com/THUDM/HGB"
+SOURCE = Source(
+    "hgb",
+    lambda name: [stem + suffix for stem in (name, name.lower(), name.upper()) for suffix in (".zip", "")],
+    ("DBLP", "IMDB", "ACM", "Freebase"),
+    marker="**/node.dat",
+    advice="Get it by the link at https://github.com/THUDM/HGB, and put it there.",
+)
 SPLITS = {"train": "label.dat", "test": "label.dat.test"}
 MAX_LABEL_ENTRIES = 2**30  # nodes × classes, where a node has several labels
 
@@ -38,7 +44,7 @@ def load_hgb(name: str | Path, *, features: str = "all") -> GraphData:
         `masks` are "train" and "test". There are `edge_weights` unless all are 1.
     """
     check_choice("features", features, ("all", "labelled", "none"))
-    with hgb_files.opened(locate(name)) as files:
+    with hgb_files.opened(SOURCE.locate(name)) as files:
         nodes = hgb_files.read_nodes(files)
         splits = {split: hgb_files.read_labels(files, member, nodes) for split, member in SPLITS.items()}
         edges, kinds, weights = hgb_files.read_links(files, len(nodes.types))
@@ -67,24 +73,6 @@ def load_hgb(name: str | Path, *, features: str = "all") -> GraphData:
     unanswered = ~np.isin(edges @ [1, len(node_types)], edges @ [len(node_types), 1])
     one_way = [(data.relation_names or [])[number] for number in np.unique(relations[unanswered])]
     return data.with_reverse_edges(*one_way) if one_way else data
-
-
-def locate(name: str | Path) -> Path:
-    """The zip file or folder that `load_hgb` reads."""
-    path = Path(name).expanduser()
-    known = next((each for each in NAMES if each.lower() == str(name).lower()), None)
-    if known and not (isinstance(name, Path) and path.exists()):
-        for stem in (known, known.lower(), known.upper()):
-            if found := locations.find(f"hgb/{stem}.zip"):
-                return found
-            if found := locations.find(f"hgb/{stem}/node.dat"):
-                return found.parent
-    if path.exists():
-        return path
-    if known:
-        place = locations.data_folder() / "hgb"
-        raise InputError(f"{known}.zip is not here. Get it by the link at {HOME}, and put it in {place}.")
-    raise InputError(f"There is no {path}. Name a zip file or a folder, or one of {', '.join(NAMES)}.")
 
 
 def _features(files: hgb_files.Files, nodes: Nodes, kept: set[int]) -> Any:

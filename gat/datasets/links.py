@@ -8,31 +8,26 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations, planetoid
+from gat.datasets import planetoid
+from gat.datasets.locations import Source
 from gat.errors import InputError
 
 PARTS = {"train": "train", "validation": "valid", "test": "test"}  # our names, and those in the files'
 FEATURES = "features.npy"
 MAX_NODES = 2**27
+SOURCE = Source(
+    "links",
+    lambda name: [name.lower()],
+    marker="train_pos.txt",
+    advice="Get the splits as the README of github.com/Juanhui28/HeaRT says, and put train_pos.txt and the other "
+    "files into that folder, or name their folder with --data.",
+)
 
 
 class LinkSplit(NamedTuple):
     data: GraphData  # all links, with their `edge_masks`
     negatives: dict[str, np.ndarray]  # (Q, 2) for each held-out part
     hard_negatives: dict[str, np.ndarray]  # (P, Q, 2) for each part that has them
-
-
-def locate(name: str) -> Path:
-    """The folder that is given by its path, or by its name under links/ in `GAT_DATA` or the data folder."""
-    if (path := Path(name).expanduser()).is_dir() and name.lower() not in planetoid.NAMES:
-        return path
-    if found := locations.find(f"links/{name.lower()}/train_pos.txt"):
-        return found.parent
-    raise InputError(
-        f"There is no folder of links named {name}. Get the splits as the README of github.com/Juanhui28/HeaRT says, "
-        f"and put train_pos.txt and the other files into {locations.data_folder() / 'links' / 'NAME'}, or name their "
-        "folder with --data."
-    )
 
 
 def load_links(folder: Path) -> LinkSplit:

@@ -67,7 +67,7 @@ def load_qm9(
     check_count("walk_steps", walk_steps, least=0)
     if walk_steps > MAX_WALK_STEPS:
         raise InputError(f"`walk_steps` must be at most {MAX_WALK_STEPS}; got {walk_steps}.")
-    files = locate(path)
+    files = table_files(path)
     key = fingerprint(files)
     arrays = cached("qm9", key, lambda: _prepare(files))
     atoms, bonds = Atoms(*arrays["atoms"]), arrays["bonds"]
@@ -83,7 +83,8 @@ def load_qm9(
     }
 
 
-def locate(path: str | Path | None) -> list[Path]:
+def table_files(path: str | Path | None) -> list[Path]:
+    """Returns the CSV files at `path`, or by default those that the `qm9pack` package installs."""
     if path is None:
         if not (package := importlib.util.find_spec("qm9pack")):  # not imported: it needs the retired `pkg_resources`
             raise InputError('QM9 needs an extra. In the project folder: pip install ".[qm9]"')

@@ -10,15 +10,17 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations, triples
+from gat.datasets import triples
+from gat.datasets.locations import Source
 from gat.errors import InputError
 from gat.system.files import atomic
+from gat.system.folders import data_folder
 from gat.tables.headers import plain_name
 from gat.tables.numbers import is_number
 from gat.tables.table import Table, listed, quoted, read_table
 
-URL = "https://data.dgl.ai/dataset/{}.tgz"
 NAMES = ("aifb", "mutag", "bgs", "am")
+SOURCE = Source("rdf", lambda name: [f"{name}.tgz", name], NAMES, "[!.]*.nt*", url="https://data.dgl.ai/dataset/")
 SPLITS = {"train": "trainingSet", "test": "testSet"}
 
 
@@ -46,7 +48,7 @@ def load_rdf(
         `labels` are class numbers with −1 for none, `masks` are "train" and "test", and
         `graph_data["classes"]` names the classes. There are no features.
     """
-    path = locate(name)
+    path = unpacked(name)
     tables = {name: Path(given).expanduser() for name, given in zip(SPLITS, (train, test), strict=True) if given}
     if path.is_dir():
         tables = {name: tables.get(name) or _only(path, stem, "") for name, stem in SPLITS.items()}
@@ -74,20 +76,16 @@ def load_rdf(
     )
 
 
-def locate(source: str | Path) -> Path:
-    """The file or folder that `load_rdf` reads, downloaded if need be."""
-    name = str(source).lower()
-    if name not in NAMES or (isinstance(source, Path) and source.exists()):
-        if not (path := Path(source).expanduser()).exists():
-            raise InputError(f"There is no {path}. Name a folder or a file of triples, or one of {', '.join(NAMES)}.")
-        return path
-    files = [*(f"{stem}.tsv" for stem in SPLITS.values()), f"{name}_stripped.nt.gz"]  # the last marks a whole folder
-    if found := locations.find(f"rdf/{name}/{files[-1]}"):
-        return found.parent
-
-    folder, url = locations.data_folder() / "rdf" / name, URL.format(name)
-    advice = f"Unpack it into {folder}, or name its folder with --data."
-    archive = locations.find(f"rdf/{name}.tgz") or locations.download(url, f"rdf/{name}.tgz", None, advice)
+def unpacked(given: str | Path) -> Path:
+    """Returns the file or folder that `load_rdf` reads. A published archive is unpacked into the data folder."""
+    archive, name = SOURCE.locate(given), str(given).lower()
+    if name not in NAMES or archive.suffix != ".tgz":
+        return archive
+    folder = data_folder() / "rdf" / name
+    files = [*(f"{stem}.tsv" for stem in SPLITS.values()), f"{name}_stripped.nt.gz"]
+    for place in (archive.with_suffix(""), folder):
+        if all((place / file).is_file() for file in files):
+            return place
     try:
         with tarfile.open(archive) as packed:
             members = {PurePosixPath(each.name).name: each for each in packed if each.isfile() and each.size < 2**31}
@@ -95,7 +93,7 @@ def locate(source: str | Path) -> Path:
                 with atomic(folder / file) as scratch, scratch.open("wb") as stream:
                     shutil.copyfileobj(packed.extractfile(members[file]), stream)  # type: ignore[arg-type]
     except (tarfile.TarError, EOFError, KeyError, zlib.error):
-        raise InputError(f"{archive} is damaged or lacks one of {', '.join(files)}. Replace it with {url}") from None
+        raise InputError(f"{archive} is damaged or lacks one of {', '.join(files)}. Get it again.") from None
     return folder
 
 

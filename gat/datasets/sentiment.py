@@ -7,19 +7,22 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations, words
+from gat.datasets import words
 from gat.datasets.cache import cached, fingerprint
 from gat.datasets.collection import GraphCollection
+from gat.datasets.locations import Source
 from gat.errors import InputError, check_choice
 
 FILES = {
     "sst5": ("sst/train.txt", "sst/dev.txt", "sst/test.txt"),
     "twitter": ("twitter/train.raw", "twitter/test.raw"),
 }
-SOURCES = {
-    "sst5": "the Stanford Sentiment Treebank's trees (Socher et al., 2013)",
-    "twitter": "the tweets of Dong et al. (2014)",
-}
+SOURCE = Source(
+    "sentiment",
+    lambda file: [file, Path(file).name],
+    advice="Download the Stanford Sentiment Treebank's trees (Socher et al., 2013), or the tweets of Dong et al. "
+    "(2014), and put them there.",
+)
 CLASSES = {"sst5": [0, 1, 2, 3, 4], "twitter": [-1, 0, 1]}
 MAX_BYTES, MAX_WORDS = 2**26, 200
 
@@ -49,7 +52,8 @@ def load_sentiment(
         encoder: A Hugging Face model's name or folder.
         parser: A spaCy pipeline's name or folder.
     """
-    files = locate(name, folder)
+    check_choice("name", name, FILES)
+    files = [SOURCE.published(file, folder) for file in FILES[name]]
     read = _trees if name == "sst5" else _tweets
     # A sentence of one or two words has at most two edges.
     sentences = [each for file in files for each in read(file, _lines(file)) if len(each[0]) > 2]
@@ -67,12 +71,6 @@ def load_sentiment(
     whole = GraphCollection(graphs, CLASSES[name])
     places = np.split(np.arange(len(used)), np.cumsum(list(map(len, parts.values())))[:-1])
     return dict(zip(parts, map(whole.only, places), strict=True))
-
-
-def locate(name: str, folder: str | Path | None) -> list[Path]:
-    check_choice("name", name, FILES)
-    advice = f"Download {SOURCES[name]} by hand, and put them there."
-    return [locations.require("sentiment", relative, folder, advice, flat=True) for relative in FILES[name]]
 
 
 def by_degree(degrees: np.ndarray, reverse: bool) -> dict[str, np.ndarray]:

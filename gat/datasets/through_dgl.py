@@ -52,7 +52,7 @@ def load_planetoid(name: str, folder: Path | None) -> GraphData:
 
 
 def load_ppi(path: Path | None) -> dict[str, list[GraphData]]:
-    dgl, path = import_dgl("--source dgl"), ppi.locate(path)
+    dgl, path = import_dgl("--source dgl"), ppi.SOURCE.locate(path)
     sizes = {split: [len(graph.labels) for graph in graphs] for split, graphs in ppi.load_ppi(path).items()}
     splits = {}
     with zipfile.ZipFile(path) as archive:

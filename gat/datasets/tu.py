@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import re
 import warnings
 import zipfile
 import zlib
@@ -13,12 +12,18 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations
 from gat.datasets.collection import GraphCollection
+from gat.datasets.locations import Source
 from gat.errors import InputError
 from gat.tables.repeats import first_listings
 
-URL = "https://www.chrsmrrs.com/graphkerneldatasets/{}.zip"
+SOURCE = Source(
+    "tu",
+    lambda name: [f"{name}.zip", name],
+    marker="**/*_[Aa].txt",
+    url="https://www.chrsmrrs.com/graphkerneldatasets/",
+    advice="Check the name, letter case included.",
+)
 MAX_BYTES, MAX_ONE_HOT = 2**31, 2**30  # of a file; cells of one-hot features
 
 Reader = Callable[[str, type, int | None], np.ndarray | None]
@@ -32,7 +37,7 @@ def load_tu(name: str | Path, folder: str | Path | None = None) -> GraphCollecti
     and edges, if the set has any. Its real-valued attributes are the "attributes" of `node_data`, `edge_data` and
     `graph_data`. A graph's `graph_labels` is its class, or its attributes in a set without classes.
     """
-    path = locate(name, folder)
+    path = SOURCE.locate(name, folder)
     try:
         with _opened(path) as read:
             return _assemble(read)
@@ -40,32 +45,12 @@ def load_tu(name: str | Path, folder: str | Path | None = None) -> GraphCollecti
         raise InputError(f"{path} is damaged or is not a TU dataset: {error}. Replace it or correct it.") from None
 
 
-def locate(name: str | Path, folder: str | Path | None) -> Path:
-    if isinstance(name, Path) or not re.fullmatch(r"[\w-]+", name) or (folder is None and Path(name).exists()):
-        if not (path := Path(name).expanduser()).exists():
-            raise InputError(f"There is no {path}. Name a TU dataset, its zip file or its folder.")
-        return path
-    if folder is not None:
-        if (found := next(filter(Path.exists, _places(name, folder)), None)) is None:
-            raise InputError(f"{name}.zip is not in {folder}. Save it there from {URL.format(name)}")
-        return found
-    relative = f"tu/{name}.zip"
-    advice = f"Check the name, letter case included, or save it as {locations.data_folder() / relative}."
-    return locations.find(relative) or locations.download(URL.format(name), relative, None, advice)
-
-
 def is_at_hand(name: str, folder: Path | None) -> bool:
     """Whether there is a set of this name that needs no download."""
     if folder and folder.is_file():
         return folder.suffix.lower() == ".zip"
-    if folder is None and locations.find(f"tu/{name}.zip"):
-        return True
-    places = _places(name, folder) if folder else [Path(name)]
-    return any(each.is_file() if each.suffix == ".zip" else any(each.rglob("*_[Aa].txt")) for each in places)
-
-
-def _places(name: str, folder: str | Path) -> list[Path]:
-    return [Path(folder).expanduser() / each for each in (f"{name}.zip", f"tu/{name}.zip", name)]
+    found = SOURCE.find(name, folder) or (None if folder else Path(name))
+    return found is not None and SOURCE.is_dataset(found) and (found.is_dir() or found.suffix == ".zip")
 
 
 @contextlib.contextmanager

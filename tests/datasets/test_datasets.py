@@ -1,8 +1,10 @@
 import copy
+import dataclasses
 import functools
 import http.server
 import os
 import pickle
+import re
 import threading
 from pathlib import Path
 
@@ -14,8 +16,12 @@ from gat import Graph, GraphData
 from gat.datasets import (
     GraphCollection,
     dictionaries,
+    drugood,
+    good,
     graph_transfer,
     heterophilous,
+    hgb,
+    links,
     load_planetoid,
     load_ppi,
     load_tu,
@@ -23,7 +29,10 @@ from gat.datasets import (
     pickles,
     planetoid,
     ppi,
+    rdf,
+    superpixels,
     through_dgl,
+    tu,
 )
 from gat.datasets.cache import cached
 from gat.datasets.centrality import centrality
@@ -48,13 +57,15 @@ class Touch:
 def served(tmp_path, monkeypatch):
     """The folder of a server on loopback, which stands in for the publishers'."""
     folder = tmp_path / "served"
-    monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(folder))
+    checksums = write_planetoid(folder)
+    monkeypatch.setattr(planetoid, "CHECKSUMS", checksums)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        monkeypatch.setattr(planetoid, "URL", f"http://127.0.0.1:{server.server_port}/")
-        monkeypatch.setattr(ppi, "URL", f"{planetoid.URL}ppi.zip")
-        monkeypatch.setattr(heterophilous, "URL", planetoid.URL + "{}.npz")
+        for module in (planetoid, ppi, heterophilous, rdf, superpixels, tu):
+            changes = {"url": f"http://127.0.0.1:{server.server_port}/"}
+            changes["checksums"] = checksums if module is planetoid else module.SOURCE.checksums
+            monkeypatch.setattr(module, "SOURCE", dataclasses.replace(module.SOURCE, **changes))
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.delenv("GAT_DATA", raising=False)
         yield folder
@@ -78,9 +89,63 @@ def test_files_are_downloaded_once(served):
             path.unlink()
 
 
+@pytest.mark.parametrize(
+    ("module", "name", "file", "is_downloaded"),
+    [
+        (ppi, None, "ppi.zip", True),
+        (heterophilous, "Roman-Empire", "heterophilous/roman_empire.npz", True),
+        (rdf, "AIFB", "rdf/aifb.tgz", True),
+        (tu, "IMDB-BINARY", "tu/IMDB-BINARY.zip", True),
+        (hgb, "dblp", "hgb/DBLP.zip", False),
+        (drugood, "ec50-assay", "drugood/lbap_core_ec50_assay.json", False),
+        (good, "HIV-size-no-shift", "good/GOODHIV/size/processed/no_shift_train.pt", False),
+    ],
+)
+def test_every_family_is_looked_for_by_one_rule(module, name, file, is_downloaded, served, tmp_path, monkeypatch):
+    def write(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("data")
+        return path
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("GAT_DATA", str(tmp_path / "shared"))
+    locate, own = module.SOURCE.locate, tmp_path / "own"
+    write(served / Path(file).name)
+    if not is_downloaded:
+        with pytest.raises(ValueError, match=re.escape(f"is not in {tmp_path / 'cache'}")):
+            locate(name)
+        write(tmp_path / "cache" / file)
+    assert locate(name) == tmp_path / "cache" / file and locate(name).read_text() == "data"
+    assert write(tmp_path / "shared" / file) == locate(name)
+
+    own.mkdir()
+    in_own_folder = (name, own) if name else (own,)
+    with pytest.raises(ValueError, match=re.escape(f"is not in {own}")):
+        locate(*in_own_folder)
+    assert write(own / file) == locate(*in_own_folder) == locate(own / file)
+    assert write(Path(name or "ppi")) == locate(name or "ppi")
+    with pytest.raises(ValueError, match="There is no file"):
+        locate(own / "absent")
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "marker"),
+    [(hgb, "ACM", "node.dat"), (rdf, "am", "own.nt"), (tu, "DD", "DD_A.txt"), (links, "cora", "train_pos.txt")],
+)
+def test_a_folder_named_like_a_dataset_wins_if_it_holds_one(module, name, marker, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    published = tmp_path / "cache" / module.SOURCE.subfolder / name
+    for file in (published / marker, Path(name, "run.json")):
+        file.parent.mkdir(parents=True)
+        file.touch()
+    assert module.SOURCE.locate(name) == published
+    Path(name, marker).touch()
+    assert module.SOURCE.locate(name) == Path(name)
+
+
 def test_a_failed_download_says_which_files_to_put_where(served, tmp_path):
     (served / "ind.cora.graph").unlink()
-    with pytest.raises(ValueError, match=r"Could not download.*Put ind\.cora\.\{allx,") as error:
+    with pytest.raises(ValueError, match=r"Could not download.*needs the files ind\.NAME\.\{allx,") as error:
         load_planetoid("cora")
     assert str(tmp_path / "cache" / "planetoid") in str(error.value)
 

@@ -84,7 +84,7 @@ def test_damage_anywhere_is_named_or_harmless(tmp_path, save):
 
 
 def test_a_missing_or_huge_file_is_refused(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match=r"There is no file .*absent.* or one of minesweeper"):
+    with pytest.raises(InputError, match=r"There is no file .*absent.* such as minesweeper"):
         load_heterophilous(tmp_path / "absent")
     path = write_heterophilous(tmp_path / "own.npz", edges=None)
     with zipfile.ZipFile(path, "a") as archive, archive.open("edges.npy", "w") as stream:

@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 from hypothesis import strategies as st
 
-from gat.datasets import hgb_files, load_hgb, locations
+from gat.datasets import hgb, hgb_files, load_hgb
 from gat.errors import InputError
 
 INFO = {
@@ -169,9 +169,9 @@ def test_a_name_is_looked_for_among_the_data(tmp_path, monkeypatch):
     monkeypatch.setenv("GAT_DATA", str(tmp_path))
     archive(tmp_path / "hgb").rename(tmp_path / "hgb" / "ACM.zip")
     assert load_hgb("acm").graph.num_nodes == 5
-    with pytest.raises(InputError, match=r"Freebase\.zip is not here"):
+    with pytest.raises(InputError, match=r"Freebase\.zip is not in"):
         load_hgb("freebase")
-    with pytest.raises(InputError, match="There is no DPLB"):
+    with pytest.raises(InputError, match="There is no file DPLB"):
         load_hgb("DPLB")
 
 
@@ -183,7 +183,7 @@ def test_a_name_is_looked_for_among_the_data(tmp_path, monkeypatch):
     ],
 )
 def test_the_published_sets(name, nodes, width, edges, classes):
-    if not locations.find(f"hgb/{name}.zip"):
+    if not hgb.SOURCE.find(name):
         pytest.skip("needs the HGB sets in GAT_DATA")
     data = load_hgb(name)
     assert (np.bincount(data.node_types).tolist(), data.features.shape[1]) == (nodes, width)

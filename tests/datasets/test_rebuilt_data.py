@@ -57,7 +57,7 @@ def test_the_colour_misleads_only_after_training(tmp_path, monkeypatch):
 def test_files_that_are_not_mnist_are_named(tmp_path):
     (tmp_path / "code.pkl.gz").write_bytes(gzip.compress(pickle.dumps(Path("a"))))
     np.savez(tmp_path / "other.npz", x=[1])
-    for name, cause in (("code.pkl.gz", "not an array"), ("other.npz", "x_train"), ("absent.npz", "is not a file")):
+    for name, cause in (("code.pkl.gz", "not an array"), ("other.npz", "x_train"), ("absent.npz", "There is no file")):
         with pytest.raises(InputError, match=cause):
             load_cmnist(tmp_path / name)
 
@@ -115,7 +115,7 @@ def test_the_task_learns_from_sentences(gat, tmp_path, chains):
     [
         ("sst5", "sst/dev.txt", "(3 (2 It) (4 works))\nIt works\t3\n", "dev.txt, line 2, is not a tree"),
         ("twitter", "twitter/test.raw", "a $T$ b\nc\n1\n\na $T$\nc\n", "test.raw, line 5, does not start three"),
-        ("twitter", "twitter/test.raw", None, "There is no .*test.raw"),
+        ("twitter", "twitter/test.raw", None, "test.raw is not in"),
     ],
 )
 def test_bad_sentences_are_named(tmp_path, name, file, text, cause):
@@ -198,8 +198,8 @@ def test_files_that_are_not_goods_are_named(tmp_path):
         (write_good(tmp_path / "amounts", label=lambda number: [number / 4]), "not one whole number for each graph"),
         (write_good(tmp_path / "objects", note=Path("a")), "holds more than the tensors"),
         (tmp_path / "objects" / "covariate_val.pt", "no training file"),
-        ("zinc-size-concept", "GOOD has no set"),
-        ("motif-size-concept", "There is no .*concept_train.pt"),
+        ("zinc-size-concept", "such as motif-basis-covariate"),
+        ("motif-size-concept", "concept_train.pt is not in"),
     ):
         with pytest.raises(InputError, match=cause):
             load_good(given, tmp_path)
@@ -208,6 +208,6 @@ def test_files_that_are_not_goods_are_named(tmp_path):
 def test_a_loose_file_stands_in_for_sentences_but_not_for_a_good_set(tmp_path):
     for name in ("covariate_train.pt", "train.raw", "test.raw"):
         (tmp_path / name).touch()
-    assert sentiment.locate("twitter", tmp_path) == [tmp_path / "train.raw", tmp_path / "test.raw"]
-    with pytest.raises(InputError, match="There is no "):  # every set of GOOD's has a file of that name
-        good.locate("motif-basis-covariate", tmp_path)
+    assert sentiment.SOURCE.find("twitter/train.raw", tmp_path) == tmp_path / "train.raw"
+    with pytest.raises(InputError, match="is not in"):  # every set of GOOD's has a file of that name
+        good.SOURCE.locate("motif-basis-covariate", tmp_path)
