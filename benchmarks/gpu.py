@@ -62,7 +62,7 @@ def main(
     for name in CITATION_GRAPHS if "scripts" in parts else ():
         load_planetoid(name)  # fails now rather than minutes in
     print(gpu.name, flush=True)
-    checks, failed = Checks(str(ppi.locate(data)), limit), []
+    checks, failed = Checks(str(ppi.SOURCE.locate(data)), limit), []
     for part in parts:
         start, findings = time.monotonic(), getattr(checks, part)()
         print(*(finding.text for finding in findings), sep="\n")

@@ -5,12 +5,12 @@ from pathlib import Path
 import tyro
 
 from benchmarks.harness import Contender, compare
-from gat.datasets.locations import find
+from gat.datasets.locations import Source
 
 
 def main(data: Path | None = None, optimizers: tuple[str, ...] = ("muon", "adam")) -> None:
     """`data` is MoleculeNet's delaney-processed.csv, by default in the folder moleculenet/ of the datasets."""
-    data = data or find("moleculenet/delaney-processed.csv")
+    data = data or Source("moleculenet", lambda name: [f"{name}.csv"]).find("delaney-processed")
     if not data or not data.is_file():
         raise SystemExit("error: Name MoleculeNet's delaney-processed.csv with --data.")
     for optimizer in optimizers:

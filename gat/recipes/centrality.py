@@ -112,7 +112,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
     baselines = {name: centrality_data.degree_baseline(sets["train"], sets[name]) for name in scored}
     return Experiment(
         title=f"{task.capitalize()} on {'PPI' if settings.graphs == 'ppi' else 'generated'} graphs",
-        data=str(ppi.locate(settings.data)) if settings.graphs == "ppi" else None,
+        data=str(ppi.SOURCE.locate(settings.data)) if settings.graphs == "ppi" else None,
         new_model=new_model,
         compile=compile_model,
         train=train,

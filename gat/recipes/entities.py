@@ -102,7 +102,7 @@ def run(command: CommandLine) -> None:
 def prepare(task: str, settings: Settings) -> Experiment:
     if task == "rdf" and not settings.data:
         raise InputError("Name the set with --data: `bgs`, `am`, or a folder of your own.")
-    path = rdf.locate(settings.data or task)
+    path = rdf.unpacked(settings.data or task)
     path = next((each for each in (path / "rdf" / task, path / task) if each.is_dir()), path)
     if not path.is_dir():
         raise InputError(f"--data takes the folder that holds {path.name}, trainingSet.tsv and testSet.tsv.")

@@ -96,7 +96,7 @@ def run(command: CommandLine) -> None:
 
 
 def prepare(recipe: Recipe, seeds: range) -> Experiment:
-    path = heterophilous.locate(str(recipe.data))
+    path = heterophilous.SOURCE.locate(str(recipe.data))
     data = heterophilous.load_heterophilous(path)
     features = standardized(data.features) if recipe.standardize else data.features
     if recipe.structure:

@@ -97,7 +97,7 @@ def run(command: CommandLine) -> None:
 
 
 def prepare(recipe: Recipe, seeds: range) -> Experiment:
-    path = hgb.locate(str(recipe.data))
+    path = hgb.SOURCE.locate(str(recipe.data))
     data = hgb.load_hgb(path, features=recipe.features)
     data = data.with_identities() if recipe.identities else data
     features = np.ones((data.graph.num_nodes, 1), np.float32) if data.features is None else data.features

@@ -73,7 +73,7 @@ def run(command: CommandLine) -> None:
 
 
 def prepare(recipe: Recipe, seeds: range) -> Experiment:
-    folder = links.locate(str(recipe.data))
+    folder = links.SOURCE.locate(str(recipe.data))
     data, negatives, hard_negatives = links.load_links(folder)
     batches = LinkBatches(
         data,

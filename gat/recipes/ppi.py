@@ -98,7 +98,7 @@ def untrained(settings: Settings, output_dim: int) -> keras.Model:
 
 
 def prepare(task: str, settings: Settings) -> Experiment:
-    path = ppi.locate(settings.data)
+    path = ppi.SOURCE.locate(settings.data)
     splits = (through_dgl if settings.source == "dgl" else ppi).load_ppi(path)
 
     def batches(split: str, batch_size: int, shuffle: bool = False) -> GraphBatches:

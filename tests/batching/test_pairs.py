@@ -111,9 +111,9 @@ def test_ranks_count_ties_as_half(positives, negatives):
     [("citeseer", False, (28.34, 27.61)), ("pubmed", False, (14.02, 15.63)), ("citeseer", True, (8.42, 10.84))],
 )
 def test_the_published_scores_of_common_neighbours_and_resource_allocation(name, hard, expected):
-    if not all(map(link_files.locations.find, (f"links/{name}/train_pos.txt", f"planetoid/ind.{name}.y"))):
+    if not (link_files.SOURCE.find(name) and link_files.planetoid.SOURCE.find(f"ind.{name}.y")):
         pytest.skip("GAT_DATA lacks the splits of links")
-    data, negatives, hard_negatives = link_files.load_links(link_files.locate(name))
+    data, negatives, hard_negatives = link_files.load_links(link_files.SOURCE.locate(name))
     edges, others = data.graph.edges, (hard_negatives if hard else negatives)["test"]
     known = paths.Paths(edges[data.edge_masks["train"]], data.graph.num_nodes)
     ours, theirs = known.counts(edges[data.edge_masks["test"]]), known.counts(others.reshape(-1, 2))

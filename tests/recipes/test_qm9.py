@@ -125,7 +125,7 @@ def test_the_splits_and_the_cache(table, monkeypatch):
 
 @pytest.mark.skipif(not importlib.util.find_spec("qm9pack"), reason="needs the `qm9` extra")
 def test_the_real_tables():
-    molecules, targets = qm9._read(qm9.locate(None))
+    molecules, targets = qm9._read(qm9.table_files(None))
     assert [len(rows) for rows in qm9.split_rows(len(targets), "file", None).values()] == [100_000, 20_831, 10_000]
     assert_close([targets[:, 0].mean(dtype=float), targets[:, 0].std(dtype=float)], [75.281, 8.174])
     _, first = next(qm9._chunks(molecules, ""))

@@ -46,16 +46,18 @@ def locate(dataset: str, folder: Path | None) -> Path | None:
     if kind == "spmotif":
         return None
     if kind == "sentiment":
-        return sentiment.locate(dataset.removeprefix("graph-"), folder)[0]
+        return sentiment.SOURCE.published(sentiment.FILES[dataset.removeprefix("graph-")][0], folder)
     if kind == "cmnist":
-        return superpixels.locate(folder)
+        return superpixels.SOURCE.locate(folder)
     file = folder if folder and folder.is_file() else None
     if kind == "good":
-        return good.locate(file or (dataset if dataset.lower().endswith(".pt") else dataset[len("good-") :]), folder)
+        return good.SOURCE.locate(
+            file or (dataset if dataset.lower().endswith(".pt") else dataset[len("good-") :]), folder
+        )
     if kind == "drugood":
         name = dataset if dataset.lower().endswith(".json") else dataset[len("drugood-") :]
-        return file or drugood.locate(name, folder)
-    return file or tu.locate(dataset, folder)
+        return file or drugood.SOURCE.locate(name, folder)
+    return file or tu.SOURCE.locate(dataset, folder)
 
 
 def metric(dataset: str, folder: Path | None) -> Score:

@@ -60,7 +60,7 @@ class Example(NamedTuple):
 
 def study(flags: Topology) -> None:
     out, seeds = checked_folder(flags.task, flags.run, flags.plot), flags.run.seeds
-    paths = {name: tu.locate(name, flags.data) for name in flags.datasets}
+    paths = {name: tu.SOURCE.locate(name, flags.data) for name in flags.datasets}
     examples = functools.lru_cache(maxsize=1)(lambda name: connected_examples(paths[name]))
     network = functools.cache(lambda model: new_network(model, flags.units, flags.layers))
 

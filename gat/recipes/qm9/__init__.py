@@ -77,7 +77,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     return Experiment(
         title=f"{title(budget)}, {settings.messages} {settings.variant}",
-        data=str(qm9.locate(settings.data)[0].parent if settings.data is None else settings.data),
+        data=str(qm9.table_files(settings.data)[0].parent if settings.data is None else settings.data),
         new_model=new_model,
         compile=compile_model,
         train=train,
