@@ -1,6 +1,5 @@
 """A user's molecules as graphs, from SMILES, and splitting them by scaffold."""
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -13,36 +12,38 @@ from gat.errors import InputError
 
 MAX_LENGTH, MAX_ATOMS = 10_000, 1_000  # of one molecule
 HELD_OUT = 0.1  # for validation, and as much again for the test
-MAX_NAMED = 5
 
 
-def load_smiles(smiles: Iterable[str], labels: Any = None, *, descriptors: bool = True) -> list[GraphData]:
+def load_smiles(
+    smiles: Iterable[str], labels: Any = None, *, descriptors: bool = True, skip_invalid: bool = False
+) -> list[GraphData]:
     """Molecules as graphs of their heavy atoms, with each bond both ways. It needs the `molecules` extra.
 
-    A salt is one graph of several parts, and methane is one node. A SMILES that does not parse, or that has more than
-    1,000 atoms, is left out with a warning. A graph's `graph_data` holds its "smiles", and its "row" from 0.
+    A salt is one graph of several parts, and methane is one node. A graph's `graph_data` holds its "smiles", and its
+    "row" from 0.
 
     Args:
         smiles: A text for each molecule.
         labels: A number or a row for each, by position, which become the `graph_labels`. NaN is a missing label.
         descriptors: Give each molecule 18 `graph_features`, such as its weight, its logP and its number of rings.
+        skip_invalid: Leave out each SMILES that does not parse, or has over 1,000 atoms, together with its label.
+            Otherwise such a text is an error.
     """
     if isinstance(smiles, str):
         raise InputError(f"Give a list of SMILES, as in `load_smiles([{smiles[:40]!r}])`.")
     texts = list(smiles)
     if labels is not None and (labels := to_host(labels)).shape[:1] != (len(texts),):
         raise InputError(f"`labels` must have a row for each of the {len(texts)} SMILES; got the shape {labels.shape}.")
-    scales, graphs, failed = chemistry.DESCRIPTORS if descriptors else {}, [], []
+    scales, graphs = chemistry.DESCRIPTORS if descriptors else {}, []
     for row, text in enumerate(texts):
-        if (molecule := parse(text)) is None:
-            failed.append(row)
-        else:
+        if (molecule := parse(text)) is not None:
             label = None if labels is None else labels[row]
             graphs.append(as_graph(molecule, scales, graph_labels=label, graph_data={"smiles": text, "row": row}))
-    if failed:
-        named = ", ".join(f"{row} ({str(texts[row])[:30]!r})" for row in failed[:MAX_NAMED])
-        rest = " and more" * (len(failed) > MAX_NAMED)
-        warnings.warn(f"Left out {len(failed):,} SMILES that cannot be read, at {named}{rest}.", stacklevel=2)
+        elif not skip_invalid:
+            raise InputError(
+                f"Row {row}, {str(text)[:60]!r}, does not parse as a SMILES of up to {MAX_ATOMS:,} atoms. Correct it, "
+                "or pass `skip_invalid=True` to leave out such rows with their labels."
+            )
     return graphs
 
 

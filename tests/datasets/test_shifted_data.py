@@ -106,10 +106,11 @@ def drugood(tmp_path):
     return tmp_path / "set.json"
 
 
-def test_molecules_become_graphs_and_unparsed_ones_are_named(drugood):
-    write_drugood(drugood, ["CC=O", "C1CC", "[Na+]", "", "c1ccccc1"], encoding="utf-8-sig")
-    with pytest.warns(UserWarning, match="Left out 6 SMILES.*train record 2, 'C1CC'; train record 4, ''"):
-        ethanal, sodium, benzene = graphs = load_drugood(drugood)["train"]
+def test_molecules_become_graphs_and_unparsed_ones_are_refused_or_skipped(drugood):
+    write_drugood(drugood, ["CC=O", "CC O", "[Na+]", "", "c1ccccc1"], encoding="utf-8-sig")
+    with pytest.raises(InputError, match="train record 2, has the SMILES 'CC O'"):
+        load_drugood(drugood)
+    ethanal, sodium, benzene = graphs = load_drugood(drugood, skip_invalid=True)["train"]
     assert graphs.labels.tolist() == [0, 0, 0] and ethanal.graph_data == {"smiles": "CC=O", "domain": 0}
     assert ethanal.graph.edges.tolist() == [[0, 1], [1, 2], [1, 0], [2, 1]]
     assert ethanal.features[:, :3].tolist() == [[1, 0, 0], [1, 0, 0], [0, 0, 1]]
@@ -131,7 +132,7 @@ def test_molecules_become_graphs_and_unparsed_ones_are_named(drugood):
 def test_a_bad_drugood_file_is_named(drugood, content, words):
     drugood.write_text(content if isinstance(content, str) else json.dumps({"split": content}))
     with pytest.raises(InputError, match=words):
-        load_drugood(drugood)
+        load_drugood(drugood, skip_invalid=True)
 
 
 @pytest.mark.backend

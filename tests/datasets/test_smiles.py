@@ -64,9 +64,11 @@ def test_the_order_of_the_atoms_changes_nothing(text, seed):
 
 
 @pytest.mark.parametrize("bad", ["C1CC", "", "CC O", "CCé", "C" * 1001, None, float("nan"), "C(C)(C)(C)(C)C"])
-def test_what_does_not_parse_is_left_out_with_its_label(bad, capfd):
-    with pytest.warns(UserWarning, match="Left out 1 SMILES that cannot be read, at 1 "):
-        graphs = load_smiles(["CO", bad, " CCO |$;;$| "], [1.0, 2.0, 3.0])
+def test_what_does_not_parse_is_refused_or_on_request_left_out_with_its_label(bad, capfd):
+    texts = ["CO", bad, " CCO |$;;$| "]
+    with pytest.raises(InputError, match=r"Row 1, .* does not parse .*`skip_invalid=True`"):
+        load_smiles(texts)
+    graphs = load_smiles(texts, [1.0, 2.0, 3.0], skip_invalid=True)
     assert [(each.graph_data["row"], each.graph_labels) for each in graphs] == [(0, 1), (2, 3)]
     assert not capfd.readouterr().err
 
