@@ -163,16 +163,15 @@ def test_a_users_tu_set_may_be_named_like_another_kind(gat, name):
     assert (result["settings"]["dataset"], list(result["mean"])) == (name, ["mcc"])
 
 
-def test_drugood_reports_what_it_left_out(gat, capsys):
+def test_drugood_is_scored_on_its_own_test_molecules(gat):
     pytest.importorskip("rdkit", reason="needs the `molecules` extra")
-    write_drugood(Path("set.json"), ["CCO", "c1ccccc1", "C(", "[Na+]", "CCN"])
+    write_drugood(Path("set.json"), ["CCO", "c1ccccc1", "[Na+]", "CCN"])
     split = json.loads(Path("set.json").read_bytes())["split"]
     for record in split["ood_test"]:  # the training molecules again, with the opposite labels
         record["cls_label"] = 1 - record["cls_label"]
     Path("set.json").write_text(json.dumps({"split": split}))
     (run,) = gat("ciga", "--dataset", "set.json", *LEARNING, "--method", "erm")["runs"]
     assert (run["validation"]["roc_auc"], run["test"]["roc_auc"]) == (1, 0)
-    assert "train record 3, 'C('" in capsys.readouterr().err
 
 
 @pytest.mark.slow

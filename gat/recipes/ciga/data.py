@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import sys
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,10 +86,7 @@ def _read(dataset: str, folder: Path | None) -> Benchmark:
         title = " ".join([*folders, path.stem.removesuffix("_train")])
         return Benchmark(title, good.load_good(path), str(path))
     if path.suffix.lower() == ".json":
-        with warnings.catch_warnings(record=True, action="always", category=drugood.UnparsedSmilesWarning) as notes:
-            parts = drugood.load_drugood(path)
-        for note in notes:
-            print(note.message, file=sys.stderr)
+        parts = drugood.load_drugood(path)
         if lopsided := [name for name, part in parts.items() if len(np.unique(np.asarray(part.labels))) < 2]:
             raise InputError(f"{path} has one class in its {lopsided[0]} part. ROC-AUC needs both.")
         return Benchmark(f"DrugOOD {path.stem}", parts, str(path))
