@@ -37,10 +37,28 @@ def _tensor(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: t
     return np.ndarray(shape, storage.dtype, storage, offset * size, [stride * size for stride in strides])
 
 
+def _scalar(dtype: np.dtype, content: bytes) -> np.generic:
+    """Rebuilds a NumPy number or text. NumPy's own function would also take an object, and could unpickle it."""
+    if not (isinstance(dtype, np.dtype) and dtype.kind in "biufSU" and isinstance(content, bytes)):
+        raise pickle.UnpicklingError("a NumPy scalar is not a number or text")
+    return multiarray.scalar(np.dtype(dtype.str), content)  # a fresh dtype, since a pickle can set one's flags
+
+
+def _bytes(text: str = "", encoding: str = "latin1") -> bytes:
+    """Pickle's protocol 2, which PyTorch uses, writes bytes as a call that encodes text."""
+    if not isinstance(text, str) or encoding != "latin1":
+        raise pickle.UnpicklingError("bytes are not written as Latin-1 text")
+    return text.encode("latin1")
+
+
 _STORAGES = {"Bool": "?", "Byte": "u1", "Int": "<i4", "Long": "<i8", "Half": "<f2", "Float": "<f4", "Double": "<f8"}
 _PYG_CLASSES = [("data", "Data"), ("data", "DataEdgeAttr"), ("data", "DataTensorAttr"), ("storage", "GlobalStorage")]
 _ALLOWED_FROM_TORCH: dict[tuple[str, str], Any] = {
     ("__builtin__", "dict"): dict,
+    ("__builtin__", "bytes"): _bytes,
+    ("_codecs", "encode"): _bytes,
+    ("numpy.core.multiarray", "scalar"): _scalar,
+    ("numpy._core.multiarray", "scalar"): _scalar,
     ("collections", "OrderedDict"): collections.OrderedDict,
     ("torch._utils", "_rebuild_tensor_v2"): _tensor,
     **{("torch", f"{kind}Storage"): dtype for kind, dtype in _STORAGES.items()},

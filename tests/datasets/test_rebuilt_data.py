@@ -1,5 +1,6 @@
 """CIGA's benchmarks of images and of sentences, and GOOD's files. All inputs here are made up, in their formats."""
 
+import codecs
 import collections
 import gzip
 import pickle
@@ -157,7 +158,7 @@ def test_a_text_is_parsed_as_one_tree(tmp_path):
         words.heads(texts, "absent")
 
 
-def write_good(folder, label=lambda number: [[number % 2 * 1.0]], **more):
+def write_good(folder, label=lambda number: [[number % 2 * 1.0]], shift="covariate", **more):
     """As GOOD writes GOOD-HIV: PyG's collated graphs, with whole numbers as features."""
     pyg = pytest.importorskip("torch_geometric.data", reason="needs the `peers` extra")
     import torch
@@ -176,8 +177,8 @@ def write_good(folder, label=lambda number: [[number % 2 * 1.0]], **more):
             for number in range(6)
         ]
         together, starts = pyg.InMemoryDataset.collate(graphs)
-        torch.save((together, collections.defaultdict(dict, starts)), folder / f"covariate_{part}.pt")
-    return folder / "covariate_train.pt"
+        torch.save((together, collections.defaultdict(dict, starts)), folder / f"{shift}_{part}.pt")
+    return folder / f"{shift}_train.pt"
 
 
 def test_goods_files_are_read_by_name_and_scored(gat, tmp_path):
@@ -191,6 +192,28 @@ def test_goods_files_are_read_by_name_and_scored(gat, tmp_path):
     assert parts["validation"].labels.tolist() == [0, 1] * 3
     assert data.environments(parts["train"], None, 0).tolist() == [0, 1, 2] * 2
     assert set(gat("ciga", "--dataset", "good-hiv-size-covariate", "--data", tmp_path, *TINY)["mean"]) == {"roc_auc"}
+
+
+def test_numpy_scalars_among_goods_attributes_are_read(tmp_path):
+    """GOOD draws the numbers of its concept shifts with NumPy, and stores them as they come."""
+    scalars = {"env_id": np.int64(7), "share": np.float32(0.5), "scaffold": np.str_("C1CC1"), "none": np.str_("")}
+    write_good(tmp_path / "GOODMotif" / "size" / "processed", shift="concept", **scalars)
+    train = load_good("motif-size-concept", tmp_path)["train"]
+    assert [(each.graph_data["domain"], each.graph_labels) for each in train] == [(7, 0), (7, 1)] * 3
+
+
+@pytest.mark.parametrize(
+    "call",
+    [(np.int64(0).__reduce__()[0], (np.dtype(object), pickle.dumps([]))), (codecs.encode, ("text", "rot13"))],
+    ids=["an object as a scalar", "another codec"],
+)
+def test_what_reads_a_scalar_reads_nothing_else(tmp_path, call):
+    class Stored:
+        def __reduce__(self):
+            return call
+
+    with pytest.raises(InputError, match="holds more than the tensors"):
+        load_good(write_good(tmp_path / "set", note=Stored()))
 
 
 def test_files_that_are_not_goods_are_named(tmp_path):
