@@ -132,10 +132,13 @@ def _filled(title: str, parts: dict[Any, np.ndarray], sizes: Sizes, blank: np.ge
 
 
 def _labels(parts: dict[Any, np.ndarray], sizes: Sizes) -> np.ndarray | None:
-    """Only class numbers can be −1 for "no label". Yes-or-no labels, and rows of several, need NaN."""
+    """Joins the labels, with NaN for the types that have none. Class numbers stay integers if no node lacks one."""
     given = [part for part in parts.values() if len(part)] or list(parts.values())
-    are_classes = all(part.dtype.kind in "iu" and part.ndim == 1 for part in given)
-    return _filled("labels", parts, sizes, np.int64(-1) if are_classes else np.float32(np.nan))
+    are_complete = sum(map(len, given)) == sum(sizes.values())
+    if are_complete and all(part.dtype.kind in "iu" and part.ndim == 1 for part in given):
+        return _filled("labels", parts, sizes, np.int64(0))
+    labels = _filled("labels", parts, sizes, np.float64(np.nan))
+    return labels if labels is None or (abs(labels) > 2**24).any() else labels.astype(np.float32)
 
 
 def _mask(title: str, given: Any, sizes: Sizes) -> np.ndarray:

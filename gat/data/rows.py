@@ -48,7 +48,18 @@ def blank(array: Any, count: int, value: Any = 0) -> Any:
 
 
 def unlabelled(labels: Any, count: int) -> Any:
-    """With `count` more rows that say "no label"."""
+    """Returns the labels with `count` more rows that say "no label"."""
     if labels is None or isinstance(labels, dict):
         return labels and {name: unlabelled(each, count) for name, each in labels.items()}
-    return blank(labels.astype(np.int64), count, -1) if labels.dtype.kind in "biu" else blank(labels, count, np.nan)
+    return blank(able_to_hold_nan(labels), count, np.nan) if count else labels
+
+
+def able_to_hold_nan(labels: np.ndarray) -> np.ndarray:
+    """Returns whole numbers as floats of the same value, and other labels as they are.
+
+    Whole numbers may be classes or amounts. Only NaN means "no label" for both, since −1 is an amount like any other.
+    """
+    if labels.dtype.kind not in "biu":
+        return labels
+    wide = labels.astype(np.float64)
+    return wide if wide.size and abs(wide).max() > 2**24 else wide.astype(np.float32)

@@ -122,9 +122,14 @@ def _numbered(relations: np.ndarray, names: Any) -> tuple[np.ndarray, list[Any]]
     names = [] if names is None else list(names)
     if relations.dtype.kind == "f" and names and set(kinds) <= set(range(len(names))) - set(names):
         return relations.astype(np.int32), names  # numbers already
-    names += sorted(set(kinds) - set(names), key=lambda kind: (type(kind).__name__, kind))
+    names += sorted_names(set(kinds) - set(names))
     numbers = {kind: number for number, kind in enumerate(names)}
     return np.array([numbers[kind] for kind in kinds], np.int32), names
+
+
+def sorted_names(names: Iterable[Any]) -> list[Any]:
+    """Returns the distinct names in order. They may be of several types, such as numbers, text and None."""
+    return sorted(set(names), key=lambda name: (type(name).__name__, name))
 
 
 def _one_split(split: int, groups: Groups) -> Groups:

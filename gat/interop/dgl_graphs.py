@@ -44,7 +44,7 @@ def from_dgl(
     chosen |= {"edge_weights": edge_weights, "relations": relations, "split": split}
     more: dict[str, Any] = {}
     if graph.batch_size > 1:
-        parts = [Owners.from_sizes(as_numpy(graph.batch_num_nodes(kind))).of_nodes for kind in graph.ntypes]
+        parts = [Owners.from_sizes(as_numpy(graph.batch_num_nodes(kind))).of_nodes for kind in sorted(graph.ntypes)]
         more["owners"] = Owners(np.concatenate(parts), graph.batch_size)
     if label is not None:  # a loader gives a row for each graph, even if there is only one
         more["graph_labels"] = label[0] if graph.batch_size == 1 and label.shape[:1] == (1,) else label[()]

@@ -35,7 +35,7 @@ def from_networkx(
     """Any NetworkX graph. Nodes keep their order, and `node_names` lists them.
 
     An undirected edge becomes two, each with its attributes; the reversed ones come after all the others.
-    An attribute that a node or an edge lacks is NaN or None, except that a weight is 1 and a class −1.
+    An attribute that a node or an edge lacks is NaN or None, except that a weight is 1.
     Each argument names the attribute for that field, where it is not the usual one. Features may name several.
     Relations that are text are numbered in sorted order. To number them alike in all the graphs of a dataset, list
     them in `relation_names`.
@@ -55,7 +55,7 @@ def from_networkx(
     pairs = np.array([(numbers[sender], numbers[receiver]) for sender, receiver, _ in links], np.int64).reshape(-1, 2)
 
     of_nodes, of_edges = [each for _, each in graph.nodes(data=True)], [each for *_, each in links]
-    nodes = _columns(of_nodes, {}, [*(names_of(labels, ()) or ["label"]), "labels"])
+    nodes = _columns(of_nodes, {})
     usual = (name for name in EDGE_FIELDS["edge_weights"] if any(name in each for each in of_edges))
     weights = names_of(edge_weights, ()) or [next(usual, "weight"), "weight"]
     edges = _columns(of_edges, dict.fromkeys(weights, 1.0))
@@ -115,12 +115,9 @@ def _one_way(edges: list[Any]) -> list[Any]:
     return kept
 
 
-def _columns(records: list[Arrays], defaults: Arrays, labels: Sequence[Any] = ()) -> Arrays:
+def _columns(records: list[Arrays], defaults: Arrays) -> Arrays:
     names = dict.fromkeys(name for record in records for name in record)
     blanks: Arrays = {name: False for name in names if _is_mask(name, records)} | defaults
-    for name in labels:
-        if all(isinstance(record.get(name), Integral | None) for record in records):
-            blanks[name] = -1
     return {
         name: stacked([blanks.get(name) if each.get(name) is None else each[name] for each in records])
         for name in names

@@ -13,7 +13,7 @@ from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_choice
 from gat.interop import typed
 from gat.interop.arrays import Arrays, as_numpy, is_numeric
-from gat.interop.attributes import check_kind, gather, names_of
+from gat.interop.attributes import check_kind, gather, names_of, sorted_names
 from gat.interop.batches import Owners
 from gat.interop.further import MASKS, TYPE_NAMES, USUAL, Groups, Notes
 from gat.interop.pyg_levels import check_levels, level_by_name, num_rows, sort_levels
@@ -78,12 +78,10 @@ def from_pyg(
 
     more = {"masks": {key: mask for key, (_, mask) in masks.items()}} | _names(data, groups, owners, pairs, is_batch)
     more |= _graph_fields(groups["graph"], owners.count, notes := ours.get("fields", []))
-    # Labels with an index of their own are those of other pairs, whatever their number.
-    unindexed = [name for name in groups["graph"] if f"{name}_index" not in values]
-    of_edges = [name for name in unindexed if num_rows("", values[name]) == len(pairs)]
-    more["edge_labels"] = as_numpy(values["edge_label"]) if "edge_label" in of_edges else None
+    more["edge_labels"] = next(map(as_numpy, _edge_labels(values, len(pairs)).values()), None)
     for level, name, field, *_ in notes:
-        if field == "edge_labels" and name in of_edges:
+        is_of_edges = f"{name}_index" not in values and num_rows("", groups["graph"].get(name)) == len(pairs)
+        if field == "edge_labels" and is_of_edges:
             groups[level][name] = groups["graph"].pop(name)
     return gather(pairs, count, groups, chosen, owners=owners, notes=[n for n in notes if n[0] != "graph"], **more)
 
@@ -96,7 +94,7 @@ def _from_typed(data: Any, chosen: Arrays) -> GraphData:
     rest = {name: value for name, value in data.stores[0].to_dict().items() if name not in OWN}
     for kind, (_, used) in (nodes | edges).items():
         rest |= {(kind, name): value for name, value in data[kind].to_dict().items() if name not in {*OWN, *used}}
-    parts = [_owners(data[kind], count) for kind, (count, _) in nodes.items()]
+    parts = [_owners(data[kind], count) for kind, (count, _) in sorted(nodes.items())]
     count = max((part.count for part in parts), default=1)
     owners = Owners(np.concatenate([part.of_nodes for part in parts]), count) if count > 1 else None
     rest = _on_host(rest)
@@ -129,14 +127,18 @@ def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batc
             raise InputError("The graphs of this batch have different `node_type_names`. Number their types alike.")
     if is_batch and "node_names" in names:
         names["node_names"] = [*itertools.chain(*names["node_names"])]
-    if is_batch and "relation_names" in names:
-        lists = names["relation_names"]
+    lists = []  # of each graph's relations
+    if "relation_names" in names:
+        lists = names["relation_names"] if is_batch else [names["relation_names"]]
         names["relation_names"] = lists[0]
-        if "edge_type" in groups["edge"] and any(list(each) != list(lists[0]) for each in lists):
-            names["relation_names"] = list(dict.fromkeys(itertools.chain(*lists)))
-            numbers = np.array([names["relation_names"].index(name) for name in itertools.chain(*lists)])
-            firsts = np.cumsum([0, *map(len, lists)])[owners.of_nodes[pairs[:, 1]]]
-            groups["edge"]["edge_type"] = numbers[firsts + as_numpy(groups["edge"]["edge_type"])]
+    flattened = not lists and getattr(data, "_edge_type_names", None)  # by `HeteroData.to_homogeneous`
+    if flattened:
+        lists = flattened if is_batch else [flattened]
+    if "edge_type" in groups["edge"] and (flattened or any(list(each) != list(lists[0]) for each in lists)):
+        names["relation_names"] = sorted_names(itertools.chain(*lists))
+        numbers = np.array([names["relation_names"].index(name) for name in itertools.chain(*lists)])
+        firsts = np.cumsum([0, *map(len, lists)])[owners.of_nodes[pairs[:, 1]]]
+        groups["edge"]["edge_type"] = numbers[firsts + as_numpy(groups["edge"]["edge_type"])]
     return names
 
 
@@ -178,8 +180,16 @@ def _lengths(value: Any) -> list[int | None] | None:
 
 
 def _rows(store: Any, count: int | None) -> Arrays:
-    values = store.to_dict().items()
-    return {name: value for name, value in values if name not in OWN and num_rows(name, value) == (count or 0)}
+    """Returns the attributes that have a row for each of one type's nodes or edges."""
+    values = {name: value for name, value in store.to_dict().items() if name not in OWN}
+    rows = {name: value for name, value in values.items() if num_rows(name, value) == (count or 0)}
+    return rows | _edge_labels(values, count or 0)
+
+
+def _edge_labels(values: Arrays, num_edges: int) -> Arrays:
+    """Returns the attribute that labels the edges, if any. Labels with an index of their own belong to other pairs."""
+    names = () if "edge_label_index" in values else ("edge_label", "edge_labels")
+    return {name: values[name] for name in names if num_rows("", values.get(name)) == num_edges}
 
 
 def _on_host(values: Arrays) -> Arrays:

@@ -1,14 +1,16 @@
 """A graph with several types of node or edge, as one graph with `node_types` and `relations`."""
 
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
 
 from gat.data.graph_data import GraphData
+from gat.data.rows import able_to_hold_nan
 from gat.errors import InputError
 from gat.interop.arrays import Arrays, as_numpy, dense, is_numeric
 from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, gather, names_of
-from gat.interop.further import unused
+from gat.interop.further import USUAL, unused
 
 EdgeType = tuple[str, str, str]  # sender's type, relation, receiver's type
 DGL_UNTYPED = "_N"  # its name for nodes that were given no type
@@ -21,10 +23,11 @@ def flatten(
     chosen: Arrays,
     **more: Any,
 ) -> GraphData:
-    """Numbers the nodes type by type, within each graph of a batch.
+    """Numbers the nodes type by type, in the sorted order of the names, within each graph of a batch.
 
     With several types, a node's name is its type and its number in it.
     """
+    nodes, edges = dict(sorted(nodes.items())), dict(sorted(edges.items()))
     counts = {kind: count for kind, (count, _) in nodes.items()}
     firsts = dict(zip(counts, np.cumsum([0, *counts.values()]), strict=False))
     for (sender, relation, receiver), (pairs, _) in edges.items():
@@ -38,7 +41,7 @@ def flatten(
     labels = [*NODE_FIELDS["labels"], *names_of(chosen["labels"], ())]
     weights = [*EDGE_FIELDS["edge_weights"], *names_of(chosen["edge_weights"], ())]
     node_data = _joined([arrays for _, arrays in nodes.values()], list(counts.values()), labels, weights)
-    edge_data = _joined([arrays for _, arrays in edges.values()], sizes, [*labels, "edge_label"], weights)
+    edge_data = _joined([arrays for _, arrays in edges.values()], sizes, USUAL["edge_labels"][1], weights)
     types = np.repeat(np.arange(len(nodes)), list(counts.values()))
     if list(nodes) not in ([], [DGL_UNTYPED]):
         more |= {"node_types": types, "node_type_names": list(nodes)}
@@ -60,16 +63,16 @@ def flatten(
     )
 
 
-def _joined(groups: list[Arrays], counts: list[int], labels: list[Any], weights: list[Any]) -> Arrays:
-    """Types that lack an attribute get zeros; or 1 for weights, and for labels −1, or NaN among floats."""
+def _joined(groups: list[Arrays], counts: list[int], labels: Container[Any], weights: list[Any]) -> Arrays:
+    """Types that lack an attribute get zeros; or 1 for weights, and NaN for labels."""
     joined = {}
     for name in dict.fromkeys(name for group in groups for name in group):
         parts = {number: dense(as_numpy(group[name])) for number, group in enumerate(groups) if name in group}
         ragged = len({part.shape[1:] for part in parts.values()}) > 1
-        dtype = np.result_type(*parts.values())
         blank: Any = int(name in weights) if all(map(is_numeric, parts.values())) else None
         if name in labels and blank is not None and (ragged or len(parts) < len(groups)):
-            blank, dtype = np.nan if dtype.kind == "f" else -1, np.dtype(np.int64) if dtype.kind in "bu" else dtype
+            blank, parts = np.nan, {number: able_to_hold_nan(part) for number, part in parts.items()}
+        dtype = np.result_type(*parts.values())
         parts = {number: part.astype(dtype, copy=False) for number, part in parts.items()}
         parts = _side_by_side(parts, blank) if ragged else parts
         shape = next(iter(parts.values())).shape[1:]

@@ -212,10 +212,102 @@ def test_a_type_without_labels_has_none():
     edges |= {("author", "of", "paper"): {"edge_index": torch.tensor([[0], [0]])}}
     graph = need("torch_geometric").data.HeteroData({"author": {"x": torch.ones(1, 1)}, "paper": paper} | edges)
     data = interop.from_pyg(graph, labels="topic", edge_weights="cost")
-    assert (data.labels.tolist(), data.edge_weights.tolist()) == ([-1, 2], [3, 1])
+    np.testing.assert_equal([data.labels, data.edge_weights], [[np.nan, 2], [1, 3]])
     np.testing.assert_equal(interop.from_pyg(graph).labels, [np.nan, 0.5])
     with pytest.raises(InputError, match="`relations` names 'cost', which the edges of"):
         interop.from_pyg(graph, relations="cost")
+
+
+BUYS, KNOWS = ("user", "buys", "shop"), ("user", "knows", "user")
+
+
+def shops(library, reverse=False, **stores):
+    """Two users and a shop, with more arrays for the "user" and for the edges of "buys"."""
+    nodes = {"user": {"x": column(1, 2)} | stores.get("user", {}), "shop": {"x": normal(1, 2)}}
+    edges = {KNOWS: {"edge_index": [[0], [1]]}, BUYS: {"edge_index": [[0, 1], [0, 0]]} | stores.get("buys", {})}
+    torch, peer, step = need("torch"), need(MODULES[library]), -1 if reverse else 1
+    nodes, edges = (
+        {kind: {name: torch.tensor(array) for name, array in each[kind].items()} for kind in list(each)[::step]}
+        for each in (nodes, edges)
+    )
+    if library == "pyg":
+        return peer.data.HeteroData(nodes | edges)
+    graph = peer.heterograph({kind: tuple(arrays.pop("edge_index")) for kind, arrays in edges.items()})
+    for kind, arrays in (nodes | edges).items():
+        (graph.nodes if kind in nodes else graph.edges)[kind].data.update(arrays)
+    return graph
+
+
+@pytest.mark.parametrize("library", ["pyg", "dgl"])
+def test_the_order_in_which_types_were_added_changes_nothing(library):
+    convert = getattr(interop, f"from_{library}")
+    expected = GraphData.from_types(
+        {"user": column(1, 2), "shop": normal(1, 2)}, {KNOWS: [[0, 1]], BUYS: [[0, 0], [1, 0]]}
+    )
+    for reverse in (False, True):
+        data = convert(shops(library, reverse))
+        for field in ("graph", "features", "node_types", "node_type_names", "relations", "relation_names"):
+            np.testing.assert_equal(getattr(data, field), getattr(expected, field), field)
+    batch = convert(pyg_batch(*[shops("pyg")] * 2) if library == "pyg" else need("dgl").batch([shops("dgl")] * 2))
+    np.testing.assert_equal(batch.features, np.tile(expected.features, (2, 1)))
+
+
+def test_pygs_flattened_graph_keeps_the_names_of_its_relations():
+    graphs = [shops("pyg", reverse).to_homogeneous() for reverse in (False, True)]
+    for data in map(interop.from_pyg, graphs):
+        assert (data.relation_names, np.bincount(data.relations).tolist()) == ([BUYS, KNOWS], [2, 1])
+    assert interop.from_pyg(pyg_batch(*graphs)).relations.tolist() == [1, 0, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("library", ["pyg", "dgl"])
+@pytest.mark.parametrize("name", ["edge_label", "edge_labels", "label"])
+def test_the_labels_of_one_type_of_edge(library, name):
+    data = getattr(interop, f"from_{library}")(shops(library, buys={name: [5, 3]}))
+    np.testing.assert_equal(data.edge_labels, [5, 3, np.nan])
+
+
+def test_labels_with_an_index_of_their_own_are_not_the_edges():
+    source = shops("pyg", buys={"edge_label": [5, 3], "edge_label_index": [[1, 0], [0, 0]]})
+    data = interop.from_pyg(source)
+    assert (data.edge_labels, data.graph_data[BUYS, "edge_label"].tolist()) == (None, [5, 3])
+    assert interop.from_pyg(pyg_data(PATH, 3, edge_labels=[5, 3])).edge_labels.tolist() == [5, 3]
+
+
+def with_two_labels(source):
+    """Returns a graph in which only two nodes or edges have a label, 2 and 0, and the field and rows of those."""
+    if source in ("pyg", "dgl"):
+        return getattr(interop, f"from_{source}")(shops(source, user={"y": [2, 0]})), "node", [1, 2]
+    if source == "from_types":
+        nodes = {"user": column(1, 2), "shop": column(3)}
+        return GraphData.from_types(nodes, {BUYS: [[0, 0]]}, labels={"user": [2, 0]}), "node", [1, 2]
+    if source == "networkx":
+        graph = nx.DiGraph(PATH)
+        nx.set_node_attributes(graph, {0: 2, 2: 0}, "label")
+        return interop.from_networkx(graph).with_identities(), "node", [0, 2]
+    data = GraphData(Graph.from_edges(PATH, 3), np.eye(3), edge_labels=[2, 0], relations=[0, 0], relation_names=["to"])
+    return getattr(data, source)(), "edge", [0, 1]
+
+
+@pytest.mark.backend
+@pytest.mark.parametrize("source", ["pyg", "dgl", "from_types", "networkx", "with_self_loops", "with_reverse_edges"])
+def test_only_given_whole_numbers_count_whether_they_are_amounts_or_classes(source):
+    data, head, rows = with_two_labels(source)
+    amounts, classes = (GAT(width, 4, 1, 1, head=head, implementation="portable") for width in (1, 3))
+    amounts.compile("sgd", "mse")
+    errors = amounts.predict(data, verbose=0)[rows, 0] - [2, 0]
+    assert amounts.evaluate(data, verbose=0) == pytest.approx(np.mean(errors**2), rel=1e-4)
+
+    classes.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
+    logits = classes.predict(data, verbose=0)[rows]
+    loss = np.mean(np.log(np.exp(logits).sum(axis=1)) - logits[[0, 1], [2, 0]])
+    assert classes.evaluate(data, verbose=0) == pytest.approx([loss, np.mean(logits.argmax(1) == [2, 0])], rel=1e-4)
+
+
+def test_large_whole_numbers_are_not_rounded_to_make_room_for_nan():
+    large = 2**24 + 1
+    assert GraphData.from_types({"a": 1, "b": 1}, {}, labels={"a": [large]}).labels.tolist()[0] == large
+    looped = GraphData(Graph.from_edges([[0, 1]], 2), edge_labels=[large]).with_self_loops()
+    assert looped.edge_labels.tolist()[0] == large
 
 
 def test_a_block_is_refused_and_the_cure_works():
@@ -284,7 +376,7 @@ def test_further_fields_are_filled_and_their_attributes_stay():
     assert (set(data.node_data), set(data.graph_data)) == ({"pos", "random_walk_pe"}, {"edge_label", "y"})
     back = interop.to_pyg(data.with_self_loops())
     assert set(back.keys()) - set(source.keys()) == {"gat_notes"}
-    assert (back.edge_label.tolist(), back.y.tolist()) == ([1, 0, -1, -1, -1], [[0.5, 2]])
+    np.testing.assert_equal((back.edge_label.numpy(), back.y.tolist()), ([1, 0, *[np.nan] * 3], [[0.5, 2]]))
     for graph in (source, back):
         graph.edge_label_index = graph.edge_index.flip(0)
         assert interop.from_pyg(graph).edge_labels is None
@@ -296,7 +388,7 @@ def test_further_fields_are_filled_and_their_attributes_stay():
     assert (data.edge_labels.tolist(), data.edge_masks["train"].tolist(), data.graph_labels) == ([3, 4], [1, 0], 1)
     assert (set(data.edge_data), data.graph_data) == ({"label", "train_mask"}, {"label": 1})
     assert interop.to_pyg(data).y.tolist() == [1]
-    assert there_and_back("networkx", data.with_self_loops()).edge_labels.tolist().count(-1) == 3
+    assert np.isnan(there_and_back("networkx", data.with_self_loops()).edge_labels).sum() == 3
     assert interop.from_networkx(nx.DiGraph(PATH, label="A title")).graph_labels is None
 
 
@@ -368,11 +460,7 @@ def test_networkx_attributes_may_have_any_name():
     graph = nx.DiGraph([("a", "b", {0: 2.0, 1: 5}), ("b", "a", {1: 6})])
     graph.add_nodes_from([("a", {0: 1, 1: 0.5, (2, 3): 7, "": 1, "subnet_mask": "255.0.0.0"}), ("b", {1: 1.5})])
     data = interop.from_networkx(graph, features=1, labels=0, edge_weights=0)
-    assert (data.features.tolist(), data.labels.tolist(), data.edge_weights.tolist()) == (
-        [[0.5], [1.5]],
-        [1, -1],
-        [2, 1],
-    )
+    np.testing.assert_equal([data.features, data.labels, data.edge_weights], [[[0.5], [1.5]], [1, np.nan], [2, 1]])
     assert (data.node_data["subnet_mask"].tolist(), "" in data.node_data) == (["255.0.0.0", None], True)
     assert interop.from_networkx(graph, features=(2, 3)).features[0].tolist() == [7]
     assert interop.from_networkx(graph, features=[1, 0]).features[0].tolist() == [0.5, 1]

@@ -115,7 +115,7 @@ def test_types_become_relations(library):
     data = getattr(interop, f"from_{library}")(graph)
     assert (data.graph.edges.tolist(), data.relations.tolist()) == ([[0, 4], [1, 2], [3, 4]], [0, 0, 1])
     assert (data.relation_names, data.node_names[2]) == (list(edges), ("paper", 0))
-    assert (data.features[1:3].tolist(), data.labels.tolist()) == ([[1, 0, 0], [0, 2, 2]], [-1, -1, 0, 1, 0])
+    np.testing.assert_equal([data.features[1:3], data.labels], [[[1, 0, 0], [0, 2, 2]], [np.nan, np.nan, 0, 1, 0]])
 
 
 def assert_same_citations(name, folder):
@@ -187,7 +187,7 @@ def test_gaps_in_networkx_attributes():
     graph = nx.MultiDiGraph([(0, 1, "likes", {"relation": 10}), (1, 0, "cites", {"relation": 2}), (1, 2, "cites", {})])
     graph.add_nodes_from([(0, {"label": 1, "train_mask": True, "uid": 2**60 + 1}), (1, {"train_mask": None})])
     data = interop.from_networkx(graph)
-    assert (data.labels.tolist(), data.masks["train"].tolist()) == ([1, -1, -1], [True, False, False])
+    np.testing.assert_equal([data.labels, data.masks["train"]], [[1, np.nan, np.nan], [True, False, False]])
     assert (data.node_data["uid"][0], data.edge_data["key"].tolist()) == (2**60 + 1, ["likes", "cites", "cites"])
     assert [data.relation_names[each] for each in data.relations] == [10, 2, None]
     assert interop.to_networkx(data, directed=False).number_of_edges() == 3
