@@ -117,7 +117,7 @@ class GraphData:
         Args:
             nodes: For each type, its (n, width) features, dense or sparse; or its number of nodes if it has none.
             edges: For each (sender's type, relation, receiver's type), (E, 2) pairs numbered within those types.
-            labels: By type of node. The other types are unlabelled. An integer for each node is a class number.
+            labels: By type of node. The other types get NaN, for "no label", so whole numbers become floats.
             masks: By name and then by type, as in `{"train": {"author": mask}}`. They are False for the other types.
             edge_features: By type of edge, with zeros for the others. If their widths differ, each has its own columns.
             edge_weights: By type of edge. The other edges weigh 1.
@@ -129,7 +129,7 @@ class GraphData:
             ...     labels={"author": [3]},
             ... )
             >>> data.graph.edges.tolist(), data.labels.tolist(), data.nodes_of("paper").tolist()
-            ([[0, 2]], [3, -1, -1], [1, 2])
+            ([[0, 2]], [3.0, nan, nan], [1, 2])
         """
         return cls(**by_type.joined_fields(nodes, edges, labels, masks, edge_features, edge_weights))
 

@@ -55,7 +55,7 @@ def test_every_field_from_types():
     assert (data.relation_names, data.relations.tolist()) == ([WROTE, AT, CITES], [0, 0, 1, 2])
     assert data.graph.edges.tolist() == [[0, 4], [1, 2], [2, 5], [3, 4]]
     assert data.edge_features.tolist() == [[1, 2], [3, 4], [5, 6], [0, 0]]
-    assert (data.edge_weights.tolist(), data.labels.tolist()) == ([1, 1, 1, 0.5], [-1, -1, 2, 0, 1, -1])
+    np.testing.assert_equal([data.edge_weights, data.labels], [[1, 1, 1, 0.5], [np.nan, np.nan, 2, 0, 1, np.nan]])
     assert {name: np.flatnonzero(mask).tolist() for name, mask in data.masks.items()} == {"train": [2, 4], "test": []}
     assert data.nodes_of("paper").tolist() == [2, 3, 4]
 
@@ -112,7 +112,7 @@ def test_reversed_edges_keep_their_inputs_and_lose_their_labels():
     assert (back.graph.edges[4:].tolist(), back.relations[4:].tolist()) == ([[4, 0], [2, 1]], [3, 3])
     assert (back.edge_weights[4:].tolist(), back.edge_data["year"][4:].tolist()) == ([2, 3], [1, 2])
     assert back.edge_features.toarray()[4:].tolist() == np.eye(2, 4).tolist()
-    assert (back.edge_labels.tolist(), back.edge_masks["train"].sum()) == ([4, 5, 6, 7, -1, -1], 4)
+    np.testing.assert_equal([back.edge_labels, back.edge_masks["train"].sum()], [[4, 5, 6, 7, np.nan, np.nan], 4])
     rest = back.with_self_loops().with_reverse_edges()
     assert [name[1] for name in rest.relation_names[5:]] == ["rev_at", "rev_cites"]
     assert rest.graph.num_edges == rest.with_reverse_edges().graph.num_edges == 8 + 6
@@ -314,7 +314,7 @@ def test_all_neighbours_and_layer_by_layer_give_the_whole_graphs_outputs(feature
     assert_close(model.predict_by_layer(data, nodes, max_edges=100), expected[nodes])
 
     model.compile("sgd", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    logits, classes = expected[data.masks["test"]], data.labels[data.masks["test"]]
+    logits, classes = expected[data.masks["test"]], data.labels[data.masks["test"]].astype(int)
     loss = np.mean(np.logaddexp(*logits.T) - logits[np.arange(len(classes)), classes])
     assert_close(model.evaluate(data, verbose=0), loss)  # on the part of the graph that reaches the test nodes
 
