@@ -198,8 +198,7 @@ class GraphData:
             fill_value: The loops' `edge_features`: a number, a row, or the "mean", "sum", "min", "max" or "mul" of
                 those of the node's incoming edges. PyG's attention layers take the "mean".
             num_relations: The number of relations in the whole dataset, which becomes the loops' relation. Relations
-                without `relation_names` need it: else the loops take the number after this graph's highest, with a
-                warning, and that may differ from graph to graph.
+                without `relation_names` need it.
             replace: Drop the loops that the graph has, so that every node gets a new one, as in PyG's attention layers.
         """
         num_nodes, num_edges = real_sizes(self.graph)
@@ -217,12 +216,14 @@ class GraphData:
         if rows["relations"] is not None:
             number = loop_relation(rows["relations"], names, num_relations)
             rows["relations"] = blank(rows["relations"].astype(np.int32), len(loops), number)
+        if names and "self" not in names:
+            names = [*names, "self"]
         rows["edge_weights"] = blank(rows["edge_weights"], len(loops), 1)
         rows["edge_labels"] = unlabelled(rows["edge_labels"], len(loops))
         for group in ("edge_masks", "edge_data"):
             rows[group] = {name: blank(array, len(loops)) for name, array in rows[group].items()}
         graph = with_graph_starts(np.concatenate([edges, loops]), self.graph.num_nodes, self.graph.graph_starts)
-        return dataclasses.replace(self, graph=graph, relation_names=names and [*names, "self"], **rows)
+        return dataclasses.replace(self, graph=graph, relation_names=names, **rows)
 
     def __repr__(self) -> str:
         parts = [repr(self.graph)]

@@ -1,6 +1,5 @@
 """The rows that added self-loops get in a graph's per-edge arrays."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,18 +47,18 @@ def _reduced(features: np.ndarray, receivers: np.ndarray, nodes: np.ndarray, kin
 
 
 def loop_relation(relations: np.ndarray, names: Sequence[Any] | None, num_relations: int | None) -> int:
+    """Returns the number of the loops' relation, which is the same for every graph of a dataset."""
     least = int(relations.max()) + 1 if len(relations) else 0
-    if num_relations is not None:
-        check_count("num_relations", num_relations, least)
-        if names and len(names) != num_relations:
-            raise InputError(f"`num_relations` is {num_relations}, but there are {len(names)} names. Leave it out.")
-        return num_relations
-    if names and len(names) < least:
-        raise InputError(f"There is a relation {least - 1}, but only {len(names)} `relation_names`. Name them all.")
     if not names:
-        warnings.warn(
-            "The relations have no names, so the loops take the number after this graph's highest, which may differ "
-            "in another graph. Pass the dataset's count: `with_self_loops(num_relations=…)`.",
-            stacklevel=3,
-        )
-    return len(names) if names else least
+        if num_relations is None:
+            raise InputError(
+                "The relations have no names, so the number that is free for the loops is unknown. Pass the dataset's "
+                "count of relations, `with_self_loops(num_relations=…)`, or give `relation_names`."
+            )
+        check_count("num_relations", num_relations, least)
+        return num_relations
+    if num_relations not in (None, len(names)):
+        raise InputError(f"`num_relations` is {num_relations}, but there are {len(names)} names. Leave it out.")
+    if len(names) < least:
+        raise InputError(f"There is a relation {least - 1}, but only {len(names)} `relation_names`. Name them all.")
+    return names.index("self") if "self" in names else len(names)

@@ -4,7 +4,6 @@ An attribute with a usual name fills such a field, and also stays in `node_data`
 On the way out, notes say which attribute holds which field, so that nothing is guessed on the way back.
 """
 
-import warnings
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
@@ -65,12 +64,9 @@ def add(groups: Groups, data: GraphData, label: str) -> list[Note]:
         if name in group and _is_same(group[name], value):
             alone = False
         else:
-            if name in group and not _is_same(group[name], value, but_missing=True):
-                warnings.warn(
-                    f"`{field}` differs from `{level}_data[{name!r}]`, which keeps its name, so it is written as "
-                    f"{unused(name, group)!r}. Remove that entry if it is out of date.",
-                    stacklevel=4,
-                )
+            if name in getattr(data, f"{level}_data"):  # the other library must find the field under its usual name
+                group[unused(name, group)] = group[name]
+                del group[name]
             array = _numbers(value)
             group[name := unused(name, group)] = array if array.ndim else array.item()
         notes.append((level, name, field, key, alone))
@@ -103,12 +99,9 @@ def _parts(data: GraphData, label: str) -> Iterator[tuple[str, str, str, Any, An
             yield level, next(same, name), field, None, value
 
 
-def _is_same(first: Any, second: Any, but_missing: bool = False) -> bool:
-    """`but_missing` passes over missing labels in `second`: an added loop has none, and 0 in other attributes."""
+def _is_same(first: Any, second: Any) -> bool:
     first, second = _numbers(first), _numbers(second)
     numeric = is_numeric(first) and is_numeric(second)
-    if but_missing and numeric and first.shape == second.shape:
-        first = np.where((second == -1) | np.isnan(second), second, first)
     return first.size == second.size and np.array_equal(first.ravel(), second.ravel(), equal_nan=numeric)
 
 

@@ -1,11 +1,10 @@
 """Whether an attribute of PyG's `Data` has a row for each node, for each edge, or belongs to the whole graph.
 
 PyG does not record it. The number of rows tells, unless two levels have as many. Then the caller's word decides, or
-how a batch was put together, or PyG's own names. Where none of those does, there is a warning.
+how a batch was put together, or PyG's own names. Where none of those does, it is an error.
 """
 
 import re
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,7 +49,6 @@ def sort_levels(
         slices: In a batch, where each graph's rows start in each attribute.
     """
     groups: dict[str, Arrays] = {level: {} for level in sizes}
-    unclear = []
     for name, value in values.items():
         rows = num_rows(name, value)
         fitting = [level for level, counts in sizes.items() if counts.sum() == rows]
@@ -61,19 +59,20 @@ def sort_levels(
             fitting = [known[name]]
         elif name in LABELS and fitting[1:]:
             has_masks = any(each in values for names in MASKS.values() for each in names)
-            fitting = ["graph" if "graph" in fitting and not (has_masks and "node" in fitting) else "node"]
+            if "graph" in fitting and not (has_masks and "node" in fitting):
+                fitting = ["graph"]
+            elif name == "y" or has_masks:  # PyG's `y` never labels edges
+                fitting = ["node"]
         elif level_by_name(name) in fitting:
             fitting = [str(level_by_name(name))]
         elif name in OF_GRAPHS:
             fitting = []
-        unclear += [(name, fitting)] if fitting[1:] else []
+        if len(fitting) > 1:
+            raise InputError(
+                f"{name!r} could have a row for each {' or for each '.join(fitting)}. "
+                f"Say which it is, as in `from_pyg(data, levels={{{name!r}: {fitting[-1]!r}}})`."
+            )
         groups[fitting[0] if fitting else "graph"][name] = value
-    for name, (taken, other, *_) in unclear:
-        warnings.warn(
-            f"{name!r} could have a row for each {taken} or for each {other}, and is taken as the {taken}s'. "
-            f"Say which it is, as in `from_pyg(data, levels={{{name!r}: {other!r}}})`.",
-            stacklevel=3,
-        )
     return groups
 
 

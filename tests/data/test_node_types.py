@@ -235,7 +235,6 @@ def test_one_type_is_a_type_if_it_has_a_name():
     assert (named.nodes_of("user").tolist(), named.node_names, unnamed.node_types) == ([0, 1], None, None)
 
 
-@pytest.mark.filterwarnings("error:.*(could have a row|differs from):UserWarning")
 @pytest.mark.parametrize("library", MODULES)
 def test_types_come_back_from_each_library(library):
     need(MODULES[library])

@@ -21,8 +21,6 @@ from tests.helpers import assert_close, column, host, normal
 MODULES = {"dgl": "dgl", "pyg": "torch_geometric", "networkx": "networkx"}
 RING, PATH = [[0, 1], [1, 2], [2, 0]], [[0, 1], [1, 2]]
 
-pytestmark = pytest.mark.filterwarnings("error:.*(could have a row|differs from|have no names):UserWarning")
-
 
 @pytest.fixture(autouse=True)
 def _no_downloads(monkeypatch):
@@ -336,8 +334,10 @@ def test_padding_is_left_behind(library):
 def test_relations_have_one_number_throughout_a_dataset():
     graphs = [GraphData(Graph.from_edges(PATH, 3), relations=each) for each in ([0, 1], [0, 0])]
     assert [each.with_self_loops(num_relations=2).relations[-1] for each in graphs] == [2, 2]
-    with pytest.warns(UserWarning, match="num_relations"):
-        assert graphs[1].with_self_loops().relations[-1] == 1
+    with pytest.raises(InputError, match=r"with_self_loops\(num_relations="):
+        graphs[1].with_self_loops()
+    twice = dataclasses.replace(graphs[1], relation_names=["to"]).with_self_loops().with_self_loops(replace=True)
+    assert (twice.relation_names, twice.relations.tolist()) == (["to", "self"], [0, 0, 1, 1, 1])
     with pytest.raises(InputError, match="`num_relations` must be a whole number, 2 or more"):
         graphs[0].with_self_loops(num_relations=1)
 
@@ -380,8 +380,11 @@ def test_further_fields_are_filled_and_their_attributes_stay():
     for graph in (source, back):
         graph.edge_label_index = graph.edge_index.flip(0)
         assert interop.from_pyg(graph).edge_labels is None
-    with pytest.warns(UserWarning, match=r"`graph_labels` differs from `graph_data\['y'\]`"):
-        assert there_and_back("pyg", dataclasses.replace(data, graph_labels=7)).graph_labels == 7
+    relabelled = interop.to_pyg(dataclasses.replace(data, graph_labels=7))
+    assert (relabelled.y.tolist(), relabelled.y_.tolist()) == ([7], [[0.5, 2]])
+    assert interop.from_pyg(relabelled).graph_labels == 7
+    moved = dataclasses.replace(data, coordinates=data.coordinates + 1)
+    np.testing.assert_equal(interop.to_dgl(moved).ndata["pos"].numpy(), moved.coordinates)
 
     network = nx.DiGraph([(0, 1, {"label": 3, "train_mask": True}), (1, 2, {"label": 4})], label=1)
     data = interop.from_networkx(network)
@@ -425,8 +428,11 @@ def test_as_many_edges_as_nodes():
         ["edge_length"],
         [0, 1, 0],
     )
-    with pytest.warns(UserWarning, match="'knowledge' could have a row for each node or for each edge"):
-        assert list(interop.from_pyg(ring).node_data) == ["knowledge"]
+    for name in ("knowledge", "weight", "label"):
+        with pytest.raises(InputError, match=f"'{name}' could have a row for each node or for each edge"):
+            interop.from_pyg(pyg_data(RING, 3, **{name: [1, 2, 3]}))
+    with pytest.raises(InputError, match="'idx' could have a row for each edge or for each graph"):
+        interop.from_pyg(pyg_data([[0, 1]], 2, idx=[7]))
     assert "knowledge" in interop.from_pyg(ring, levels={"knowledge": "edge"}).edge_data
     with pytest.raises(InputError, match="`levels` names 'age'"):
         interop.from_pyg(ring, levels={"knowledge": "node", "age": "node"})
