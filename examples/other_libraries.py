@@ -48,8 +48,8 @@ print(gat.interop.from_scipy(a, features=club.x.numpy(), labels=club.y.numpy()))
 # %% [markdown]
 # ## Bring a layer
 #
-# `from_pyg_layer` copies the settings and the weights of a `GATConv`, `GATv2Conv` or `TransformerConv`. It warns that
-# PyG's layer adds self-loops. Our graph has them already, so the outputs agree.
+# `from_pyg_layer` copies the settings and the weights of a `GATConv`, `GATv2Conv` or `TransformerConv`. Where PyG's
+# layer adds self-loops, the copy does too, so the outputs agree whether or not the graph has them.
 
 # %%
 theirs = GATv2Conv(34, 8, heads=2)

@@ -1,11 +1,11 @@
 """PyTorch Geometric's attention layers as Keras layers."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from gat.errors import InputError
+from gat.interop.self_loop_attention import SelfLoopAttention
 from gat.layers import MultiHeadGraphAttention
 
 # The methods that make up what a PyG layer computes.
@@ -21,8 +21,8 @@ Weights = dict[str, np.ndarray | None]  # by our names. None where PyG's layer h
 def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
     """A built layer with the settings and weights of a `GATConv`, `GATv2Conv` or `TransformerConv`.
 
-    Call it as `layer((x, edge_index.T))`. It warns if `conv` adds self-loops, since ours never does.
-    A subclass that changes what the layer computes is refused.
+    Call it as `layer((x, edge_index.T))`. If `conv` adds self-loops, so does the layer that is returned, and the
+    outputs are PyG's on any graph. A subclass that changes what the layer computes is refused.
     """
     pygs = [each.__name__ for each in type(conv).__mro__ if each.__module__.startswith("torch_geometric.")]
     kind = next((name for name in pygs if name in _READERS), None)
@@ -38,11 +38,15 @@ def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
     if conv.flow != "source_to_target" or conv.aggr not in ("add", "sum"):
         raise InputError(f"Only the default `flow` and `aggr` convert; got {conv.flow!r} and {conv.aggr!r}.")
     options, found = _READERS[kind](conv)
+    layer_class = MultiHeadGraphAttention
     if kind != "TransformerConv" and conv.add_self_loops:
-        warnings.warn(f"This PyG layer adds self-loops and ours does not. {_loop_advice(conv)}", stacklevel=2)
+        layer_class = SelfLoopAttention
+        if conv.lin_edge is not None:
+            fill_value = conv.fill_value.tolist() if hasattr(conv.fill_value, "tolist") else conv.fill_value
+            options["fill_value"] = 1.0 if fill_value is None else fill_value
 
     weights = {name: value for name, value in found.items() if value is not None}
-    layer = MultiHeadGraphAttention(
+    layer = layer_class(
         conv.out_channels,
         conv.heads,
         "concat" if conv.concat else "avg",
@@ -77,17 +81,6 @@ def _is_pygs(name: str, step: Any) -> bool:
     """PyG writes a `propagate` and an `edge_updater` for each subclass, in modules that it names after them."""
     module = getattr(step, "__module__", None) or ""
     return module.startswith("torch_geometric.") or module.endswith(f"_{name}")
-
-
-def _loop_advice(conv: Any) -> str:
-    if conv.lin_edge is None:
-        return "Pass it `Graph.from_edges(edges, num_nodes, self_loops=True)`, with no loop listed twice."
-    fill_value = conv.fill_value.tolist() if hasattr(conv.fill_value, "tolist") else conv.fill_value
-    return (
-        "`self_loops=True` is not enough, since PyG also gives the loops edge features. Take the graph and its "
-        f"`edge_features` from `data.with_self_loops(fill_value={1.0 if fill_value is None else fill_value!r}, "
-        "replace=True)`."
-    )
 
 
 def _read_gat(conv: Any) -> tuple[dict[str, Any], Weights]:

@@ -3,12 +3,15 @@
 import copy
 import itertools
 
+import keras
 import numpy as np
 import pytest
+import scipy.sparse
 
-from gat import Graph, GraphData
+from gat import Graph, GraphData, plots
 from gat.interop import from_pyg_layer
-from tests.helpers import assert_close, column, differentiate, host, normal, random_edges
+from gat.models import GraphModel
+from tests.helpers import assert_close, column, differentiate, normal, random_edges
 
 torch = pytest.importorskip("torch", reason="needs the `peers` extra")
 pyg = pytest.importorskip("torch_geometric.nn", reason="needs the `peers` extra")
@@ -90,12 +93,54 @@ def test_a_lazy_transformer_converts_once_called_though_its_unused_skip_stays_la
     assert_close(from_pyg_layer(conv)((x, edges)), expected.detach().numpy())
 
 
-def test_added_loops_are_warned_of_and_the_advice_works():
-    conv, x, edges = pyg.GATv2Conv(6, 3), normal(7, 6), np.array([[0, 1], [2, 1], [3, 3]])
-    with pytest.warns(UserWarning, match="self_loops=True"):
-        layer = from_pyg_layer(conv)
-    expected = conv(torch.tensor(x), torch.tensor(edges.T)).detach().numpy()
-    assert_close(host(layer((x, Graph.from_edges(edges, 7, self_loops=True)))), expected)
+LOOPY = np.array([[0, 1], [2, 1], [3, 3], [3, 3], [0, 3], [1, 1], [6, 0], [4, 1]])  # no, one and two loops at a node
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("GATConv", {"residual": True}),
+        ("GATConv", {"in_channels": (6, 4), "edge_dim": 2}),
+        *(("GATv2Conv", {"edge_dim": 2, "fill_value": each}) for each in ("mean", "add", "min", "max", 0.5, [1.0, 2])),
+    ],
+)
+def test_a_layer_that_adds_loops_gives_pygs_output_on_the_same_inputs(implementation, kind, options):
+    options = {name: torch.tensor(each) if isinstance(each, list) else each for name, each in options.items()}
+    conv = randomized(getattr(pyg, kind)(**{"in_channels": 6, "out_channels": 3, "heads": 2} | options))
+    inputs = {"x": normal(7, 6)}
+    inputs |= {"receiver_features": normal(5, 4)} if "in_channels" in options else {}
+    inputs |= {"edge_features": normal(len(LOOPY), 2)} if "edge_dim" in options else {}
+    tensors = {name: torch.tensor(array, requires_grad=True) for name, array in inputs.items()}
+    x = (tensors["x"], tensors["receiver_features"]) if "in_channels" in options else tensors["x"]
+    y, (index, alpha) = conv(x, torch.tensor(LOOPY.T), tensors.get("edge_features"), return_attention_weights=True)
+    alpha = alpha[[index.T.tolist().index(edge) for edge in LOOPY.tolist()]]
+    sum((each * torch.tensor(normal(*each.shape, seed=i))).sum() for i, each in ((1, y), (2, alpha))).backward()
+
+    layer = from_pyg_layer(conv)
+    layer.implementation = implementation
+    (our_y, our_alpha), gradients = differentiate(layer, LOOPY, inputs)
+    assert_close(our_y, y.detach().numpy())
+    assert_close(our_alpha, alpha.detach().numpy())
+    for name, tensor in tensors.items():
+        assert_close(gradients[name], tensor.grad.numpy(), label=name)
+
+
+def test_the_loops_are_added_in_a_batch_in_a_saved_model_and_for_sparse_features(tmp_path):
+    conv = randomized(pyg.GATv2Conv(6, 3))
+    graphs = [GraphData(Graph.from_edges(edges, size), normal(size, 6)) for edges, size in ((LOOPY, 7), ([], 2))]
+    expected = [conv(torch.tensor(each.features), torch.tensor(each.graph.edges.T).long()) for each in graphs]
+    expected = [each.detach().numpy() for each in expected]
+    layer, inputs = from_pyg_layer(conv), (keras.Input((6,)), keras.Input((2,), dtype="int32"))
+    assert_close(layer((scipy.sparse.csr_array(graphs[0].features), graphs[0].graph)), expected[0])
+    assert_close(layer((graphs[1].features, graphs[1].graph)), expected[1])
+
+    model = GraphModel(inputs, layer(inputs))
+    for found, wanted in zip(model.predict(graphs * 2, batch_size=3, verbose=0), expected * 2, strict=True):
+        assert_close(found, wanted)
+    (alpha,) = plots.trace(model, graphs[0].with_self_loops()).attention
+    assert alpha[-5:, 0].tolist()[1:] == pytest.approx([1] * 4)  # the added loops of nodes that hear no other
+    model.save(tmp_path / "model.keras")
+    assert_close(keras.saving.load_model(tmp_path / "model.keras")((graphs[0].features, LOOPY)), expected[0])
 
 
 def test_layers_that_cannot_convert_say_why():
@@ -103,6 +148,7 @@ def test_layers_that_cannot_convert_say_why():
         (pyg.GCNConv(2, 2), "got GCNConv"),
         (pyg.GATConv(-1, 2), "still lazy"),
         (pyg.GATConv(2, 2, aggr="max"), "aggr"),
+        (pyg.GATConv(2, 2, edge_dim=1, fill_value="mul"), "`fill_value` must be one of"),
         (pyg.TransformerConv(2, 2, aggr="mean"), "aggr"),
         (pyg.TransformerConv(2, 2, flow="target_to_source"), "flow"),
     ):
@@ -136,11 +182,7 @@ def test_loops_take_the_mean_incoming_feature():
     conv = pyg.GATConv(1, 1, edge_dim=1, bias=False)
     for parameter in conv.parameters():
         torch.nn.init.ones_(parameter)
-    with pytest.warns(UserWarning, match=r"with_self_loops\(fill_value='mean', replace=True\)"):
-        layer = from_pyg_layer(conv)
-    data = GraphData(Graph.from_edges([[0, 1]], 2), column(1, 2), edge_features=column(3))
-    data = data.with_self_loops(fill_value="mean", replace=True)
-    assert_close(layer((data.features, data.graph), edge_features=data.edge_features), column(1, 1.73106))
+    assert_close(from_pyg_layer(conv)((column(1, 2), [[0, 1]]), edge_features=column(3)), column(1, 1.73106))
 
 
 @pytest.mark.parametrize("fill_value", ["mean", "add", "min", "max", "mul", 0.5, [1.0, 2.0]])
