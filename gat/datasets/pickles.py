@@ -37,7 +37,7 @@ def _tensor(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: t
     return np.ndarray(shape, storage.dtype, storage, offset * size, [stride * size for stride in strides])
 
 
-def _scalar(dtype: np.dtype, content: bytes) -> np.generic:
+def _scalar(dtype: np.dtype, content: bytes) -> Any:
     """Rebuilds a NumPy number or text. NumPy's own function would also take an object, and could unpickle it."""
     if not (isinstance(dtype, np.dtype) and dtype.kind in "biufSU" and isinstance(content, bytes)):
         raise pickle.UnpicklingError("a NumPy scalar is not a number or text")

@@ -127,16 +127,16 @@ def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batc
             raise InputError("The graphs of this batch have different `node_type_names`. Number their types alike.")
     if is_batch and "node_names" in names:
         names["node_names"] = [*itertools.chain(*names["node_names"])]
-    lists = []  # of each graph's relations
-    if "relation_names" in names:
-        lists = names["relation_names"] if is_batch else [names["relation_names"]]
-        names["relation_names"] = lists[0]
-    flattened = not lists and getattr(data, "_edge_type_names", None)  # by `HeteroData.to_homogeneous`
-    if flattened:
-        lists = flattened if is_batch else [flattened]
-    if "edge_type" in groups["edge"] and (flattened or any(list(each) != list(lists[0]) for each in lists)):
+    if "relation_names" not in names and hasattr(data, "_edge_type_names"):  # from `HeteroData.to_homogeneous`
+        lists, renumber = [data._edge_type_names], True
+    elif "relation_names" in names and is_batch:
+        lists = names["relation_names"]
+        names["relation_names"], renumber = lists[0], any(list(each) != list(lists[0]) for each in lists)
+    else:
+        return names
+    if renumber and "edge_type" in groups["edge"]:
         names["relation_names"] = sorted_names(itertools.chain(*lists))
-        numbers = np.array([names["relation_names"].index(name) for name in itertools.chain(*lists)])
+        numbers = np.array([names["relation_names"].index(name) for name in itertools.chain(*lists)], int)
         firsts = np.cumsum([0, *map(len, lists)])[owners.of_nodes[pairs[:, 1]]]
         groups["edge"]["edge_type"] = numbers[firsts + as_numpy(groups["edge"]["edge_type"])]
     return names

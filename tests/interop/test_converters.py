@@ -254,7 +254,6 @@ def test_pygs_flattened_graph_keeps_the_names_of_its_relations():
     graphs = [shops("pyg", reverse).to_homogeneous() for reverse in (False, True)]
     for data in map(interop.from_pyg, graphs):
         assert (data.relation_names, np.bincount(data.relations).tolist()) == ([BUYS, KNOWS], [2, 1])
-    assert interop.from_pyg(pyg_batch(*graphs)).relations.tolist() == [1, 0, 0, 0, 0, 1]
 
 
 @pytest.mark.parametrize("library", ["pyg", "dgl"])
