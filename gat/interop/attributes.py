@@ -66,8 +66,8 @@ def gather(
     present = {ours: name for ours, names in MASKS.items() for name in names if name in nodes}
     masks = {ours: as_mask(name, nodes.pop(name)) for ours, name in present.items()}
     masks |= noted.pop("masks", {}) | more.pop("masks", {})
-    fields |= further.usual(groups, owners.count if owners else 1)
-    fields |= {name: value for name, value in more.items() if value is not None} | noted | {"masks": masks}
+    known = {name: value for name, value in more.items() if value is not None} | noted | {"masks": masks}
+    fields |= further.take_usual(groups, owners.count if owners else 1, filled=known) | known
     if chosen.get("split") is not None:
         fields |= _one_split(chosen["split"], {name: fields[name] for name in ("masks", "edge_masks")})
     of_graphs = {name: fields.pop(name, None) for name in ("graph_features", "graph_labels")}
@@ -148,17 +148,14 @@ def spread(data: GraphData, naming: Naming) -> tuple[Groups, list[further.Note]]
     nodes = {naming.features: data.features, naming.labels: None if isinstance(data.labels, dict) else data.labels}
     nodes |= {MASKS[name][0]: mask for name, mask in data.masks.items() if name in MASKS}
     links = {getattr(naming, field): getattr(data, field) for field in EDGE_FIELDS}
-    groups = {"node": _merged(nodes, data.node_data), "edge": _merged(links, data.edge_data)}
-    groups["graph"] = dict(data.graph_data)
-    return groups, further.add(groups, data, naming.labels)
-
-
-def _merged(fields: Arrays, others: Arrays) -> Arrays:
-    """A further attribute makes way for a field of the same name, by taking an underscore."""
-    merged = {name: array for name, array in fields.items() if array is not None}
-    for name, array in others.items():
-        merged[further.unused(name, merged)] = array
-    return {name: dense(array) for name, array in merged.items()}
+    groups: Groups = {"node": {}, "edge": {}, "graph": {}}
+    for level, fields in (("node", nodes), ("edge", links)):
+        groups[level] = {name: dense(array) for name, array in fields.items() if array is not None}
+    notes = further.add(groups, data, naming.labels)
+    for level, group in groups.items():
+        for name, value in getattr(data, f"{level}_data").items():  # where a field has its name, it takes an underscore
+            group[further.unused(name, group)] = value if level == "graph" else dense(value)
+    return groups, notes
 
 
 def as_data(source: GraphData | Graph) -> GraphData:

@@ -94,7 +94,7 @@ def to_dgl(data: GraphData | Graph) -> Any:
         graph.set_batch_num_edges(tensor(owners.row_counts(data.graph.edges)["edge"]))
         graph.gat_data["num_graphs"] = owners.count
     groups["node"] |= {} if data.node_names is None else {NAMES: np.fromiter(data.node_names, object)}
-    inputs = {*NAMING, *(name for _, name, *_, alone in notes if alone)}
+    inputs = {*NAMING, *(name for _, name, *_ in notes)}
     for kind, store, arrays in (("nodes", graph.ndata, groups["node"]), ("edges", graph.edata, groups["edge"])):
         store.update({name: tensor(for_torch(a, name in inputs)) for name, a in arrays.items() if is_numeric(a)})
         graph.gat_data[kind] = {name: array for name, array in arrays.items() if not is_numeric(array)}

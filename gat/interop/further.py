@@ -1,19 +1,17 @@
 """The fields for which other libraries have no fixed place, such as coordinates and a graph's own label.
 
-An attribute with a usual name fills such a field, and also stays in `node_data`, `edge_data` or `graph_data`.
+An attribute with a usual name fills such a field.
 On the way out, notes say which attribute holds which field, so that nothing is guessed on the way back.
 """
 
 from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from gat.data.graph_data import GraphData
 from gat.interop.arrays import Arrays, as_mask, as_numpy, dense, is_numeric
 
 Groups = dict[str, Arrays]  # the attributes of each "node", "edge" and "graph"
-Note = tuple[str, str, str, Any, bool]  # level, attribute, field, its key in that field, and whether it is only that
+Note = tuple[str, str, str, Any]  # a level, an attribute, the field that it holds, and its key in that field or None
 Notes = Sequence[Sequence[Any]]
 
 MASKS = {"train": ("train_mask",), "validation": ("val_mask", "valid_mask"), "test": ("test_mask",)}
@@ -27,49 +25,42 @@ USUAL = {
 }
 
 
-def usual(groups: Groups, num_graphs: int) -> Arrays:
-    """The fields that attributes fill by their names."""
+def take_usual(groups: Groups, num_graphs: int, filled: Container[str]) -> Arrays:
+    """Removes the attributes that have a field's usual name, and returns those fields, unless they are `filled`."""
     fields: Arrays = {"edge_masks": {}}
     for field, (level, names) in USUAL.items():
-        for name in (name for name in names if name in groups[level]):
-            value = groups[level][name]
-            array = dense(value) if level != "graph" else _numbers(value)
+        for name in (name for name in names if name in groups[level] and field not in filled):
+            array = dense(as_numpy(groups[level][name]))
             fits = array.ndim == 2 if level == "node" else level == "edge" or num_graphs in (1, *array.shape[:1])
             if fits and is_numeric(array):
                 fields[field] = array if array.ndim else array[()]
+                del groups[level][name]
                 break
     for ours, names in MASKS.items():
         for name in (*names, *(f"edge_{name}" for name in names)):
-            if name in groups["edge"] and is_numeric(groups["edge"][name]):
-                fields["edge_masks"][ours] = as_mask(name, groups["edge"][name])
+            if name in groups["edge"] and is_numeric(groups["edge"][name]) and "edge_masks" not in filled:
+                fields["edge_masks"][ours] = as_mask(name, groups["edge"].pop(name))
     return fields
 
 
 def take_noted(groups: Groups, notes: Notes, kept: Container[Any]) -> Arrays:
-    """The fields that `add` wrote. Their attributes leave `groups`, unless they were there before or are `kept`."""
+    """Returns the fields that `add` wrote. Their attributes leave `groups`, unless they are `kept`."""
     fields: Arrays = {}
-    for level, name, field, key, alone in notes:
+    for level, name, field, key, *_ in notes:
         if name in groups[level]:
-            value = groups[level].pop(name) if alone and name not in kept else groups[level][name]
+            value = groups[level][name] if name in kept else groups[level].pop(name)
             value = as_mask(name, value) if field.endswith("masks") else value
             fields[field] = value if key is None else fields.get(field, {}) | {key: value}
     return fields
 
 
 def add(groups: Groups, data: GraphData, label: str) -> list[Note]:
-    """Puts these fields among the attributes. `label` is the library's word for one."""
+    """Puts these fields among the attributes, and returns a note for each. `label` is the library's word for one."""
     notes = []
     for level, name, field, key, value in _parts(data, label):
-        group, alone = groups[level], field != "masks"
-        if name in group and _is_same(group[name], value):
-            alone = False
-        else:
-            if name in getattr(data, f"{level}_data"):  # the other library must find the field under its usual name
-                group[unused(name, group)] = group[name]
-                del group[name]
-            array = _numbers(value)
-            group[name := unused(name, group)] = array if array.ndim else array.item()
-        notes.append((level, name, field, key, alone))
+        name, array = unused(name, groups[level]), dense(as_numpy(value))
+        groups[level][name] = array if array.ndim else array.item()
+        notes.append((level, name, field, key))
     return notes
 
 
@@ -93,18 +84,4 @@ def _parts(data: GraphData, label: str) -> Iterator[tuple[str, str, str, Any, An
         if isinstance(value, dict):
             yield from ((level, f"{name}_{key}", field, key, each) for key, each in value.items())
         elif value is not None:
-            # Other libraries look for labels and coordinates under one name, so those are written even as copies.
-            source = getattr(data, f"{level}_data") if field in ("positions", "graph_features") else {}
-            same = (each for each in names if each in source and _is_same(source[each], value))
-            yield level, next(same, name), field, None, value
-
-
-def _is_same(first: Any, second: Any) -> bool:
-    first, second = _numbers(first), _numbers(second)
-    numeric = is_numeric(first) and is_numeric(second)
-    return first.size == second.size and np.array_equal(first.ravel(), second.ravel(), equal_nan=numeric)
-
-
-def _numbers(value: Any) -> np.ndarray:
-    """As an array, of objects if it is not numbers of one shape."""
-    return dense(as_numpy(value))
+            yield level, name, field, None, value

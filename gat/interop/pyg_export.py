@@ -28,7 +28,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
     data = graph_by_graph(as_data(data))
     torch, pyg = (import_extra(module, "pyg", "`to_pyg`") for module in ("torch", "torch_geometric.data"))
     groups, notes = _in_one_namespace(data, *spread(data, NAMING))
-    inputs = {*NAMING, *(name for _, name, *_, alone in notes if alone)}
+    inputs = {*NAMING, *(name for _, name, *_ in notes)}
 
     def converted(level: str, name: str, value: Any) -> Any:
         if isinstance(value, np.ndarray) and is_numeric(value):
@@ -57,11 +57,10 @@ def _in_one_namespace(data: GraphData, groups: Groups, notes: list[Note]) -> tup
         if np.array_equal(groups["node"].get("batch", ()), Owners.of(data.graph).of_nodes):
             groups["node"].pop("batch", None)
         groups["graph"] = {name: each for name, each in groups["graph"].items() if name not in ("ptr", "_num_nodes")}
-    ours = {(level, name): field for level, name, field, *_, alone in notes if alone}
-    wanted = {key: f"edge_{key[1]}" for key, field in ours.items() if key[0] == "edge"}
-    if ours.get(("edge", "y")) and "edge_label_index" not in groups["graph"]:
+    ours = {(level, name) for level, name, *_ in notes}
+    wanted = {(level, name): f"edge_{name}" for level, name in ours if level == "edge"}
+    if ("edge", "y") in ours and "edge_label_index" not in groups["graph"]:
         wanted["edge", "y"] = "edge_label"
-        groups["graph"].pop("edge_label", None)  # where `from_pyg` leaves them too, without any added loops
 
     renamed: Groups = {level: {} for level in groups}
     names = {}
@@ -72,7 +71,7 @@ def _in_one_namespace(data: GraphData, groups: Groups, notes: list[Note]) -> tup
             taken.add(new)
             is_own_row = level == "graph" and count == 1 and (level, name) in ours
             renamed[level][new] = np.asarray(value)[None] if is_own_row else value
-    return renamed, [(level, names[level, name], field, key, alone) for level, name, field, key, alone in notes]
+    return renamed, [(level, names[level, name], field, key) for level, name, field, key in notes]
 
 
 def _batch(pyg: Any, graph: Graph, edge_index: Any, groups: Groups, shared: Arrays) -> Any:

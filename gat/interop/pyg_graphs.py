@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from gat.interop.pyg_levels import check_levels, level_by_name, num_rows, sort_l
 
 NAMES = ("node_names", "relation_names")
 NOTES = "gat_notes"  # text, which PyG's batching and transforms leave alone
-OWN = ("edge_index", "num_nodes", "gat_edge_keys", NOTES, TYPE_NAMES, *NAMES)
+OWN = ("edge_index", "num_nodes", NOTES, TYPE_NAMES, *NAMES)
 
 
 def from_pyg(
@@ -36,7 +36,7 @@ def from_pyg(
 ) -> GraphData:
     """A `Data`, or a `HeteroData`, whose types become `node_types` and `relations`. A `Batch` keeps its graphs apart.
 
-    A graph's own `y` becomes `graph_labels`, and is also `graph_data["y"]`.
+    A graph's own `y` becomes `graph_labels`.
 
     Args:
         features, labels, edge_features, edge_weights, relations: The attribute for that field, where it is not the
@@ -60,7 +60,7 @@ def from_pyg(
     owners, is_batch = _owners(data, count), hasattr(data, "to_data_list")
     sizes = owners.row_counts(pairs)
     ours = json.loads(np.ravel(data[NOTES])[0]) if NOTES in data else {}
-    known = dict.fromkeys(np.ravel(getattr(data, "gat_edge_keys", ())), "edge") | ours.get("levels", {})
+    known = ours.get("levels", {})
     for level, fields in (("node", (features, labels)), ("edge", (edge_features, edge_weights, relations))):
         known |= {name: level for given in fields for name in names_of(given, ())}
     known |= levels
@@ -78,11 +78,9 @@ def from_pyg(
 
     more = {"masks": {key: mask for key, (_, mask) in masks.items()}} | _names(data, groups, owners, pairs, is_batch)
     more |= _graph_fields(groups["graph"], owners.count, notes := ours.get("fields", []))
-    more["edge_labels"] = next(map(as_numpy, _edge_labels(values, len(pairs)).values()), None)
-    for level, name, field, *_ in notes:
-        is_of_edges = f"{name}_index" not in values and num_rows("", groups["graph"].get(name)) == len(pairs)
-        if field == "edge_labels" and is_of_edges:
-            groups[level][name] = groups["graph"].pop(name)
+    noted = [name for _, name, field, *_ in notes if field == "edge_labels"]
+    for name in _edge_labels(groups["graph"], len(pairs), noted):
+        groups["edge"][name] = groups["graph"].pop(name)
     return gather(pairs, count, groups, chosen, owners=owners, notes=[n for n in notes if n[0] != "graph"], **more)
 
 
@@ -98,7 +96,8 @@ def _from_typed(data: Any, chosen: Arrays) -> GraphData:
     count = max((part.count for part in parts), default=1)
     owners = Owners(np.concatenate([part.of_nodes for part in parts]), count) if count > 1 else None
     rest = _on_host(rest)
-    return typed.flatten(nodes, edges, rest, chosen, owners=owners, **_graph_fields(rest, count, ()))
+    of_graphs = _graph_fields(rest, count, ())
+    return typed.flatten(nodes, edges, rest, chosen, owners=owners, **of_graphs)
 
 
 def _pairs(store: Any) -> np.ndarray:
@@ -143,23 +142,24 @@ def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batc
 
 
 def _graph_fields(values: Arrays, count: int, notes: Notes) -> Arrays:
-    """PyG gives even a lone graph's label a first axis of graphs, and `GraphData` does not."""
+    """Removes the graph's own labels and features from `values`, and returns them as fields."""
 
-    def own(value: Any) -> Any:
-        array = as_numpy(value)
+    def take(name: str) -> Any:
+        array = as_numpy(values.pop(name))  # PyG gives even a lone graph's a first axis of graphs
         return array[0] if count == 1 and array.shape[:1] == (1,) else array[()]
 
+    def fits(name: str) -> bool:
+        return name in values and (count == 1 or num_rows("", values[name]) == count)
+
     fields: Arrays = {}
+    for level, name, field, key, *_ in notes:
+        if level == "graph" and fits(name):
+            fields[field] = take(name) if key is None else fields.get(field, {}) | {key: take(name)}
     for field in ("graph_features", "graph_labels"):
-        found = [as_numpy(values[name]) for name in USUAL[field][1] if name in values]
-        fitting = [each for each in found if is_numeric(each) and (count == 1 or each.shape[:1] == (count,))]
-        fields |= {field: own(fitting[0])} if fitting else {}
-    noted: Arrays = {}
-    for level, name, field, key, alone in notes:
-        if level == "graph" and name in values and (count == 1 or num_rows("", values[name]) == count):
-            value = own(values.pop(name) if alone and name != "y" else values[name])
-            noted[field] = value if key is None else noted.get(field, {}) | {key: value}
-    return fields | noted
+        names = [name for name in USUAL[field][1] if fits(name) and is_numeric(as_numpy(values[name]))]
+        if names and field not in fields:
+            fields[field] = take(names[0])
+    return fields
 
 
 def _listed_masks(values: Arrays, num_nodes: int, num_edges: int) -> dict[str, tuple[str, np.ndarray]]:
@@ -186,9 +186,9 @@ def _rows(store: Any, count: int | None) -> Arrays:
     return rows | _edge_labels(values, count or 0)
 
 
-def _edge_labels(values: Arrays, num_edges: int) -> Arrays:
-    """Returns the attribute that labels the edges, if any. Labels with an index of their own belong to other pairs."""
-    names = () if "edge_label_index" in values else ("edge_label", "edge_labels")
+def _edge_labels(values: Arrays, num_edges: int, noted: Sequence[str] = ()) -> Arrays:
+    """Returns the attributes that label the edges. Labels with an index of their own belong to other pairs."""
+    names = [name for name in ("edge_label", "edge_labels", *noted) if f"{name.removesuffix('s')}_index" not in values]
     return {name: values[name] for name in names if num_rows("", values.get(name)) == num_edges}
 
 

@@ -10,7 +10,7 @@ from gat.data.rows import able_to_hold_nan
 from gat.errors import InputError
 from gat.interop.arrays import Arrays, as_numpy, dense, is_numeric
 from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, gather, names_of
-from gat.interop.further import USUAL, unused
+from gat.interop.further import USUAL
 
 EdgeType = tuple[str, str, str]  # sender's type, relation, receiver's type
 DGL_UNTYPED = "_N"  # its name for nodes that were given no type
@@ -46,9 +46,6 @@ def flatten(
     if list(nodes) not in ([], [DGL_UNTYPED]):
         more |= {"node_types": types, "node_type_names": list(nodes)}
     if len(nodes) > 1:
-        if "node_type" in node_data:
-            node_data[unused("node_type", node_data)] = node_data["node_type"]
-        node_data["node_type"] = types
         more["node_names"] = [(kind, number) for kind, count in counts.items() for number in range(count)]
     if chosen["relations"] is None:
         edge_data["_relation"] = np.repeat(np.arange(len(edges)), sizes)

@@ -216,7 +216,6 @@ def test_each_type_keeps_its_own_width_or_none(library):
         expected = [[data.nodes_of(kind[0])[a], data.nodes_of(kind[2])[b]] for a, b in pairs]
         assert data.graph.edges[data.relations == data.relation_names.index(kind)].tolist() == expected
     assert data.labels[data.masks["train"]].tolist() == [2, 1]
-    assert data.node_data["node_type"].tolist() == data.node_types.tolist()
 
 
 @pytest.mark.parametrize("library", ["pyg", "dgl"])

@@ -367,28 +367,25 @@ def test_loops_extend_sparse_features_and_text_labels():
 # The further fields
 
 
-def test_further_fields_are_filled_and_their_attributes_stay():
+def test_further_fields_are_filled_and_no_copy_is_left_to_go_stale():
     source = pyg_data(PATH, 3, pos=normal(3, 2), random_walk_pe=normal(3, 4), edge_label=[1, 0], y=[[0.5, 2]])
     data = interop.from_pyg(source)
     np.testing.assert_equal([data.coordinates, data.positions], [normal(3, 2), normal(3, 4)])
     assert (data.edge_labels.tolist(), data.graph_labels.tolist()) == ([1, 0], [0.5, 2])
-    assert (set(data.node_data), set(data.graph_data)) == ({"pos", "random_walk_pe"}, {"edge_label", "y"})
+    assert data.node_data == data.edge_data == data.graph_data == {}
     back = interop.to_pyg(data.with_self_loops())
-    assert set(back.keys()) - set(source.keys()) == {"gat_notes"}
+    assert set(back.keys()) - set(source.keys()) == {"gat_notes", "positions"}
     np.testing.assert_equal((back.edge_label.numpy(), back.y.tolist()), ([1, 0, *[np.nan] * 3], [[0.5, 2]]))
     for graph in (source, back):
         graph.edge_label_index = graph.edge_index.flip(0)
         assert interop.from_pyg(graph).edge_labels is None
-    relabelled = interop.to_pyg(dataclasses.replace(data, graph_labels=7))
-    assert (relabelled.y.tolist(), relabelled.y_.tolist()) == ([7], [[0.5, 2]])
-    assert interop.from_pyg(relabelled).graph_labels == 7
-    moved = dataclasses.replace(data, coordinates=data.coordinates + 1)
-    np.testing.assert_equal(interop.to_dgl(moved).ndata["pos"].numpy(), moved.coordinates)
+    crowded = interop.to_pyg(dataclasses.replace(data, graph_data={"y": 7}))
+    assert (crowded.y.tolist(), crowded.y_) == ([[0.5, 2]], 7)
 
     network = nx.DiGraph([(0, 1, {"label": 3, "train_mask": True}), (1, 2, {"label": 4})], label=1)
     data = interop.from_networkx(network)
     assert (data.edge_labels.tolist(), data.edge_masks["train"].tolist(), data.graph_labels) == ([3, 4], [1, 0], 1)
-    assert (set(data.edge_data), data.graph_data) == ({"label", "train_mask"}, {"label": 1})
+    assert data.edge_data == data.graph_data == {}
     assert interop.to_pyg(data).y.tolist() == [1]
     assert np.isnan(there_and_back("networkx", data.with_self_loops()).edge_labels).sum() == 3
     assert interop.from_networkx(nx.DiGraph(PATH, label="A title")).graph_labels is None
@@ -409,7 +406,7 @@ def test_a_label_of_one_row_is_the_graphs(edges, num_nodes):
     graph = pyg_data(edges, num_nodes, x=normal(num_nodes, 2), y=[4])
     for source, expected in ((graph, 4), (pyg_batch(graph), 4), (pyg_batch(graph, graph), [4, 4])):
         data = interop.from_pyg(source)
-        assert (data.graph_labels.tolist(), data.graph_data["y"].tolist()) == (expected, np.ravel(expected).tolist())
+        assert data.graph_labels.tolist() == expected
         assert (data.labels, data.edge_labels, data.edge_data) == (None, None, {})
 
 
@@ -478,8 +475,8 @@ def test_networkx_attributes_may_have_any_name():
 
 
 def test_a_batchs_own_attributes_reach_a_model_with_a_row_for_each_graph():
-    data = converted_batch("pyg")
-    assert host(WholeGraph(data, fields=["y"])[0][0].y).tolist() == [1, 0]
+    data = interop.from_pyg(pyg_batch(*(pyg_data(PATH, 3, x=normal(3, 1), year=[year]) for year in (1, 0))))
+    assert host(WholeGraph(data, fields=["year"])[0][0].year).tolist() == [1, 0]
     with pytest.raises(InputError, match=r"`ptr` must have shape \(2,\), a row per graph"):
         WholeGraph(data, fields=["ptr"])
 

@@ -199,4 +199,4 @@ def test_pygs_batches_and_link_labels():
     assert one.x.dtype == torch.float32
     assert interop.from_pyg(pyg.data.Batch.from_data_list([one, one])).node_names == ["c", "a", "007", "z"] * 2
     one.edge_label = torch.ones(4)
-    assert "edge_label" in interop.from_pyg(one).graph_data
+    assert interop.from_pyg(one).edge_labels.tolist() == [1] * 4
