@@ -12,7 +12,7 @@ DENSE_BYTES, SPARSE_BYTES = 4, 28  # on the device: for each entry, and for each
 
 
 def block_diagonal(blocks: Sequence[Any]) -> Any:
-    """From each type's (n, width) features, where the width may be 0. None if there are no columns at all."""
+    """Lays each type's (n, width) features along the diagonal. Returns None if all widths are 0."""
     shape = sum(block.shape[0] for block in blocks), sum(block.shape[1] for block in blocks)
     if not shape[1]:
         return None

@@ -16,7 +16,7 @@ MOST_LISTED = 12
 
 
 def joined_fields(nodes: Any, edges: Any, labels: Any, masks: Any, features: Any, weights: Any) -> dict[str, Any]:
-    """See `GraphData.from_types`."""
+    """Returns the fields of the graph that `GraphData.from_types` makes."""
     if not isinstance(nodes, Mapping) or not nodes or not all(isinstance(name, str) for name in nodes):
         raise InputError('`nodes` must map each type\'s name to its features or its count, as in {"author": 40}.')
     if not isinstance(edges, Mapping) or not all(_is_edge_type(kind) for kind in edges):
@@ -60,7 +60,9 @@ def checked_types(types: Any, names: Sequence[Any] | None) -> np.ndarray | None:
 def check_known(what: str, given: Iterable[Any], names: Collection[Any]) -> None:
     for name in given:
         if name not in names:
-            listed = ", ".join(map(repr, list(names)[:MOST_LISTED])) + ", …" * (len(names) > MOST_LISTED)
+            listed = ", ".join(map(repr, list(names)[:MOST_LISTED]))
+            if len(names) > MOST_LISTED:
+                listed += ", …"
             raise InputError(f"There is no {what} {name!r}. The graph has {listed or 'none'}.")
 
 
@@ -104,7 +106,7 @@ def _numbers(sizes: Sizes) -> np.ndarray:
 
 
 def _parts(title: str, given: Any, sizes: Sizes) -> dict[Any, np.ndarray]:
-    """An argument's arrays, checked, dense and in the order of the types."""
+    """Returns an argument's arrays, checked, dense and in the order of the types."""
     if given is None:
         return {}
     if not isinstance(given, Mapping):
@@ -118,7 +120,7 @@ def _parts(title: str, given: Any, sizes: Sizes) -> dict[Any, np.ndarray]:
 
 
 def _filled(title: str, parts: dict[Any, np.ndarray], sizes: Sizes, blank: np.generic) -> np.ndarray | None:
-    """The parts end to end, with rows of `blank` for the types that have none."""
+    """Joins the parts end to end, with rows of `blank` for the types that have none."""
     if not parts:
         return None
     parts = {kind: part for kind, part in parts.items() if len(part)} or parts  # `[]` has no width

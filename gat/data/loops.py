@@ -21,7 +21,7 @@ REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
 
 
 def loop_features(features: Any, receivers: np.ndarray, nodes: np.ndarray, fill_value: Any) -> Any:
-    """The edges' features, and then those of a loop at each of `nodes`."""
+    """Returns the edges' features, and then those of a loop at each of `nodes`."""
     if isinstance(fill_value, int) and fill_value == 0:
         return blank(features, len(nodes))
     features = features.toarray() if scipy.sparse.issparse(features) else features

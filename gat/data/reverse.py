@@ -10,7 +10,7 @@ from gat.errors import InputError
 
 
 def new_relations(relations: np.ndarray, names: Sequence[Any], chosen: Sequence[Any]) -> tuple[list[Any], np.ndarray]:
-    """The names with the reverses appended, and the relation of each edge's reverse, or −1 if it gets none.
+    """Returns the names with the reverses appended, and the relation of each edge's reverse, or −1 if it gets none.
 
     The names alone decide, so all graphs of one schema get the same numbers.
     """
@@ -28,5 +28,5 @@ def new_relations(relations: np.ndarray, names: Sequence[Any], chosen: Sequence[
 
 
 def _reversed(name: Any) -> Any:
-    """As PyG's `ToUndirected` names it."""
+    """Returns the name of a relation's reverse, as PyG's `ToUndirected` gives it."""
     return (name[2], f"rev_{name[1]}", name[0]) if isinstance(name, tuple) and len(name) == 3 else f"rev_{name}"

@@ -13,7 +13,7 @@ _GROUPS = "masks", "node_data", "edge_masks", "edge_data"  # arrays by name, as 
 
 
 def checked_rows(name: str, array: Any, count: int, row: str) -> Any:
-    """A field's array, or arrays by name, on the host. This is where pandas loses its index, and position decides."""
+    """Returns a field's arrays on the host, each with `count` rows. Rows of pandas are taken by position."""
     if array is None:
         return None
     if isinstance(array, Mapping) or (name in _GROUPS and hasattr(array, "items")):
@@ -31,14 +31,14 @@ def _array(name: str, array: Any, count: int, row: str) -> Any:
 
 
 def rows_at(field: Any, rows: Any) -> Any:
-    """These rows of a checked field."""
+    """Returns these rows of a checked field."""
     if field is None or isinstance(field, dict):
         return field and {name: rows_at(each, rows) for name, each in field.items()}
     return (field.tocsr() if scipy.sparse.issparse(field) else field)[rows]
 
 
 def blank(array: Any, count: int, value: Any = 0) -> Any:
-    """With `count` more rows of `value`, or of no text."""
+    """Returns the array with `count` more rows of `value`. Text gets "" instead, and objects None."""
     if array is None:
         return None
     if scipy.sparse.issparse(array):

@@ -23,7 +23,7 @@ CONNECTIVITIES = ("bonds", "full")
 
 
 class Atoms(NamedTuple):
-    """Of many molecules, one after another."""
+    """The atoms of many molecules, one molecule after another."""
 
     elements: np.ndarray  # (A,): places in `ELEMENTS`
     coordinates: np.ndarray  # (A, 3), in Å
@@ -35,7 +35,7 @@ class Atoms(NamedTuple):
 
 
 def close_pairs(atoms: Atoms, reach: float) -> tuple[np.ndarray, np.ndarray]:
-    """(P, 2) atoms of one molecule within `reach` of each other, and their distances."""
+    """Returns the (P, 2) pairs of atoms of one molecule that lie within `reach`, and their distances."""
     apart = np.repeat(np.arange(len(atoms.sizes)) * (2 * reach), atoms.sizes)  # each molecule in a space of its own
     points = np.column_stack([atoms.coordinates, apart])
     pairs = scipy.spatial.KDTree(points, balanced_tree=False).query_pairs(reach, output_type="ndarray")
@@ -43,7 +43,7 @@ def close_pairs(atoms: Atoms, reach: float) -> tuple[np.ndarray, np.ndarray]:
 
 
 def find_bonds(atoms: Atoms) -> np.ndarray:
-    """(E, 2), both ways, sorted by receiver: atoms closer than the sum of their radii and `SLACK`."""
+    """Returns (E, 2) edges, both ways and sorted by receiver, between atoms closer than their radii plus `SLACK`."""
     pairs, distances = close_pairs(atoms, 2 * RADII.max() + SLACK)
     pairs = pairs[distances < RADII[atoms.elements[pairs]].sum(axis=1) + SLACK]
     edges = np.concatenate([pairs, pairs[:, ::-1]]).astype(np.int32)
@@ -51,7 +51,7 @@ def find_bonds(atoms: Atoms) -> np.ndarray:
 
 
 def atom_features(atoms: Atoms, bonds: np.ndarray) -> np.ndarray:
-    """(A, 11) small integers: the element one-hot, its number, aromatic, sp, sp2, sp3, and the attached hydrogens."""
+    """Returns (A, 11) integers: the element one-hot, its number, aromatic, sp, sp2, sp3, and the hydrogens."""
     elements, count = atoms.elements, len(atoms.elements)
     steric = (np.bincount(bonds[:, 1], minlength=count) + LONE_PAIRS[elements]) * (elements > 0)
     hydrogens = np.bincount(bonds[elements[bonds[:, 0]] == 0, 1], minlength=count)
@@ -68,7 +68,7 @@ def atom_features(atoms: Atoms, bonds: np.ndarray) -> np.ndarray:
 
 
 def walks(atoms: Atoms, bonds: np.ndarray, steps: int) -> np.ndarray:
-    """On the bonds: on a complete graph they would tell only the number of atoms."""
+    """Returns the random-walk encoding of the bonds. That of a complete graph would tell only its size."""
     return random_walk(Graph.from_edges(bonds, len(atoms.elements)), steps)
 
 

@@ -16,12 +16,12 @@ DIGEST_SIZE = 32
 
 
 def fingerprint(files: list[Path]) -> list[tuple[str, int, int]]:
-    """For a key that changes when the files do."""
+    """Returns a cache key that changes when the files do."""
     return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
 def cached(name: str, key: object, compute: Callable[[], Any]) -> Any:
-    """`compute()`, a nest of plain arrays, from the cache if `repr(key)` and the file's checksum match."""
+    """Returns the plain arrays of `compute()`, from the cache if `repr(key)` and the file's checksum match."""
     label = hashlib.sha256(repr((FORMAT, key)).encode()).hexdigest()[:16]
     path = data_folder() / "cache" / f"{name}-{label}.pickle"
     with contextlib.suppress(OSError, pickle.UnpicklingError):

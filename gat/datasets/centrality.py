@@ -7,7 +7,7 @@ from gat.datasets.networks import Network
 
 
 def centrality(measure: str, network: Network) -> np.ndarray:
-    """`measure` is "closeness" or "betweenness"."""
+    """Returns each node's "closeness" or "betweenness"."""
     graph = rustworkx.PyGraph(multigraph=False)
     graph.add_nodes_from(range(network.num_nodes))
     graph.add_edges_from_no_data([(a, b) for a, b in network.edges.tolist() if a < b])

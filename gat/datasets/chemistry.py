@@ -51,8 +51,8 @@ def rdkit(module: str = "Chem") -> Any:
 
 
 def atom_features(molecule: Any) -> np.ndarray:
-    """(atoms, 49): the `ATOM_KINDS`; aromatic, chiral and radical; mass; the atom's shares of the molecule's logP,
-    refractivity and polar surface; its partial charge; and how many rings of each size it lies in.
+    """Returns (atoms, 49) features: the `ATOM_KINDS`; aromatic, chiral and radical; mass; the atom's partial charge;
+    its shares of the molecule's logP, refractivity and polar surface; and how many rings of each size it lies in.
     """
     count, shares = molecule.GetNumAtoms(), rdkit("Chem.rdMolDescriptors")
     rdkit("Chem.rdPartialCharges").ComputeGasteigerCharges(molecule)
@@ -71,7 +71,7 @@ def atom_features(molecule: Any) -> np.ndarray:
 
 
 def bonds(molecule: Any) -> tuple[np.ndarray, np.ndarray]:
-    """(bonds, 2) atoms, and (bonds, 11) features: the `BOND_KINDS`, conjugated, and in a ring."""
+    """Returns each bond's two atoms, and its 11 features: the `BOND_KINDS`, conjugated, and in a ring."""
     pairs, kinds, marks = [], [], []
     for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
         pairs.append((bond.GetBeginAtomIdx(), bond.GetEndAtomIdx()))
@@ -82,12 +82,12 @@ def bonds(molecule: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def describe(molecule: Any, scales: Mapping[str, float]) -> np.ndarray:
-    """asinh(value / scale) for each descriptor, which is about linear up to the scale and tames what lies beyond."""
+    """Returns asinh(value / scale) for each descriptor, which is about linear up to the scale and slow beyond."""
     return _bounded(np.arcsinh([descriptor(name)(molecule) / scale for name, scale in scales.items()]))
 
 
 def fingerprint(molecule: Any) -> dict[int, int]:
-    """How often each hashed neighbourhood of up to two bonds occurs (Morgan's method)."""
+    """Returns how often each hashed neighbourhood of up to two bonds occurs (Morgan's method)."""
     return _fingerprinter().GetCountFingerprint(molecule).GetNonzeroElements()
 
 
@@ -114,5 +114,5 @@ def _one_hot(rows: Sequence[Sequence[Any]], kinds: Mapping[str, Sequence[Any]]) 
 
 
 def _bounded(values: np.ndarray) -> np.ndarray:
-    """RDKit has no partial charges for metals, and gives NaN or infinity for their whole molecule."""
+    """Clips the values, and zeroes the NaN or infinite charges that RDKit gives a molecule with a metal."""
     return np.where(np.isfinite(values), values, 0).clip(-10, 10).astype(np.float32)

@@ -35,7 +35,7 @@ class GraphCollection(list[GraphData]):
 
 
 def size_shift(graphs: Sequence[GraphData], seed: int = 0) -> dict[str, GraphCollection]:
-    """Small graphs to "train" on and large ones to "test" on (Bevilacqua et al., 2021).
+    """Splits into small graphs to "train" on and large ones to "test" on (Bevilacqua et al., 2021).
 
     The test graphs have at least the 90th percentile's number of nodes, and the others at most the median's.
     A random tenth of those is for "validation", with its share of each class.

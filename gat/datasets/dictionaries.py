@@ -10,7 +10,7 @@ from gat.data.graph_data import GraphData
 
 
 def permutations(keys: int, count: int, seed: int = 0) -> np.ndarray:
-    """`count` different permutations of the values, in random order, or all of them if there are no more."""
+    """Returns `count` different permutations in random order, or all of them if there are no more."""
     random = np.random.default_rng(seed)
     if math.factorial(keys) <= 2 * count:
         return random.permutation(list(itertools.permutations(range(keys))))[:count]
@@ -21,7 +21,7 @@ def permutations(keys: int, count: int, seed: int = 0) -> np.ndarray:
 
 
 def joined(values: np.ndarray) -> GraphData:
-    """One graph with a component for each row of `values`: its k key nodes, each sending to its k query nodes.
+    """Returns one graph with a component for each row of `values`, in which k key nodes send to k query nodes.
 
     A node's features are its key and its value, one-hot. A query has no value, and a key node's label is −1.
     """

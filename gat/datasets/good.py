@@ -72,7 +72,7 @@ def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, G
 
 
 def _read(path: Path) -> tuple[Arrays, Arrays]:
-    """All graphs' arrays end to end, and where each graph's rows start."""
+    """Returns all graphs' arrays end to end, and where each graph's rows start in them."""
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is missing, or is over {MAX_BYTES >> 30} GiB. Unpack GOOD's archive again.")
     try:
@@ -88,7 +88,7 @@ def _read(path: Path) -> tuple[Arrays, Arrays]:
 
 
 def _categories(arrays: list[np.ndarray]) -> np.ndarray | None:
-    """How many values each column of whole numbers takes."""
+    """Returns how many values each column takes, or None if the features are not whole numbers."""
     if arrays[0].ndim != 2 or arrays[0].dtype.kind != "i":
         return None
     return np.max([each.max(axis=0, initial=0) for each in arrays], axis=0) + 1

@@ -113,7 +113,7 @@ def _edges(array: np.ndarray, num_nodes: int) -> np.ndarray:
 
 
 def _splits(arrays: dict[str, np.ndarray], num_nodes: int) -> dict[str, np.ndarray]:
-    """Each array of masks as (nodes, splits)."""
+    """Checks the arrays of masks, and returns each with the shape (nodes, splits)."""
     splits: dict[str, np.ndarray] = {}
     for name in MASKS.values():
         masks, count = np.atleast_2d(arrays[name]), len(np.atleast_2d(arrays["train_masks"]))

@@ -70,8 +70,8 @@ def load_hgb(name: str | Path, *, features: str = "all") -> GraphData:
         node_types=node_types,
         node_type_names=type_names,
     )
-    unanswered = ~np.isin(edges @ [1, len(node_types)], edges @ [len(node_types), 1])
-    one_way = [(data.relation_names or [])[number] for number in np.unique(relations[unanswered])]
+    lacks_reverse = ~np.isin(edges @ [1, len(node_types)], edges @ [len(node_types), 1])
+    one_way = [(data.relation_names or [])[number] for number in np.unique(relations[lacks_reverse])]
     return data.with_reverse_edges(*one_way) if one_way else data
 
 
@@ -102,7 +102,7 @@ def _labels_and_masks(splits: dict[str, Labels], num_nodes: int) -> tuple[np.nda
 
 
 def _info(files: hgb_files.Files) -> Any:
-    """Its layout differs between the sets, and only names depend on it."""
+    """Returns the JSON of `info.dat`, or None. Only names depend on it, so a fault in it is no error."""
     if "info.dat" in files.members:
         with files.open("info.dat") as stream, contextlib.suppress(ValueError, RecursionError):
             return json.load(stream)
@@ -121,7 +121,7 @@ def _names(found: list[Any], numbers: np.ndarray) -> list[str]:
 
 
 def _relation_names(meanings: list[str], relations: np.ndarray, ends: np.ndarray, type_names: list[str]) -> list[Any]:
-    """(sender's type, meaning, receiver's type), or the meaning alone where a relation joins several pairs of types."""
+    """Names each relation (sender's type, meaning, receiver's type), or by its meaning if its types vary."""
     usual = np.zeros((len(meanings), 2), int)
     usual[relations] = ends
     mixed = set(relations[(usual[relations] != ends).any(axis=1)].tolist())

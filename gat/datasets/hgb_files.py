@@ -50,11 +50,11 @@ class Files(NamedTuple):
         try:
             with opener() as stream:
                 yield stream
-        except (*_DAMAGE, OSError, RuntimeError) as error:  # the last, if it has a password
+        except (*_DAMAGE, OSError, RuntimeError) as error:  # a RuntimeError means a password
             raise InputError(f"{self.title(name)} is damaged or cannot be read ({error}). Replace it.") from None
 
     def lines(self, name: str) -> Iterator[Line]:
-        """Those that are not blank."""
+        """Yields the lines that are not blank, with their numbers."""
         with self.open(name) as stream:
             buffered = io.BufferedReader(stream, 1 << 20)  # type: ignore[type-var]  # a zip file's own is tiny
             for number, line in enumerate(buffered, 1):
@@ -76,7 +76,7 @@ class Labels(NamedTuple):
 
 @contextlib.contextmanager
 def opened(source: Path) -> Iterator[Files]:
-    """The files that lie beside the one `node.dat` of a zip file, or of a folder or its subfolders."""
+    """Yields the files that lie beside the one `node.dat` of a zip file, or of a folder or its subfolders."""
     with contextlib.ExitStack() as stack:
         found: dict[PurePosixPath, tuple[int, Callable[[], Any]]]
         try:
@@ -121,7 +121,7 @@ def read_nodes(files: Files) -> Nodes:
 
 
 def read_features(files: Files, nodes: Nodes, kept: set[int]) -> list[Any]:
-    """A matrix for each type, in the order of their numbers. Only those that are `kept` have columns."""
+    """Returns a matrix for each type, in the order of their numbers. Only the `kept` types have columns."""
     return [
         _block(files, lines)
         if kind in kept and any(text for _, text in lines)
@@ -151,7 +151,7 @@ def _block(files: Files, lines: list[Line]) -> scipy.sparse.csr_array:
 
 
 def read_links(files: Files, num_nodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The (sender, receiver) pairs, their types and their weights."""
+    """Returns the (sender, receiver) pairs, their types and their weights."""
     parts, lines = [np.zeros(0, _LINK)], files.lines("link.dat")
     while run := list(itertools.islice(lines, LINKS_AT_ONCE)):
         part = _links(files, run)
@@ -194,7 +194,7 @@ def _no_node(node: int, num_nodes: int) -> str:
 
 
 def _links(files: Files, lines: list[Line]) -> np.ndarray:
-    """A record for each line. A run that fails is halved until the line is found."""
+    """Parses a record from each line. If that fails, it halves the lines until it can name the faulty one."""
     with contextlib.suppress(ValueError):
         rows = np.loadtxt([text for _, text in lines], _LINK, comments=None, delimiter="\t", ndmin=1)
         if len(rows) == len(lines) and np.isfinite(rows["weight"]).all():

@@ -31,7 +31,7 @@ class LinkSplit(NamedTuple):
 
 
 def load_links(folder: Path) -> LinkSplit:
-    """The features are those in `features.npy`, or else those of the citation graph that the folder is named after."""
+    """Reads a split. Its features are `features.npy`, or those of the citation graph that names the folder."""
     links = {part: _pairs(folder / f"{name}_pos.txt") for part, name in PARTS.items()}
     negatives = {part: _pairs(folder / f"{PARTS[part]}_neg.txt") for part in list(PARTS)[1:]}
     hard = {}

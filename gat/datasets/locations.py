@@ -55,7 +55,7 @@ class Source:
         return self.published(known, folder)
 
     def published(self, name: str, folder: str | Path | None = None) -> Path:
-        """Does as `locate`, with a name that is not the user's and so cannot be a path."""
+        """Finds or downloads the dataset with this exact name, which is never taken for a path."""
         if found := self.find(name, folder):
             return found
         file = self.files(name)[0]

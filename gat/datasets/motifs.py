@@ -1,6 +1,7 @@
 """SPMotif (Wu et al., 2022; Chen et al., 2022): the class is a small motif, and in training the base goes with it."""
 
 import functools
+import math
 
 import networkx as nx
 import numpy as np
@@ -58,21 +59,26 @@ def spmotif(
     if per_class > MAX_PER_CLASS:
         raise InputError(f"`per_class` must be at most {MAX_PER_CLASS:,}; got {per_class:,}.")
 
-    fewer, parts = -(-per_class // 3), {}
+    fewer, parts = math.ceil(per_class / 3), {}
     plans = {"train": (per_class, bias, SMALL), "validation": (fewer, 1 / 3, SMALL), "test": (fewer, 1 / 3, LARGE)}
     for number, (name, (count, chance, sizes)) in enumerate(plans.items()):
         random = np.random.default_rng([seed, number])
         labels = random.permutation(3 * count).astype(np.int32) % 3
-        bases, values = (
-            (labels + random.choice(3, len(labels), p=[chance, *[(1 - chance) / 2] * 2])) % 3 for _ in "bv"
-        )
-        by_class = [sizes, *[LOW_TREES if uneven_trees and name == "train" else sizes] * 2]
+        bases, values = _biased(random, labels, chance), _biased(random, labels, chance)
+        others = LOW_TREES if uneven_trees and name == "train" else sizes
+        by_class = [sizes, others, others]
         graphs = [
             _graph(random, label, BASES[base], by_class[label], value if shift == "mixed" else None, symmetric)
             for label, base, value in zip(labels, bases, values, strict=True)
         ]
         parts[name] = GraphCollection(graphs, [0, 1, 2])
     return parts
+
+
+def _biased(random: np.random.Generator, labels: np.ndarray, chance: float) -> np.ndarray:
+    """Returns 0, 1 or 2 for each label: the label itself with this chance, and else either of the others."""
+    other = (1 - chance) / 2
+    return (labels + random.choice(3, len(labels), p=[chance, other, other])) % 3
 
 
 def _graph(

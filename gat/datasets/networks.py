@@ -33,7 +33,7 @@ FAMILIES: tuple[Callable[[int, int, np.random.Generator], nx.Graph], ...] = (
 
 
 def generate(count: int, least_nodes: int, most_nodes: int, seed: int) -> list[Network]:
-    """Graphs of each family in turn, with sizes spread evenly on a log scale."""
+    """Returns graphs of each family in turn, with sizes spread evenly on a log scale."""
     networks = []
     for number in range(count):
         random = np.random.default_rng([seed, number])
@@ -44,7 +44,7 @@ def generate(count: int, least_nodes: int, most_nodes: int, seed: int) -> list[N
 
 
 def real() -> list[Network]:
-    """Zachary's karate club, the Southern women, the Florentine families, and Les Misérables."""
+    """Returns Zachary's karate club, the Southern women, the Florentine families, and Les Misérables."""
     makers = nx.karate_club_graph, nx.davis_southern_women_graph, nx.florentine_families_graph, nx.les_miserables_graph
     return [_network(make()) for make in makers]
 

@@ -32,7 +32,7 @@ _ALLOWED: dict[tuple[str, str], Any] = {
 
 
 def _tensor(storage: np.ndarray, offset: int, shape: tuple[int, ...], strides: tuple[int, ...], *_: Any) -> np.ndarray:
-    """NumPy refuses a view that reaches outside the storage."""
+    """Rebuilds a tensor as a view of its storage. NumPy refuses a view that reaches outside it."""
     size = storage.itemsize
     return np.ndarray(shape, storage.dtype, storage, offset * size, [stride * size for stride in strides])
 
@@ -45,7 +45,7 @@ def _scalar(dtype: np.dtype, content: bytes) -> Any:
 
 
 def _bytes(text: str = "", encoding: str = "latin1") -> bytes:
-    """Pickle's protocol 2, which PyTorch uses, writes bytes as a call that encodes text."""
+    """Rebuilds bytes, which PyTorch's protocol of pickle writes as a call that encodes text."""
     if not isinstance(text, str) or encoding != "latin1":
         raise pickle.UnpicklingError("bytes are not written as Latin-1 text")
     return text.encode("latin1")
@@ -76,12 +76,12 @@ class _Unpickler(pickle.Unpickler):
 
 
 def loads(content: bytes) -> Any:
-    """Arrays and plain containers only. Latin-1 is how Python 2 pickles of arrays are read."""
+    """Unpickles arrays and plain containers, and refuses all else. Python 2's arrays need Latin-1."""
     return _Unpickler(io.BytesIO(content), encoding="latin1").load()
 
 
 def load_torch(path: Path) -> Any:
-    """What `torch.save` wrote, with arrays for its tensors and `Fields` for PyG's graphs.
+    """Returns what `torch.save` wrote, with arrays for its tensors and `Fields` for PyG's graphs.
 
     PyTorch's own allow-list belongs to the process, so what it admits would depend on what else was imported.
     """

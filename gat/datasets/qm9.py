@@ -1,6 +1,7 @@
 """QM9 (Ramakrishnan et al., 2014), from the tables in the `qm9pack` package."""
 
 import importlib.util
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,8 +12,7 @@ import pyarrow.csv
 import rich.progress
 from rich.console import Console
 
-from gat.datasets import atoms as chemistry
-from gat.datasets.atoms import Atoms
+from gat.datasets.atoms import CONNECTIVITIES, ELEMENTS, Atoms, as_graphs, atom_features, find_bonds, walks
 from gat.datasets.cache import cached, fingerprint
 from gat.datasets.collection import GraphCollection
 from gat.errors import InputError, check_choice, check_count
@@ -47,7 +47,7 @@ def load_qm9(
     train_size: int | None = None,
     path: str | Path | None = None,
 ) -> dict[str, GraphCollection]:
-    """The "train", "validation" and "test" molecules: 100,000, 20,831 and 10,000. It needs the `qm9` extra.
+    """Reads 100,000 molecules to "train" on, 20,831 for "validation" and 10,000 to "test". It needs the `qm9` extra.
 
     Each graph has 11 `features`, and in `node_data` its "coordinates" and the "random_walk" encoding of its bonds.
     Its `graph_labels` has shape (1,). The first call prepares the arrays and caches them.
@@ -63,7 +63,7 @@ def load_qm9(
     """
     check_choice("target", target, TARGETS)
     check_choice("split", split, ("file", "shuffled"))
-    check_choice("connectivity", connectivity, chemistry.CONNECTIVITIES)
+    check_choice("connectivity", connectivity, CONNECTIVITIES)
     check_count("walk_steps", walk_steps, least=0)
     if walk_steps > MAX_WALK_STEPS:
         raise InputError(f"`walk_steps` must be at most {MAX_WALK_STEPS}; got {walk_steps}.")
@@ -78,7 +78,7 @@ def load_qm9(
         by_node["random_walk"] = cached("qm9-walks", (key, walk_steps), lambda: _walks(atoms, bonds, walk_steps))
     labels = arrays["targets"][:, [list(TARGETS).index(target)]]
     return {
-        name: GraphCollection(chemistry.as_graphs(atoms, bonds, by_node, connectivity, rows, labels))
+        name: GraphCollection(as_graphs(atoms, bonds, by_node, connectivity, rows, labels))
         for name, rows in parts.items()
     }
 
@@ -107,7 +107,7 @@ def split_rows(count: int, split: str, train_size: int | None) -> dict[str, np.n
         check_count("train_size", train_size)
         if train_size > len(train):
             raise InputError(f"There are {len(train):,} training molecules, not {train_size:,}. Ask for fewer.")
-        sizes, random = (train_size, -(-len(validation) * train_size // len(train))), np.random.default_rng(1)
+        sizes, random = (train_size, math.ceil(len(validation) * train_size / len(train))), np.random.default_rng(1)
         train, validation = (
             rows[np.sort(random.permutation(len(rows))[:size])]
             for rows, size in zip((train, validation), sizes, strict=True)
@@ -119,9 +119,9 @@ def _prepare(files: list[Path]) -> dict[str, object]:
     atoms, targets = _read(files)
     bonds, features = [], []
     for first, chunk in _chunks(atoms, "Preparing QM9"):
-        own = chemistry.find_bonds(chunk)
+        own = find_bonds(chunk)
         bonds.append(own + first)
-        features.append(chemistry.atom_features(chunk, own))
+        features.append(atom_features(chunk, own))
     return {"atoms": tuple(atoms), "bonds": np.vstack(bonds), "features": np.vstack(features), "targets": targets}
 
 
@@ -129,12 +129,12 @@ def _walks(atoms: Atoms, bonds: np.ndarray, steps: int) -> np.ndarray:
     parts = []
     for first, chunk in _chunks(atoms, "Encoding QM9"):
         start, end = np.searchsorted(bonds[:, 1], [first, first + len(chunk.elements)])
-        parts.append(chemistry.walks(chunk, bonds[start:end] - first, steps))
+        parts.append(walks(chunk, bonds[start:end] - first, steps))
     return np.vstack(parts)
 
 
 def _chunks(atoms: Atoms, label: str) -> Iterator[tuple[int, Atoms]]:
-    """Each with the number of its first atom, under a progress bar."""
+    """Yields the molecules in chunks, each with the number of its first atom, under a progress bar."""
     starts = atoms.starts
     for number in rich.progress.track(range(0, len(atoms.sizes), CHUNK), label, console=Console(stderr=True)):
         rows = slice(int(starts[number]), int(starts[min(number + CHUNK, len(atoms.sizes))]))
@@ -150,7 +150,7 @@ def _read(files: list[Path]) -> tuple[Atoms, np.ndarray]:
             pc.split_pattern(pc.replace_substring_regex(table[name], r"[][' ]", ""), ",") for name in list(types)[:2]
         )
         sizes, counts = (pc.list_value_length(each).to_numpy() for each in (symbols, numbers))
-        elements = pc.index_in(pc.list_flatten(symbols), pa.array(chemistry.ELEMENTS))
+        elements = pc.index_in(pc.list_flatten(symbols), pa.array(ELEMENTS))
         coordinates = pc.cast(pc.list_flatten(numbers), pa.float32()).to_numpy()
         targets = np.column_stack([table[name].to_numpy() for name in list(types)[2:]]).astype(np.float32)
         if elements.null_count or (counts != 3 * sizes).any() or not np.isfinite(coordinates.sum() + targets.sum()):

@@ -111,7 +111,7 @@ def _only(folder: Path, start: str, *ends: str) -> Path:
 def _labelled(
     table: Table, nodes: list[str], entity_column: str | int | None, label_column: str | int | None
 ) -> list[tuple[int, str, str]]:
-    """Each row's node, class and place."""
+    """Returns each row's node, its class, and its place in the file for messages."""
 
     def find(text: str) -> int | None:
         place = bisect.bisect_left(nodes, name := triples.name_of(text))

@@ -36,7 +36,7 @@ def load_sentiment(
     encoder: str | Path = "google-bert/bert-base-uncased",
     parser: str | Path = "en_core_web_sm",
 ) -> dict[str, GraphCollection]:
-    """Sentences as graphs, split by mean degree into "train", "validation" and "test". It needs the `text` extra.
+    """Reads sentences as graphs, split by degree into "train", "validation" and "test". It needs the `text` extra.
 
     A node is a word, with its vector from BERT, and the edges are the dependency arcs, both ways. SST5 trains on the
     half with the lowest degrees and tests on the fifth with the highest; Twitter does the reverse. A tenth of all
@@ -74,7 +74,7 @@ def load_sentiment(
 
 
 def by_degree(degrees: np.ndarray, reverse: bool) -> dict[str, np.ndarray]:
-    """The rows of each part."""
+    """Returns the rows of each part. Training has the low degrees, or with `reverse` the high ones."""
     low, median, high = np.percentile(degrees, [20, 50, 80]) if len(degrees) else (0, 0, 0)
     train, test = (degrees > median, degrees <= low) if reverse else (degrees <= median, degrees > high)
     between = np.random.default_rng(0).permutation(np.flatnonzero(~train & ~test))
@@ -85,7 +85,7 @@ def by_degree(degrees: np.ndarray, reverse: bool) -> dict[str, np.ndarray]:
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
+    """Returns the lines that are not blank, with their numbers."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB. Use the published file.")
     lines = enumerate(path.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1)

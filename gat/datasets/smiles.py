@@ -17,7 +17,7 @@ HELD_OUT = 0.1  # for validation, and as much again for the test
 def load_smiles(
     smiles: Iterable[str], labels: Any = None, *, descriptors: bool = True, skip_invalid: bool = False
 ) -> list[GraphData]:
-    """Molecules as graphs of their heavy atoms, with each bond both ways. It needs the `molecules` extra.
+    """Returns molecules as graphs of their heavy atoms, with each bond both ways. It needs the `molecules` extra.
 
     A salt is one graph of several parts, and methane is one node. A graph's `graph_data` holds its "smiles", and its
     "row" from 0.
@@ -48,10 +48,10 @@ def load_smiles(
 
 
 def scaffold_split(molecules: Sequence[GraphData], seed: int = 0) -> dict[str, list[GraphData]]:
-    """About 80% of the molecules to "train" on, and 10% each for "validation" and the "test".
+    """Returns about 80% of the molecules to "train" on, and 10% each for "validation" and the "test".
 
     Molecules with the same rings and linkers (Bemis and Murcko, 1996) stay together, so the test is on new chemistry.
-    Those without a ring are one group. A group of more than 5% is trained on, and `seed` deals out the others.
+    Those without a ring are one group. A group of more than 5% is trained on, and `seed` assigns the others.
     """
     if not all(isinstance(each, GraphData) and "smiles" in each.graph_data for each in molecules):
         raise InputError("Give the molecules as `gat.datasets.load_smiles` returns them.")
@@ -60,7 +60,7 @@ def scaffold_split(molecules: Sequence[GraphData], seed: int = 0) -> dict[str, l
 
 
 def parse(text: Any) -> Any:
-    """RDKit's molecule, or None."""
+    """Returns RDKit's molecule, or None if the text is no SMILES or the molecule is too large."""
     # RDKit would stop at a space or at a foreign letter, and keep the molecule so far.
     if not isinstance(text, str) or len(text) > MAX_LENGTH or not text.isascii():
         return None
@@ -73,7 +73,7 @@ def parse(text: Any) -> Any:
 
 
 def as_graph(molecule: Any, scales: Mapping[str, float], further: Any = (), **fields: Any) -> GraphData:
-    """Its `graph_features` are the descriptors that `scales` names, and then the `further` numbers."""
+    """Returns the molecule's graph. Its `graph_features` are the descriptors in `scales`, and then `further`."""
     with chemistry.rdkit().rdBase.BlockLogs():
         atoms, (pairs, of_bonds) = chemistry.atom_features(molecule), chemistry.bonds(molecule)
         described = np.hstack([chemistry.describe(molecule, scales), further], dtype=np.float32) if scales else None
@@ -88,13 +88,15 @@ def scaffold(molecule: Any) -> str:
 
 
 def split_groups(groups: Sequence[str], seed: int) -> dict[str, np.ndarray]:
-    """A mask for each part, with no group in two of them."""
+    """Returns a mask for each part, with no group in two of them."""
     _, group_of, sizes = np.unique(np.array(groups, object), return_inverse=True, return_counts=True)
     room = dict.fromkeys(("test", "validation"), max(1, round(HELD_OUT * len(groups))))
     largest, parts = max(1, room["test"] / 2), np.full(len(sizes), "train", object)
     for group in np.random.default_rng(seed).permutation(np.flatnonzero(sizes <= largest)):
-        if (size := int(sizes[group])) <= room[part := max(room, key=room.__getitem__)]:
-            parts[group], room[part] = part, room[part] - size
+        part = max(room, key=room.__getitem__)  # the one with the most room left
+        if sizes[group] <= room[part]:
+            parts[group] = part
+            room[part] -= int(sizes[group])
     masks = {name: parts[group_of] == name for name in ("train", "validation", "test")}
     if not all(mask.any() for mask in masks.values()):
         raise InputError(

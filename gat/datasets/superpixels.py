@@ -32,7 +32,7 @@ MAX_BYTES = 2**30
 
 
 def load_cmnist(path: str | Path | None = None) -> dict[str, GraphCollection]:
-    """Coloured digits as graphs of superpixels: 40,000 to "train" on, 5,000 for "validation" and 15,000 to "test".
+    """Returns coloured digits as graphs of superpixels: 40,000 "train", 5,000 "validation" and 15,000 "test".
 
     The label says whether the digit is 5 or more, and a quarter of the labels are flipped. The colour goes with the
     label in 80% and 90% of the two training environments, and in 10% of the rest. A node's features are its red,
@@ -61,7 +61,7 @@ def load_cmnist(path: str | Path | None = None) -> dict[str, GraphCollection]:
 
 
 def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Images from 0 to 1, and their digits."""
+    """Returns the images, scaled from 0 to 1, and their digits."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 30} GiB. Name MNIST's mnist.npz.")
     try:
@@ -79,7 +79,7 @@ def _read(path: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _cut_up(images: np.ndarray, digits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The digits, each image's number of superpixels, and each superpixel's brightness and centre."""
+    """Returns the digits, each image's number of superpixels, and each superpixel's brightness and centre."""
     segmentation = import_extra("skimage.segmentation", "images", "CMNIST-sp")
     places, found = np.indices(images.shape[1:]).reshape(2, -1) / max(images.shape[1:]), []
     for image in rich.progress.track(images, "Cutting MNIST into superpixels", console=Console(stderr=True)):

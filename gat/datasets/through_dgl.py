@@ -39,7 +39,7 @@ def import_dgl(purpose: str) -> Any:
 
 
 def load_planetoid(name: str, folder: Path | None) -> GraphData:
-    """As our own reader's, but that each row of features sums to 1."""
+    """Returns the same graph as our own reader, except that each row of features sums to 1."""
     dgl, prefix = import_dgl("--source dgl"), "cora_v2" if name == "cora" else name
     files = {f"ind.{prefix}.{part}": planetoid.read_part(name, part, folder) for part in ("x", *planetoid.PARTS)}
     (graph,) = _parse(getattr(dgl.data, CLASSES[name]), files)

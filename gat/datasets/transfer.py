@@ -26,7 +26,7 @@ def least_distance(topology: str) -> int:
 
 
 def graph_transfer(topology: str, distance: int, num_classes: int = 5) -> _Examples:
-    """The "ring", "crossed-ring" or "clique-path" whose source and target are `distance` hops apart.
+    """Returns the "ring", "crossed-ring" or "clique-path" whose source and target are `distance` hops apart.
 
     Returns:
         A list with a `GraphData` for each class. Its `features` are zeros at the source, the class one-hot at the

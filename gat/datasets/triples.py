@@ -21,7 +21,7 @@ _ESCAPED = dict(zip("tbnrf\"'\\", "\t\b\n\r\f\"'\\", strict=True))
 
 
 class Triples(NamedTuple):
-    """Distinct and sorted, like the names, so that the order of a file's lines changes nothing."""
+    """A file's distinct triples. They and the names are sorted, so that the order of its lines changes nothing."""
 
     rows: np.ndarray  # (T, 3): subject, predicate, object
     nodes: list[str]  # an IRI without its brackets; a literal with its quotes
@@ -67,7 +67,7 @@ def read_triples(path: Path) -> Triples:
 
 
 def name_of(term: str) -> str:
-    """One name for all spellings of a term."""
+    """Returns one name for all spellings of a term."""
     if "\\" in term:
         term = _ESCAPE.sub(lambda m: chr(int(m[1] or m[2], 16)) if not m[3] else _ESCAPED.get(m[3], m[0]), term)
         term = term.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # joins escaped surrogate pairs
@@ -78,7 +78,7 @@ def name_of(term: str) -> str:
 
 
 def _sorted(terms: dict[str, int]) -> tuple[list[str], np.ndarray]:
-    """The distinct names in order, and each term's place among them."""
+    """Returns the distinct names in order, and each term's place among them."""
     names = [name_of(term) for term in terms]
     places = {name: place for place, name in enumerate(sorted(set(names)))}
     return list(places), np.array([places[name] for name in names], np.int32)

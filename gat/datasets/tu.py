@@ -46,7 +46,7 @@ def load_tu(name: str | Path, folder: str | Path | None = None) -> GraphCollecti
 
 
 def is_at_hand(name: str, folder: Path | None) -> bool:
-    """Whether there is a set of this name that needs no download."""
+    """Returns whether there is a set of this name that needs no download."""
     if folder and folder.is_file():
         return folder.suffix.lower() == ".zip"
     found = SOURCE.find(name, folder) or (None if folder else Path(name))
@@ -135,7 +135,7 @@ def _assemble(read: Reader) -> GraphCollection:
 
 
 def _one_hot(labels: np.ndarray) -> np.ndarray:
-    """Over the values that occur, for each column."""
+    """Encodes each column one-hot, over the values that occur in it."""
     values = [np.unique(column) for column in labels.T]
     if len(labels) * sum(map(len, values)) > MAX_ONE_HOT:
         raise ValueError(f"its labels take so many values that one-hot features would pass {MAX_ONE_HOT:,} cells")

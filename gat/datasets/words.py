@@ -10,7 +10,7 @@ BATCH = 32
 
 
 def heads(sentences: list[list[str]], parser: str) -> np.ndarray:
-    """(words,): the place of each word's head in its sentence, which is parsed as one tree. A root heads itself."""
+    """Returns the place of each word's head in its sentence, which is parsed as one tree. A root heads itself."""
     spacy = import_extra("spacy", "text", "Parsing sentences")
     try:
         pipeline = spacy.load(parser, exclude=["tagger", "attribute_ruler", "lemmatizer", "ner"])
@@ -23,7 +23,7 @@ def heads(sentences: list[list[str]], parser: str) -> np.ndarray:
 
 
 def vectors(sentences: list[list[str]], encoder: str) -> np.ndarray:
-    """(words, width) in half precision: the mean of the last layer's states over each word's pieces."""
+    """Returns a vector for each word, in half precision: the mean of the last layer's states over its pieces."""
     torch, transformers = (import_extra(name, "text", "Encoding words") for name in ("torch", "transformers"))
     transformers.logging.set_verbosity_error()
     try:

@@ -7,8 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gat.data.graph_data import GraphData
-from gat.datasets import atoms as chemistry
-from gat.datasets.atoms import ELEMENTS, NUMBERS, Atoms
+from gat.datasets.atoms import ELEMENTS, NUMBERS, Atoms, as_graphs, atom_features, close_pairs, find_bonds, walks
 from gat.errors import InputError, check_count
 
 MAX_BYTES, MAX_ATOMS, MAX_COORDINATE = 2**28, 1000, 1e6
@@ -19,7 +18,7 @@ Line = tuple[int, str]
 
 
 def load_xyz(path: str | Path, *, connectivity: str = "bonds", walk_steps: int = 24) -> list[GraphData]:
-    """Each molecule of the file, as `load_qm9` would give it, with its "title" in `graph_data`.
+    """Reads each molecule of the file as `load_qm9` would give it, with its "title" in `graph_data`.
 
     Coordinates are in Å, and the hydrogens must be listed. Columns after the fourth are ignored.
     """
@@ -42,7 +41,7 @@ def load_xyz(path: str | Path, *, connectivity: str = "bonds", walk_steps: int =
     tables = [np.array(rows) for rows in parsed]
     coordinates = np.vstack([each[:, 1:] - each[:, 1:].mean(axis=0) for each in tables])  # centred before float32
     atoms = Atoms(np.vstack(tables)[:, 0].astype(np.int8), coordinates, np.array([len(each) for each in tables]))
-    if len(overlaps := chemistry.close_pairs(atoms, CLOSEST)[0]):
+    if len(overlaps := close_pairs(atoms, CLOSEST)[0]):
         numbers = [number for _, lines in frames for number, _ in lines]
         first, second = (numbers[atom] for atom in min(overlaps.tolist()))
         raise InputError(
@@ -50,10 +49,10 @@ def load_xyz(path: str | Path, *, connectivity: str = "bonds", walk_steps: int =
             "Remove a repeated atom, or convert the coordinates to Å."
         )
 
-    bonds = chemistry.find_bonds(atoms)
-    by_node = {"features": chemistry.atom_features(atoms, bonds), "coordinates": coordinates}
-    by_node |= {"random_walk": chemistry.walks(atoms, bonds, walk_steps)} if walk_steps else {}
-    graphs = chemistry.as_graphs(atoms, bonds, by_node, connectivity, range(len(frames)))
+    bonds = find_bonds(atoms)
+    by_node = {"features": atom_features(atoms, bonds), "coordinates": coordinates}
+    by_node |= {"random_walk": walks(atoms, bonds, walk_steps)} if walk_steps else {}
+    graphs = as_graphs(atoms, bonds, by_node, connectivity, range(len(frames)))
     for data, (title, _) in zip(graphs, frames, strict=True):
         data.graph_data["title"] = title
     return graphs
@@ -78,7 +77,9 @@ def _frames(lines: Iterator[Line]) -> Iterator[tuple[str, list[Line]]]:
         yield title, rows
         earlier = f"Check the count on line {number}."
         if title.startswith("gdb "):  # QM9's own files end in frequencies, SMILES and InChI
-            next((None for _, text in filled if text.startswith("InChI")), None)
+            for _, text in filled:
+                if text.startswith("InChI"):
+                    break
 
 
 def _atom(number: int, text: str) -> tuple[float, ...]:

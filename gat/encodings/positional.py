@@ -15,7 +15,7 @@ MAX_WALK_ENTRIES = 1 << 22  # held at once by `random_walk`, give or take one no
 
 
 def laplacian(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
-    """Orthonormal eigenvectors of I − D^(−1/2) A D^(−1/2), for its k smallest eigenvalues above zero.
+    """Returns orthonormal eigenvectors of I − D^(−1/2) A D^(−1/2), for its k smallest eigenvalues above zero.
 
     Direction is ignored. The null vector of every component is dropped, and a graph with too few
     eigenvectors gets columns of zeros. The same graph gives the same result, signs included.
@@ -48,7 +48,7 @@ def laplacian(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
 
 
 def random_walk(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
-    """The chance that a walk from each node is back there after 1, 2, … k steps along the edges.
+    """Returns the chance that a walk from each node is back there after 1, 2, … k steps along the edges.
 
     It is exact, in bounded memory. The time grows with the number of nodes within k/2 steps of each.
 
@@ -83,7 +83,7 @@ def random_walk(graph: Graph, k: int, edge_weights: Any = None) -> np.ndarray:
 
 
 def walk_counts(graph: Graph, k: int) -> np.ndarray:
-    """log(1 + the number of walks of 1, 2, … k steps that end at each node). The first is the in-degree.
+    """Returns log(1 + the number of walks of 1, 2, … k steps that end at each node). The first is the in-degree.
 
     Attention takes a weighted mean, which cannot count neighbours; these features do it for it.
 

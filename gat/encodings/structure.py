@@ -20,7 +20,7 @@ TRIANGLE_ROWS = 1 << 15
 
 
 def local_counts(edges: np.ndarray, num_nodes: int, directed: bool) -> np.ndarray:
-    """Structural features: logs of each node's degree, its neighbours' and theirs; its triangles and clustering."""
+    """Returns structural features: logs of each node's degree and its neighbours', its triangles and clustering."""
     ways = [edges, edges[:, ::-1]] if directed else [edges]
     growth = [np.diff(walk_counts(Graph.from_edges(way, num_nodes), WALK_STEPS), prepend=0) for way in ways]
     adjacency = _adjacency(edges, num_nodes)
@@ -30,7 +30,7 @@ def local_counts(edges: np.ndarray, num_nodes: int, directed: bool) -> np.ndarra
 
 
 def positions(edges: np.ndarray, ids: Sequence[str]) -> np.ndarray:
-    """Positional features: each id is hashed to a random vector, and the vectors are averaged along the edges.
+    """Returns positional features: each id is hashed to a random vector, and those are averaged along the edges.
 
     The rows have about unit variance, and move little when a graph gains a few nodes or edges.
     """
@@ -44,12 +44,12 @@ def positions(edges: np.ndarray, ids: Sequence[str]) -> np.ndarray:
 
 
 def sample_edges(edges: np.ndarray, ids: Sequence[str]) -> list[int]:
-    """Hashes of a few edges by their ids, from which `overlap` knows the graph again."""
+    """Returns hashes of a few edges by their ids, from which `overlap` knows the graph again."""
     return np.sort(_edge_hashes(edges, ids))[:SAMPLED_EDGES].tolist()
 
 
 def overlap(sample: Sequence[int], edges: np.ndarray, ids: Sequence[str]) -> float:
-    """About what share of the sampled graph's edges this graph has."""
+    """Returns about what share of the sampled graph's edges this graph has."""
     hashes = _edge_hashes(edges, ids)
     wanted = np.array(sample, np.uint64)
     return float(np.isin(wanted, hashes[hashes <= wanted.max()]).mean()) if len(sample) else 0.0
@@ -62,14 +62,14 @@ def _edge_hashes(edges: np.ndarray, ids: Sequence[str]) -> np.ndarray:
 
 
 def _adjacency(edges: np.ndarray, num_nodes: int) -> scipy.sparse.csr_array:
-    """Symmetric, with ones, and without loops."""
+    """Returns the symmetric adjacency matrix of zeros and ones, without loops."""
     edges = edges[edges[:, 0] != edges[:, 1]]
     matrix = scipy.sparse.csr_array((np.ones(len(edges), np.float32), edges.T), (num_nodes, num_nodes))
     return (matrix + matrix.T).sign().tocsr()
 
 
 def _triangles(adjacency: scipy.sparse.csr_array) -> np.ndarray:
-    """Each edge points to its end of higher degree, so that no hub's pairs of neighbours are ever listed."""
+    """Counts each node's triangles. Edges point to the higher degree, so no hub's pairs of neighbours are listed."""
     rank = np.argsort(np.argsort(adjacency.sum(axis=1), kind="stable"))
     entries = adjacency.tocoo()
     rising = rank[entries.row] < rank[entries.col]

@@ -12,7 +12,7 @@ Arrays = dict[Any, Any]  # attributes by name. NetworkX allows any name that can
 
 
 def as_numpy(array: Any) -> Any:
-    """A copy on the host, which later changes to the source do not reach."""
+    """Returns a copy on the host, which later changes to the source do not reach."""
     if hasattr(array, "layout"):  # PyTorch
         array = array.detach().cpu()
         array = array.float() if "bfloat16" in str(array.dtype) else array
@@ -25,13 +25,13 @@ def as_numpy(array: Any) -> Any:
 
 
 def for_torch(array: np.ndarray, for_a_model: bool) -> np.ndarray:
-    """A copy, with the integers that PyTorch's losses expect, and if it is `for_a_model` the floats of its layers."""
+    """Returns a copy with the int64 that PyTorch's losses expect, and if it is `for_a_model` with float32."""
     narrowed = np.float32 if for_a_model and array.dtype == np.float64 else None
     return np.array(array, np.int64 if array.dtype == np.int32 else narrowed)
 
 
 def stacked(values: Any) -> np.ndarray:
-    """Numbers of one shape as an array, with NaN for None. All else stays as it is, in an array of objects."""
+    """Stacks numbers of one shape into an array, with NaN for None. Any other values give an array of objects."""
     try:
         present = np.array(
             [to_host(value) if hasattr(value, "shape") else value for value in values if value is not None]

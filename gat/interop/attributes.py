@@ -9,9 +9,9 @@ import numpy as np
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_count
-from gat.interop import batches, further
+from gat.interop import batches, extra_fields
 from gat.interop.arrays import Arrays, as_mask, as_numpy, dense, is_numeric
-from gat.interop.further import MASKS, Groups
+from gat.interop.extra_fields import MASKS, Groups
 
 NODE_FIELDS = {"features": ("x", "feat", "features"), "labels": ("y", "label", "labels")}
 EDGE_FIELDS = {
@@ -31,14 +31,14 @@ class Naming(NamedTuple):
     relations: str
 
 
-def gather(
+def from_attributes(
     edges: Any,
     num_nodes: int,
     groups: Groups,
     chosen: Arrays,
     *,
     owners: batches.Owners | None = None,
-    notes: further.Notes = (),
+    notes: extra_fields.Notes = (),
     **more: Any,
 ) -> GraphData:
     """Sorts a library's attributes into fields.
@@ -48,12 +48,14 @@ def gather(
         chosen: The attributes that the caller named for some fields; under "not", those that fill no field; and under
             "split", the column to take from masks that have several.
         owners: In a batch, each node's graph.
-        notes: What `spread` noted, if the graph came from here.
+        notes: What `to_attributes` noted, if the graph came from here.
         more: Fields that are known already.
     """
     nodes, links = ({name: as_numpy(array) for name, array in groups[level].items()} for level in ("node", "edge"))
     groups = {"node": nodes, "edge": links, "graph": dict(groups["graph"])}
-    noted = further.take_noted(groups, notes, kept=[name for field in chosen for name in names_of(chosen[field], ())])
+    noted = extra_fields.take_noted(
+        groups, notes, kept=[name for field in chosen for name in names_of(chosen[field], ())]
+    )
     fields = _take_fields(nodes, NODE_FIELDS, chosen) | _take_fields(links, EDGE_FIELDS, chosen)
     for field in ("features", "edge_features"):
         if fields[field] is not None and fields[field].ndim == 1:
@@ -67,7 +69,7 @@ def gather(
     masks = {ours: as_mask(name, nodes.pop(name)) for ours, name in present.items()}
     masks |= noted.pop("masks", {}) | more.pop("masks", {})
     known = {name: value for name, value in more.items() if value is not None} | noted | {"masks": masks}
-    fields |= further.take_usual(groups, owners.count if owners else 1, filled=known) | known
+    fields |= extra_fields.take_usual(groups, owners.count if owners else 1, filled=known) | known
     if chosen.get("split") is not None:
         fields |= _one_split(chosen["split"], {name: fields[name] for name in ("masks", "edge_masks")})
     of_graphs = {name: fields.pop(name, None) for name in ("graph_features", "graph_labels")}
@@ -77,7 +79,7 @@ def gather(
 
 
 def names_of(given: Any, present: Iterable[Any]) -> list[Any]:
-    """An argument that is one name or several, as a list. A tuple is one name if an attribute has it."""
+    """Returns an argument that is one name or several as a list. A tuple is one name if an attribute has it."""
     if given is None:
         return []
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
@@ -113,11 +115,13 @@ def _take(arrays: Arrays, field: str, names: list[Any], as_columns: bool) -> Any
             )
         if not _fits(field, arrays[name]):
             raise InputError(f"`{field}` needs numbers of one shape in every row, and {name!r} has others. Encode it.")
-    return np.column_stack([dense(arrays[name]) for name in names]) if names[1:] or as_columns else arrays[names[0]]
+    return (
+        np.column_stack([dense(arrays[name]) for name in names]) if len(names) > 1 or as_columns else arrays[names[0]]
+    )
 
 
 def _numbered(relations: np.ndarray, names: Any) -> tuple[np.ndarray, list[Any]]:
-    """By their places among `names`, which a dataset's graphs can share. Others follow those, in sorted order."""
+    """Returns each relation's place among `names`, and those names with any others appended in sorted order."""
     kinds = [None if kind != kind else kind for kind in relations.tolist()]  # NaN is not itself
     names = [] if names is None else list(names)
     if relations.dtype.kind == "f" and names and set(kinds) <= set(range(len(names))) - set(names):
@@ -143,30 +147,30 @@ def _one_split(split: int, groups: Groups) -> Groups:
     }
 
 
-def spread(data: GraphData, naming: Naming) -> tuple[Groups, list[further.Note]]:
-    """The attributes of each "node", "edge" and "graph" under a library's names, and notes for `gather`."""
+def to_attributes(data: GraphData, naming: Naming) -> tuple[Groups, list[extra_fields.Note]]:
+    """Returns the attributes of each level under a library's names, and the notes by which they are read back."""
     nodes = {naming.features: data.features, naming.labels: None if isinstance(data.labels, dict) else data.labels}
     nodes |= {MASKS[name][0]: mask for name, mask in data.masks.items() if name in MASKS}
     links = {getattr(naming, field): getattr(data, field) for field in EDGE_FIELDS}
     groups: Groups = {"node": {}, "edge": {}, "graph": {}}
     for level, fields in (("node", nodes), ("edge", links)):
         groups[level] = {name: dense(array) for name, array in fields.items() if array is not None}
-    notes = further.add(groups, data, naming.labels)
+    notes = extra_fields.add(groups, data, naming.labels)
     for level, group in groups.items():
         for name, value in getattr(data, f"{level}_data").items():  # where a field has its name, it takes an underscore
-            group[further.unused(name, group)] = value if level == "graph" else dense(value)
+            group[extra_fields.unused(name, group)] = value if level == "graph" else dense(value)
     return groups, notes
 
 
 def as_data(source: GraphData | Graph) -> GraphData:
-    """On the host, and without padding."""
+    """Returns a `GraphData` on the host, without padding."""
     if not isinstance(source, GraphData | Graph):
         raise InputError(f"Expected a `gat.GraphData` or a `gat.Graph`; got {type(source).__name__}.")
     return batches.without_padding(source if isinstance(source, GraphData) else GraphData(source))
 
 
 def check_kind(value: Any, library: str, kinds: tuple[str, ...], expected: str) -> None:
-    """Without importing the library."""
+    """Refuses a value that is of none of these classes, without importing their library."""
     if not any(each.__module__.startswith(library) and each.__name__ in kinds for each in type(value).__mro__):
-        cure = " For a dataset, convert each graph: `dataset[0]`." * hasattr(value, "__getitem__")
+        cure = " For a dataset, convert each graph: `dataset[0]`." if hasattr(value, "__getitem__") else ""
         raise InputError(f"Expected {expected}; got {type(value).__name__}.{cure}")

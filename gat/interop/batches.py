@@ -11,6 +11,8 @@ from gat.errors import InputError
 
 
 class Owners(NamedTuple):
+    """Which graph of a batch each node belongs to."""
+
     of_nodes: np.ndarray  # (N,): each node's graph
     count: int  # type: ignore[assignment]  # of graphs, some of which may be empty
 
@@ -26,13 +28,13 @@ class Owners(NamedTuple):
         return np.bincount(self.of_nodes, minlength=self.count)
 
     def row_counts(self, edges: np.ndarray) -> dict[str, np.ndarray]:
-        """For each level, its number of rows in each graph."""
+        """Returns for each level its number of rows in each graph."""
         of_edges = np.bincount(self.of_nodes[edges[:, 1]], minlength=self.count)
         return {"node": self.node_counts(), "edge": of_edges, "graph": np.ones(self.count, int)}
 
 
 def as_batch(data: GraphData, owners: Owners) -> GraphData:
-    """With its graphs' bounds. Each graph's nodes must lie together, so named nodes are moved if need be."""
+    """Returns the data with its graphs' bounds. Named nodes are moved if a graph's do not lie together."""
     if len(owners.of_nodes) != data.graph.num_nodes:
         raise InputError(
             f"The batch's graphs have {len(owners.of_nodes)} nodes in all, but it has {data.graph.num_nodes}. "
@@ -56,7 +58,7 @@ def without_padding(data: GraphData) -> GraphData:
 
 
 def graph_by_graph(data: GraphData) -> GraphData:
-    """With each graph's edges together, as in DGL's and PyG's batches. Added loops come last in ours."""
+    """Returns the data with each graph's edges together, as in DGL's and PyG's batches."""
     if num_graphs(data.graph) == 1:
         return data
     senders, receivers = Owners.of(data.graph).of_nodes[data.graph.edges].T

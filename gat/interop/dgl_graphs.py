@@ -10,7 +10,7 @@ from gat.datasets.through_dgl import import_dgl
 from gat.errors import InputError
 from gat.interop import typed
 from gat.interop.arrays import as_numpy, for_torch, is_numeric
-from gat.interop.attributes import Naming, as_data, check_kind, gather, spread
+from gat.interop.attributes import Naming, as_data, check_kind, from_attributes, to_attributes
 from gat.interop.batches import Owners, graph_by_graph
 
 ROW = "gat_row"  # from 2, since DGL gives 0 or 1 to the nodes and edges that it adds
@@ -28,7 +28,7 @@ def from_dgl(
     relations: str | None = None,
     split: int | None = None,
 ) -> GraphData:
-    """A `DGLGraph`, with its edges in order, or a dataset's `(graph, label)`.
+    """Converts a `DGLGraph`, with its edges in order, or a dataset's `(graph, label)`.
 
     A heterograph's types become `node_types` and `relations`, and a batch keeps its graphs apart. Each argument names
     the attribute for that field, where it is not the usual one. Features may name several. `split` is the column to
@@ -71,11 +71,11 @@ def from_dgl(
                 groups[level][name] = np.concatenate([np.full((2, *text.shape[1:]), None), text])[rows]
     more |= {"node_names": groups["node"].pop(NAMES, None)} | {name: ours.get(name) for name in NAMED_BY.values()}
     notes = [note for note in ours.get("notes", ()) if label is None or note[2] != "graph_labels"]
-    return gather(pairs(), graph.num_nodes(), groups, chosen, notes=notes, **more)
+    return from_attributes(pairs(), graph.num_nodes(), groups, chosen, notes=notes, **more)
 
 
 def to_dgl(data: GraphData | Graph) -> Any:
-    """A `DGLGraph` with `feat`, `label` and the masks in `ndata`, and `feat`, `weight` and `etype` in `edata`.
+    """Returns a `DGLGraph` with `feat`, `label` and the masks in `ndata`, and `feat`, `weight`, `etype` in `edata`.
 
     DGL stores only numbers, and nothing for a whole graph, so the rest goes into the graph's `gat_data`, a dict that
     `from_dgl` reads. The attribute `gat_row` ties names and text to their nodes and edges, whatever is added or
@@ -85,7 +85,7 @@ def to_dgl(data: GraphData | Graph) -> Any:
     tensor = dgl.backend.tensor
     ends = tuple(tensor(np.array(end, np.int64)) for end in data.graph.edges.T)
     graph = dgl.graph(ends, num_nodes=data.graph.num_nodes)
-    groups, notes = spread(data, NAMING)
+    groups, notes = to_attributes(data, NAMING)
     graph.gat_data = {name: getattr(data, name) for name in NAMED_BY.values()}
     graph.gat_data |= {"graph_data": groups["graph"], "notes": notes}
     if num_graphs(data.graph) > 1:

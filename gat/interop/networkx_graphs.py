@@ -13,9 +13,9 @@ from gat.data.graph import Graph, num_graphs
 from gat.data.graph_data import GraphData
 from gat.errors import InputError
 from gat.interop.arrays import Arrays, stacked
-from gat.interop.attributes import EDGE_FIELDS, Naming, as_data, check_kind, gather, names_of, spread
+from gat.interop.attributes import EDGE_FIELDS, Naming, as_data, check_kind, from_attributes, names_of, to_attributes
 from gat.interop.batches import Owners
-from gat.interop.further import MASKS, TYPE_NAMES
+from gat.interop.extra_fields import MASKS, TYPE_NAMES
 
 NAMING = Naming("features", "label", "features", "weight", "relation")
 NOTES, COUNT = "gat_notes", "gat_num_graphs"  # of the graph. The notes are text, which every file format can hold
@@ -32,7 +32,7 @@ def from_networkx(
     relations: Any = None,
     relation_names: Sequence[Any] | None = None,
 ) -> GraphData:
-    """Any NetworkX graph. Nodes keep their order, and `node_names` lists them.
+    """Converts any NetworkX graph. Nodes keep their order, and `node_names` lists them.
 
     An undirected edge becomes two, each with its attributes; the reversed ones come after all the others.
     An attribute that a node or an edge lacks is NaN or None, except that a weight is 1.
@@ -69,14 +69,14 @@ def from_networkx(
     more["relation_names"] = own_names if relation_names is None else relation_names
     more["node_type_names"] = whole.pop(TYPE_NAMES, None)
     more["owners"] = _owners(nodes.pop(OWNER), count) if count and OWNER in nodes else None
-    data = gather(pairs, len(numbers), {"node": nodes, "edge": edges, "graph": whole}, chosen, **more)
+    data = from_attributes(pairs, len(numbers), {"node": nodes, "edge": edges, "graph": whole}, chosen, **more)
     if relation_names is not None and (unlisted := (data.relation_names or [])[len(relation_names) :]):
         raise InputError(f"An edge has the relation {unlisted[0]!r}. Add it to `relation_names`.")
     return data
 
 
 def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
-    """A `DiGraph` whose nodes are the `node_names`, or a multigraph if an edge repeats.
+    """Returns a `DiGraph` whose nodes are the `node_names`, or a multigraph if an edge repeats.
 
     Nodes have `features`, `label`, `node_type` and the masks, and edges `features`, `weight` and `relation`.
     With `directed=False`, an edge and its reverse of the same relation become one, with the attributes of the first.
@@ -86,7 +86,7 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
     if len(set(names)) < len(names):
         raise InputError("NetworkX would merge the nodes that share a name. Make `node_names` distinct.")
     pairs = data.graph.edges
-    groups, notes = spread(data, NAMING)
+    groups, notes = to_attributes(data, NAMING)
     nodes, links, whole = groups["node"], groups["edge"], groups["graph"]
     whole |= {"relation_names": data.relation_names} if data.relation_names else {}
     whole |= {TYPE_NAMES: data.node_type_names} if data.node_type_names else {}
@@ -96,7 +96,8 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
     edges = list(zip(pairs.tolist(), _records(links, len(pairs)), strict=True))
     edges = edges if directed else _one_way(edges)
     repeats = len({tuple(pair if directed else sorted(pair)) for pair, _ in edges}) < len(edges)
-    graph = {(1, 0): nx.DiGraph, (1, 1): nx.MultiDiGraph, (0, 0): nx.Graph, (0, 1): nx.MultiGraph}[directed, repeats]()
+    simple, multiple = (nx.DiGraph, nx.MultiDiGraph) if directed else (nx.Graph, nx.MultiGraph)
+    graph = multiple() if repeats else simple()
     graph.graph.update(whole)
     graph.add_nodes_from(zip(names, _records(nodes, len(names)), strict=True))
     graph.add_edges_from((names[sender], names[receiver], attributes) for (sender, receiver), attributes in edges)
@@ -104,6 +105,7 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
 
 
 def _one_way(edges: list[Any]) -> list[Any]:
+    """Drops each edge that is the reverse of an earlier one of the same relation."""
     kept, unanswered = [], collections.Counter[Any]()
     for (sender, receiver), attributes in edges:
         relation = attributes.get(NAMING.relations)
@@ -125,7 +127,7 @@ def _columns(records: list[Arrays], defaults: Arrays) -> Arrays:
 
 
 def _is_mask(name: Any, records: list[Arrays]) -> bool:
-    """A name such as "subnet_mask" is not enough."""
+    """Returns whether an attribute is a mask. One such as "subnet_mask" is not, since it holds text."""
     if any(name in names for names in MASKS.values()):
         return True
     values = (record[name] for record in records if record.get(name) is not None)

@@ -10,9 +10,9 @@ from gat.data.graph import Graph, num_graphs
 from gat.data.graph_data import GraphData
 from gat.errors import import_extra
 from gat.interop.arrays import Arrays, for_torch, is_numeric
-from gat.interop.attributes import Naming, as_data, spread
+from gat.interop.attributes import Naming, as_data, to_attributes
 from gat.interop.batches import Owners, graph_by_graph
-from gat.interop.further import TYPE_NAMES, Groups, Note, unused
+from gat.interop.extra_fields import TYPE_NAMES, Groups, Note, unused
 from gat.interop.pyg_graphs import NAMES, NOTES, OWN
 from gat.interop.pyg_levels import level_by_name, num_rows
 
@@ -20,14 +20,14 @@ NAMING = Naming("x", "y", "edge_attr", "edge_weight", "edge_type")
 
 
 def to_pyg(data: GraphData | Graph) -> Any:
-    """A `Data` with `x`, `y`, the masks, `edge_attr`, `edge_weight` and `edge_type`. Names and text become lists.
+    """Returns a `Data` with `x`, `y`, the masks, `edge_attr`, `edge_weight` and `edge_type`. Text becomes lists.
 
     `y` is the graph's label if the nodes have none. A batch becomes a `Batch`, with its edges graph by graph.
     Types of node become `node_type`, and the text `gat_notes` tells `from_pyg` what the other attributes belong to.
     """
     data = graph_by_graph(as_data(data))
     torch, pyg = (import_extra(module, "pyg", "`to_pyg`") for module in ("torch", "torch_geometric.data"))
-    groups, notes = _in_one_namespace(data, *spread(data, NAMING))
+    groups, notes = _in_one_namespace(data, *to_attributes(data, NAMING))
     inputs = {*NAMING, *(name for _, name, *_ in notes)}
 
     def converted(level: str, name: str, value: Any) -> Any:
@@ -50,7 +50,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
 
 
 def _in_one_namespace(data: GraphData, groups: Groups, notes: list[Note]) -> tuple[Groups, list[Note]]:
-    """PyG has one set of names for all levels. The nodes' attributes keep theirs, and others take a prefix."""
+    """Renames the attributes that clash, since PyG has one set of names for all levels. The nodes' keep theirs."""
     taken, count = set(OWN), num_graphs(data.graph)
     if count > 1:  # PyG makes these afresh
         taken |= {"batch", "ptr"}

@@ -13,9 +13,9 @@ from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_choice
 from gat.interop import typed
 from gat.interop.arrays import Arrays, as_numpy, is_numeric
-from gat.interop.attributes import check_kind, gather, names_of, sorted_names
+from gat.interop.attributes import check_kind, from_attributes, names_of, sorted_names
 from gat.interop.batches import Owners
-from gat.interop.further import MASKS, TYPE_NAMES, USUAL, Groups, Notes
+from gat.interop.extra_fields import MASKS, TYPE_NAMES, USUAL, Groups, Notes
 from gat.interop.pyg_levels import check_levels, level_by_name, num_rows, sort_levels
 
 NAMES = ("node_names", "relation_names")
@@ -34,7 +34,7 @@ def from_pyg(
     split: int | None = None,
     levels: Mapping[str, str] | None = None,
 ) -> GraphData:
-    """A `Data`, or a `HeteroData`, whose types become `node_types` and `relations`. A `Batch` keeps its graphs apart.
+    """Converts a `Data`, a `Batch`, or a `HeteroData`, whose types become `node_types` and `relations`.
 
     A graph's own `y` becomes `graph_labels`.
 
@@ -81,7 +81,9 @@ def from_pyg(
     noted = [name for _, name, field, *_ in notes if field == "edge_labels"]
     for name in _edge_labels(groups["graph"], len(pairs), noted):
         groups["edge"][name] = groups["graph"].pop(name)
-    return gather(pairs, count, groups, chosen, owners=owners, notes=[n for n in notes if n[0] != "graph"], **more)
+    return from_attributes(
+        pairs, count, groups, chosen, owners=owners, notes=[n for n in notes if n[0] != "graph"], **more
+    )
 
 
 def _from_typed(data: Any, chosen: Arrays) -> GraphData:
@@ -109,7 +111,7 @@ def _pairs(store: Any) -> np.ndarray:
 
 
 def _owners(store: Any, count: int) -> Owners:
-    """Only a batch has both `batch` and `ptr`. Alone, `batch` may as well be the batch of an experiment."""
+    """Returns each node's graph. Without `ptr`, an attribute named `batch` may mean anything, and is not used."""
     if "batch" not in store or "ptr" not in store:
         return Owners(np.zeros(count, int), 1)
     if len(of_nodes := as_numpy(store["batch"])) != count:
@@ -118,7 +120,7 @@ def _owners(store: Any, count: int) -> Owners:
 
 
 def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batch: bool) -> Arrays:
-    """A batch keeps a list for each of its graphs, and each graph numbers its relations by its own list."""
+    """Returns the names of nodes, types and relations. Where graphs number relations differently, it renumbers."""
     names = {name: data[name] for name in NAMES if name in data}
     if TYPE_NAMES in data:
         names["node_type_names"], *others = data[TYPE_NAMES] if is_batch else [data[TYPE_NAMES]]
@@ -163,7 +165,7 @@ def _graph_fields(values: Arrays, count: int, notes: Notes) -> Arrays:
 
 
 def _listed_masks(values: Arrays, num_nodes: int, num_edges: int) -> dict[str, tuple[str, np.ndarray]]:
-    """The masks that list their nodes' numbers, which select rows in PyTorch just as well, and their attributes."""
+    """Returns the masks that are given as lists of nodes, each as its attribute's name and its booleans."""
     masks = {}
     for key, name in ((key, name) for key, names in MASKS.items() for name in names if name in values):
         nodes = as_numpy(values[name])

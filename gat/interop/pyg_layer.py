@@ -19,7 +19,7 @@ Weights = dict[str, np.ndarray | None]  # by our names. None where PyG's layer h
 
 
 def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
-    """A built layer with the settings and weights of a `GATConv`, `GATv2Conv` or `TransformerConv`.
+    """Returns a built layer with the settings and weights of a `GATConv`, `GATv2Conv` or `TransformerConv`.
 
     Call it as `layer((x, edge_index.T))`. If `conv` adds self-loops, so does the layer that is returned, and the
     outputs are PyG's on any graph. A subclass that changes what the layer computes is refused.
@@ -69,7 +69,7 @@ def from_pyg_layer(conv: Any) -> MultiHeadGraphAttention:
 
 
 def _changes(conv: Any) -> list[str]:
-    """The steps and the linear maps that are not PyG's own."""
+    """Returns the names of the steps and linear maps that are not PyG's own."""
     subclasses = [kind for kind in type(conv).__mro__ if not kind.__module__.startswith(("torch_geometric.", "torch."))]
     found = [(name, vars(owner)[name]) for owner in (conv, *subclasses) for name in STEPS if name in vars(owner)]
     steps = [name for name, step in found if not _is_pygs(name, step)]
@@ -78,7 +78,7 @@ def _changes(conv: Any) -> list[str]:
 
 
 def _is_pygs(name: str, step: Any) -> bool:
-    """PyG writes a `propagate` and an `edge_updater` for each subclass, in modules that it names after them."""
+    """Returns whether PyG wrote this step. It generates some for each subclass, in modules named after them."""
     module = getattr(step, "__module__", None) or ""
     return module.startswith("torch_geometric.") or module.endswith(f"_{name}")
 

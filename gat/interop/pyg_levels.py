@@ -13,7 +13,7 @@ import numpy as np
 from gat.data.graph import to_host
 from gat.errors import InputError
 from gat.interop.arrays import Arrays
-from gat.interop.further import MASKS, USUAL
+from gat.interop.extra_fields import MASKS, USUAL
 
 OF_NODES = {"x", "z", "feat", "features", "batch", "n_id", "normal", *USUAL["positions"][1], *USUAL["coordinates"][1]}
 OF_NODES |= {name for names in MASKS.values() for name in names}
@@ -23,7 +23,7 @@ LABELS = ("y", "label", "labels")
 
 
 def level_by_name(name: str) -> str | None:
-    """By whole words: "edge_length" is an edge's, and "knowledge" is not."""
+    """Returns the level that a name implies, by whole words: "edge_length" is an edge's, and "knowledge" is not."""
     if name in NAMED:
         return NAMED[name]
     words = name.split("_")
@@ -31,7 +31,7 @@ def level_by_name(name: str) -> str | None:
 
 
 def num_rows(name: str, value: Any) -> int | None:
-    """None where the first axis is not one of rows. The labels of link prediction belong to pairs of their own."""
+    """Returns the length of the first axis, or None if it cannot count nodes, edges or graphs, as in an index."""
     shape = (len(value),) if isinstance(value, list) else tuple(getattr(value, "shape", ()))
     in_columns = len(shape) == 2 and (name == "face" or (name.endswith("_index") and shape[0] == 2))
     is_other = name in ("ptr", "_num_nodes") or re.search("(^|_)edge_label", name)
@@ -41,7 +41,7 @@ def num_rows(name: str, value: Any) -> int | None:
 def sort_levels(
     values: Arrays, sizes: Mapping[str, np.ndarray], known: Mapping[str, str], slices: Mapping[str, Any]
 ) -> dict[str, Arrays]:
-    """The attributes of each level.
+    """Returns the attributes of each level.
 
     Args:
         sizes: For each level, its number of rows in each graph.
@@ -57,7 +57,7 @@ def sort_levels(
             fitting = [level for level in fitting if np.array_equal(counts, sizes[level])] or fitting
         if known.get(name) in (*fitting, "graph"):
             fitting = [known[name]]
-        elif name in LABELS and fitting[1:]:
+        elif name in LABELS and len(fitting) > 1:
             has_masks = any(each in values for names in MASKS.values() for each in names)
             if "graph" in fitting and not (has_masks and "node" in fitting):
                 fitting = ["graph"]

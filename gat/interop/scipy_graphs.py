@@ -13,7 +13,7 @@ from gat.interop.attributes import as_data
 
 
 def from_scipy(adjacency: Any, features: Any = None, labels: Any = None, **fields: Any) -> GraphData:
-    """A square matrix, sparse or dense, whose entries other than zero are the edges and their weights.
+    """Converts a square matrix, sparse or dense, whose entries other than zero are the edges and their weights.
 
     A list of matrices gives a relation for each. `fields` are further fields of `GraphData`, such as `masks`.
 
@@ -51,7 +51,7 @@ def from_scipy(adjacency: Any, features: Any = None, labels: Any = None, **field
 
 
 def to_scipy(data: GraphData | Graph, by_relation: bool = False) -> Any:
-    """An N × N CSR array of the edge weights, or of ones, with repeated edges added up; or a list, by relation.
+    """Returns an N × N CSR array of the edge weights or of ones, with repeats added up; or a list, by relation.
 
     A padded batch loses its padded nodes and edges.
     """
@@ -75,7 +75,7 @@ def _entries(matrix: Any) -> scipy.sparse.coo_array:
 
 
 def _sorted_entries(stored: list[scipy.sparse.coo_array]) -> tuple[list[scipy.sparse.coo_array], np.ndarray]:
-    """Each matrix's entries other than zero, row by row, and their places among all that were stored."""
+    """Returns each matrix's entries other than zero, row by row, and their places among all that were stored."""
     parts, places, first = [], [], 0
     for matrix in stored:
         order = np.lexsort([matrix.col, matrix.row])
@@ -87,7 +87,7 @@ def _sorted_entries(stored: list[scipy.sparse.coo_array]) -> tuple[list[scipy.sp
 
 
 def _length(arrays: Any) -> int | None:
-    """The number of rows in the first of some arrays by name."""
+    """Returns the number of rows in the first of some arrays by name."""
     if isinstance(arrays, Mapping):
         return next((length for length in map(_length, arrays.values()) if length is not None), None)
     return len(arrays) if isinstance(arrays, list | tuple) else next(iter(np.shape(arrays)), None)

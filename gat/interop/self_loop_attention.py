@@ -79,7 +79,7 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         return (y, alpha) if return_attention_scores else y
 
     def _score_bias(self, graph: Graph | Tensor, relations: Tensor | None, positions: Tensor | None) -> Tensor:
-        """In place of the relations, `call` passes whether each edge is ignored."""
+        """Returns the term that rules out the ignored edges, which `call` marks in place of the relations."""
         bias = ops.where(ops.expand_dims(relations, 1), NO_ATTENTION, ops.zeros((1, self.num_heads)))
         return bias if positions is None else bias + super()._score_bias(graph, None, positions)
 

@@ -9,8 +9,8 @@ from gat.data.graph_data import GraphData
 from gat.data.rows import able_to_hold_nan
 from gat.errors import InputError
 from gat.interop.arrays import Arrays, as_numpy, dense, is_numeric
-from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, gather, names_of
-from gat.interop.further import USUAL
+from gat.interop.attributes import EDGE_FIELDS, NODE_FIELDS, from_attributes, names_of
+from gat.interop.extra_fields import USUAL
 
 EdgeType = tuple[str, str, str]  # sender's type, relation, receiver's type
 DGL_UNTYPED = "_N"  # its name for nodes that were given no type
@@ -55,13 +55,13 @@ def flatten(
             f"`relations` names {chosen['relations']!r}, which the edges of {lacking[0]} lack. "
             "Leave it out, and the types of edge become the relations."
         )
-    return gather(
+    return from_attributes(
         pairs, sum(counts.values()), {"node": node_data, "edge": edge_data, "graph": of_graph}, chosen, **more
     )
 
 
 def _joined(groups: list[Arrays], counts: list[int], labels: Container[Any], weights: list[Any]) -> Arrays:
-    """Types that lack an attribute get zeros; or 1 for weights, and NaN for labels."""
+    """Joins each attribute across the types. A type that lacks it gets zeros, or 1 for weights and NaN for labels."""
     joined = {}
     for name in dict.fromkeys(name for group in groups for name in group):
         parts = {number: dense(as_numpy(group[name])) for number, group in enumerate(groups) if name in group}
@@ -79,7 +79,7 @@ def _joined(groups: list[Arrays], counts: list[int], labels: Container[Any], wei
 
 
 def _side_by_side(parts: dict[int, np.ndarray], blank: Any) -> dict[int, np.ndarray]:
-    """Each type gets columns of its own."""
+    """Pads each type's array with `blank`, so that each has columns of its own."""
     widths = [int(np.prod(part.shape[1:])) for part in parts.values()]
     margins = [[(0, 0), (sum(widths[:i]), sum(widths[i + 1 :]))] for i in range(len(widths))]
     return {

@@ -10,7 +10,7 @@ from gat.errors import InputError
 
 
 def adjacency_matrix(graph: Graph, edge_weights: Any) -> scipy.sparse.csr_array:
-    """A[sender, receiver], in float64."""
+    """Returns the matrix A[sender, receiver] of the edges' weights, in float64."""
     if not isinstance(graph, Graph) or graph.num_nodes != graph.num_receivers:
         raise InputError("This takes a graph that is not bipartite, from `Graph.from_edges(edges, num_nodes)`.")
     weights = np.ones(graph.num_edges) if edge_weights is None else to_host(edge_weights).astype(np.float64)

@@ -12,7 +12,7 @@ MAX_FACTOR_WORK = 1e11  # nodes × bandwidth², an upper bound that a 500 × 500
 
 
 def lowest_modes(adjacency: scipy.sparse.csr_array, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """The k smallest eigenvalues after the zero, and their eigenvectors as columns."""
+    """Returns the k smallest eigenvalues after the zero, and their eigenvectors as columns."""
     size = adjacency.shape[0]
     roots = np.sqrt(adjacency.sum(axis=1))
     if size <= max(MAX_DENSE_NODES, 4 * k):
@@ -45,12 +45,12 @@ def factorises_cheaply(laplacian: scipy.sparse.csr_array, most_work: float) -> b
 
 
 def factorised(matrix: scipy.sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
-    """A solver for a sparse positive definite matrix."""
+    """Returns a solver for a sparse positive definite matrix."""
     return linalg.splu(matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve
 
 
 def _flipped(laplacian: scipy.sparse.csr_array) -> Callable[[np.ndarray], np.ndarray]:
-    """A positive operator whose largest eigenvalues are the Laplacian's smallest.
+    """Returns a positive operator whose largest eigenvalues are the Laplacian's smallest.
 
     Chains and meshes have crowded low eigenvalues but factorise cheaply, so they are inverted.
     Small-world graphs are the other way about.
@@ -63,7 +63,7 @@ def _flipped(laplacian: scipy.sparse.csr_array) -> Callable[[np.ndarray], np.nda
 def _top_vectors(
     apply: Callable[[np.ndarray], np.ndarray], known: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """The leading eigenvectors of `apply` among those orthogonal to the columns of `known`."""
+    """Returns the leading eigenvectors of `apply` among those orthogonal to the columns of `known`."""
     size = len(known)
 
     def deflate(vector: np.ndarray) -> np.ndarray:

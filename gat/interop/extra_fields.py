@@ -71,7 +71,7 @@ def unused(name: Any, taken: Container[Any]) -> Any:
 
 
 def _parts(data: GraphData, label: str) -> Iterator[tuple[str, str, str, Any, Any]]:
-    """Each array's level, name, field and key."""
+    """Yields each array that is to be written, after its level, its attribute's name, its field and its key."""
     for level, field in (("node", "masks"), ("edge", "edge_masks")):
         for key, mask in getattr(data, field).items():
             if level == "edge" or key not in MASKS:
