@@ -1,7 +1,6 @@
 """The processed files of GOOD's sets for classifying graphs (Gui et al., 2022)."""
 
 import pickle
-import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,30 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations, pickles
+from gat.datasets import pickles
 from gat.datasets.collection import GraphCollection
+from gat.datasets.locations import Source
 from gat.errors import InputError
 
 FOLDERS = {"motif": "GOODMotif", "cmnist": "GOODCMNIST", "hiv": "GOODHIV", "sst2": "GOODSST2", "twitter": "GOODTwitter"}
+DOMAINS: dict[str, tuple[str, ...]] = {
+    "motif": ("basis", "size"),
+    "cmnist": ("color", "background"),
+    "hiv": ("scaffold", "size"),
+}
+DOMAINS |= {"sst2": ("length",), "twitter": ("length",)}
+TRAINING_FILES = {
+    f"{dataset}-{domain}-{shift}": f"{FOLDERS[dataset]}/{domain}/processed/{shift}_train.pt"
+    for shift in ("covariate", "concept", "no_shift")
+    for dataset, domains in DOMAINS.items()
+    for domain in domains
+}
+SOURCE = Source(
+    "good",
+    lambda name: [TRAINING_FILES[name]],
+    list(TRAINING_FILES),
+    advice="Download the set as GOOD's README says, and unpack it there.",
+)
 PARTS = {"train": "train", "validation": "val", "test": "test"}
 MAX_BYTES, MAX_CATEGORIES = 2**33, 1000
 
@@ -32,7 +50,9 @@ def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, G
         name: A file such as `GOODMotif/basis/processed/covariate_train.pt`, or its name, "motif-basis-covariate".
         folder: Where a name is looked for. By default `good/` in `GAT_DATA` or the data folder.
     """
-    train = locate(name, folder)
+    train = SOURCE.locate(name, folder)
+    if not train.name.endswith("_train.pt"):
+        raise InputError(f"{train} is no training file of GOOD's. Name one such as processed/covariate_train.pt.")
     files = {part: train.with_name(f"{train.name.removesuffix('train.pt')}{end}.pt") for part, end in PARTS.items()}
     stored = {part: _read(file) for part, file in files.items()}
     try:
@@ -40,9 +60,7 @@ def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, G
         categories = {key: _categories([arrays[key] for arrays, _ in stored.values()]) for key in features}
         classes = np.unique(np.concatenate([_labels(*each) for each in stored.values()]))
         return {
-            part: GraphCollection(
-                _graphs(*each, categories), np.searchsorted(classes, _labels(*each)).astype(np.int32), classes.tolist()
-            )
+            part: GraphCollection(_graphs(*each, categories, classes), classes.tolist())
             for part, each in stored.items()
         }
     except (KeyError, IndexError, ValueError) as error:
@@ -53,24 +71,8 @@ def load_good(name: str | Path, folder: str | Path | None = None) -> dict[str, G
         ) from None
 
 
-def locate(name: str | Path, folder: str | Path | None = None) -> Path:
-    """The training file."""
-    if (path := Path(name).expanduser()).suffix == ".pt":
-        if not (path.is_file() and path.name.endswith("_train.pt")):
-            raise InputError(f"{path} is no training file of GOOD's. Name one such as processed/covariate_train.pt.")
-        return path
-    named = re.fullmatch(rf"({'|'.join(FOLDERS)})-(\w+)-(covariate|concept|no[_-]shift)", str(name).lower())
-    if not named:
-        raise InputError(
-            f"GOOD has no set {name}. Name one of {', '.join(FOLDERS)}, its domain and its shift, "
-            "as in motif-basis-covariate."
-        )
-    relative = f"{FOLDERS[named[1]]}/{named[2]}/processed/{named[3].replace('-', '_')}_train.pt"
-    return locations.require("good", relative, folder, "Download the set as GOOD's README says, and unpack it there.")
-
-
 def _read(path: Path) -> tuple[Arrays, Arrays]:
-    """All graphs' arrays end to end, and where each graph's rows start."""
+    """Returns all graphs' arrays end to end, and where each graph's rows start in them."""
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is missing, or is over {MAX_BYTES >> 30} GiB. Unpack GOOD's archive again.")
     try:
@@ -86,7 +88,7 @@ def _read(path: Path) -> tuple[Arrays, Arrays]:
 
 
 def _categories(arrays: list[np.ndarray]) -> np.ndarray | None:
-    """How many values each column of whole numbers takes."""
+    """Returns how many values each column takes, or None if the features are not whole numbers."""
     if arrays[0].ndim != 2 or arrays[0].dtype.kind != "i":
         return None
     return np.max([each.max(axis=0, initial=0) for each in arrays], axis=0) + 1
@@ -99,7 +101,7 @@ def _labels(arrays: Arrays, starts: Arrays) -> np.ndarray:
     return labels.astype(int)
 
 
-def _graphs(arrays: Arrays, starts: Arrays, categories: dict[str, np.ndarray | None]) -> list[GraphData]:
+def _graphs(arrays: Arrays, starts: Arrays, categories: dict[str, Any], classes: np.ndarray) -> list[GraphData]:
     def split(key: str) -> list[np.ndarray]:
         rows, counts = arrays[key], categories[key]
         if counts is not None:
@@ -113,7 +115,9 @@ def _graphs(arrays: Arrays, starts: Arrays, categories: dict[str, np.ndarray | N
     nodes, edges = split("x"), np.split(arrays["edge_index"].T, starts["edge_index"][1:-1])
     by_edge: list[Any] = split("edge_attr") if "edge_attr" in arrays else [None] * len(nodes)
     domains = arrays["env_id"].ravel().tolist() if "env_id" in arrays else [None] * len(nodes)
-    return [
-        GraphData(Graph.from_edges(pairs, len(x)), x, edge_features=features, graph_data={"domain": domain})
-        for x, pairs, features, domain in zip(nodes, edges, by_edge, domains, strict=True)
-    ]
+    labels = np.searchsorted(classes, _labels(arrays, starts)).astype(np.int32)
+    graphs = []
+    for x, pairs, features, domain, label in zip(nodes, edges, by_edge, domains, labels, strict=True):
+        graph = Graph.from_edges(pairs, len(x))
+        graphs.append(GraphData(graph, x, edge_features=features, graph_data={"domain": domain}, graph_labels=label))
+    return graphs

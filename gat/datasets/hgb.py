@@ -11,12 +11,18 @@ import numpy as np
 from gat.data.blocks import block_diagonal
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import hgb_files, locations
+from gat.datasets import hgb_files
 from gat.datasets.hgb_files import Labels, Nodes
+from gat.datasets.locations import Source
 from gat.errors import InputError, check_choice
 
-NAMES = ("DBLP", "IMDB", "ACM", "Freebase")
-HOME = "https://github.com/THUDM/HGB"
+SOURCE = Source(
+    "hgb",
+    lambda name: [stem + suffix for stem in (name, name.lower(), name.upper()) for suffix in (".zip", "")],
+    ("DBLP", "IMDB", "ACM", "Freebase"),
+    marker="**/node.dat",
+    advice="Get it by the link at https://github.com/THUDM/HGB, and put it there.",
+)
 SPLITS = {"train": "label.dat", "test": "label.dat.test"}
 MAX_LABEL_ENTRIES = 2**30  # nodes × classes, where a node has several labels
 
@@ -38,7 +44,7 @@ def load_hgb(name: str | Path, *, features: str = "all") -> GraphData:
         `masks` are "train" and "test". There are `edge_weights` unless all are 1.
     """
     check_choice("features", features, ("all", "labelled", "none"))
-    with hgb_files.opened(locate(name)) as files:
+    with hgb_files.opened(SOURCE.locate(name)) as files:
         nodes = hgb_files.read_nodes(files)
         splits = {split: hgb_files.read_labels(files, member, nodes) for split, member in SPLITS.items()}
         edges, kinds, weights = hgb_files.read_links(files, len(nodes.types))
@@ -64,27 +70,9 @@ def load_hgb(name: str | Path, *, features: str = "all") -> GraphData:
         node_types=node_types,
         node_type_names=type_names,
     )
-    unanswered = ~np.isin(edges @ [1, len(node_types)], edges @ [len(node_types), 1])
-    one_way = [(data.relation_names or [])[number] for number in np.unique(relations[unanswered])]
+    lacks_reverse = ~np.isin(edges @ [1, len(node_types)], edges @ [len(node_types), 1])
+    one_way = [(data.relation_names or [])[number] for number in np.unique(relations[lacks_reverse])]
     return data.with_reverse_edges(*one_way) if one_way else data
-
-
-def locate(name: str | Path) -> Path:
-    """The zip file or folder that `load_hgb` reads."""
-    path = Path(name).expanduser()
-    known = next((each for each in NAMES if each.lower() == str(name).lower()), None)
-    if known and not (isinstance(name, Path) and path.exists()):
-        for stem in (known, known.lower(), known.upper()):
-            if found := locations.find(f"hgb/{stem}.zip"):
-                return found
-            if found := locations.find(f"hgb/{stem}/node.dat"):
-                return found.parent
-    if path.exists():
-        return path
-    if known:
-        place = locations.data_folder() / "hgb"
-        raise InputError(f"{known}.zip is not here. Get it by the link at {HOME}, and put it in {place}.")
-    raise InputError(f"There is no {path}. Name a zip file or a folder, or one of {', '.join(NAMES)}.")
 
 
 def _features(files: hgb_files.Files, nodes: Nodes, kept: set[int]) -> Any:
@@ -114,7 +102,7 @@ def _labels_and_masks(splits: dict[str, Labels], num_nodes: int) -> tuple[np.nda
 
 
 def _info(files: hgb_files.Files) -> Any:
-    """Its layout differs between the sets, and only names depend on it."""
+    """Returns the JSON of `info.dat`, or None. Only names depend on it, so a fault in it is no error."""
     if "info.dat" in files.members:
         with files.open("info.dat") as stream, contextlib.suppress(ValueError, RecursionError):
             return json.load(stream)
@@ -133,7 +121,7 @@ def _names(found: list[Any], numbers: np.ndarray) -> list[str]:
 
 
 def _relation_names(meanings: list[str], relations: np.ndarray, ends: np.ndarray, type_names: list[str]) -> list[Any]:
-    """(sender's type, meaning, receiver's type), or the meaning alone where a relation joins several pairs of types."""
+    """Names each relation (sender's type, meaning, receiver's type), or by its meaning if its types vary."""
     usual = np.zeros((len(meanings), 2), int)
     usual[relations] = ends
     mixed = set(relations[(usual[relations] != ends).any(axis=1)].tolist())

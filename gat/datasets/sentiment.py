@@ -7,19 +7,22 @@ import numpy as np
 
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import locations, words
+from gat.datasets import words
 from gat.datasets.cache import cached, fingerprint
 from gat.datasets.collection import GraphCollection
+from gat.datasets.locations import Source
 from gat.errors import InputError, check_choice
 
 FILES = {
     "sst5": ("sst/train.txt", "sst/dev.txt", "sst/test.txt"),
     "twitter": ("twitter/train.raw", "twitter/test.raw"),
 }
-SOURCES = {
-    "sst5": "the Stanford Sentiment Treebank's trees (Socher et al., 2013)",
-    "twitter": "the tweets of Dong et al. (2014)",
-}
+SOURCE = Source(
+    "sentiment",
+    lambda file: [file, Path(file).name],
+    advice="Download the Stanford Sentiment Treebank's trees (Socher et al., 2013), or the tweets of Dong et al. "
+    "(2014), and put them there.",
+)
 CLASSES = {"sst5": [0, 1, 2, 3, 4], "twitter": [-1, 0, 1]}
 MAX_BYTES, MAX_WORDS = 2**26, 200
 
@@ -33,7 +36,7 @@ def load_sentiment(
     encoder: str | Path = "google-bert/bert-base-uncased",
     parser: str | Path = "en_core_web_sm",
 ) -> dict[str, GraphCollection]:
-    """Sentences as graphs, split by mean degree into "train", "validation" and "test". It needs the `text` extra.
+    """Reads sentences as graphs, split by degree into "train", "validation" and "test". It needs the `text` extra.
 
     A node is a word, with its vector from BERT, and the edges are the dependency arcs, both ways. SST5 trains on the
     half with the lowest degrees and tests on the fifth with the highest; Twitter does the reverse. A tenth of all
@@ -49,7 +52,8 @@ def load_sentiment(
         encoder: A Hugging Face model's name or folder.
         parser: A spaCy pipeline's name or folder.
     """
-    files = locate(name, folder)
+    check_choice("name", name, FILES)
+    files = [SOURCE.published(file, folder) for file in FILES[name]]
     read = _trees if name == "sst5" else _tweets
     # A sentence of one or two words has at most two edges.
     sentences = [each for file in files for each in read(file, _lines(file)) if len(each[0]) > 2]
@@ -63,20 +67,14 @@ def load_sentiment(
 
     arrays = cached(f"graph-{name}", (fingerprint(files), str(encoder), str(parser)), compute)
     ends = np.cumsum(list(map(len, texts)))[:-1]
-    graphs = list(map(_graph, texts, *(np.split(each, ends) for each in arrays)))
-    whole = GraphCollection(graphs, np.array([label for _, label in used], np.int32), CLASSES[name])
+    graphs = list(map(_graph, used, *(np.split(each, ends) for each in arrays)))
+    whole = GraphCollection(graphs, CLASSES[name])
     places = np.split(np.arange(len(used)), np.cumsum(list(map(len, parts.values())))[:-1])
     return dict(zip(parts, map(whole.only, places), strict=True))
 
 
-def locate(name: str, folder: str | Path | None) -> list[Path]:
-    check_choice("name", name, FILES)
-    advice = f"Download {SOURCES[name]} by hand, and put them there."
-    return [locations.require("sentiment", relative, folder, advice, flat=True) for relative in FILES[name]]
-
-
 def by_degree(degrees: np.ndarray, reverse: bool) -> dict[str, np.ndarray]:
-    """The rows of each part."""
+    """Returns the rows of each part. Training has the low degrees, or with `reverse` the high ones."""
     low, median, high = np.percentile(degrees, [20, 50, 80]) if len(degrees) else (0, 0, 0)
     train, test = (degrees > median, degrees <= low) if reverse else (degrees <= median, degrees > high)
     between = np.random.default_rng(0).permutation(np.flatnonzero(~train & ~test))
@@ -87,7 +85,7 @@ def by_degree(degrees: np.ndarray, reverse: bool) -> dict[str, np.ndarray]:
 
 
 def _lines(path: Path) -> list[tuple[int, str]]:
-    """Those that are not blank, with their numbers."""
+    """Returns the lines that are not blank, with their numbers."""
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over {MAX_BYTES >> 20} MiB. Use the published file.")
     lines = enumerate(path.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1)
@@ -122,8 +120,9 @@ def _tweets(path: Path, lines: list[tuple[int, str]]) -> list[Sentence]:
     return sentences
 
 
-def _graph(text: list[str], heads: np.ndarray, x: np.ndarray) -> GraphData:
+def _graph(sentence: Sentence, heads: np.ndarray, x: np.ndarray) -> GraphData:
+    text, label = sentence
     arcs = np.column_stack([heads, np.arange(len(heads))])
     arcs = arcs[arcs[:, 0] != arcs[:, 1]]
     graph = Graph.from_edges(np.vstack([arcs, arcs[:, ::-1]]), len(text))
-    return GraphData(graph, x.astype(np.float32), graph_data={"words": text})
+    return GraphData(graph, x.astype(np.float32), graph_data={"words": text}, graph_labels=np.int32(label))

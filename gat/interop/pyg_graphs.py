@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,14 @@ from gat.data.graph_data import GraphData
 from gat.errors import InputError, check_choice
 from gat.interop import typed
 from gat.interop.arrays import Arrays, as_numpy, is_numeric
-from gat.interop.attributes import check_kind, gather, names_of
+from gat.interop.attributes import check_kind, from_attributes, names_of, sorted_names
 from gat.interop.batches import Owners
-from gat.interop.further import MASKS, TYPE_NAMES, USUAL, Groups, Notes
+from gat.interop.extra_fields import MASKS, TYPE_NAMES, USUAL, Groups, Notes
 from gat.interop.pyg_levels import check_levels, level_by_name, num_rows, sort_levels
 
 NAMES = ("node_names", "relation_names")
 NOTES = "gat_notes"  # text, which PyG's batching and transforms leave alone
-OWN = ("edge_index", "num_nodes", "gat_edge_keys", NOTES, TYPE_NAMES, *NAMES)
+OWN = ("edge_index", "num_nodes", NOTES, TYPE_NAMES, *NAMES)
 
 
 def from_pyg(
@@ -34,9 +34,9 @@ def from_pyg(
     split: int | None = None,
     levels: Mapping[str, str] | None = None,
 ) -> GraphData:
-    """A `Data`, or a `HeteroData`, whose types become `node_types` and `relations`. A `Batch` keeps its graphs apart.
+    """Converts a `Data`, a `Batch`, or a `HeteroData`, whose types become `node_types` and `relations`.
 
-    A graph's own `y` becomes `graph_labels`, and is also `graph_data["y"]`.
+    A graph's own `y` becomes `graph_labels`.
 
     Args:
         features, labels, edge_features, edge_weights, relations: The attribute for that field, where it is not the
@@ -60,7 +60,7 @@ def from_pyg(
     owners, is_batch = _owners(data, count), hasattr(data, "to_data_list")
     sizes = owners.row_counts(pairs)
     ours = json.loads(np.ravel(data[NOTES])[0]) if NOTES in data else {}
-    known = dict.fromkeys(np.ravel(getattr(data, "gat_edge_keys", ())), "edge") | ours.get("levels", {})
+    known = ours.get("levels", {})
     for level, fields in (("node", (features, labels)), ("edge", (edge_features, edge_weights, relations))):
         known |= {name: level for given in fields for name in names_of(given, ())}
     known |= levels
@@ -78,14 +78,12 @@ def from_pyg(
 
     more = {"masks": {key: mask for key, (_, mask) in masks.items()}} | _names(data, groups, owners, pairs, is_batch)
     more |= _graph_fields(groups["graph"], owners.count, notes := ours.get("fields", []))
-    # Labels with an index of their own are those of other pairs, whatever their number.
-    unindexed = [name for name in groups["graph"] if f"{name}_index" not in values]
-    of_edges = [name for name in unindexed if num_rows("", values[name]) == len(pairs)]
-    more["edge_labels"] = as_numpy(values["edge_label"]) if "edge_label" in of_edges else None
-    for level, name, field, *_ in notes:
-        if field == "edge_labels" and name in of_edges:
-            groups[level][name] = groups["graph"].pop(name)
-    return gather(pairs, count, groups, chosen, owners=owners, notes=[n for n in notes if n[0] != "graph"], **more)
+    noted = [name for _, name, field, *_ in notes if field == "edge_labels"]
+    for name in _edge_labels(groups["graph"], len(pairs), noted):
+        groups["edge"][name] = groups["graph"].pop(name)
+    return from_attributes(
+        pairs, count, groups, chosen, owners=owners, notes=[n for n in notes if n[0] != "graph"], **more
+    )
 
 
 def _from_typed(data: Any, chosen: Arrays) -> GraphData:
@@ -96,11 +94,12 @@ def _from_typed(data: Any, chosen: Arrays) -> GraphData:
     rest = {name: value for name, value in data.stores[0].to_dict().items() if name not in OWN}
     for kind, (_, used) in (nodes | edges).items():
         rest |= {(kind, name): value for name, value in data[kind].to_dict().items() if name not in {*OWN, *used}}
-    parts = [_owners(data[kind], count) for kind, (count, _) in nodes.items()]
+    parts = [_owners(data[kind], count) for kind, (count, _) in sorted(nodes.items())]
     count = max((part.count for part in parts), default=1)
     owners = Owners(np.concatenate([part.of_nodes for part in parts]), count) if count > 1 else None
     rest = _on_host(rest)
-    return typed.flatten(nodes, edges, rest, chosen, owners=owners, **_graph_fields(rest, count, ()))
+    of_graphs = _graph_fields(rest, count, ())
+    return typed.flatten(nodes, edges, rest, chosen, owners=owners, **of_graphs)
 
 
 def _pairs(store: Any) -> np.ndarray:
@@ -112,7 +111,7 @@ def _pairs(store: Any) -> np.ndarray:
 
 
 def _owners(store: Any, count: int) -> Owners:
-    """Only a batch has both `batch` and `ptr`. Alone, `batch` may as well be the batch of an experiment."""
+    """Returns each node's graph. Without `ptr`, an attribute named `batch` may mean anything, and is not used."""
     if "batch" not in store or "ptr" not in store:
         return Owners(np.zeros(count, int), 1)
     if len(of_nodes := as_numpy(store["batch"])) != count:
@@ -121,7 +120,7 @@ def _owners(store: Any, count: int) -> Owners:
 
 
 def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batch: bool) -> Arrays:
-    """A batch keeps a list for each of its graphs, and each graph numbers its relations by its own list."""
+    """Returns the names of nodes, types and relations. Where graphs number relations differently, it renumbers."""
     names = {name: data[name] for name in NAMES if name in data}
     if TYPE_NAMES in data:
         names["node_type_names"], *others = data[TYPE_NAMES] if is_batch else [data[TYPE_NAMES]]
@@ -129,39 +128,44 @@ def _names(data: Any, groups: Groups, owners: Owners, pairs: np.ndarray, is_batc
             raise InputError("The graphs of this batch have different `node_type_names`. Number their types alike.")
     if is_batch and "node_names" in names:
         names["node_names"] = [*itertools.chain(*names["node_names"])]
-    if is_batch and "relation_names" in names:
+    if "relation_names" not in names and hasattr(data, "_edge_type_names"):  # from `HeteroData.to_homogeneous`
+        lists, renumber = [data._edge_type_names], True
+    elif "relation_names" in names and is_batch:
         lists = names["relation_names"]
-        names["relation_names"] = lists[0]
-        if "edge_type" in groups["edge"] and any(list(each) != list(lists[0]) for each in lists):
-            names["relation_names"] = list(dict.fromkeys(itertools.chain(*lists)))
-            numbers = np.array([names["relation_names"].index(name) for name in itertools.chain(*lists)])
-            firsts = np.cumsum([0, *map(len, lists)])[owners.of_nodes[pairs[:, 1]]]
-            groups["edge"]["edge_type"] = numbers[firsts + as_numpy(groups["edge"]["edge_type"])]
+        names["relation_names"], renumber = lists[0], any(list(each) != list(lists[0]) for each in lists)
+    else:
+        return names
+    if renumber and "edge_type" in groups["edge"]:
+        names["relation_names"] = sorted_names(itertools.chain(*lists))
+        numbers = np.array([names["relation_names"].index(name) for name in itertools.chain(*lists)], int)
+        firsts = np.cumsum([0, *map(len, lists)])[owners.of_nodes[pairs[:, 1]]]
+        groups["edge"]["edge_type"] = numbers[firsts + as_numpy(groups["edge"]["edge_type"])]
     return names
 
 
 def _graph_fields(values: Arrays, count: int, notes: Notes) -> Arrays:
-    """PyG gives even a lone graph's label a first axis of graphs, and `GraphData` does not."""
+    """Removes the graph's own labels and features from `values`, and returns them as fields."""
 
-    def own(value: Any) -> Any:
-        array = as_numpy(value)
+    def take(name: str) -> Any:
+        array = as_numpy(values.pop(name))  # PyG gives even a lone graph's a first axis of graphs
         return array[0] if count == 1 and array.shape[:1] == (1,) else array[()]
 
+    def fits(name: str) -> bool:
+        return name in values and (count == 1 or num_rows("", values[name]) == count)
+
     fields: Arrays = {}
+    for level, name, field, key, *_ in notes:
+        if level == "graph" and fits(name):
+            fields[field] = take(name) if key is None else fields.get(field, {}) | {key: take(name)}
     for field in ("graph_features", "graph_labels"):
-        found = [as_numpy(values[name]) for name in USUAL[field][1] if name in values]
-        fitting = [each for each in found if is_numeric(each) and (count == 1 or each.shape[:1] == (count,))]
-        fields |= {field: own(fitting[0])} if fitting else {}
-    noted: Arrays = {}
-    for level, name, field, key, alone in notes:
-        if level == "graph" and name in values and (count == 1 or num_rows("", values[name]) == count):
-            value = own(values.pop(name) if alone and name != "y" else values[name])
-            noted[field] = value if key is None else noted.get(field, {}) | {key: value}
-    return fields | noted
+        names = [name for name in USUAL[field][1] if fits(name) and is_numeric(as_numpy(values[name]))]
+        if names and field not in fields:
+            fields[field] = take(names[0])
+    return fields
 
 
 def _listed_masks(values: Arrays, num_nodes: int, num_edges: int) -> dict[str, tuple[str, np.ndarray]]:
-    """The masks that list their nodes' numbers, which select rows in PyTorch just as well, and their attributes."""
+    """Returns the masks that are given as lists of nodes, each as its attribute's name and its booleans."""
     masks = {}
     for key, name in ((key, name) for key, names in MASKS.items() for name in names if name in values):
         nodes = as_numpy(values[name])
@@ -178,8 +182,16 @@ def _lengths(value: Any) -> list[int | None] | None:
 
 
 def _rows(store: Any, count: int | None) -> Arrays:
-    values = store.to_dict().items()
-    return {name: value for name, value in values if name not in OWN and num_rows(name, value) == (count or 0)}
+    """Returns the attributes that have a row for each of one type's nodes or edges."""
+    values = {name: value for name, value in store.to_dict().items() if name not in OWN}
+    rows = {name: value for name, value in values.items() if num_rows(name, value) == (count or 0)}
+    return rows | _edge_labels(values, count or 0)
+
+
+def _edge_labels(values: Arrays, num_edges: int, noted: Sequence[str] = ()) -> Arrays:
+    """Returns the attributes that label the edges. Labels with an index of their own belong to other pairs."""
+    names = [name for name in ("edge_label", "edge_labels", *noted) if f"{name.removesuffix('s')}_index" not in values]
+    return {name: values[name] for name in names if num_rows("", values.get(name)) == num_edges}
 
 
 def _on_host(values: Arrays) -> Arrays:

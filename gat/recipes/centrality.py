@@ -56,7 +56,8 @@ def load_networks(settings: Settings) -> dict[str, list[networks.Network]]:
     if settings.graphs == "ppi":
         splits = (through_dgl if settings.source == "dgl" else ppi).load_ppi(settings.data)
         return {
-            name: [networks.Network(each.edges, len(each.labels)) for each in split] for name, split in splits.items()
+            name: [networks.Network(each.graph.edges, len(each.labels)) for each in split]
+            for name, split in splits.items()
         }
     if settings.data or settings.source == "dgl":
         raise InputError("Generated graphs read no --data and have no --source. Add --graphs ppi to use that archive.")
@@ -111,7 +112,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
     baselines = {name: centrality_data.degree_baseline(sets["train"], sets[name]) for name in scored}
     return Experiment(
         title=f"{task.capitalize()} on {'PPI' if settings.graphs == 'ppi' else 'generated'} graphs",
-        data=str(ppi.locate(settings.data)) if settings.graphs == "ppi" else None,
+        data=str(ppi.SOURCE.locate(settings.data)) if settings.graphs == "ppi" else None,
         new_model=new_model,
         compile=compile_model,
         train=train,

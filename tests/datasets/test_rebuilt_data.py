@@ -1,5 +1,6 @@
 """CIGA's benchmarks of images and of sentences, and GOOD's files. All inputs here are made up, in their formats."""
 
+import codecs
 import collections
 import gzip
 import pickle
@@ -28,8 +29,8 @@ def write_digits(path, count):
 def test_superpixels_cover_the_image_and_join_their_neighbours(tmp_path):
     pytest.importorskip("skimage", reason="needs the `images` extra")
     parts = load_cmnist(write_digits(tmp_path / "mnist.npz", 12))
-    assert [len(part.graphs) for part in parts.values()] == [8, 1, 3]
-    graph, x = parts["train"].graphs[0].graph, parts["train"].graphs[0].features
+    assert [len(part) for part in parts.values()] == [8, 1, 3]
+    graph, x = parts["train"][0].graph, parts["train"][0].features
     assert 60 < len(x) <= 75
     assert np.array_equal(x[:, :3].sum(axis=1) > 0.5, x[:, 4] < 0.48) and (x[:, :3].any(axis=0)).sum() == 1
     distances = np.linalg.norm(x[:, None, 3:] - x[:, 3:], axis=2)
@@ -39,14 +40,14 @@ def test_superpixels_cover_the_image_and_join_their_neighbours(tmp_path):
     images = np.load(tmp_path / "mnist.npz")["x_train"].reshape(12, -1) / 256
     book = (images[:9], np.arange(9)), (images[9:], np.arange(9, 12) % 10), None
     (tmp_path / "mnist.pkl.gz").write_bytes(gzip.compress(pickle.dumps(book, protocol=4)))
-    assert_close(load_cmnist(tmp_path / "mnist.pkl.gz")["train"].graphs[0].features, x)
+    assert_close(load_cmnist(tmp_path / "mnist.pkl.gz")["train"][0].features, x)
 
 
 def test_the_colour_misleads_only_after_training(tmp_path, monkeypatch):
     monkeypatch.setattr(superpixels, "_cut_up", lambda _, digits: (digits, np.ones(6000, int), np.ones((6000, 3))))
     parts = load_cmnist(write_digits(tmp_path / "mnist.npz", 6000))
     labels = np.concatenate([part.labels for part in parts.values()])
-    graphs = [each for part in parts.values() for each in part.graphs]
+    graphs = [each for part in parts.values() for each in part]
     matches = np.array([each.features[0, 1] for each in graphs]) == labels
     assert (labels == (np.arange(6000) % 10 >= 5)).mean() == pytest.approx(0.75, abs=0.02)
     assert matches.reshape(3, -1).mean(axis=1) == pytest.approx([0.8, 0.9, 0.1], abs=0.025)
@@ -57,7 +58,7 @@ def test_the_colour_misleads_only_after_training(tmp_path, monkeypatch):
 def test_files_that_are_not_mnist_are_named(tmp_path):
     (tmp_path / "code.pkl.gz").write_bytes(gzip.compress(pickle.dumps(Path("a"))))
     np.savez(tmp_path / "other.npz", x=[1])
-    for name, cause in (("code.pkl.gz", "not an array"), ("other.npz", "x_train"), ("absent.npz", "is not a file")):
+    for name, cause in (("code.pkl.gz", "not an array"), ("other.npz", "x_train"), ("absent.npz", "There is no file")):
         with pytest.raises(InputError, match=cause):
             load_cmnist(tmp_path / name)
 
@@ -94,11 +95,11 @@ def chains(monkeypatch):
 def test_sentences_are_split_by_degree(tmp_path, chains, name, train, between, test, ending):
     write_sentences(tmp_path)
     parts = load_sentiment(name, tmp_path)
-    sizes = {part: [each.graph.num_nodes for each in found.graphs] for part, found in parts.items()}
+    sizes = {part: [each.graph.num_nodes for each in found] for part, found in parts.items()}
     assert (sizes["train"], sizes["test"]) == (list(train), list(test))
     assert len(sizes["validation"]) == 2 and set(sizes["validation"]) <= set(between)
     assert parts["test"].labels.tolist() == [size % len(parts["test"].classes) for size in test]
-    last = parts["test"].graphs[-1]
+    last = parts["test"][-1]
     assert last.graph_data["words"][-2:] == ending and last.features[:, 0].tolist() == list(range(test[-1]))
     assert sorted(map(tuple, last.graph.edges.tolist())) == sorted(nx.path_graph(test[-1]).to_directed().edges)
 
@@ -115,7 +116,7 @@ def test_the_task_learns_from_sentences(gat, tmp_path, chains):
     [
         ("sst5", "sst/dev.txt", "(3 (2 It) (4 works))\nIt works\t3\n", "dev.txt, line 2, is not a tree"),
         ("twitter", "twitter/test.raw", "a $T$ b\nc\n1\n\na $T$\nc\n", "test.raw, line 5, does not start three"),
-        ("twitter", "twitter/test.raw", None, "There is no .*test.raw"),
+        ("twitter", "twitter/test.raw", None, "test.raw is not in"),
     ],
 )
 def test_bad_sentences_are_named(tmp_path, name, file, text, cause):
@@ -157,7 +158,7 @@ def test_a_text_is_parsed_as_one_tree(tmp_path):
         words.heads(texts, "absent")
 
 
-def write_good(folder, label=lambda number: [[number % 2 * 1.0]], **more):
+def write_good(folder, label=lambda number: [[number % 2 * 1.0]], shift="covariate", **more):
     """As GOOD writes GOOD-HIV: PyG's collated graphs, with whole numbers as features."""
     pyg = pytest.importorskip("torch_geometric.data", reason="needs the `peers` extra")
     import torch
@@ -176,16 +177,16 @@ def write_good(folder, label=lambda number: [[number % 2 * 1.0]], **more):
             for number in range(6)
         ]
         together, starts = pyg.InMemoryDataset.collate(graphs)
-        torch.save((together, collections.defaultdict(dict, starts)), folder / f"covariate_{part}.pt")
-    return folder / "covariate_train.pt"
+        torch.save((together, collections.defaultdict(dict, starts)), folder / f"{shift}_{part}.pt")
+    return folder / f"{shift}_train.pt"
 
 
 def test_goods_files_are_read_by_name_and_scored(gat, tmp_path):
     write_good(tmp_path / "GOODHIV" / "size" / "processed")
     parts = load_good("HIV-size-covariate", tmp_path)
-    second = parts["train"].graphs[1]
+    second = parts["train"][1]
     assert second.features.tolist() == [[1, 0, 1, 0, 0], [0, 1, 1, 0, 0]] * 2
-    assert parts["test"].graphs[0].features[0].tolist() == [1, 0, 0, 0, 1]
+    assert parts["test"][0].features[0].tolist() == [1, 0, 0, 0, 1]
     assert np.array_equal(second.graph.edges, random_edges(4, 5))
     assert np.array_equal(second.edge_features, normal(5, 2, seed=1))
     assert parts["validation"].labels.tolist() == [0, 1] * 3
@@ -193,13 +194,35 @@ def test_goods_files_are_read_by_name_and_scored(gat, tmp_path):
     assert set(gat("ciga", "--dataset", "good-hiv-size-covariate", "--data", tmp_path, *TINY)["mean"]) == {"roc_auc"}
 
 
+def test_numpy_scalars_among_goods_attributes_are_read(tmp_path):
+    """GOOD draws the numbers of its concept shifts with NumPy, and stores them as they come."""
+    scalars = {"env_id": np.int64(7), "share": np.float32(0.5), "scaffold": np.str_("C1CC1"), "none": np.str_("")}
+    write_good(tmp_path / "GOODMotif" / "size" / "processed", shift="concept", **scalars)
+    train = load_good("motif-size-concept", tmp_path)["train"]
+    assert [(each.graph_data["domain"], each.graph_labels) for each in train] == [(7, 0), (7, 1)] * 3
+
+
+@pytest.mark.parametrize(
+    "call",
+    [(np.int64(0).__reduce__()[0], (np.dtype(object), pickle.dumps([]))), (codecs.encode, ("text", "rot13"))],
+    ids=["an object as a scalar", "another codec"],
+)
+def test_what_reads_a_scalar_reads_nothing_else(tmp_path, call):
+    class Stored:
+        def __reduce__(self):
+            return call
+
+    with pytest.raises(InputError, match="holds more than the tensors"):
+        load_good(write_good(tmp_path / "set", note=Stored()))
+
+
 def test_files_that_are_not_goods_are_named(tmp_path):
     for given, cause in (
         (write_good(tmp_path / "amounts", label=lambda number: [number / 4]), "not one whole number for each graph"),
         (write_good(tmp_path / "objects", note=Path("a")), "holds more than the tensors"),
         (tmp_path / "objects" / "covariate_val.pt", "no training file"),
-        ("zinc-size-concept", "GOOD has no set"),
-        ("motif-size-concept", "There is no .*concept_train.pt"),
+        ("zinc-size-concept", "such as motif-basis-covariate"),
+        ("motif-size-concept", "concept_train.pt is not in"),
     ):
         with pytest.raises(InputError, match=cause):
             load_good(given, tmp_path)
@@ -208,6 +231,6 @@ def test_files_that_are_not_goods_are_named(tmp_path):
 def test_a_loose_file_stands_in_for_sentences_but_not_for_a_good_set(tmp_path):
     for name in ("covariate_train.pt", "train.raw", "test.raw"):
         (tmp_path / name).touch()
-    assert sentiment.locate("twitter", tmp_path) == [tmp_path / "train.raw", tmp_path / "test.raw"]
-    with pytest.raises(InputError, match="There is no "):  # every set of GOOD's has a file of that name
-        good.locate("motif-basis-covariate", tmp_path)
+    assert sentiment.SOURCE.find("twitter/train.raw", tmp_path) == tmp_path / "train.raw"
+    with pytest.raises(InputError, match="is not in"):  # every set of GOOD's has a file of that name
+        good.SOURCE.locate("motif-basis-covariate", tmp_path)

@@ -115,12 +115,12 @@ def test_types_become_relations(library):
     data = getattr(interop, f"from_{library}")(graph)
     assert (data.graph.edges.tolist(), data.relations.tolist()) == ([[0, 4], [1, 2], [3, 4]], [0, 0, 1])
     assert (data.relation_names, data.node_names[2]) == (list(edges), ("paper", 0))
-    assert (data.features[1:3].tolist(), data.labels.tolist()) == ([[1, 0, 0], [0, 2, 2]], [-1, -1, 0, 1, 0])
+    np.testing.assert_equal([data.features[1:3], data.labels], [[[1, 0, 0], [0, 2, 2]], [np.nan, np.nan, 0, 1, 0]])
 
 
 def assert_same_citations(name, folder):
     ours, theirs = datasets.load_planetoid(name, folder), through_dgl.load_planetoid(name, folder)
-    np.testing.assert_equal(tuple(theirs[1:]), tuple(ours[1:]))
+    np.testing.assert_equal(*((each.graph.edges, each.labels, each.masks) for each in (theirs, ours)))
     x = ours.features.toarray()
     np.testing.assert_allclose(theirs.features.toarray(), x / np.maximum(x.sum(axis=1, keepdims=True), 1e-9), atol=1e-6)
 
@@ -139,7 +139,9 @@ def test_dgl_reads_the_published_layouts_as_we_do(tmp_path, monkeypatch):
     monkeypatch.setattr(planetoid, "CHECKSUMS", write_planetoid(tmp_path / "planetoid", "citeseer"))
     assert_same_citations("citeseer", tmp_path / "planetoid")
     path = write_ppi(tmp_path / "ppi.zip", training_graphs=20)
-    np.testing.assert_equal(through_dgl.load_ppi(path), datasets.load_ppi(path))
+    theirs, ours = through_dgl.load_ppi(path), datasets.load_ppi(path)
+    for split in ours:
+        np.testing.assert_equal([vars(each) for each in theirs[split]], [vars(each) for each in ours[split]])
     with pytest.raises(InputError, match="24 graphs"):
         through_dgl.load_ppi(write_ppi(tmp_path / "other.zip"))
 
@@ -185,7 +187,7 @@ def test_gaps_in_networkx_attributes():
     graph = nx.MultiDiGraph([(0, 1, "likes", {"relation": 10}), (1, 0, "cites", {"relation": 2}), (1, 2, "cites", {})])
     graph.add_nodes_from([(0, {"label": 1, "train_mask": True, "uid": 2**60 + 1}), (1, {"train_mask": None})])
     data = interop.from_networkx(graph)
-    assert (data.labels.tolist(), data.masks["train"].tolist()) == ([1, -1, -1], [True, False, False])
+    np.testing.assert_equal([data.labels, data.masks["train"]], [[1, np.nan, np.nan], [True, False, False]])
     assert (data.node_data["uid"][0], data.edge_data["key"].tolist()) == (2**60 + 1, ["likes", "cites", "cites"])
     assert [data.relation_names[each] for each in data.relations] == [10, 2, None]
     assert interop.to_networkx(data, directed=False).number_of_edges() == 3
@@ -197,4 +199,4 @@ def test_pygs_batches_and_link_labels():
     assert one.x.dtype == torch.float32
     assert interop.from_pyg(pyg.data.Batch.from_data_list([one, one])).node_names == ["c", "a", "007", "z"] * 2
     one.edge_label = torch.ones(4)
-    assert "edge_label" in interop.from_pyg(one).graph_data
+    assert interop.from_pyg(one).edge_labels.tolist() == [1] * 4

@@ -2,8 +2,6 @@
 
 import dataclasses
 import functools
-import sys
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,7 +34,7 @@ def load(settings: Any) -> Benchmark:
 
 
 def _sample(part: GraphCollection, size: int) -> GraphCollection:
-    return part.only(np.sort(np.random.default_rng(0).permutation(len(part.graphs))[:size]))
+    return part.only(np.sort(np.random.default_rng(0).permutation(len(part))[:size]))
 
 
 def locate(dataset: str, folder: Path | None) -> Path | None:
@@ -45,16 +43,18 @@ def locate(dataset: str, folder: Path | None) -> Path | None:
     if kind == "spmotif":
         return None
     if kind == "sentiment":
-        return sentiment.locate(dataset.removeprefix("graph-"), folder)[0]
+        return sentiment.SOURCE.published(sentiment.FILES[dataset.removeprefix("graph-")][0], folder)
     if kind == "cmnist":
-        return superpixels.locate(folder)
+        return superpixels.SOURCE.locate(folder)
     file = folder if folder and folder.is_file() else None
     if kind == "good":
-        return good.locate(file or (dataset if dataset.lower().endswith(".pt") else dataset[len("good-") :]), folder)
+        return good.SOURCE.locate(
+            file or (dataset if dataset.lower().endswith(".pt") else dataset[len("good-") :]), folder
+        )
     if kind == "drugood":
         name = dataset if dataset.lower().endswith(".json") else dataset[len("drugood-") :]
-        return file or drugood.locate(name, folder)
-    return file or tu.locate(dataset, folder)
+        return file or drugood.SOURCE.locate(name, folder)
+    return file or tu.SOURCE.locate(dataset, folder)
 
 
 def metric(dataset: str, folder: Path | None) -> Score:
@@ -85,24 +85,21 @@ def _read(dataset: str, folder: Path | None) -> Benchmark:
         title = " ".join([*folders, path.stem.removesuffix("_train")])
         return Benchmark(title, good.load_good(path), str(path))
     if path.suffix.lower() == ".json":
-        with warnings.catch_warnings(record=True, action="always", category=drugood.UnparsedSmilesWarning) as notes:
-            parts = drugood.load_drugood(path)
-        for note in notes:
-            print(note.message, file=sys.stderr)
+        parts = drugood.load_drugood(path)
         if lopsided := [name for name, part in parts.items() if len(np.unique(np.asarray(part.labels))) < 2]:
             raise InputError(f"{path} has one class in its {lopsided[0]} part. ROC-AUC needs both.")
         return Benchmark(f"DrugOOD {path.stem}", parts, str(path))
 
-    graphs, labels, classes = tu.load_tu(path)
-    if len(classes) < 2 or labels is None or labels.ndim != 1:
+    graphs = tu.load_tu(path)
+    if len(graphs.classes) < 2 or np.ndim(graphs[0].graph_labels) != 0:
         raise InputError(f"{path} does not give each graph one of several classes. Choose a set that does.")
-    parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], labels, classes))
+    parts = size_shift(GraphCollection([_with_node_features(each) for each in graphs], graphs.classes))
     return Benchmark(f"{path.stem} by size", parts, str(path))
 
 
 def environments(part: GraphCollection, count: int | None, seed: int) -> np.ndarray:
     """Returns each graph's environment, drawn from `count`. With no count they are the data's own, or else two."""
-    own = [each.graph_data.get("domain") for each in part.graphs]
+    own = [each.graph_data.get("domain") for each in part]
     if count is None and None not in own and len(set(map(str, own))) > 1:
         return np.unique(list(map(str, own)), return_inverse=True)[1]
     return np.random.default_rng(seed).permutation(len(own)) % (count or 2)
@@ -115,14 +112,14 @@ def _with_node_features(data: GraphData) -> GraphData:
     return dataclasses.replace(data, features=data.node_data.get("attributes", np.ones((data.graph.num_nodes, 1))))
 
 
-def batches(part: GraphCollection, batch_size: int, shuffle: bool = False) -> GraphBatches:
+def batches(part: list[GraphData], batch_size: int, shuffle: bool = False) -> GraphBatches:
     sizes = 2 if shuffle else 1  # each costs a compilation, which takes as long as several epochs
-    return GraphBatches(part.to_data(), batch_size=batch_size, shuffle=shuffle, max_shapes=sizes)
+    return GraphBatches(part, batch_size=batch_size, shuffle=shuffle, max_shapes=sizes)
 
 
 def one_of_each(part: Any) -> dict[str, GraphData]:
     """Returns SPMotif's smallest graph with each motif on each base, by a title that names the two."""
     found: dict[tuple[int, str], GraphData] = {}
-    for data, label in sorted(zip(part.graphs, part.labels, strict=True), key=lambda pair: pair[0].graph.num_nodes):
+    for data, label in sorted(zip(part, part.labels, strict=True), key=lambda pair: pair[0].graph.num_nodes):
         found.setdefault((label, data.graph_data["base"]), data)
     return {f"{list(motifs.MOTIFS)[label]} on a {base}": found[label, base] for label, base in sorted(found)}

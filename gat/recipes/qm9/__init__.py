@@ -44,8 +44,8 @@ def prepare(task: str, settings: Settings) -> Experiment:
     budget = settings.budget
     options = settings.graph_options | {"train_size": budget.train_size, "path": settings.data}
     parts: Any = _load(budget.target, budget.split, **options)
-    train = batches(parts["train"].to_data(), budget.batch_size, shuffle=True)
-    sets = {name: batches(parts[name].to_data(), SCORING_BATCH) for name in ("validation", "test")}
+    train = batches(parts["train"], budget.batch_size, shuffle=True)
+    sets = {name: batches(parts[name], SCORING_BATCH) for name in ("validation", "test")}
     mean = float(parts["train"].labels.mean(dtype=float))
     values, remainder = linear_fit(parts["train"]) if budget.linear_fit else (None, parts["train"].labels)
     centre = float(remainder.mean(dtype=float))
@@ -76,7 +76,7 @@ def prepare(task: str, settings: Settings) -> Experiment:
 
     return Experiment(
         title=f"{title(budget)}, {settings.messages} {settings.variant}",
-        data=str(qm9.locate(settings.data)[0].parent if settings.data is None else settings.data),
+        data=str(qm9.table_files(settings.data)[0].parent if settings.data is None else settings.data),
         new_model=new_model,
         compile=compile_model,
         train=train,
@@ -99,7 +99,7 @@ def new_optimizer(budget: Budget, epochs: int, steps_per_epoch: int) -> keras.Op
 
 def linear_fit(part: Any) -> tuple[list[list[float]], np.ndarray]:
     """Fits the labels to the counts of each element. Returns a value for each feature, and the residuals."""
-    counts = np.stack([each.features.sum(axis=0) for each in part.graphs]).astype(float)
+    counts = np.stack([each.features.sum(axis=0) for each in part]).astype(float)
     counts[:, len(ELEMENTS) :] = 0
     values = np.linalg.lstsq(counts, part.labels)[0]
     return values.tolist(), part.labels - counts @ values
