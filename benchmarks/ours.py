@@ -12,9 +12,9 @@ import numpy as np
 
 from benchmarks import workloads
 from benchmarks.harness import Run
-from gat import Graph
+from gat import Batch, Graph, GraphData
 from gat.batching import GraphBatches, WholeGraph
-from gat.batching.whole import on_device
+from gat.batching.device import on_device
 from gat.data.graph import Tensor
 from gat.datasets import load_planetoid
 from gat.kernels import bridges
@@ -60,7 +60,9 @@ def ppi_epoch(
     _require(device)
     keras.config.set_dtype_policy(precision)
     batches = workloads.ppi_batches(data)[:steps]
-    train = GraphBatches([(x, edges) for x, edges, _ in batches], [labels for *_, labels in batches])
+    train = GraphBatches(
+        [GraphData(Graph.from_edges(edges, len(x)), x, labels) for x, edges, labels in batches], shuffle=False
+    )
 
     settings = changed(ppi.RECIPES["paper"], attention=attention, implementation=implementation, project_residual=False)
     model = ppi.untrained(settings, batches[0][2].shape[1])
@@ -158,7 +160,9 @@ def relational_step(device: str, dataset: str, implementation: str) -> Run:
 
     model = Network()
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    batch = WholeGraph((np.arange(data.graph.num_nodes), data.graph, data.relations), data.labels, data.masks["train"])
+    batch = WholeGraph(
+        Batch(np.arange(data.graph.num_nodes), data.graph, relations=data.relations), data.labels, data.masks["train"]
+    )
     return lambda count: model.fit(batch, epochs=count, verbose=0)
 
 

@@ -11,7 +11,6 @@ import pytest
 
 import gat
 from tests.helpers import BACKEND
-from tests.test_released import RELEASED
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -72,12 +71,14 @@ def test_a_tutorials_page_shows_its_script(script):
     assert re.sub(r"(?s)```text\n.*?```\n\n", "", page) == expected, f"Run python docs/make_tutorials.py {script.name}"
 
 
-def test_the_reference_has_every_released_name():
+def test_the_reference_has_every_public_name():
     text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
     listed = set()
     for name, members in re.findall(r"::: (\S+)\n(?: +options:\n +members: \[(.*)\])?", text):
         listed |= {name, *(f"{name}.{member}" for member in members.split(", "))}
-    assert {name for name in RELEASED if not name.endswith(".call")} - listed == set()
+    modules = [name for name in gat.__all__ if name.islower()]
+    public = {f"gat.{module}.{name}" for module in modules for name in getattr(gat, module).__all__}
+    assert (public | {f"gat.{name}" for name in gat.__all__ if name not in modules}) - listed == set()
 
 
 def test_the_source_files_that_the_docs_name_exist():

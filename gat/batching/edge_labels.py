@@ -35,7 +35,8 @@ class EdgeLabelBatches(PairBatches):
     List each edge once: messages go both ways along it, and the model knows its source from its target.
 
     Args:
-        data: A `GraphData`. One integer for each edge is a class number. The inputs are the classes 1 to 16, or the
+        data: A `GraphData`. One integer for each edge is a class number, with −1 for none.
+            The inputs are the classes 1 to 16, or the
             first 16 columns of any other labels.
         directed: Take v → u for another edge than u → v, so that the label of each may inform the other.
         times: A number or date for each edge. An edge is then predicted from strictly earlier edges alone. Those

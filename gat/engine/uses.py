@@ -85,7 +85,7 @@ def _targets(model: Model, batcher: Batcher) -> Targets:
     if model.output_level is None and len(batcher.label_levels) > 1:
         present = "` and `".join(LABEL_FIELDS[level] for level in batcher.label_levels)
         raise InputError(
-            f'The data has `{present}`. Say which to learn: set the model's `output_level` to "node", "edge" or "graph".'
+            f'The data has `{present}`. Say which the model learns: set `output_level` to "node", "edge" or "graph".'
         )
     targets = batcher.labels(model.output_level)
     for column in targets.columns.values():

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from gat.errors import InputError
-from gat.interop.self_loop_attention import SelfLoopAttention
 from gat.layers import MultiHeadGraphAttention
+from gat.layers.self_loop_attention import SelfLoopAttention
 
 # The methods that make up what a PyG layer computes.
 STEPS = ("forward", "edge_updater", "edge_update", "propagate", "message", "aggregate", "update")

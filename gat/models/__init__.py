@@ -2,6 +2,7 @@
 
 from gat import layers, losses, metrics, optimizers  # noqa: F401
 from gat.engine.model import FunctionalGraphModel, GraphModel
+from gat.layers import self_loop_attention  # noqa: F401
 from gat.models import baselines, tabular  # noqa: F401
 from gat.models.backbone import GAT
 from gat.models.ciga import CIGA

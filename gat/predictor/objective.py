@@ -10,6 +10,7 @@ from keras import ops
 
 from gat.data.graph import Tensor
 from gat.runs.scores import Score
+from gat.system.built_in import built_in
 from gat.tables.targets import Target
 
 LABEL_LOSS = Score("label_loss", "label loss", better="lower")  # the loss without the penalty on the weights
@@ -47,6 +48,7 @@ def loss(targets: Sequence[Target]) -> Callable[[Tensor, Tensor], Tensor]:
     for index, target in enumerate(targets):
         alike.setdefault(target.width, []).append(index)
 
+    @built_in
     def table_loss(goals: Tensor, outputs: Tensor) -> Tensor:
         total = 0.0
         for width, indices in alike.items():

@@ -69,8 +69,9 @@ class WholeGraphJob(LabelledJob):
 
         def batches(part: str, **options: Any) -> GraphBatches:
             rows = np.flatnonzero(split.masks[part])
-            graphs = [self.graphs[row] for row in rows.tolist()]
-            return GraphBatches(graphs, goals[rows], settings.batching.batch_size, level="graph", **options)
+            pairs = [(self.graphs[row], goals[row]) for row in rows.tolist()]
+            graphs = [dataclasses.replace(data, graph_labels=goal) for data, goal in pairs if data]
+            return GraphBatches(graphs, settings.batching.batch_size, **options)
 
         @functools.cache
         def predict(model: keras.Model) -> objective.Prediction:
@@ -105,7 +106,7 @@ def outputs(model: Any, graphs: Graphs) -> np.ndarray:
     """A row for each graph, or NaN for None. A model that gives a row for each node gives their mean."""
     rows = [row for row, each in enumerate(graphs) if each]
     size = min(batch_size(graphs), len(rows))
-    found = model.predict(GraphBatches([graphs[row] for row in rows], batch_size=size, max_shapes=1))
+    found = model.predict(GraphBatches([each for each in graphs if each], batch_size=size, max_shapes=1))
     table = np.full((len(graphs), model.output_dim), np.nan, np.float32)
     table[rows] = [each.mean(axis=0) for each in found] if model.output_level == "node" else found
     return table

@@ -10,11 +10,13 @@ from keras import ops
 
 from gat.data.graph import Tensor
 from gat.runs.scores import ACCURACY, MACRO_F1, MCC, ROC_AUC, Score, Scores
+from gat.system.built_in import built_in
 
 LOG_RANK = Score("log_rank", "mean log rank", better="lower")
 BINS, BINS_PER_UNIT = 1024, 16  # of a link's logit
 
 
+@built_in
 class WholeGraphAUC(keras.metrics.Metric):
     """The exact ROC-AUC of two logits against one-hot labels. It sorts the rows, so it scores only the last batch."""
 
@@ -32,6 +34,7 @@ class WholeGraphAUC(keras.metrics.Metric):
         return self.area.value
 
 
+@built_in
 class BinnedAUC(keras.metrics.AUC):
     """Keras's estimate of ROC-AUC over many batches, for two logits against class numbers."""
 
@@ -40,6 +43,7 @@ class BinnedAUC(keras.metrics.AUC):
         super().update_state(y_true, 0.5 + 0.5 * ops.softsign(margin / 2), sample_weight)
 
 
+@built_in
 class MacroF1(keras.metrics.Metric):
     """The mean over the classes of 2·TP / (2·TP + FP + FN), against rows of 0 and 1.
 
@@ -65,6 +69,7 @@ class MacroF1(keras.metrics.Metric):
         return ops.divide_no_nan(ops.sum(by_class), ops.sum(ops.sign(totals)))
 
 
+@built_in
 class Matthews(keras.metrics.Metric):
     """For any number of classes (Gorodkin, 2004). It is 0 where the labels or the predictions are all alike."""
 
@@ -85,6 +90,7 @@ class Matthews(keras.metrics.Metric):
         return ops.divide_no_nan(correct * total - ops.sum(actual * predicted), spread)
 
 
+@built_in
 class MeanLogRank(keras.metrics.Metric):
     """The mean of log(rank) over the links, each against all negatives. Logits in one bin count as ties.
 

@@ -1,10 +1,11 @@
 """Telling the models, losses and metrics that this library tests from those that it has to try out first."""
 
+import weakref
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-_marked: list[Any] = []
+_marked = weakref.WeakValueDictionary[int, Any]()  # by id, since a user's loss may be unhashable
 
 
 def built_in(thing: T) -> T:
@@ -12,13 +13,13 @@ def built_in(thing: T) -> T:
 
     A subclass does not inherit the mark, since it may do anything.
     """
-    _marked.append(thing)
+    _marked[id(thing)] = thing
     return thing
 
 
 def is_built_in(thing: Any) -> bool:
     """Whether this, or its own class, has the mark."""
-    return any(each is thing or each is type(thing) for each in _marked)
+    return id(thing) in _marked or id(type(thing)) in _marked
 
 
 def overrides(instance: Any, method: str) -> bool:

@@ -12,8 +12,8 @@ SAVED_NAMES = """
     GlorotByHead GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive
     GraphAttentionNetworkTransductive2 GraphBatchNormalization GraphHead GraphSAGE LSPE MaxPooling
     MeanAbsoluteScaledError MeanAbsoluteScaledErrorMetric MeanPooling MessagePassing MicroF1 MultiHeadGraphAttention
-    NeighbourSum PairGAT Penalised RelationalGraphAttention RelationalGraphAttentionNetwork ResidualBlock SpuriousHinge
-    SumPooling SupervisedContrastive TableNetwork
+    NeighbourSum PairGAT Penalised RelationalGraphAttention RelationalGraphAttentionNetwork ResidualBlock
+    SelfLoopAttention SpuriousHinge SumPooling SupervisedContrastive TableNetwork
 """
 
 

@@ -8,11 +8,11 @@ import keras
 import numpy as np
 import pytest
 import scipy.sparse
+from gat.batching.type_counts import count_types
 from hypothesis import strategies as st
 
 from gat import Batch, Graph, GraphData, analysis, interop, plots
 from gat.batching import GraphBatches, SampledBatches, WholeGraph
-from gat.batching.type_counts import count_types
 from gat.data.graph import with_graph_starts
 from gat.errors import InputError
 from gat.models import GAT

@@ -16,7 +16,7 @@ from gat.datasets import load_drugood, load_tu, size_shift, spmotif
 from gat.errors import InputError
 from gat.models.ciga import Subgraph
 from gat.recipes.ciga import scores
-from gat.recipes.scores import MCC, ROC_AUC
+from gat.runs.scores import MCC, ROC_AUC
 from tests.archives import write_drugood
 from tests.helpers import normal
 

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from gat.batching.whole import on_device
+from gat.batching.device import on_device
 from gat.data.batch import Batch
 from gat.data.graph import Graph, Tensor
 from gat.datasets.transfer import TOPOLOGIES, graph_transfer, least_distance

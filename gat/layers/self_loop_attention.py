@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.data.graph import Graph, Tensor
+from gat.data.graph import Graph, Tensor, without_indices
 from gat.errors import check_choice
-from gat.layers import MultiHeadGraphAttention
+from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.inputs import count_nodes
 
 REDUCTIONS = ("mean", "sum", "add", "min", "max")
@@ -36,7 +36,7 @@ class SelfLoopAttention(MultiHeadGraphAttention):
 
     def call(
         self,
-        inputs: tuple[Tensor, Graph | Tensor],
+        inputs: tuple[Tensor, Graph],
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
         positions: Tensor | None = None,
@@ -46,7 +46,7 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         relations: Tensor | None = None,
     ) -> Any:
         x, graph = inputs
-        edges = ops.cast(graph.edges if isinstance(graph, Graph) else graph, "int32")
+        edges = graph.edges
         receivers, is_loop = edges[:, 1], ops.equal(edges[:, 0], edges[:, 1])
         count = count_nodes(x)
         if receiver_features is not None:  # as in PyG, the numbers that both sides have get a loop
@@ -64,11 +64,13 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         if edge_weights is not None:
             edge_weights = ops.concatenate([ops.ones((count,)), ops.cast(edge_weights, "float32")])
 
-        listener, self._listener = self._listener, None  # it is told below, in the order of the caller's edges
+        listener, self.listener = self.listener, None  # it is told below, in the order of the caller's edges
         wants_alpha = return_attention_scores or listener is not None
         arguments = edge_features, edge_weights, positions, receiver_features, wants_alpha, training
-        result = super().call((x, looped), *arguments, is_ignored)
-        self._listener = listener
+        result = super().call(
+            (x, without_indices(looped, graph.num_nodes, graph.num_receivers)), *arguments, is_ignored
+        )
+        self.listener = listener
         if not wants_alpha:
             return result
         y, alpha = result
@@ -78,7 +80,7 @@ class SelfLoopAttention(MultiHeadGraphAttention):
             listener((alpha, y))
         return (y, alpha) if return_attention_scores else y
 
-    def _score_bias(self, graph: Graph | Tensor, relations: Tensor | None, positions: Tensor | None) -> Tensor:
+    def _score_bias(self, graph: Graph, relations: Tensor | None, positions: Tensor | None) -> Tensor:
         """Returns the term that rules out the ignored edges, which `call` marks in place of the relations."""
         bias = ops.where(ops.expand_dims(relations, 1), NO_ATTENTION, ops.zeros((1, self.num_heads)))
         return bias if positions is None else bias + super()._score_bias(graph, None, positions)
