@@ -159,11 +159,12 @@ def others_private_attributes(root: Path) -> list[str]:
 
 
 def uses_of_module_names(root: Path) -> list[str]:
+    """The converters may use them, to recognise the classes of a library that they do not import."""
     return [
         f"{name}:{line} uses {owner}.__module__"
         for name, module in read(root, "gat").items()
         for line, owner, attribute in attribute_uses(module)
-        if attribute == "__module__"
+        if attribute == "__module__" and not name.startswith("gat.interop.")
     ]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from keras import ops
 
 from gat.data.batch import Batch, as_dict
-from gat.data.graph import Tensor
+from gat.data.graph import Graph, Tensor
 from gat.engine import arguments, entry, fit, functional, layerwise, logits, prediction, saving, uses
 from gat.engine.interface import Model
 from gat.engine.objective import Objective, like_outputs
@@ -78,7 +78,7 @@ class GraphModel(Model):
         if not any(isinstance(each, keras.KerasTensor) for each in batch):
             return super().__call__(batch, **kwargs)
         if not self.built:
-            self._build_like(batch)
+            self._build_like(Signature.of(batch))
         return super().__call__(as_dict(batch), **kwargs)  # Keras would save a named tuple without its names
 
     def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, inputs: Any, **kwargs: Any) -> Any:
@@ -92,10 +92,9 @@ class GraphModel(Model):
     def build_for(self, data: Any) -> None:
         """Makes the weights for data like this, and computes nothing. It takes whatever `fit` takes."""
         batcher = uses.batcher_of(self, data)
-        self._build_like(entry.prepared(self, batcher.example(), batcher.schema.type_names))
+        self._build_like(Signature.of(entry.prepared(self, batcher.example(), batcher.schema.type_names)))
 
-    def _build_like(self, batch: Batch) -> None:
-        signature = Signature.of(batch)
+    def _build_like(self, signature: Signature) -> None:
         self.engine.signature = self.engine.signature or signature
         with keras_hooks.unrecorded(self):
             super().__call__(signature.symbolic())
@@ -311,8 +310,9 @@ class FunctionalGraphModel(GraphModel, keras_hooks.Functional):
         return functional.run(self, inputs)
 
     def compute_output_spec(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
-        symbolic = Signature.of(entry.named(self, inputs)).symbolic()
-        return super().compute_output_spec(functional.as_declared(self, symbolic))
+        batch = entry.named(self, inputs)
+        plain = batch._replace(graph=batch.graph.edges) if isinstance(batch.graph, Graph) else batch
+        return super().compute_output_spec(functional.as_declared(self, plain))
 
     @built_in
     def get_config(self) -> dict[str, Any]:

@@ -30,7 +30,8 @@ def predict(model: Model, x: Any, batch_size: int | None, callbacks: Any = None,
 
     if not isinstance(callbacks, keras.callbacks.CallbackList):
         shows_progress = verbose not in (0, "auto")
-        callbacks = keras.callbacks.CallbackList(callbacks, False, shows_progress, model, verbose=verbose, steps=None)
+        sizes = {"verbose": verbose, "epochs": 1, "steps": None}
+        callbacks = keras.callbacks.CallbackList(callbacks, False, shows_progress, model, **sizes)
     callbacks.on_predict_begin()
     results = []
     for index, (batch, place) in enumerate(itertools.chain(first, batches)):

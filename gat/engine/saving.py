@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from gat.data.batch import Batch
 from gat.engine.interface import Model
 from gat.engine.signature import Signature
 from gat.formats import saved_models
@@ -31,13 +30,13 @@ def restore_state(model: Model, state: dict[str, Any]) -> None:
 
 def build_config(model: Model) -> dict[str, Any]:
     assert model.engine.signature is not None
-    return {"rows": model.engine.signature.to_json()} | state_of(model) | frozen_parts(model)
+    return model.engine.signature.get_config() | state_of(model) | frozen_parts(model)
 
 
-def rebuild(model: Model, config: dict[str, Any], build_like: Callable[[Batch], None]) -> None:
+def rebuild(model: Model, config: dict[str, Any], build_like: Callable[[Signature], None]) -> None:
     config = saved_models.upgraded_build_config(config, model.input_fields)
     restore_state(model, config)
-    build_like(Signature.from_json(config["rows"]).symbolic())
+    build_like(Signature.from_config(config))
     freeze_again(model, config)
     if model.engine.from_format_1:
         saved_models.restore_former_defaults(keras_hooks.all_layers(model))

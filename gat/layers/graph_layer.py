@@ -93,9 +93,10 @@ class GraphLayer(keras.layers.Layer):
     def build_from_config(self, config: dict[str, Any]) -> None:
         if "rows" not in config:  # it was saved as a plain Keras layer
             return super().build_from_config(config)
-        arrays = {name: keras.KerasTensor((None, *shape), dtype) for name, (shape, dtype) in config["rows"].items()}
+        count = checks.SYMBOLIC_ROWS
+        arrays = {name: keras.KerasTensor((count, *shape), dtype) for name, (shape, dtype) in config["rows"].items()}
         with keras_hooks.unrecorded(self):
-            self((arrays.pop("x"), keras.KerasTensor((None, 2), "int32")), **arrays)
+            self((arrays.pop("x"), keras.KerasTensor((count, 2), "int32")), **arrays)
 
 
 def _with_graph(layer: GraphLayer, inputs: Any, kwargs: dict[str, Any]) -> tuple[Tensor, Graph]:

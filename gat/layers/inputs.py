@@ -14,6 +14,7 @@ from gat.kernels import bridges
 from gat.ops import exporting
 from gat.system import keras_hooks
 
+SYMBOLIC_ROWS = 8  # of a stand-in for an input whose size is not on record
 MAX_DENSE_ENTRIES = 2**30  # of sparse features that are made dense unasked
 
 

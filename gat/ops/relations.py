@@ -75,13 +75,13 @@ def _in_blocks(x: Tensor, nodes: Tensor, relations: Tensor, matrices: Tensor) ->
     """Sorts the edges by relation, pads each relation to whole blocks, and multiplies block by block."""
     count, num_edges = matrices.shape[0], ops.shape(nodes)[0]
     order = _argsort(relations)
-    starts = _places(ops.take(relations, order), ops.arange(count + 1, dtype="int32"), "left")
-    blocks = (starts[1:] - starts[:-1] + BLOCK - 1) // BLOCK
+    sizes = ops.segment_sum(ops.ones_like(relations), relations, count)
+    starts, blocks = ops.cumsum(sizes, dtype="int32") - sizes, (sizes + BLOCK - 1) // BLOCK
     ends = ops.cumsum(blocks, dtype="int32")
-    shifts = (ends - blocks) * BLOCK - starts[:-1]  # from an edge's sorted place to its padded one
+    shifts = (ends - blocks) * BLOCK - starts  # from an edge's sorted place to its padded one
 
     numbers = ops.arange(num_edges // BLOCK + count, dtype="int32")
-    owners = ops.minimum(_places(ends, numbers, "right"), count - 1)
+    owners = ops.sum(ops.cast(ends[:-1] <= numbers[:, None], "int32"), axis=1)  # each block's relation
     places = (numbers * BLOCK - ops.take(shifts, owners))[:, None] + ops.arange(BLOCK, dtype="int32")
     sources = ops.take(ops.pad(ops.take(nodes, order), [(0, 1)]), ops.minimum(places, num_edges))
     rows = ops.matmul(ops.take(x, sources, axis=0), ops.take(matrices, owners, axis=0))
@@ -117,7 +117,3 @@ def softmax(scores: Tensor, groups: Tensor, count: Tensor, fused: bool) -> Tenso
 
 def _argsort(values: Tensor) -> Tensor:
     return ops.cast(ops.argsort(values), "int32")
-
-
-def _places(ordered: Tensor, values: Tensor, side: str) -> Tensor:
-    return ops.cast(ops.searchsorted(ordered, values, side), "int32")
