@@ -7,6 +7,9 @@ import sys
 import keras
 import numpy as np
 
+from gat import Graph, GraphData
+from gat.batching import GraphBatches
+from gat.data.graph import without_indices
 from gat.layers import MultiHeadGraphAttention
 
 BACKEND = keras.backend.backend()
@@ -36,6 +39,22 @@ def random_edges(senders, count, receivers=None, seed=0):
 
 def normal(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype(np.float32)
+
+
+def graph_data(x, edges, **fields):
+    return GraphData(Graph.from_edges(edges, len(x)), x, **fields)
+
+
+def unindexed(edges, senders, receivers=None):
+    """The `Graph` that a layer makes of plain edges."""
+    return without_indices(keras.ops.convert_to_tensor(edges), senders, receivers or senders)
+
+
+def padded_batches(graphs, batch_size=1, **options):
+    """Batches of one shape, which are sure to have padding."""
+    batches = GraphBatches(graphs, batch_size, max_shapes=1, **options)
+    assert batches.is_padded
+    return batches
 
 
 def randomize(layer, scale=0.5):

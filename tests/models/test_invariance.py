@@ -19,6 +19,7 @@ from gat.ops import invariance
 from gat.ops.subgraphs import Part
 from gat.recipes.ciga import environments
 from tests.helpers import assert_close, host, normal, value_and_gradients
+from tests.models.contrastive import contrastive_by_loops
 
 pytestmark = pytest.mark.backend
 
@@ -33,16 +34,6 @@ def call(function, *arrays, **options):
         for each in arrays
     )
     return float(function(*tensors, **options))
-
-
-def contrastive_by_loops(labels, z, temperature):
-    z = z / np.linalg.norm(z, axis=1, keepdims=True)
-    terms = []
-    for a, label in enumerate(labels):
-        others = {k: math.exp(z[a] @ z[k] / temperature) for k in range(len(z)) if k != a}
-        logs = [math.log(value / sum(others.values())) for k, value in others.items() if labels[k] == label]
-        terms += [-np.mean(logs)] if logs else []
-    return np.mean(terms) if terms else 0.0
 
 
 @given(st.lists(st.integers(0, 3), min_size=6, max_size=6), st.integers(1, 6), st.sampled_from([0.1, 1.0]))
@@ -178,7 +169,7 @@ def test_gibs_connectivity():
     # On the path 0 – 1 – 2 with {0, 1} inside, SᵀAS is [[2, 1], [1, 0]].
     graph = keras.tree.map_structure(ops.convert_to_tensor, Graph.from_edges([[0, 1], [1, 0], [1, 2], [2, 1]], 3))
     assignment = ops.convert_to_tensor([[1.0, 0], [1, 0], [0, 1]])
-    assert_close(gib.connectivity(assignment, Part.whole(graph, 3)), [(1 / 9 + 1) / 2])
+    assert_close(gib.connectivity(assignment, Part.whole(graph)), [(1 / 9 + 1) / 2])
 
 
 def test_gibs_information():

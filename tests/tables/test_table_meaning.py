@@ -14,9 +14,7 @@ from gat.datasets import load_tables
 from gat.errors import InputError
 from gat.tables import csv_cells as splitting
 from gat.tables import parquet
-from tests.tables.test_tables import EDGES, NODES, assert_clean, load, named_edges  # noqa: F401, since `load` is a fixture
-
-# ruff: noqa: F811
+from tests.tables.ring import EDGES, NODES, assert_clean, named_edges
 
 PATH = {("1", "2"), ("2", "3")}
 
