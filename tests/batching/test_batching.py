@@ -1,5 +1,7 @@
 """Padded batches: padding changes nothing, and there are few shapes."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -12,12 +14,21 @@ from gat.batching.thinned import ThinnedBatches
 from gat.losses import MeanAbsoluteScaledError
 from gat.metrics import MicroF1
 from gat.models import GraphAttentionNetworkInductive
-from tests.helpers import BACKEND, assert_close, host, normal, random_edges
+from tests.helpers import BACKEND, assert_close, graph_data, host, normal, padded_batches, random_edges
 
 pytestmark = pytest.mark.backend
 
+
+def unlabelled(nodes, edges):
+    return graph_data(normal(nodes, 3), random_edges(nodes, edges), positions=normal(nodes, 2))
+
+
+def labelled(graphs, labels):
+    return [dataclasses.replace(data, labels=own) for data, own in zip(graphs, labels, strict=True)]
+
+
 SIZES = [(4, 9), (9, 0), (6, 20), (3, 4), (7, 11)]
-GRAPHS = [(normal(nodes, 3), random_edges(nodes, edges), normal(nodes, 2)) for nodes, edges in SIZES]
+GRAPHS = [unlabelled(nodes, edges) for nodes, edges in SIZES]
 LABELS = [(normal(nodes, 4) > 0).astype("float32") for nodes, _ in SIZES]
 
 
@@ -31,7 +42,7 @@ def new_model(loss, **options):
 
 def test_predictions_come_per_graph_in_order(implementation):
     model = new_model("mse", implementation=implementation)
-    predictions = model.predict(GraphBatches(GRAPHS, batch_size=2, shuffle=True, max_shapes=1))
+    predictions = model.predict(padded_batches(GRAPHS, 2, shuffle=True))
     for actual, inputs in zip(predictions, GRAPHS, strict=True):
         assert_close(actual, model(inputs))
 
@@ -45,7 +56,7 @@ def test_scores_equal_those_computed_by_hand(batch_size):
     errors = [(abs(t - out).sum(0) / abs(t - t.mean(0)).sum(0)).mean() for t, out in zip(targets, outputs, strict=True)]
 
     def evaluate(labels):
-        return model.evaluate(GraphBatches(GRAPHS, labels, batch_size, max_shapes=1), verbose=0, return_dict=True)
+        return model.evaluate(padded_batches(labelled(GRAPHS, labels), batch_size), verbose=0, return_dict=True)
 
     scores = evaluate(LABELS)
     assert scores["loss"] == pytest.approx(((y - logits) ** 2).mean(), rel=1e-5)
@@ -57,7 +68,7 @@ def test_scores_equal_those_computed_by_hand(batch_size):
 def test_padding_changes_no_gradient(implementation, loss):
     targets = [normal(nodes, 4) for nodes, _ in SIZES[:3]]
     padded, plain = (new_model(loss, implementation=implementation) for _ in range(2))
-    padded.fit(GraphBatches(GRAPHS[:3], targets, max_shapes=1), verbose=0)
+    padded.fit(padded_batches(labelled(GRAPHS[:3], targets), shuffle=False), verbose=0)
     for inputs, labels in zip(GRAPHS, targets, strict=False):
         plain.fit(inputs, labels, verbose=0)
     for actual, expected in zip(padded.get_weights(), plain.get_weights(), strict=True):
@@ -66,7 +77,9 @@ def test_padding_changes_no_gradient(implementation, loss):
 
 @given(st.lists(st.tuples(st.integers(2, 30), st.integers(0, 60)), min_size=1, max_size=12), st.integers(1, 4))
 def test_every_epoch_holds_every_graph_once_in_at_most_four_shapes(sizes, batch_size):
-    graphs = [(np.full((nodes, 1), i + 1.0), random_edges(nodes, edges)) for i, (nodes, edges) in enumerate(sizes)]
+    graphs = [
+        graph_data(np.full((nodes, 1), i + 1.0), random_edges(nodes, edges)) for i, (nodes, edges) in enumerate(sizes)
+    ]
     batches, shapes = GraphBatches(graphs, batch_size=batch_size, shuffle=True), set()
     for _ in range(3):
         seen = []
@@ -87,28 +100,30 @@ def test_every_epoch_holds_every_graph_once_in_at_most_four_shapes(sizes, batch_
 
 @pytest.mark.skipif(BACKEND != "jax", reason="only JAX compiles for each shape by default")
 def test_the_training_step_is_traced_once_for_each_shape():
-    graphs = [(normal(nodes, 3), random_edges(nodes, 3 * nodes), normal(nodes, 2)) for nodes in range(3, 23)]
+    graphs = [unlabelled(nodes, 3 * nodes) for nodes in range(3, 23)]
     model, traces = new_model("mse"), []
     step = model.train_step
     model.train_step = lambda *given: traces.append(1) or step(*given)
-    labels = [normal(len(x), 4) for x, *_ in graphs]
-    model.fit(GraphBatches(graphs, labels, batch_size=2, shuffle=True), epochs=5, verbose=0)
+    labels = [normal(data.graph.num_nodes, 4) for data in graphs]
+    model.fit(GraphBatches(labelled(graphs, labels), batch_size=2, shuffle=True), epochs=5, verbose=0)
     assert 1 <= len(traces) <= 4
 
 
 @pytest.mark.parametrize(
-    ("graphs", "labels", "message"),
+    ("graphs", "options", "message"),
     [
-        ([], None, "no graphs"),
-        (GRAPHS, LABELS[1:], "each of the 5 graphs"),
-        (GRAPHS[:2], LABELS[1:3], "Graph 0: .* a row per node"),
-        ([GRAPHS[0], (normal(2, 3), [[0, 2]], normal(2, 2))], None, "Graph 1: Edge 0"),
-        ([GRAPHS[0], GRAPHS[1][:2]], None, "Graph 1 has other inputs"),
+        ([], {}, "no graphs"),
+        ([(normal(2, 3), [[0, 1]])], {}, "Make each graph a `GraphData`"),
+        (GRAPHS, {"batch_size": LABELS[:1]}, "with its own `labels`"),
+        (GRAPHS, {"sample_weights": LABELS[1:]}, "each of the 5 graphs"),
+        (labelled(GRAPHS[:2], LABELS[:2]), {"sample_weights": LABELS[1:3]}, "Graph 0: .* a row per node"),
+        ([GRAPHS[0], dataclasses.replace(GRAPHS[1], features=None)], {}, "Graph 1: .* no node features"),
+        ([GRAPHS[0], dataclasses.replace(GRAPHS[1], positions=None)], {}, "Graph 1 has other inputs"),
     ],
 )
-def test_bad_input_names_the_graph(graphs, labels, message):
+def test_bad_input_names_the_graph(graphs, options, message):
     with pytest.raises(ValueError, match=message):
-        GraphBatches(graphs, labels)
+        GraphBatches(graphs, **options)[0]
 
 
 class TestThinning:

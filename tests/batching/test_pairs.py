@@ -280,6 +280,11 @@ def test_the_best_new_links_of_each_node(monkeypatch, most):
     assert (sum(sizes) < 20_000) == (most == 0)
 
 
+def compiled(model):
+    model.compile("sgd", "mse")
+    return model
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [
@@ -290,7 +295,7 @@ def test_the_best_new_links_of_each_node(monkeypatch, most):
         (lambda: LinkBatches(GraphData(Graph.from_edges([[0, 0]], 1))), "No link is left"),
         (lambda: EdgeLabelBatches(random_data()), "edge_labels"),
         (lambda: PairGAT().predict(LinkBatches(random_data())), "of_pairs"),
-        (lambda: PairGAT().fit(random_data()), "LinkBatches"),
+        (lambda: compiled(PairGAT()).fit(random_data()), "LinkBatches"),
         (lambda: PairGAT(head="graph"), "head of its own"),
         (lambda: link_ranking([1.0], [np.nan]), "NaN"),
         (lambda: link_ranking([1.0], [[1.0], [2.0]]), "shapes"),

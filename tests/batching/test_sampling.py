@@ -14,7 +14,7 @@ import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gat import Graph, layers, models
+from gat import Batch, Graph, layers, models
 from gat.batching import NeighbourLists, SampledBatches, neighbours
 from gat.errors import InputError
 from gat.models.tabular import TableNetwork
@@ -32,8 +32,8 @@ LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 def numbered(edges, num_nodes, graph=None, **options):
     """Batches whose inputs are the nodes' and the edges' own numbers."""
     nodes = np.arange(num_nodes)
-    inputs = (nodes, edges if graph is None else graph, np.arange(len(edges)))
-    return SampledBatches(inputs, nodes, edge_inputs=[2], **options)
+    inputs = Batch(nodes, edges if graph is None else graph, relations=np.arange(len(edges)))
+    return SampledBatches(inputs, nodes, **options)
 
 
 def drawn(batch):
@@ -51,17 +51,20 @@ def trained(kind):
             models.GraphAttentionNetworkTransductive(3, dropout_rate=0, **SMALL),
             (scipy.sparse.csr_array(X * (X > 0.5)), GRAPH),
         ),
-        "blocks": lambda: (models.GraphAttentionNetworkInductive(3, num_layers=2, **SMALL), (X, GRAPH, X[:, :2])),
+        "blocks": lambda: (
+            models.GraphAttentionNetworkInductive(3, num_layers=2, **SMALL),
+            Batch(X, GRAPH, positions=X[:, :2]),
+        ),
         "typed": lambda: (
             models.RelationalGraphAttentionNetwork(3, 2, num_embeddings=NODES, **SMALL),
-            (np.arange(NODES), GRAPH, RELATIONS),
+            Batch(np.arange(NODES), GRAPH, relations=RELATIONS),
         ),
         "table": lambda: (
             TableNetwork(3, num_layers=2, input_dropout=0, dropout_rate=0.5, weight_decay=0, **SMALL),
             (X, GRAPH),
         ),
     }[kind]()
-    model.build([(None, *each.shape[1:]) if hasattr(each, "shape") else (None, 2) for each in inputs])
+    model.build_for(inputs)
     randomize(model)
     return model, inputs
 
@@ -112,10 +115,17 @@ def test_an_epoch_depends_on_the_seed_and_its_number_alone():
 
 
 def test_the_next_batch_is_drawn_on_another_thread(monkeypatch):
-    batches, threads, sample = numbered(EDGES, NODES, fanout=[2], batch_size=20), [], NeighbourLists._sample
-    monkeypatch.setattr(NeighbourLists, "_sample", lambda *a: threads.append(threading.get_ident()) or sample(*a))
+    batches, drawn_here, sample = numbered(EDGES, NODES, fanout=[2], batch_size=20), [], NeighbourLists.sample
+    here = threading.get_ident()
+
+    def noting(lists, seeds, *others):
+        drawn_here.append((seeds[0], threading.get_ident() == here))
+        return sample(lists, seeds, *others)
+
+    batches.padded(0)  # the first use also draws a few samples to learn their size
+    monkeypatch.setattr(NeighbourLists, "sample", noting)
     [batches[index] for index in range(3)]
-    assert [each == threading.get_ident() for each in threads] == [True, False, False]
+    assert sorted(drawn_here) == [(0, True), (20, False), (40, False)]
 
 
 def test_batches_share_a_shape_and_one_that_outgrows_it_is_whole():
@@ -123,7 +133,7 @@ def test_batches_share_a_shape_and_one_that_outgrows_it_is_whole():
     edges = np.array(ring + [[sender, 899] for sender in range(500)])
     batches = numbered(edges, 900, fanout=[-1], batch_size=30)
     shapes = [(len(batch[0][0]), batch[0][1].num_edges) for batch in map(batches.__getitem__, range(30))]
-    assert set(shapes[:-1]) == {(36, 66)}
+    assert set(shapes[:-1]) == {(38, 66)}  # a tenth more than 32 nodes with 2 of padding, and than 60 edges
     assert len(drawn(batches[29])[1]) == 560
 
 
@@ -131,7 +141,7 @@ def test_batches_share_a_shape_and_one_that_outgrows_it_is_whole():
 @pytest.mark.parametrize("kind", ["sparse", "typed"])
 def test_an_unlimited_fanout_gives_the_whole_graphs_outputs(kind):
     model, inputs = trained(kind)
-    batches = SampledBatches(inputs, None, MASK, fanout=[-1, -1], batch_size=4, edge_inputs=range(2, len(inputs)))
+    batches = SampledBatches(inputs, None, MASK, fanout=[-1, -1], batch_size=4)
     assert_close(model.predict(batches), model.predict(inputs, verbose=0)[MASK])
 
 
@@ -239,7 +249,8 @@ def test_lists_on_disk_are_checked_and_never_overwritten(tmp_path):
         ((X, GRAPH), {"sample_weight": [1, 2]}, "a row per node"),
         ((X, GRAPH), {"labels": LABELS[1:]}, "a row per node"),
         ((X[1:], GRAPH), {}, "a row per node"),
-        ((X, GRAPH, RELATIONS), {}, r"edge_inputs=\[2\]"),
+        ((X, GRAPH, RELATIONS), {}, "Name the further arrays"),
+        (Batch(X, GRAPH, relations=RELATIONS[1:]), {}, "a row per edge"),
         ((X, [[0, NODES]]), {}, "does not exist"),
         ((X, Graph.from_edges([[0, 0]], NODES, num_receivers=1)), {}, "bipartite"),
         (X, {}, "one pair"),
@@ -247,7 +258,7 @@ def test_lists_on_disk_are_checked_and_never_overwritten(tmp_path):
 )
 def test_bad_input_to_the_sampler(inputs, options, words):
     with pytest.raises(InputError, match=words):
-        SampledBatches(inputs, **{"fanout": [2]} | options)
+        SampledBatches(inputs, **{"fanout": [2]} | options)[0]
 
 
 def test_what_cannot_go_layer_by_layer():
@@ -262,8 +273,9 @@ def test_what_cannot_go_layer_by_layer():
         model.predict((X, NeighbourLists.from_edges(EDGES, NODES)))
 
     typed, (ids, *_) = trained("typed")
+    typed.compile("sgd", LOSS)
     with pytest.raises(InputError, match="num_relations=2"):
-        typed.fit(SampledBatches((ids, GRAPH, RELATIONS + 1), LABELS, fanout=[2], edge_inputs=[2]))
+        typed.fit(SampledBatches(Batch(ids, GRAPH, relations=RELATIONS + 1), LABELS, fanout=[2]))
 
     class Changed(models.GraphAttentionNetworkTransductive):
         def call(self, inputs):

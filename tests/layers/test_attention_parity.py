@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gat import Graph
-from gat.batching import GraphBatches
+from gat.batching.padding import Shape, padded_union, repeated
 from gat.layers import MultiHeadGraphAttention
 from tests import reference
 from tests.helpers import (
@@ -139,16 +139,14 @@ def test_a_hub_of_100_000_edges_in_and_out(attention):
 @each_attention
 def test_padded_edges_carry_nothing(implementation, attention):
     x, edges = normal(NODES, FEATURES), random_edges(NODES, EDGES)
-    batches = GraphBatches([(x, edges), (normal(NODES, FEATURES), random_edges(NODES, 2 * EDGES))], max_shapes=1)
-    (_, padded), *_ = batches[0]
-    assert padded.num_edges == 2 * EDGES
+    padded = padded_union([Graph.from_edges(edges, NODES)], Shape(NODES + 2, 2 * EDGES, 2))
     per_edge = {"edge_weights": normal(2 * EDGES), "edge_features": normal(2 * EDGES, 2)}
-    inputs = {"x": x, "positions": EXTRAS["positions"]} | per_edge
+    inputs = {"x": repeated(x, NODES + 2), "positions": repeated(EXTRAS["positions"], NODES + 2)} | per_edge
     layer = built(implementation, inputs, attention=attention, edge_messages=True)
 
     (y, alpha), gradients = differentiate(layer, padded, inputs)
     real = {name: array[:EDGES] for name, array in per_edge.items()}
-    assert_close(y, layer((x, edges), **real, positions=inputs["positions"]))
+    assert_close(y[:NODES], layer((x, edges), **real, positions=EXTRAS["positions"]))
     assert not alpha[EDGES:].any()
     assert not any(gradients[name][EDGES:].any() for name in per_edge)
     assert_same_results(*fused_and_portable(padded, inputs, attention=attention, edge_messages=True))

@@ -6,9 +6,18 @@ import pytest
 import scipy.sparse
 
 from gat import Graph, layers
-from gat.batching import GraphBatches
 from gat.errors import InputError
-from tests.helpers import assert_close, column, host, normal, random_edges, randomize, value_and_gradients
+from tests.helpers import (
+    assert_close,
+    column,
+    graph_data,
+    host,
+    normal,
+    padded_batches,
+    random_edges,
+    randomize,
+    value_and_gradients,
+)
 
 pytestmark = pytest.mark.backend
 
@@ -90,7 +99,7 @@ def test_padding_sparse_features_wide_rows_and_no_edges(case, implementation):
     layer, weights = built(case, implementation, units=128)
     expected = reference(case, weights, X, 1)
     assert_close(layer((scipy.sparse.csr_array(X), EDGES)), expected)
-    padded = GraphBatches([(X, EDGES), (normal(12, 4), random_edges(12, 40))], max_shapes=1)[0][0]
+    padded = padded_batches([graph_data(X, EDGES), graph_data(normal(12, 4), random_edges(12, 40))])[0][0]
     assert_close(layer(keras.tree.map_structure(keras.ops.convert_to_tensor, padded))[:9], expected)
     assert_close(layer((X, [])), reference(case, weights, X, 0))
 

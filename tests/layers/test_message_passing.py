@@ -11,14 +11,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 
-from gat import Graph
-from gat.batching import GraphBatches
+from gat import Batch, Graph
+from gat.batching.padding import Shape, padded_union
 from gat.errors import InputError
 from gat.layers import EGNN, LSPE, MessagePassing
 from gat.models import GeometricNetwork
 from gat.ops.messages import radial_basis
 from gat.recipes.qm9.settings import VARIANTS
-from tests.helpers import assert_close, host, normal, random_edges, randomize, value_and_gradients
+from tests.helpers import (
+    assert_close,
+    graph_data,
+    host,
+    normal,
+    padded_batches,
+    random_edges,
+    randomize,
+    value_and_gradients,
+)
 
 X, EDGES, POINTS, POSITIONS = normal(7, 4), random_edges(7, 16), normal(7, 3), normal(7, 4, seed=1)
 BY_EDGE = {"edge_features": normal(16, 2), "edge_weights": normal(16)}
@@ -126,7 +135,7 @@ def test_rotating_reflecting_shifting_and_renumbering(case, seed, mirror):
 def test_coincident_atoms_and_padding_give_finite_gradients(case):
     layer, given = made(case)
     given = {name: array for name, array in given.items() if name != "coordinates"}
-    graph = GraphBatches([(X, EDGES), (X[:4], random_edges(4, 6))], max_shapes=1)[1][0][1]
+    graph = padded_union([Graph.from_edges(random_edges(4, 6), 4)], Shape(7, 16, 2))
 
     def function(tensors):
         outputs = layer((X, graph), **given, **tensors)
@@ -187,17 +196,17 @@ def test_the_layers_train_and_save_in_a_functional_model(tmp_path):
 
 
 def test_the_published_numbers_of_parameters():
-    for geometry, shapes, count in ((None, [], 742_913), ("distances", [(None, 3)], 743_809)):
+    for geometry, shape, count in ((None, None, 742_913), ("distances", (None, 3), 743_809)):
         model = GeometricNetwork(num_layers=7, geometry=geometry)
-        model.build([(None, 11), (None, 2), *shapes])
+        model.build(Batch((None, 11), (None, 2), coordinates=shape))
         assert model.count_params() == count
 
 
 @pytest.mark.parametrize(("variant", "isotropic"), list(itertools.product(VARIANTS, (False, True))))
 def test_each_variant_is_its_stack_of_layers(variant, isotropic):
-    options = VARIANTS[variant]
+    options = VARIANTS[variant] | {"update_coordinates": True}
     model = GeometricNetwork(2, units=4, num_layers=2, isotropic=isotropic, target_mean=7, target_scale=3, **options)
-    inputs = X, EDGES, *[POINTS] * bool(options["geometry"]), *[POSITIONS] * bool(options["encoding"])
+    inputs = Batch(X, EDGES, coordinates=POINTS, positions=POSITIONS)
     model(inputs)
     randomize(model, 0.3)
 
@@ -226,7 +235,7 @@ def test_radial_bases_and_the_values_of_features(tmp_path):
         GeometricNetwork(2, units=4, num_layers=1, num_radial_bases=3, radial_reach=7.0, feature_values=each)
         for each in (values.tolist(), None)
     )
-    inputs = X, EDGES, POINTS
+    inputs = Batch(X, EDGES, coordinates=POINTS)
     model(inputs), plain(inputs)
     plain.set_weights(model.get_weights())
     model.save(tmp_path / "model.keras")
@@ -240,9 +249,12 @@ def test_radial_bases_and_the_values_of_features(tmp_path):
 @pytest.mark.parametrize("variant", ["lspe-geom", "egnn"])
 @pytest.mark.slow
 def test_every_weight_learns_and_a_batch_predicts_as_its_graphs_do(variant, tmp_path):
-    graphs = [(X[:n], random_edges(n, 2 * n), POINTS[:n], POSITIONS[:n])[: 3 + (variant != "egnn")] for n in (7, 4, 5)]
-    batches = GraphBatches(graphs, normal(3, 1), 2, level="graph", max_shapes=1)
-    model = GeometricNetwork(units=4, num_layers=2, **VARIANTS[variant])
+    graphs = [
+        graph_data(X[:n], random_edges(n, 2 * n), coordinates=POINTS[:n], positions=POSITIONS[:n], graph_labels=label)
+        for n, label in zip((7, 4, 5), normal(3, 1), strict=True)
+    ]
+    batches = padded_batches(graphs, 2)
+    model = GeometricNetwork(units=4, num_layers=2, update_coordinates=True, **VARIANTS[variant])
     model(graphs[0])
     randomize(model)
     before = model.get_weights()
@@ -266,8 +278,8 @@ def test_every_weight_learns_and_a_batch_predicts_as_its_graphs_do(variant, tmp_
         (lambda: made("plain")[0]((X, EDGES), coordinates=POINTS), "built for no `coordinates`"),
         (lambda: EGNN(4, implementation="fused"), "No fused kernel moves coordinates"),
         (lambda: GeometricNetwork(geometry=None, num_radial_bases=4), "needs distances"),
-        (lambda: GeometricNetwork(feature_values=[[1.0]])((X, EDGES, POINTS)), r"the shape \(4, 1\)"),
-        (lambda: GeometricNetwork(encoding="lspe")((X, EDGES, POINTS)), r"\(x, graph, coordinates, positions\)"),
+        (lambda: GeometricNetwork(feature_values=[[1.0]])(Batch(X, EDGES, coordinates=POINTS)), r"the shape \(4, 1\)"),
+        (lambda: GeometricNetwork(encoding="lspe")(Batch(X, EDGES, coordinates=POINTS)), "needs `positions`"),
         (lambda: GeometricNetwork(encoding="lspe", geometry="egnn"), "no learned encodings"),
     ],
 )

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import scipy.special
 
-from gat import Graph, layers, losses
+from gat import Batch, Graph, layers, losses
 from gat.batching import GraphBatches
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkInductive, GraphModel
-from tests.helpers import BACKEND, assert_close, host, normal, random_edges
+from tests.helpers import BACKEND, assert_close, graph_data, host, normal, padded_batches, random_edges
 
 pytestmark = pytest.mark.backend
 
@@ -35,10 +35,14 @@ class Pooled(GraphModel):
         return super().get_config() | {"kind": self.kind}
 
 
+def labelled(labels):
+    return [graph_data(*graph, graph_labels=own) for graph, own in zip(GRAPHS, labels, strict=True)]
+
+
 @pytest.mark.parametrize("kind", POOLS)
 def test_pooling_ignores_padding_trains_and_saves(kind, tmp_path):
     model, labels = Pooled(kind), normal(5, 3)
-    batches = GraphBatches(GRAPHS, labels, batch_size=3, max_shapes=1, level="graph")
+    batches = padded_batches(labelled(labels), 3)
     model.compile("sgd", "mse")
     model.fit(batches, verbose=0)
     expected = np.array([POOLS[kind](host(model.dense(x)), model.pool) if len(x) else np.zeros(3) for x, _ in GRAPHS])
@@ -51,15 +55,13 @@ def test_pooling_ignores_padding_trains_and_saves(kind, tmp_path):
 def test_the_scaled_error_of_pooled_rows_is_over_the_batch():
     model, labels = Pooled("SumPooling"), normal(5, 3)
     model.compile("sgd", losses.MeanAbsoluteScaledError())
-    batches = GraphBatches(GRAPHS, labels, batch_size=6, level="graph")
+    batches = GraphBatches(labelled(labels), 6)
     errors = np.abs(model.predict(batches) - labels).sum(axis=0) / np.abs(labels - labels.mean(axis=0)).sum(axis=0)
     assert model.evaluate(batches, verbose=0) == pytest.approx(errors.mean(), rel=1e-5)
 
 
-def test_the_level_is_needed_only_for_labels():
-    with pytest.raises(InputError, match='level="graph"'):
-        GraphBatches(GRAPHS, [0, 1, 0, 1, 0])
-    assert len(Pooled("SumPooling").predict(GraphBatches(GRAPHS, batch_size=5))) == 5  # the model's own rows tell
+def test_without_labels_the_models_own_rows_tell_its_level():
+    assert Pooled("SumPooling").predict(GraphBatches([graph_data(*each) for each in GRAPHS], 5)).shape == (5, 3)
 
 
 def test_many_signals_equal_one_at_a_time(implementation, tmp_path):
@@ -81,9 +83,9 @@ def test_many_signals_equal_one_at_a_time(implementation, tmp_path):
 def test_an_exported_model_serves_other_graphs_without_python(tmp_path):
     tf = pytest.importorskip("tensorflow", reason="needs the `tensorflow` extra")
     model = GraphAttentionNetworkInductive(2, units_per_head=4, num_heads=2, num_layers=1)
-    model((*GRAPHS[0], normal(4, 2)))
+    model(Batch(*GRAPHS[0], positions=normal(4, 2)))
     model.export(tmp_path / "served", verbose=False)
-    inputs = (*GRAPHS[2], normal(7, 2))
+    inputs = Batch(*GRAPHS[2], positions=normal(7, 2))
     served = tf.saved_model.load(tmp_path / "served")
-    assert_close(served.serve(inputs).numpy(), model(inputs))
+    assert_close(served.serve(tuple(inputs)).numpy(), model(inputs))
     assert b"PyFunc" not in (tmp_path / "served" / "saved_model.pb").read_bytes()

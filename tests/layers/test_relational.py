@@ -1,5 +1,6 @@
 """The relational layer against its equations, against PyG, and as a Keras layer."""
 
+import dataclasses
 import itertools
 
 import keras
@@ -10,7 +11,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gat import Graph
-from gat.batching import GraphBatches
 from gat.errors import InputError
 from gat.layers import RelationalGraphAttention
 from gat.models import RelationalGraphAttentionNetwork
@@ -20,8 +20,10 @@ from tests.helpers import (
     assert_same_results,
     column,
     differentiate,
+    graph_data,
     host,
     normal,
+    padded_batches,
     random_edges,
     randomize,
 )
@@ -98,7 +100,7 @@ def test_every_combination_follows_the_equations(implementation, logits, softmax
 @pytest.mark.parametrize(
     "options",
     [
-        {"cardinality": "additive", "num_bases": 2},
+        {"cardinality": "additive", "softmax": "across", "num_bases": 2},
         {"cardinality": "scaled", "logits": "multiplicative", "softmax": "within", "num_blocks": 2},
     ],
 )
@@ -219,9 +221,11 @@ def test_padded_batches_train_and_the_saved_model_opens(implementation, tmp_path
     model = RelationalGraphAttentionNetwork(
         6, RELATIONS, num_embeddings=NODES, embedding_dim=4, implementation=implementation, **options
     )
-    graphs = [(np.arange(size), random_edges(size, 2 * size), KINDS[: 2 * size]) for size in (9, 4, 6)]
-    labels = [normal(len(ids), 6) for ids, _, _ in graphs]
-    batches = GraphBatches(graphs, labels, batch_size=2, max_shapes=1, edge_inputs=[2])
+    graphs = [
+        graph_data(np.arange(size), random_edges(size, 2 * size), relations=KINDS[: 2 * size], labels=normal(size, 6))
+        for size in (9, 4, 6)
+    ]
+    batches = padded_batches(graphs, 2)
     model.compile(keras.optimizers.Adam(0.01), "mse")
     losses = model.fit(batches, epochs=3, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
@@ -229,7 +233,7 @@ def test_padded_batches_train_and_the_saved_model_opens(implementation, tmp_path
     opened = keras.saving.load_model(tmp_path / "model.keras")
     assert_close(opened(graphs[2]), model.predict(batches)[2])
     with pytest.raises(InputError, match="`relations` has 6 in row 0"):
-        model.fit((*graphs[1][:2], np.full(8, 6)), labels[1], verbose=0)
+        model.fit(dataclasses.replace(graphs[1], relations=np.full(8, 6)), verbose=0)
 
 
 def test_a_functional_model_in_mixed_precision(tmp_path):
