@@ -60,7 +60,7 @@ def test_callbacks_that_change_the_model_between_epochs(monkeypatch):
             if epoch == 2:
                 model.set_weights([each / 2 for each in model.get_weights()])
             if epoch == 4:
-                model.evaluate(DATA, verbose=0)
+                model.evaluate(DATA, mask="validation", verbose=0)
 
         rates = keras.callbacks.LearningRateScheduler(lambda epoch: 0.1 if epoch < 4 else 0.01)
         return [keras.callbacks.LambdaCallback(on_epoch_end=meddle), rates]
@@ -80,7 +80,7 @@ def test_every_hook_is_called_in_order_and_sees_the_weights_of_that_moment(monke
         callback = keras.callbacks.LambdaCallback(**{name: hook(name) for name in HOOKS})
         return [callback]
 
-    batches = GraphBatches(GRAPHS, None, 3, True, max_shapes=1)
+    batches = GraphBatches(GRAPHS, 3, shuffle=True, max_shapes=1)
     options = {"validation_data": batches, "validation_freq": 2, "epochs": 3, "verbose": 1}
     assert_same_as_keras(monkeypatch, lambda: Penalised(3, units=4, num_layers=1), listen, batches, **options)
     assert heard[0] == heard[1]

@@ -1,5 +1,6 @@
-"""Masked nodes, missing labels and padding reach no loss, metric, gradient or statistic; or else we say so."""
+"""Masked nodes, missing labels and padding reach no loss, metric, gradient or statistic; or else we refuse."""
 
+import contextlib
 import dataclasses
 import warnings
 
@@ -14,8 +15,8 @@ from keras import ops
 from gat import Graph, GraphData, layers
 from gat.batching import GraphBatches, SampledBatches, WholeGraph
 from gat.models import GAT, GraphModel, RelationalGraphAttentionNetwork
-from tests.data.test_graph_data import RING, echo, fitted
-from tests.helpers import assert_close, column, host, normal, random_edges
+from tests.echo import RING, echo, fitted
+from tests.helpers import assert_close, column, host, normal, padded_batches, random_edges
 
 pytestmark = pytest.mark.backend
 
@@ -49,7 +50,7 @@ class WeightedRoot(keras.Loss):
 )
 def test_what_mixes_the_rows_is_refused_only_where_some_are_hidden(options):
     whole = dataclasses.replace(DATA, masks={})
-    uneven = GraphBatches([whole, GraphData(Graph.from_edges([], 2), column(1, 1), column(0, 1))], max_shapes=1)
+    uneven = padded_batches([whole, GraphData(Graph.from_edges([], 2), column(1, 1), column(0, 1))])
     model = echo(**options)
     assert np.isfinite(model.evaluate(whole, verbose=0)).all()
     uses = [
@@ -131,23 +132,23 @@ def test_neither_the_hidden_labels_nor_the_amount_of_padding_changes_a_step(step
     data = dataclasses.replace(data, masks={"train": mask})
     larger = GraphData(Graph.from_edges(random_edges(size, 3 * size), size), normal(size, 3), np.zeros(size))
     changed = dataclasses.replace(data, labels=np.where(mask, labels, junk))
-    padded = GraphBatches([changed, dataclasses.replace(larger, masks={"train": np.ones(size, bool)})], max_shapes=1)
+    padded = padded_batches([changed, dataclasses.replace(larger, masks={"train": np.ones(size, bool)})])
     assert_close(step(padded[0]), step(WholeGraph(data)[0]))
 
 
-def test_keras_own_batch_normalisation_is_warned_of_only_with_padding():
+def test_keras_own_batch_normalisation_is_refused_only_with_padding():
     inputs = keras.Input((1,)), keras.Input((2,), dtype="int32")
-    model = GraphModel(inputs, layers.GCN(1)((keras.layers.BatchNormalization(name="mine")(inputs[0]), inputs[1])))
+    model = GraphModel(inputs, layers.GCN(1)((keras.layers.BatchNormalization()(inputs[0]), inputs[1])))
     model.compile("sgd", "mae")
     small = GraphData(Graph.from_edges([], 2), column(9, 11), column(0, 0), masks=dict.fromkeys(DATA.masks, [True] * 2))
-    with pytest.warns(UserWarning, match="'mine' counts .* `gat.layers.GraphBatchNormalization`"):
-        model.fit(GraphBatches([DATA, small], max_shapes=1), epochs=0, verbose=0)
+    with pytest.raises(ValueError, match="`BatchNormalization` with `GraphBatchNormalization`"):
+        model.fit(padded_batches([DATA, small]), epochs=0, verbose=0)
     with warnings.catch_warnings(action="error", category=UserWarning):
         model.fit([DATA, DATA], epochs=0, verbose=0)
 
 
 @pytest.mark.parametrize(
-    ("between", "warns"),
+    ("between", "is_refused"),
     [
         (lambda x, edges: x - ops.mean(x, axis=0), True),
         (lambda x, edges: keras.layers.Dense(1, activity_regularizer="l2")(x), True),
@@ -156,23 +157,23 @@ def test_keras_own_batch_normalisation_is_warned_of_only_with_padding():
     ],
     ids=["a mean over rows", "a penalty on activity", "the edges", "none"],
 )
-def test_any_part_of_a_model_that_sees_the_padding_is_warned_of(between, warns):
+def test_any_part_of_a_model_that_sees_the_padding_is_refused(between, is_refused):
     inputs = keras.Input((1,)), keras.Input((2,), dtype="int32")
     model = GraphModel(inputs, between(*inputs))
     model.compile("sgd", "mae")
     small = GraphData(Graph.from_edges([], 2), column(9, 11), column(0, 0))
-    with warnings.catch_warnings(record=True, action="always") as heard:
-        model.fit(GraphBatches([small, dataclasses.replace(DATA, masks={})], max_shapes=1), epochs=0, verbose=0)
-    assert any("padding changes" in str(each.message) for each in heard) == warns
+    batches = padded_batches([small, dataclasses.replace(DATA, masks={})])
+    with pytest.raises(ValueError, match="padding changes") if is_refused else contextlib.nullcontext():
+        model.fit(batches, epochs=0, verbose=0)
 
 
-def test_a_plain_keras_model_is_told_that_its_metrics_ignore_the_mask():
+def test_a_plain_keras_model_is_refused_metrics_that_ignore_the_mask():
     inputs = keras.Input((1,)), keras.Input((2,), dtype="int32")
     outputs, batch = layers.GCN(1)(inputs), WholeGraph((DATA.features, RING.edges), DATA.labels, MASK)
     plain, ours = keras.Model(inputs, outputs), GraphModel(inputs, outputs)
     for model in (plain, ours):
         model.compile("sgd", "mae", metrics=["mse"])
-    with pytest.warns(UserWarning, match=r"GraphModel\(inputs, outputs\)"):
+    with pytest.raises(ValueError, match=r"`metrics` count every node.*GraphModel"):
         plain.evaluate(batch, verbose=0)
     with warnings.catch_warnings(action="error", category=UserWarning):
         assert ours.evaluate(batch, verbose=0)[1] == pytest.approx(((host(ours(DATA)) - DATA.labels)[MASK] ** 2).mean())
@@ -210,10 +211,9 @@ def test_every_row_stays_with_its_owner(sizes, batch_size):
 
 @pytest.mark.parametrize("kind", [pd.Series, pd.DataFrame])
 def test_labels_and_weights_from_pandas_are_taken_by_position(kind):
-    graphs, shuffled = [(column(number), []) for number in range(3)], kind([0.0, 1.0, 2.0], index=[2, 0, 1])
-    (x, _), labels, weights = GraphBatches(
-        graphs, shuffled, 3, sample_weights=pd.Series([0, 1, 2], [1, 2, 0]), level="graph"
-    )[0]
+    graphs = [GraphData(Graph.from_edges([], 1), column(number), graph_labels=number) for number in range(3)]
+    shuffled = kind([0.0, 1.0, 2.0], index=[2, 0, 1])
+    (x, _), labels, weights = GraphBatches(graphs, 3, sample_weights=pd.Series([0, 1, 2], [1, 2, 0]))[0]
     assert host(x).ravel().tolist() == host(labels).ravel().tolist() == host(weights).tolist() == [0, 1, 2]
     assert host(WholeGraph((column(0, 1, 2), []), shuffled)[0][1]).ravel().tolist() == [0, 1, 2]
 
@@ -224,7 +224,7 @@ class Typed(GraphModel):
         self.layer = layers.RelationalGraphAttention(1, num_relations=2)
 
     def call(self, inputs):
-        return self.layer(inputs[:2], relations=inputs[2])
+        return self.layer(inputs[:2], relations=inputs.relations)
 
 
 @pytest.mark.parametrize(
@@ -235,10 +235,10 @@ class Typed(GraphModel):
     [
         lambda data: data,
         lambda data: [dataclasses.replace(data, relations=np.zeros(6, int)), data],
-        lambda data: GraphBatches([(data.features, RING, data.relations)], [data.labels], edge_inputs=[2]),
+        lambda data: GraphBatches([data]),
         lambda data: SampledBatches(data, fanout=[1, 1]),
     ],
-    ids=["one graph", "list", "tuples", "sampled"],
+    ids=["one graph", "list", "batches", "sampled"],
 )
 def test_what_is_refused_on_one_graph_is_refused_in_a_batch_and_in_a_sample(new_model, wrap):
     data, model = wrap(dataclasses.replace(DATA, masks={}, relations=[0, 1, 0, 2, 0, 1])), new_model()

@@ -118,7 +118,7 @@ def test_an_export_serves_graphs_of_other_sizes_in_a_new_process(tmp_path):
         x, edges, of_edges = normal(nodes, 3), random_edges(nodes, count), normal(count, 2)
         return [
             Batch(x, edges, edge_features=of_edges, graph_features=normal(1, 2)),
-            (x, edges, of_edges, normal(nodes, 3, seed=1)),
+            Batch(x, edges, of_edges=of_edges, of_nodes=normal(nodes, 3, seed=1)),
             (x, edges, of_edges),
         ]
 

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from keras import ops
 
-from gat import layers, losses, metrics
+from gat import Batch, layers, losses, metrics
 from gat.batching import GraphBatches, WholeGraph
-from gat.models import GAT, GraphAttentionNetworkInductive, GraphModel
-from tests.data.test_graph_data import DATA, RING, Echo, echo, fitted
-from tests.helpers import assert_close, column, normal
+from gat.models import GAT, FunctionalGraphModel, GraphAttentionNetworkInductive, GraphModel
+from tests.echo import DATA, RING, Echo, echo, fitted
+from tests.helpers import assert_close, column, graph_data, normal
 
 pytestmark = pytest.mark.backend
 
@@ -37,7 +37,7 @@ def test_the_scaled_error_is_by_graph_inside_a_users_loss_and_metric():
         pass
 
     labels = [column(0, 2), column(10, 20, 30)]  # predicting 0 scores 1 and 3
-    batches = GraphBatches([(0 * each, []) for each in labels], labels, batch_size=2)
+    batches = GraphBatches([graph_data(0 * each, [], labels=each) for each in labels], 2)
     assert echo(Doubled(), metrics=[Own()]).evaluate(batches, verbose=0) == pytest.approx([4, 2])
 
 
@@ -70,6 +70,8 @@ def test_an_auxiliary_output_is_the_models_own_affair():
 
 @keras.saving.register_keras_serializable(package="tests")
 class WithMore(GraphAttentionNetworkInductive):
+    input_fields = ("of_edges",)
+
     def __init__(self, **kwargs):
         super().__init__(3, units_per_head=2, num_heads=1, num_layers=1, **kwargs)
         self.units, self.input_dropout, self.extra = 7, keras.layers.Dropout(0.1), keras.layers.Dense(2)
@@ -92,7 +94,9 @@ class Topped(GAT):
         return self.extra(super().call(batch, training))
 
 
-@pytest.mark.parametrize(("kind", "inputs"), [(WithMore, (normal(6, 3), RING.edges[:4], normal(4))), (Topped, DATA)])
+@pytest.mark.parametrize(
+    ("kind", "inputs"), [(WithMore, Batch(normal(6, 3), RING.edges[:4], of_edges=normal(4))), (Topped, DATA)]
+)
 def test_a_subclass_of_ours_keeps_its_own_attributes_inputs_and_weights(kind, inputs, tmp_path):
     expected = (model := kind())(inputs)
     model.save(tmp_path / "model.keras")
@@ -111,7 +115,7 @@ def test_a_functional_subclass_leaves_its_siblings_alone():
     class Base(GraphModel):
         pass
 
-    class Declared(Base):
+    class Declared(Base, FunctionalGraphModel):
         def __init__(self):
             inputs = keras.Input((1,)), keras.Input((2,), dtype="int32")
             super().__init__(inputs, layers.NeighbourSum()(inputs))

@@ -43,7 +43,7 @@ def test_a_saved_model_predicts_the_same(name):
 
 def test_every_public_layer_and_model_has_a_fixture():
     saved = {type(layer).__name__ for name in MODELS for layer in all_layers(opened(name))}
-    assert {*layers.__all__, *models.__all__} - saved == {"GraphModel"}
+    assert {*layers.__all__, *models.__all__} - saved == {"GraphLayer", "GraphModel"}
 
 
 def test_a_saved_optimizer_keeps_its_state():

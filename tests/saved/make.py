@@ -51,11 +51,17 @@ def functional():
 MODELS = {
     "transductive": (lambda: models.GraphAttentionNetworkTransductive(3, **HEADS), (X, EDGES)),
     "transductive2": (lambda: models.GraphAttentionNetworkTransductive2(3, **HEADS), (X, EDGES)),
-    "inductive": (lambda: models.GraphAttentionNetworkInductive(3, num_layers=1, **HEADS), (X, EDGES, POSITIONS)),
+    "inductive": (
+        lambda: models.GraphAttentionNetworkInductive(3, num_layers=1, **HEADS),
+        Batch(X, EDGES, positions=POSITIONS),
+    ),
     "diffusion": (lambda: models.GraphAttentionNetworkDiffusion(3, units=4, hops=2), (X, EDGES)),
-    "relational": (lambda: models.RelationalGraphAttentionNetwork(3, 2, **HEADS), (X, EDGES, RELATIONS)),
+    "relational": (lambda: models.RelationalGraphAttentionNetwork(3, 2, **HEADS), Batch(X, EDGES, relations=RELATIONS)),
     "ciga": (lambda: models.CIGA(3, units=4, num_layers=1, ratio=0.5), (X, EDGES)),
-    "geometric": (lambda: models.GeometricNetwork(units=4, num_layers=2, encoding="lspe"), (X, EDGES, POSITIONS, X)),
+    "geometric": (
+        lambda: models.GeometricNetwork(units=4, num_layers=2, encoding="lspe", update_coordinates=True),
+        Batch(X, EDGES, coordinates=POSITIONS, positions=X),
+    ),
     "gat": (
         lambda: models.GAT(3, 4, 1, 2, head="graph", feed_forward="mlp"),
         Batch(X, EDGES, edge_features=normal(25, 2), graph_features=X[:1]),
