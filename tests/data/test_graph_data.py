@@ -13,15 +13,11 @@ import gat
 from gat import Batch, Graph, GraphData, layers
 from gat.batching import GraphBatches, SampledBatches, WholeGraph
 from gat.datasets import GraphCollection
-from gat.models import GAT, GraphModel
-from tests.helpers import assert_close, column, host, normal, random_edges
+from gat.models import GAT, FunctionalGraphModel, GraphModel
+from tests.echo import DATA, MASKS, RING, Echo, echo, fitted
+from tests.helpers import assert_close, column, host, normal, padded_batches, random_edges
 
 pytestmark = pytest.mark.backend
-
-# The errors of a model that echoes its features are 1, 2, 4, …, so a mean says which nodes were in it.
-MASKS = {name: np.arange(6) // 2 == part for part, name in enumerate(("train", "validation", "test"))}
-RING = Graph.from_edges([[node, (node + 1) % 6] for node in range(6)], 6)
-DATA = GraphData(RING, np.zeros((6, 1)), column(1, 2, 4, 8, 16, 32), masks=MASKS)
 
 
 def graph(nodes, edges, seed=0, **fields):
@@ -34,27 +30,6 @@ GRAPHS = [
     graph(n, e, n, edge_features=normal(e, 2), graph_features=normal(2, seed=n), graph_labels=n % 2)
     for n, e in ((4, 4), (7, 12), (3, 0), (5, 9), (2, 3))
 ]
-
-
-class Echo(GraphModel):
-    """It gives its features, and its weight changes nothing."""
-
-    def __init__(self, outputs=lambda batch: batch[0]):
-        super().__init__()
-        self.outputs_of, self.idle = outputs, self.add_weight((), "zeros")
-
-    def call(self, batch):
-        return keras.tree.map_structure(lambda each: ops.cast(each, "float32") + 0 * self.idle, self.outputs_of(batch))
-
-
-def echo(loss="mae", *args, **options):
-    model = Echo(*args)
-    model.compile("sgd", loss, **options)
-    return model
-
-
-def fitted(model, *args, **options):
-    return {name: values[0] for name, values in model.fit(*args, verbose=0, **options).history.items()}
 
 
 @pytest.mark.parametrize(
@@ -77,10 +52,9 @@ def test_each_use_takes_its_own_mask(wrap):
     assert np.shape(model.predict(data, verbose=0))[-2:] == (6, 1)
 
 
-def test_a_validation_mask_under_another_name_is_pointed_out():
+def test_a_validation_mask_under_another_name_is_understood():
     data = dataclasses.replace(DATA, masks={"train": MASKS["train"], "val": MASKS["validation"]})
-    with pytest.warns(UserWarning, match="does not validate on the mask 'val'"):
-        assert fitted(echo(), data) == pytest.approx({"loss": 1.5})
+    assert fitted(echo(), data) == pytest.approx({"loss": 1.5, "val_loss": 6})
 
 
 def test_other_labels_weights_and_validation_data_stay_within_the_masks():
@@ -100,10 +74,17 @@ def test_compiling_again_keeps_the_loss_and_the_metrics_as_keras_does():
 
 def test_a_collection_serves_as_it_is():
     collection = GraphCollection(dataclasses.replace(DATA, graph_labels=label) for label in column(3, 5))
-    assert GraphBatches(collection, level="graph", batch_size=2)[0][1].shape == (2, 1)
+    assert GraphBatches(collection, batch_size=2).labels("graph").columns[None].labels.shape == (2, 1)
     model = GAT(1, 4, 1, 1, head="graph")
     model.compile("sgd", "mae")
     assert model.evaluate(collection, verbose=0) == pytest.approx(np.abs(model.predict(collection) - [[3], [5]]).mean())
+
+
+def test_graphs_that_name_other_relations_share_one_numbering():
+    graphs = [dataclasses.replace(DATA, relations=[0] * 6, relation_names=[name]) for name in "ab"]
+    batches = GraphBatches(graphs, 2)
+    assert batches.schema.type_names == {"relations": ["a", "b"]}
+    assert host(batches[0][0].relations).tolist() == [0] * 6 + [1] * 6
 
 
 def test_five_lines_from_pyg_to_a_score():
@@ -147,7 +128,7 @@ def test_leaving_out_far_nodes_changes_no_step():
 def test_many_graphs_give_each_its_own_rows_whatever_the_padding(head):
     model = GAT(2, 4, 1, 2, head=head, normalization="batch")
     alone = [host(model(data)) for data in GRAPHS]
-    together = model.predict(GraphBatches(GRAPHS, batch_size=4, max_shapes=1))
+    together = model.predict(padded_batches(GRAPHS, batch_size=4))
     for actual, expected in zip(together[:, None] if head == "graph" else together, alone, strict=True):
         assert_close(actual, expected)
 
@@ -173,9 +154,8 @@ def test_a_model_with_a_loss_of_its_own_trains_without_labels():
 
     model = Shrinking()
     model.compile(keras.optimizers.SGD(0.5))
-    assert fitted(model, GraphBatches([(each.features, each.graph) for each in GRAPHS[:2]], max_shapes=1)) == {
-        "loss": 0.5
-    }
+    batches = padded_batches([GraphData(each.graph, each.features) for each in GRAPHS[:2]])
+    assert fitted(model, batches) == {"loss": 0.5}
 
 
 def test_a_subclass_reads_fields_by_name():
@@ -254,15 +234,15 @@ def test_several_outputs_have_a_loss_each_at_any_level():
     )
     scores = model.evaluate(graphs, verbose=0, return_dict=True)
     assert scores == pytest.approx({"loss": 30 / 8 + 1, "own_loss": 30 / 8, "size_loss": 10, "size_mae": 8 / 3})
-    in_twos = model.evaluate(GraphBatches(graphs, batch_size=2, max_shapes=1), verbose=0, return_dict=True)
+    in_twos = model.evaluate(padded_batches(graphs, batch_size=2), verbose=0, return_dict=True)
     assert in_twos | {"loss": scores["loss"]} == pytest.approx(scores)
     predicted = model.predict(graphs)
     assert (predicted["size"].tolist(), [len(each) for each in predicted["own"]]) == ([[1], [2], [5]], [1, 2, 5])
 
 
 def test_outputs_in_a_list_and_inputs_in_a_dictionary():
-    model = echo(["mae", "mse"], lambda inputs: [inputs["first"], 2 * inputs["second"]])
-    inputs = {"first": np.zeros((40, 1)), "second": np.ones((40, 1)), "links": Graph.from_edges([[0, 39]], 40)}
+    model = echo(["mae", "mse"], lambda batch: [batch.features, 2 * batch.second])
+    inputs = {"features": np.zeros((40, 1)), "second": np.ones((40, 1)), "graph": Graph.from_edges([[0, 39]], 40)}
     labels, mask = [np.arange(40.0)[:, None], np.full((40, 1), 5.0)], np.arange(40) < 3
     assert fitted(model, inputs, labels, sample_weight=mask)["loss"] == pytest.approx(1 + 9)
     assert [each.shape for each in model.predict(inputs, verbose=0)] == [(40, 1)] * 2
@@ -283,19 +263,19 @@ def test_a_functional_model_trains_on_padded_batches_and_is_saved(named, tmp_pat
     model = functional(named)
     assert isinstance(model, GraphModel)
     model.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"])
-    model.fit(GraphBatches(GRAPHS, batch_size=3, max_shapes=1), verbose=0)
+    model.fit(padded_batches(GRAPHS, batch_size=3), verbose=0)
     alone = np.concatenate([host(model(data)) for data in GRAPHS])
     assert_close(model(dataclasses.replace(GRAPHS[1], features=scipy.sparse.csr_array(GRAPHS[1].features))), alone[1:2])
 
     model.save(tmp_path / "model.keras")
     opened = keras.saving.load_model(tmp_path / "model.keras")
-    assert_close(opened.predict(GraphBatches(GRAPHS, batch_size=3, max_shapes=1)), alone)
+    assert_close(opened.predict(padded_batches(GRAPHS, batch_size=3)), alone)
     assert int(opened.optimizer.iterations) == 2
     assert not issubclass(GraphModel, type(keras.Model(model.inputs, model.outputs)))
 
 
 @keras.saving.register_keras_serializable(package="tests")
-class Declared(GraphModel):
+class Declared(FunctionalGraphModel):
     def __init__(self, units=1, **kwargs):
         inputs = keras.Input((3,)), keras.Input((2,), dtype="int32")
         inner = keras.Model(inputs, layers.SumPooling()((layers.GCN(units)(inputs), inputs[1])))
@@ -306,7 +286,7 @@ class Declared(GraphModel):
 def test_a_subclass_may_declare_itself_and_hold_a_plain_functional_model(tmp_path):
     model = Declared(units=2)
     model.save(tmp_path / "model.keras")
-    together = keras.saving.load_model(tmp_path / "model.keras").predict(GraphBatches(GRAPHS, None, 3, max_shapes=1))
+    together = keras.saving.load_model(tmp_path / "model.keras").predict(padded_batches(GRAPHS, 3))
     assert_close(together, np.concatenate([host(model(data)) for data in GRAPHS]))
 
 
@@ -322,15 +302,11 @@ def test_a_subclass_may_declare_itself_and_hold_a_plain_functional_model(tmp_pat
         (lambda model: model.fit(GRAPHS), 'head="graph"'),
         (lambda model: model.fit([DATA, dataclasses.replace(DATA, masks={})]), "Graph 1 has other labels or masks"),
         (
-            lambda _: GraphBatches([dataclasses.replace(DATA, relations=[0] * 6, relation_names=[n]) for n in "ab"]),
-            "other `relation_names`",
-        ),
-        (
-            lambda model: model({"x": DATA.features, "graph": RING, "edge_feature": DATA.labels}),
+            lambda model: model({"features": DATA.features, "graph": RING, "edge_feature": DATA.labels}),
             "no input 'edge_feature'",
         ),
         (lambda model: model.fit(DATA, validation_split=0.1), "Use masks"),
-        (lambda model: model([DATA, DATA]), "use `predict`"),
+        (lambda model: model([DATA, DATA]), "use `fit`, `evaluate` or `predict`"),
         (lambda model: model.fit(WholeGraph(DATA), DATA.labels), "not beside it"),
         (lambda model: model.build_for(DATA) or model(GRAPHS[0]), "built for `features` of width 1"),
     ],

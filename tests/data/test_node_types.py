@@ -8,15 +8,15 @@ import keras
 import numpy as np
 import pytest
 import scipy.sparse
-from gat.batching.type_counts import count_types
 from hypothesis import strategies as st
 
-from gat import Batch, Graph, GraphData, analysis, interop, plots
+from gat import Graph, GraphData, analysis, interop, plots
 from gat.batching import GraphBatches, SampledBatches, WholeGraph
 from gat.data.graph import with_graph_starts
+from gat.engine.uses import batcher_of
 from gat.errors import InputError
-from gat.models import GAT
-from tests.helpers import assert_close, host, normal, randomize
+from gat.models import GAT, GraphModel
+from tests.helpers import assert_close, host, normal, padded_batches, randomize
 
 WROTE, CITES, AT = ("author", "wrote", "paper"), ("paper", "cites", "paper"), ("paper", "at", "venue")
 NODES = {"paper": [[1.0, 2], [3, 4], [5, 6]], "venue": 1, "author": [[7.0], [8]]}
@@ -173,7 +173,6 @@ PAIR = Graph.from_edges([[0, 1]], 2)
         (lambda: GraphData(PAIR, node_types=[0, 1], node_type_names=["a", "a"]), "are the same"),
         (lambda: GAT(1)(GraphData(PAIR, np.eye(2), relations=["to"])), "`relations` must be integers"),
         (lambda: GAT(1)(GraphData(PAIR, node_types=[0, 10**9])), "`node_types` has 1,000,000,000"),
-        (lambda: GraphBatches([from_types({"a": 1}), from_types({"b": 1})]), "other `node_type_names`"),
     ],
 )
 def test_a_mistake_is_named(action, message):
@@ -287,14 +286,35 @@ def randomized(data, **options):
     return model
 
 
+def count_types(data):
+    return batcher_of(GraphModel(), data).schema.type_counts
+
+
 def test_types_are_counted_by_their_names_in_every_kind_of_dataset():
     data = from_types({"zoo": 0}, {("zoo", "has", "zoo"): []})
     for each in (data, [data], (data, data), WholeGraph(data), GraphBatches([data]), SampledBatches(data, fanout=[1])):
         assert count_types(each) == {"relations": 4, "node_types": 4}
-    unnamed = [Batch(np.ones((2, 1)), PAIR, relations=[number]) for number in (0, 6, 1)]
+    unnamed = [GraphData(PAIR, np.ones((2, 1)), relations=[number]) for number in (0, 6, 1)]
     assert count_types(unnamed) == count_types(GraphBatches(unnamed)) == {"relations": 7}
-    assert count_types({"x": np.ones((2, 1)), "edges": [[0, 1]], "node_types": np.array([0, 2])}) == {"node_types": 3}
-    assert count_types((np.ones((2, 1)), PAIR)) == count_types(WholeGraph(data, fields=())) == {}
+    assert count_types({"features": np.ones((2, 1)), "graph": [[0, 1]], "node_types": np.array([0, 2])}) == {
+        "node_types": 3
+    }
+    assert count_types((np.ones((2, 1)), PAIR)) == {}
+
+
+def test_types_that_a_batcher_is_told_to_leave_out_reach_no_model():
+    told, untyped = GAT(2, 4, 1, 2), GAT(2, 4, 1, 2)
+    data = from_types()
+    told.build_for(WholeGraph(data, fields=()))
+    untyped.build_for((data.features, data.graph))
+    assert told.count_params() == untyped.count_params()
+
+
+def test_graphs_that_name_other_types_share_one_numbering():
+    graphs = [from_types({name: 1}) for name in "ab"]
+    batches = GraphBatches(graphs, 2)
+    names = [graph.node_type_names[number] for graph in graphs for number in graph.node_types]
+    assert [batches.schema.type_names["node_types"][int(each)] for each in host(batches[0][0].node_types)] == names
 
 
 @pytest.mark.backend
@@ -340,7 +360,7 @@ def test_a_padded_batch_of_typed_graphs_gives_each_ones_outputs():
     graphs = [library(authors, seed) for seed, authors in enumerate((1, 12, 4))]
     graphs[0] = dataclasses.replace(graphs[0], features=graphs[0].features.toarray())  # the others are sparse
     model = randomized(graphs)
-    outputs = model.predict(GraphBatches(graphs, batch_size=2, max_shapes=1))
+    outputs = model.predict(padded_batches(graphs, 2))
     for found, data in zip(outputs, graphs, strict=True):
         assert_close(found, model.predict(data, verbose=0))
 

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from gat import Batch, Graph, GraphData, layers
-from gat.batching import GraphBatches
 from gat.models import GAT, GraphModel
-from tests.helpers import assert_close, column, host, normal, random_edges, randomize
+from tests.helpers import assert_close, column, graph_data, host, normal, padded_batches, random_edges, randomize
 
 pytestmark = pytest.mark.backend
 
@@ -80,7 +79,7 @@ def test_the_neighbour_sum_follows_its_equation(of_edges, implementation):
 
 
 def test_batch_normalisation_leaves_out_the_padding():
-    padded = GraphBatches([(column(9, 11), []), (np.zeros((8, 1)), [])], max_shapes=1)[0][0]
+    padded = padded_batches([graph_data(column(9, 11), []), graph_data(np.zeros((8, 1)), [])])[0][0]
     norm = layers.GraphBatchNormalization()
     assert_close(host(norm(padded, training=True))[:2], column(-1, 1))
     assert_close(norm.non_trainable_weights[0], [0.1 * 10])

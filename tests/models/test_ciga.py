@@ -11,14 +11,24 @@ from hypothesis import given
 from hypothesis import strategies as st
 from keras import ops
 
-from gat import Graph
+from gat import Batch
 from gat.batching import GraphBatches
 from gat.errors import InputError
 from gat.layers.inputs import as_tensors
 from gat.models import CIGA, baselines
 from gat.ops.subgraphs import Part, top_edges
-from tests.helpers import assert_close, host, normal, random_edges, randomize, value_and_gradients
-from tests.models.test_invariance import contrastive_by_loops
+from tests.helpers import (
+    assert_close,
+    graph_data,
+    host,
+    normal,
+    padded_batches,
+    random_edges,
+    randomize,
+    unindexed,
+    value_and_gradients,
+)
+from tests.models.contrastive import contrastive_by_loops
 
 SMALL = {"units": 4, "num_layers": 1}
 SIZES = [(6, 9), (5, 7), (2, 1), (3, 0), (7, 12)]
@@ -32,11 +42,17 @@ def examples(edge_features=False):
     ]
 
 
+def as_data(graphs, labels):
+    return [
+        graph_data(x, edges, edge_features=more[0] if more else None, graph_labels=label)
+        for (x, edges, *more), label in zip(graphs, labels, strict=True)
+    ]
+
+
 def padded_batch(graphs, labels=LABELS):
     """One batch of all the graphs, with padded nodes, edges and graphs."""
     large = [(normal(9, 3), random_edges(9, 15), *[normal(15, 2)] * (len(graphs[0]) > 2))] * 6
-    both = large + graphs, np.concatenate([labels[[0] * 6], labels])
-    return GraphBatches(*both, 6, level="graph", max_shapes=1, edge_inputs=range(2, len(graphs[0])))[1]
+    return padded_batches(as_data(large + graphs, np.concatenate([labels[[0] * 6], labels])), 6)[1]
 
 
 def built(model, batch):
@@ -159,7 +175,7 @@ def test_a_padded_batch_agrees_with_the_reference(case):
 def test_the_top_edges_are_counted_by_link_with_ties_to_the_first(seed, ratio, levels):
     edges = random_edges(7, 14, seed=seed)
     scores = np.random.default_rng(seed).integers(levels, size=14).astype("float32")
-    chosen, means = top_edges(Part.whole(ops.convert_to_tensor(edges), 7), ops.convert_to_tensor(scores), ratio)
+    chosen, means = top_edges(Part.whole(unindexed(edges, 7)), ops.convert_to_tensor(scores), ratio)
     for actual, expected in zip((chosen, means), choose(edges, scores, ratio), strict=True):
         assert_close(actual, expected)
 
@@ -168,8 +184,8 @@ def test_the_top_edges_are_counted_by_link_with_ties_to_the_first(seed, ratio, l
 @pytest.mark.slow
 def test_the_subgraph_of_a_graph_is_the_same_alone_and_in_a_batch():
     ring = np.array([[i, (i + 1) % 10] for i in range(10)])
-    graphs = [*examples(), (normal(10, 3), Graph.from_edges(np.concatenate([ring, ring[:, ::-1]]), 10))]
-    model, batches = CIGA(2, ratio=0.3, **SMALL), GraphBatches(graphs, batch_size=4, level="graph", max_shapes=1)
+    graphs = [*examples(), (normal(10, 3), np.concatenate([ring, ring[:, ::-1]]))]
+    model, batches = CIGA(2, ratio=0.3, **SMALL), padded_batches([graph_data(*each) for each in graphs], 4)
     together, logits = model.subgraph(batches), model.predict(batches)
     for number in (3, -1):  # a graph with no edge, and the ring; each new size costs seconds of compiling
         alone = model.subgraph(graphs[number])
@@ -184,7 +200,7 @@ def test_the_subgraph_of_a_graph_is_the_same_alone_and_in_a_batch():
 @pytest.mark.parametrize(("graphs", "ratio"), [(examples()[:3], 1), (examples()[3:4], 0.5)], ids=["r = 1", "no edge"])
 @pytest.mark.slow
 def test_degenerate_batches_without_a_pair_train(graphs, ratio):
-    batch = GraphBatches(graphs, np.arange(len(graphs)), 3, level="graph")[0]
+    batch = GraphBatches(as_data(graphs, range(len(graphs))), 3)[0]
     model = built(CIGA(3, ratio=ratio, pooling="max", contrastive_representation="feat", **SMALL), batch)
     before = host(model.head.weights[-1])
     assert np.isfinite(model.train_on_batch(*batch))
@@ -214,7 +230,7 @@ def penalty_gradients(model, labels=LABELS):
         ({"version": 1, "contrastive_representation": "rep"}, True),
         ({"version": 1, "contrastive_representation": "weighted"}, True),
         ({"version": 1, "contrastive_representation": "feat"}, False),
-        ({"contrastive_weight": 0}, True),
+        ({"contrastive_weight": 0, "detach_spurious": False}, True),
         ({"contrastive_weight": 0, "detach_spurious": True}, False),
         ({"contrastive_weight": 0, "detach_spurious": True, "spurious_representation": "conv"}, False),
     ],
@@ -281,7 +297,7 @@ def test_gibs_critic_climbs():
 def test_asap_agrees_with_dense_matrices():
     h, edges = normal(6, 4), np.unique(random_edges(6, 11), axis=0)
     model = built(baselines.ASAP(2, ratio=0.5, **SMALL), ((h, edges),))
-    x, coarse = model.coarsen(ops.convert_to_tensor(h), Part.whole(ops.convert_to_tensor(edges), 6))
+    x, coarse = model.coarsen(ops.convert_to_tensor(h), Part.whole(unindexed(edges, 6)))
 
     links = np.eye(6)
     links[tuple(edges.T)] = 1  # sender, receiver
@@ -306,7 +322,7 @@ def test_asap_agrees_with_dense_matrices():
 def test_it_fits_saves_and_opens(tmp_path, policy):
     keras.config.set_dtype_policy(policy)
     graphs = [(x + 2 * label, *others) for (x, *others), label in zip(examples(True), LABELS, strict=True)]
-    batches = GraphBatches(graphs * 2, [*LABELS] * 2, 4, True, level="graph", edge_inputs=[2], max_shapes=1)
+    batches = padded_batches(as_data(graphs, LABELS) * 2, 4, shuffle=True)
     model = CIGA(2, backbone="gin", dropout_rate=0.1, **SMALL)
     model.compile(
         keras.optimizers.Adam(0.03), keras.losses.SparseCategoricalCrossentropy(from_logits=True), metrics=["accuracy"]
@@ -329,9 +345,9 @@ def test_it_fits_saves_and_opens(tmp_path, policy):
         (lambda: CIGA(2, backbone="sage"), "'gcn', 'gin', 'gat'"),
         (lambda: baselines.ASAP(2, backbone="gat"), "gcn or gin"),
         (lambda: CIGA(2)((normal(2, 3), [[0, 2]])), "does not exist"),
-        (lambda: CIGA(2)((normal(2, 3), [[0, 1]], normal(2, 2))), "a row per edge"),
+        (lambda: CIGA(2)(Batch(normal(2, 3), [[0, 1]], edge_features=normal(2, 2))), "a row per edge"),
         (
-            lambda: built(CIGA(2, **SMALL), examples())(examples(True)[0]),
+            lambda: built(CIGA(2, **SMALL), examples())(as_data(examples(True), LABELS)[0]),
             r"width 3, but got .* `edge_features` of width 2",
         ),
         (lambda: built(CIGA(2, **SMALL), examples()).train_on_batch(examples()[0], np.eye(2)[:1]), "one number"),

@@ -3,15 +3,23 @@
 import numpy as np
 import pytest
 import scipy.sparse
-from keras import ops, tree
+from keras import ops, optimizers, tree
 from scipy.special import softmax
 
 from gat import Graph
-from gat.batching import GraphBatches
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkDiffusion
 from gat.ops.sums import weighted_sum
-from tests.helpers import assert_close, host, normal, random_edges, value_and_gradients
+from tests.helpers import (
+    assert_close,
+    graph_data,
+    host,
+    normal,
+    padded_batches,
+    random_edges,
+    unindexed,
+    value_and_gradients,
+)
 
 pytestmark = pytest.mark.backend
 
@@ -41,7 +49,8 @@ def test_a_weighted_sum_and_its_gradients(fused, graph):
         out = weighted_sum(tensors["values"], tensors["weights"], tensor_graph, fused)
         return ops.sum(ops.multiply(out, upstream)), [out]
 
-    tensor_graph = tree.map_structure(ops.convert_to_tensor, graph)
+    is_indexed = isinstance(graph, Graph)
+    tensor_graph = tree.map_structure(ops.convert_to_tensor, graph) if is_indexed else unindexed(graph, NODES)
     (out,), gradients = value_and_gradients(function, {"values": values, "weights": weights})
     assert_close(out[:, 0], adjacency(weights) @ values[:, 0])
     assert_close(gradients["values"][:, 0], adjacency(weights).T @ upstream[:, 0])
@@ -68,7 +77,7 @@ def test_consistency_warms_up_acts_only_in_training_and_ignores_padding():
 
     targets = (predicted / predicted.mean(axis=0) ** 0.7) ** 2
     distance = np.square(predicted - targets / targets.sum(axis=1, keepdims=True)).sum(axis=1).mean()
-    padded = GraphBatches([(X, EDGES), (normal(20, 4), random_edges(20, 50))], max_shapes=1)[0][0]
+    padded = padded_batches([graph_data(X, EDGES), graph_data(normal(20, 4), random_edges(20, 50))])[0][0]
     for inputs, strength in (((X, EDGES), 1.5), ((X, EDGES), 3.0), (padded, 3.0)):
         model(inputs, training=True)
         assert sum(map(float, map(host, model.losses))) == pytest.approx(strength * distance, rel=1e-3)
@@ -93,8 +102,11 @@ def test_unlabelled_nodes_move_the_weights_only_through_consistency():
 def test_mixed_precision_trains_and_is_close_to_full():
     mixed = built(dtype="mixed_bfloat16")
     assert_close(mixed((X, EDGES)), built()((X, EDGES)), tolerance=0.05)
-    mixed.compile("sgd", "mse")
-    assert np.isfinite(mixed.fit((X, EDGES), normal(NODES, 3), verbose=0).history["loss"]).all()
+    labels = normal(NODES, 3)
+    before = np.square(host(mixed((X, EDGES))) - labels).mean()
+    mixed.compile(optimizers.Adam(0.05), "mse")
+    mixed.fit((X, EDGES), labels, epochs=30, verbose=0)
+    assert np.square(host(mixed((X, EDGES))) - labels).mean() < before / 2
 
 
 @pytest.mark.parametrize("option", [{"hops": 0}, {"temperature": 0}, {"consistency": -1}, {"node_dropout": 1}])

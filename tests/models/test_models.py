@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from gat import Graph
+from gat import Batch, Graph
 from gat.batching.receptive_field import receptive_field
 from gat.layers import MultiHeadGraphAttention
 from gat.losses import MeanAbsoluteScaledError
@@ -180,7 +180,10 @@ class WithNodeTypes(GraphModel):
 
 
 def test_a_subclass_with_its_own_build_and_integer_inputs_is_saved(tmp_path):
-    model, inputs = WithNodeTypes(), (normal(5, 3), random_edges(5, 8), np.arange(5, dtype=np.int32) % 3)
+    model, inputs = (
+        WithNodeTypes(),
+        Batch(normal(5, 3), random_edges(5, 8), node_types=np.arange(5, dtype=np.int32) % 3),
+    )
     model.build([each.shape for each in inputs])
     expected = model(inputs)
     model.save(tmp_path / "model.keras")
@@ -216,7 +219,7 @@ def test_an_interrupt_that_a_backend_wrapped_is_still_an_interrupt():
     ("misuse", "cure"),
     [
         (lambda model: model.evaluate((normal(4, 3), [])), "needs labels"),
-        (lambda model: model.fit([(normal(4, 3), [])] * 2, [normal(4, 3)] * 2), "GraphBatches"),
+        (lambda model: model.fit([(normal(4, 3), [])] * 2, [normal(4, 3)] * 2), "each `GraphData` its own `labels`"),
         (lambda model: model.compile(loss="mae", metrics="mse"), "as a list"),
     ],
 )
