@@ -69,7 +69,7 @@ class GraphBatches(ShuffledBatcher):
         self._max_shapes, self._given_weights = max_shapes, _by_graph(sample_weights, len(self._graphs))
         self._sizes = np.array([(each.graph.num_nodes, each.graph.num_edges, 1) for each in self._graphs])
         self._starts = np.cumsum(self._sizes, axis=0) - self._sizes
-        self._schema, self.label_levels = schema_of(self._graphs), label_levels_of(self._graphs[0])
+        self._schema, self.label_levels = schema_of(self._graphs, fields), label_levels_of(self._graphs[0])
         self.size = Shape(*self._sizes.sum(axis=0).tolist())
         self.__dict__.update(self._read_inputs(fields))
 

@@ -116,7 +116,9 @@ class SampledBatches(ShuffledBatcher):
 
     @property
     def schema(self) -> Schema:
-        return schema_of([self._source if isinstance(self._source, GraphData) else self._inputs.whole()])
+        return schema_of(
+            [self._source if isinstance(self._source, GraphData) else self._inputs.whole()], list(self.levels)
+        )
 
     def _read_labels(self, level: str | None) -> Targets:
         targets = Targets.read(self._source, *self._given, "node", self._inputs.shape)

@@ -114,7 +114,7 @@ class WholeGraph(Batcher):
 
     @functools.cached_property
     def schema(self) -> Schema:
-        return schema_of([self._source if isinstance(self._source, GraphData) else self._inputs])
+        return schema_of([self._source if isinstance(self._source, GraphData) else self._inputs], self._inputs._fields)
 
     @property
     def is_padded(self) -> bool:

@@ -46,11 +46,13 @@ def levels_of(source: Any, batch: Batch) -> Levels:
     return levels
 
 
-def more_fields(held: Sequence[str] | None, wanted: Sequence[str] | None) -> list[str] | None:
-    """Returns the fields to read so as to have the `wanted` ones too, or None if those `held` are enough."""
-    held = STANDARD_FIELDS if held is None else held
-    missing = [name for name in wanted or () if name not in held]
-    return [*held, *missing] if missing else None
+def more_fields(chosen: Sequence[str] | None, wanted: Sequence[str] | None) -> list[str] | None:
+    """Returns the fields that a batcher must read to have a model's `wanted` ones, or None if it need read no more.
+
+    A batcher whose fields the caller has `chosen` keeps to those.
+    """
+    own = [name for name in wanted or () if name not in STANDARD_FIELDS]
+    return [*STANDARD_FIELDS, *own] if own and chosen is None else None
 
 
 def is_plain_tuple(source: Any) -> bool:

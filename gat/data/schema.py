@@ -25,15 +25,16 @@ class Schema:
     ordered_pairs: bool | None = None  # in batches of pairs: whether (u, v) differs from (v, u)
 
 
-def schema_of(sources: Iterable[GraphData | Batch]) -> Schema:
-    """Counts the types of these graphs, and joins their names. Only arrays on the host are counted."""
+def schema_of(sources: Iterable[GraphData | Batch], fields: Sequence[str] | None = None) -> Schema:
+    """Counts the types of these graphs, and joins their names. Only arrays on the host and among `fields` count."""
+    typed = [field for field in NAMED_BY if fields is None or field in fields]
     counts: dict[str, int] = {}
     names: TypeNames = {}
     for source in sources:
         for field, own in type_names_of(source).items():
-            if own != names.setdefault(field, own):
+            if field in typed and own != names.setdefault(field, own):
                 names[field] = list(dict.fromkeys(names[field] + own))
-        for field in NAMED_BY:
+        for field in typed:
             if isinstance(numbers := getattr(source, field), np.ndarray | list):
                 count = len(names[field]) if field in names else _highest(field, np.asarray(numbers)) + 1
                 counts[field] = max(count, counts.get(field, 1))

@@ -9,7 +9,7 @@ from gat.batching.batcher import Batcher, ShuffledBatcher
 from gat.data.conversion import is_list_of_graphs, is_plain_tuple
 from gat.data.graph import to_host
 from gat.data.graph_data import GraphData
-from gat.engine import entry, independence, loop, prediction, safeguards, uses
+from gat.engine import entry, independence, loop, nans, safeguards, uses
 from gat.engine.feed import Feed
 from gat.engine.interface import Model
 from gat.errors import InputError
@@ -30,7 +30,7 @@ def fit(model: Model, options: dict[str, Any], mask: str | None, distribute: boo
     def explain(epoch: int, logs: Any) -> None:
         if epoch == options["initial_epoch"]:
             feeds = [each for each in (train, validation) if isinstance(each, Feed)]
-            prediction.explain_nan(model, logs, *(feed.inputs() for feed in feeds))
+            nans.explain_nan(model, logs, *(feed.inputs() for feed in feeds))
 
     # The batches shuffle themselves, by the epoch's number, so that a resumed run sees the same order.
     ours = keras.callbacks.LambdaCallback(lambda epoch, _: train.batcher.set_epoch(epoch), explain)

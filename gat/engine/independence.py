@@ -18,6 +18,7 @@ from gat.data.batch import LEVELS, Batch, Levels
 from gat.data.graph import Graph, real_sizes, to_host
 from gat.data.sparse import SparseFeatures
 from gat.engine.interface import Model
+from gat.engine.nans import explain_nan
 from gat.errors import InputError
 from gat.system import keras_hooks
 from gat.system.built_in import is_built_in
@@ -110,6 +111,8 @@ class _Trial:
         graph, (is_padded, has_several) = self.batch.graph, _kind(self.batch)
         first = _first_graph_size(graph)
         real = Shape(*real_sizes(graph), graph.num_graphs - int(graph.padding_graphs[0]))
+        together, again = (self._results(self.batch, False) for _ in range(2))
+        explain_nan(self.model, together.outputs, [self.batch])
         alone = self._results(self._cut_to(first), False)
         self.rows = [len(each) if each.ndim else None for each in alone.outputs]  # those of the first graph
 
@@ -117,7 +120,6 @@ class _Trial:
             return MIXES_GRAPHS
         if is_padded and any(self._notices_rows_after(real, mode) for mode in {False, training}):
             return COUNTS_PADDING
-        together, again = (self._results(self.batch, False) for _ in range(2))
         draws_noise = not all(map(np.array_equal, together.state, self.others))  # which another shape would change
         usual, repeat, cut_out = map(self._of_first_graph, (together, again, alone))
         if not draws_noise and self._differs(usual, repeat, cut_out, OTHER_SHAPE_TOLERANCE):

@@ -10,7 +10,7 @@ from keras import ops
 
 from gat.data.batch import Batch, as_dict
 from gat.data.graph import Graph, Tensor
-from gat.engine import arguments, entry, fit, functional, layerwise, logits, prediction, saving, uses
+from gat.engine import arguments, entry, fit, functional, layerwise, logits, nans, prediction, saving, uses
 from gat.engine.interface import Model
 from gat.engine.objective import Objective, like_outputs
 from gat.engine.signature import Signature
@@ -147,7 +147,7 @@ class GraphModel(Model):
             options = _by_name(keras.Model.evaluate, x, y, *args, **kwargs)
             batcher = uses.batcher_of(self, *map(options.pop, ("x", "y", "sample_weight", "batch_size")))
             feed = fit.checked_feed(self, uses.under_mask(self, batcher, mask, "test"), training=False)
-            prediction.explain_nan(self, scores := super().evaluate(feed, **options), feed.inputs())
+            nans.explain_nan(self, scores := super().evaluate(feed, **options), feed.inputs())
             return scores
 
     @interruptible()

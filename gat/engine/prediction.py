@@ -1,7 +1,7 @@
 """`GraphModel.predict`, over any batcher, and the compiled step that it shares among threads."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -12,7 +12,7 @@ from gat.data.batch import Batch
 from gat.engine import entry, independence, uses
 from gat.engine.feed import indexed
 from gat.engine.interface import Model
-from gat.layers import RelationalGraphAttention
+from gat.engine.nans import explain_nan
 from gat.system import keras_hooks
 from gat.system.built_in import is_built_in
 
@@ -54,18 +54,6 @@ def step(model: Model, batch: Batch) -> Any:
     outputs = keras.tree.map_structure(np.array, outputs)
     explain_nan(model, outputs, [batch])
     return outputs
-
-
-def explain_nan(model: Model, results: Any, *inputs: Iterable[Batch]) -> None:
-    """Names a relation or a node's number that is out of range, for which compiled code can only give NaN.
-
-    Our own models check those first. For others, an eager call on each batch lets the layer name the fault.
-    """
-    if is_built_in(model) or not any(np.isnan(each).any() for each in keras.tree.flatten(results)):
-        return
-    if any(isinstance(layer, RelationalGraphAttention) for layer in keras_hooks.all_layers(model)):
-        for batch in itertools.chain(*inputs):
-            model(batch)
 
 
 def _prepared_batches(model: Model, batcher: Batcher) -> Any:
