@@ -8,17 +8,17 @@ import numpy as np
 from gat.batching.device import in_floatx
 from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_times, parts_of
 from gat.batching.targets import Column
-from gat.batching.views import Scene, Source, View, dense_rows
+from gat.batching.views import InputMaker, PairSource, View, dense_rows
 from gat.data.batch import Batch
 from gat.data.graph_data import GraphData
 from gat.errors import InputError
 from gat.pairs.ages import history
-from gat.pairs.folds import Dealer, Fold
+from gat.pairs.folds import Fold, FoldSplitter
 from gat.pairs.known_labels import KnownLabels, as_columns
 from gat.pairs.negatives import codes_of
 
 
-class _LabelledScene(Scene):
+class _InputMakerWithLabels(InputMaker):
     def __init__(self, view: View, labels: KnownLabels) -> None:
         recent = [] if view.ages is None else [labels.recent_features(view.ages)]
         super().__init__(view, np.hstack([labels.node_features(), *recent]), labels.edge_features())
@@ -67,22 +67,22 @@ class EdgeLabelBatches(PairBatches):
         labels, parts = data.edge_labels, parts_of(data)
         if labels is None or isinstance(labels, Mapping) or labels.dtype.kind not in "biuf" or not len(labels):
             raise InputError("The data needs edges, and `edge_labels` that are one array of numbers.")
-        source = Source(data, True, fanout, checked_times(times, len(parts)))
+        source = PairSource(data, True, fanout, checked_times(times, len(parts)))
         self._columns = self._label_inputs(labels, parts == 0)
         twins = np.unique(codes_of(source.edges, source.num_nodes, directed), return_inverse=True)[1]
         is_input = ~np.isnan(self._columns).all(axis=1)
-        dealer = Dealer(twins, is_input, parts > 0, source.times, num_folds)
+        splitter = FoldSplitter(twins, is_input, parts > 0, source.times, num_folds)
         masks = {name: parts == number for number, name in enumerate(("train", *HELD_OUT)) if name in data.edge_masks}
         self._history = None if source.times is None else history(source.edges, source.times, source.num_nodes)
         self._shared: dict[str, Any] = {}  # with the copies for other masks
         column = Column("pair", in_floatx(labels), None, masks, skips_nan=True)
-        super().__init__(source, dealer, column, mask, batch_size, num_draws, seed)
+        super().__init__(source, splitter, column, mask, batch_size, num_draws, seed)
 
     def _label_inputs(self, labels: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
         return as_columns(labels, is_shown)
 
     def to_predict(self) -> Iterator[tuple[Batch, Any]]:
-        """The edges are all those of the graph, or those of the mask if one was named."""
+        """Yields the steps for all the graph's edges, or for those of the mask if one was named."""
         if not self.weights:
             return super().to_predict()
         rows, masks = np.arange(len(self._columns)), self.targets.columns[None].masks
@@ -94,22 +94,22 @@ class EdgeLabelBatches(PairBatches):
 
     def hidden_from(self, row: int) -> np.ndarray:
         """Marks the edges whose labels are hidden when this one is predicted."""
-        return self._dealer.hidden(self._dealer.for_scoring(np.array([row]))[0])
+        return self._splitter.hidden(self._splitter.for_scoring(np.array([row]))[0])
 
-    def _scene(self, fold: Fold) -> _LabelledScene:
-        source, hidden = self.source, self._dealer.hidden(fold)
-        if self._dealer.times is not None:
-            view = View(source, np.flatnonzero(~hidden), int((~self._dealer.is_held_out).sum()))
+    def _input_maker(self, fold: Fold) -> _InputMakerWithLabels:
+        source, hidden = self.source, self._splitter.hidden(fold)
+        if self._splitter.times is not None:
+            view = View(source, np.flatnonzero(~hidden), int((~self._splitter.is_held_out).sum()))
         elif (view := self._shared.get("view")) is None:  # type: ignore[assignment]
             view = self._shared["view"] = View(source, np.arange(len(hidden)), len(hidden))
             self._shared["features"] = view.pair_features(source.edges)
         columns = np.where(hidden[view.rows, None], np.nan, self._columns[view.rows])
-        return _LabelledScene(view, KnownLabels(source.edges[view.rows], columns, source.num_nodes))
+        return _InputMakerWithLabels(view, KnownLabels(source.edges[view.rows], columns, source.num_nodes))
 
-    def _of_pairs(self, scene: Any, examples: Examples) -> dict[str, np.ndarray]:
+    def _of_pairs(self, maker: Any, examples: Examples) -> dict[str, np.ndarray]:
         (pairs, rows), data = examples, self.source.data
-        columns = [self._shared["features"][rows] if self._shared else scene.view.pair_features(pairs)]
-        columns.append(scene.labels.pair_features(pairs))
+        columns = [self._shared["features"][rows] if self._shared else maker.view.pair_features(pairs)]
+        columns.append(maker.labels.pair_features(pairs))
         columns += [] if self._history is None else [self._history[rows]]
         columns += [] if data.edge_features is None else [dense_rows(data.edge_features, rows)]
         relations = {} if data.relations is None else {"pair_relations": data.relations[rows].astype(np.int32)}

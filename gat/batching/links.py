@@ -9,13 +9,13 @@ import numpy as np
 
 from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_pairs, checked_times, parts_of
 from gat.batching.targets import Column
-from gat.batching.views import Scene, Source, View
+from gat.batching.views import InputMaker, PairSource, View
 from gat.data.batch import Batch
 from gat.data.graph import Graph, to_host
 from gat.data.graph_data import PER_EDGE, GraphData
 from gat.data.rows import rows_at
 from gat.errors import InputError, check_choice, check_count
-from gat.pairs.folds import Dealer, Fold
+from gat.pairs.folds import Fold, FoldSplitter
 from gat.pairs.negatives import ALL_LINKED, LinkIndex, NonLinks, codes_of
 
 
@@ -85,12 +85,12 @@ class LinkBatches(PairBatches):
         fields = {name: rows_at(getattr(data, name), rows) for name in PER_EDGE}
         data = dataclasses.replace(data, graph=Graph.from_edges(to_host(data.graph.edges)[rows], count), **fields)
 
-        source, dealer = Source(data, directed, fanout, times), Dealer(twins, parts <= 0, parts > 0, times, num_folds)
+        source = PairSource(data, directed, fanout, times)
+        splitter = FoldSplitter(twins, parts <= 0, parts > 0, times, num_folds)
         self.visible = LinkIndex(source.edges, count, np.flatnonzero(parts <= 0))
-        self._masks, self._per_link, self._whole_scene = masks, negatives_per_link, list[Scene]()
-        super().__init__(
-            source, dealer, Column("pair", np.ones((len(rows), 1), "f"), None, masks), mask, batch_size, num_draws, seed
-        )
+        self._masks, self._per_link, self._whole_makers = masks, negatives_per_link, list[InputMaker]()
+        column = Column("pair", np.ones((len(rows), 1), "f"), None, masks)
+        super().__init__(source, splitter, column, mask, batch_size, num_draws, seed)
         for name in negatives or {}:
             check_choice("negatives", name, [each for each in HELD_OUT if each in masks])
         self._negatives = {name: checked_pairs(pairs, count) for name, pairs in (negatives or {}).items()}
@@ -112,13 +112,13 @@ class LinkBatches(PairBatches):
 
         Pairs that are among those links are hidden while they are scored, a fold at a time.
         """
-        source, dealer = self.source, self._dealer
+        source, splitter = self.source, self._splitter
         pairs = checked_pairs(pairs, source.num_nodes)
         rows = self.visible.rows_of(pairs)
-        places = np.flatnonzero(rows >= 0)
-        count = math.ceil(len(np.unique(rows[places])) * dealer.num_folds / dealer.is_input.sum())
-        fold_of = np.random.default_rng(0).integers(count or 1, size=len(dealer.twins))[dealer.twins[rows[places]]]
-        groups = [places[fold_of == number] for number in range(count)]
+        known = np.flatnonzero(rows >= 0)
+        count = math.ceil(len(np.unique(rows[known])) * splitter.num_folds / splitter.is_input.sum())
+        fold_of = np.random.default_rng(0).integers(count or 1, size=len(splitter.twins))[splitter.twins[rows[known]]]
+        groups = [known[fold_of == number] for number in range(count)]
         asked = [(Fold(rows[:0]), np.flatnonzero(rows < 0)), *((Fold(rows[each], rows[each]), each) for each in groups)]
         return self._unlabelled(_asked=[(fold, Examples(pairs[each], each)) for fold, each in asked])
 
@@ -127,19 +127,19 @@ class LinkBatches(PairBatches):
             raise InputError("Say which pairs to score, as in `model.predict(links.of_pairs([[0, 1]]))`.")
         return super().to_predict()
 
-    def _scene(self, fold: Fold) -> Scene:
+    def _input_maker(self, fold: Fold) -> InputMaker:
         sees_all = not self._learns and fold.hides is None
-        if sees_all and self._whole_scene:
-            return self._whole_scene[0]
-        hidden = self._dealer.hidden(fold)
-        scene = Scene(View(self.source, np.flatnonzero(~hidden), int(self._dealer.is_input.sum())))
+        if sees_all and self._whole_makers:
+            return self._whole_makers[0]
+        hidden = self._splitter.hidden(fold)
+        maker = InputMaker(View(self.source, np.flatnonzero(~hidden), int(self._splitter.is_input.sum())))
         if sees_all:
-            self._whole_scene.append(scene)  # in place, so that the copies for other masks share it
-        return scene
+            self._whole_makers.append(maker)  # in place, so that the copies for other masks share it
+        return maker
 
     def visible_view(self) -> View:
         """Returns the view of all the links that are not held out."""
-        return self._unlabelled()._scene(Fold(self._rows[:0])).view
+        return self._unlabelled()._input_maker(Fold(self._rows[:0])).view
 
     def _scoring_folds(self) -> list[Fold]:
         return [Fold(self._rows)]
@@ -151,7 +151,7 @@ class LinkBatches(PairBatches):
     def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
         source, links = self.source, self.source.edges[fold.rows]
         if self._learns:  # which must not know where the held-out or later links are, even to avoid them
-            known = np.concatenate([source.edges[~self._dealer.hidden(fold)], links])
+            known = np.concatenate([source.edges[~self._splitter.hidden(fold)], links])
             non_links = NonLinks(known, source.num_nodes, source.data.node_types)
             negatives = non_links.like(np.tile(links, (self._per_link, 1)), random, self._keep_end)
         else:

@@ -93,7 +93,7 @@ class GraphBatches(ShuffledBatcher):
         return self._changed(_rounds=True)
 
     def to_predict(self) -> Iterator[tuple[Batch, Any]]:
-        """Each batch comes with its shape, and the numbers of rows that belong to each of its graphs."""
+        """Yields each batch with its shape, and the numbers of rows that belong to each of its graphs."""
         in_order = self._changed(shuffle=False) if self.shuffle else self
         return in_order._inputs_in_order()
 

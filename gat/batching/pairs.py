@@ -12,14 +12,14 @@ from gat.batching.batcher import Batcher, Part
 from gat.batching.device import on_device
 from gat.batching.padding import pad
 from gat.batching.targets import Column, Targets
-from gat.batching.views import Scene, Source
+from gat.batching.views import InputMaker, PairSource
 from gat.data.batch import FIELD_LEVELS, Batch
 from gat.data.graph import Graph, check_edge_range, host_edges, real_sizes, to_host
 from gat.data.graph_data import GraphData
 from gat.data.masks import with_standard_names
 from gat.data.schema import Schema, schema_of
 from gat.errors import InputError, check_count
-from gat.pairs.folds import Dealer, Fold
+from gat.pairs.folds import Fold, FoldSplitter
 
 HELD_OUT = ("validation", "test")
 SAMPLED_PAIRS, MAX_PAIRS = 1024, 1 << 16  # in a step, with and without sampling
@@ -38,29 +38,29 @@ class Examples(NamedTuple):
 
 
 class PairBatches(Batcher):
-    """A subclass says what a fold sees, in `_scene`, and what is predicted from there, in `_examples`."""
+    """A subclass says what a fold sees, in `_input_maker`, and what is predicted from there, in `_examples`."""
 
     def __init__(
         self,
-        source: Source,
-        dealer: Dealer,
+        source: PairSource,
+        splitter: FoldSplitter,
         column: Column,
         mask: str | None,
         batch_size: int | None,
         num_draws: int | None,
         seed: int,
     ) -> None:
-        check_count("num_folds", dealer.num_folds, least=2)
+        check_count("num_folds", splitter.num_folds, least=2)
         check_count("seed", seed, least=0)
         if num_draws is not None:
             check_count("num_draws", num_draws)
         super().__init__(mask)
-        self.source, self._dealer, self._num_draws, self.seed = source, dealer, num_draws, seed
+        self.source, self._splitter, self._num_draws, self.seed = source, splitter, num_draws, seed
         self.targets, self.levels = Targets({None: column}), LEVELS_OF_FIELDS
         self._kept: dict[tuple[int, ...], tuple[Any, ...]] = {}  # the batches that come again
         self._usual: list[int] = []  # the size of the first sample
         self._draw: tuple[int, ...] | None = None  # the seed and the epoch that the present folds are of
-        self._open: tuple[int, Scene, Examples] | None = None  # the fold whose steps are being made
+        self._open: tuple[int, InputMaker, Examples] | None = None  # the fold whose steps are being made
         self._asked: list[tuple[Fold, Examples]] | None = None  # pairs to predict that need not be edges
         self.batch_size = (SAMPLED_PAIRS if source.fanout else MAX_PAIRS) if batch_size is None else batch_size
         check_count("batch_size", self.batch_size)
@@ -69,7 +69,7 @@ class PairBatches(Batcher):
         return self.targets
 
     def to_predict(self) -> Iterator[tuple[Batch, Any]]:
-        """Each step's inputs come with the positions of its pairs among those to predict."""
+        """Yields each step's inputs, with the positions of its pairs among those to predict."""
         return ((inputs, examples.rows) for inputs, examples in map(self._step, range(len(self))))
 
     def example(self) -> Batch:
@@ -86,21 +86,21 @@ class PairBatches(Batcher):
     def _unlabelled(self, **attributes: Any) -> Self:
         return self._changed(targets=Targets({}), mask=None, **attributes)
 
-    def _scene(self, fold: Fold) -> Scene:
+    def _input_maker(self, fold: Fold) -> InputMaker:
         raise NotImplementedError
 
     def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
         return Examples(self.source.edges[fold.rows], fold.rows)
 
     def _scoring_folds(self) -> list[Fold]:
-        return self._dealer.for_scoring(self._rows)
+        return self._splitter.for_scoring(self._rows)
 
     def _count_examples(self, fold: Fold) -> int:
         """Returns the most pairs that `_examples` can give for this fold."""
         return len(fold.rows)
 
-    def _of_pairs(self, scene: Scene, examples: Examples) -> dict[str, np.ndarray]:
-        return {"pair_features": scene.view.pair_features(examples.pairs)}
+    def _of_pairs(self, maker: InputMaker, examples: Examples) -> dict[str, np.ndarray]:
+        return {"pair_features": maker.view.pair_features(examples.pairs)}
 
     def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.targets.columns[None].labels[rows], self.weights[None][rows]
@@ -128,8 +128,8 @@ class PairBatches(Batcher):
             if self._asked is not None:
                 self._folds, counts = [fold for fold, _ in self._asked], [len(each.rows) for _, each in self._asked]
             else:
-                random, dealer = np.random.default_rng(draw), self._dealer
-                self._folds = dealer.for_training(self._rows, random) if self._learns else self._scoring_folds()
+                random, splitter = np.random.default_rng(draw), self._splitter
+                self._folds = splitter.for_training(self._rows, random) if self._learns else self._scoring_folds()
                 counts = [self._count_examples(fold) for fold in self._folds]
             parts = [math.ceil(count / self.batch_size) for count in counts]
             self._size = max((math.ceil(count / n) for count, n in zip(counts, parts, strict=True) if n), default=1)
@@ -158,25 +158,25 @@ class PairBatches(Batcher):
         if self._open is None or self._open[0] != number:
             fold, random = self._folds[number], np.random.default_rng([*entropy, 0, 1])
             examples = self._asked[number][1] if self._asked else self._examples(fold, random)
-            self._open = number, self._scene(fold), examples
-        _, scene, examples = self._open
+            self._open = number, self._input_maker(fold), examples
+        _, maker, examples = self._open
         if index + 1 == len(self):
             self._open = None  # a large graph's view is not held between epochs
         key = int(np.random.SeedSequence([*entropy, part]).generate_state(1, np.uint64)[0])
         examples = examples.part(part, parts)
-        return self._inputs_for(scene, examples, self._size, key), examples
+        return self._inputs_for(maker, examples, self._size, key), examples
 
-    def _inputs_for(self, scene: Scene, examples: Examples, size: int, key: int = 0) -> Batch:
-        return scene.inputs(examples.pairs, self._of_pairs(scene, examples), size, self._usual, key)
+    def _inputs_for(self, maker: InputMaker, examples: Examples, size: int, key: int = 0) -> Batch:
+        return maker.inputs(examples.pairs, self._of_pairs(maker, examples), size, self._usual, key)
 
     def node_batches(self) -> Iterator[tuple[Batch, int]]:
         """Yields inputs, each with a count. The first so many nodes of one batch after another are all the nodes."""
         unlabelled, count = self._unlabelled(), self.source.num_nodes
-        scene, step = unlabelled._scene(Fold(self._rows[:0])), self.batch_size if self.source.fanout else count
+        maker, step = unlabelled._input_maker(Fold(self._rows[:0])), self.batch_size if self.source.fanout else count
         for first in range(0, count, step):
             nodes = np.arange(first, min(first + step, count))
             pairs = np.stack([nodes, nodes], axis=1) if self.source.fanout else np.zeros((1, 2), np.int32)
-            yield unlabelled._inputs_for(scene, Examples(pairs, np.zeros(len(pairs), int)), len(pairs)), len(nodes)
+            yield unlabelled._inputs_for(maker, Examples(pairs, np.zeros(len(pairs), int)), len(pairs)), len(nodes)
 
 
 def checked_data(data: Any) -> GraphData:

@@ -92,7 +92,7 @@ class SampledBatches(ShuffledBatcher):
         return self._changed(_fields=wanted, _inputs=inputs, levels=inputs.levels)
 
     def to_predict(self) -> Iterator[tuple[Batch, Any]]:
-        """The seeds are all the nodes that the caller's weights and mask pick, whether or not they have a label."""
+        """Yields samples around all the nodes that the caller's weights and mask pick, labelled or not."""
         picks = [
             each.reshape(len(each), -1).any(axis=1)
             for column in self.targets.columns.values()

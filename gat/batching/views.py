@@ -20,7 +20,7 @@ from gat.pairs.paths import Paths
 from gat.pairs.similarity import Similarity
 
 
-class Source:
+class PairSource:
     """What all views of some data share."""
 
     def __init__(self, data: GraphData, ordered: bool, fanout: Sequence[int] | None, times: np.ndarray | None) -> None:
@@ -43,7 +43,7 @@ class Source:
 class View:
     """Some rows of the edges, each with a reverse copy. All that it computes comes from those rows alone."""
 
-    def __init__(self, source: Source, rows: np.ndarray, max_rows: int) -> None:
+    def __init__(self, source: PairSource, rows: np.ndarray, max_rows: int) -> None:
         self.source, self.rows = source, rows
         self.shape = Shape(source.num_nodes + LEAST_SPARE_NODES, 2 * max_rows + LEAST_SPARE_NODES, 2)
         edges = source.edges[rows]
@@ -81,8 +81,8 @@ class View:
         return arrays | ({} if data.relations is None else {"relations": data.relations[both].astype(np.int32)})
 
 
-class Scene:
-    """A view, with the features that its known labels add. It makes the model's inputs for any pairs."""
+class InputMaker:
+    """Makes the model's inputs for any pairs, from a view and the features that its known labels add."""
 
     def __init__(self, view: View, of_nodes: np.ndarray | None = None, of_edges: np.ndarray | None = None) -> None:
         self.view, self.source, self.of_edges = view, view.source, view.edge_arrays(of_edges)
@@ -113,8 +113,8 @@ class Scene:
         if self.source.fanout is None:
             graph = self.whole
         else:
-            seeds, places = np.unique(pairs, return_inverse=True)
-            graph, pairs = self._sampled(seeds, self.source.fanout, usual, key), places.reshape(-1, 2)
+            seeds, ends_among_seeds = np.unique(pairs, return_inverse=True)
+            graph, pairs = self._sampled(seeds, self.source.fanout, usual, key), ends_among_seeds.reshape(-1, 2)
         of_pairs |= {"pair_sources": pairs[:, 0].astype(np.int32), "pair_targets": pairs[:, 1].astype(np.int32)}
         fields = graph._asdict() | {name: pad(array, size) for name, array in of_pairs.items()}  # type: ignore[attr-defined]
         return Batch(**fields)

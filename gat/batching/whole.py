@@ -95,7 +95,7 @@ class WholeGraph(Batcher):
         return self._changed(_rounds=can_pad)
 
     def to_predict(self) -> Iterator[tuple[Batch, Any]]:
-        """The batch comes with its padded shape, if it has one."""
+        """Yields the one batch, with its padded shape if it has one."""
         shape = padding.rounded_shape(self.size) if self._rounds else None
         yield _padded(self._inputs, self.levels, shape) if shape else self._as_given(self._inputs), shape
 

@@ -109,7 +109,7 @@ class GraphData:
         edge_features: Mapping[tuple[str, str, str], Any] | None = None,
         edge_weights: Mapping[tuple[str, str, str], Any] | None = None,
     ) -> GraphData:
-        """One graph from several types of node and of edge. Types, relations and rows follow the sorted names.
+        """Makes one graph from several types of node and of edge. Types, relations and rows follow the sorted names.
 
         Each type of node has columns of its own in `features`, so one linear map projects each type apart. The matrix
         is sparse where that is smaller. Messages follow the edges one way only: see `with_reverse_edges`.
@@ -134,7 +134,7 @@ class GraphData:
         return cls(**by_type.joined_fields(nodes, edges, labels, masks, edge_features, edge_weights))
 
     def nodes_of(self, node_type: Any) -> np.ndarray:
-        """The rows of one type's nodes, in the source's order. A type goes by its name, or by its number if unnamed."""
+        """Returns the rows of one type's nodes, in the source's order. A type without a name goes by its number."""
         if self.node_types is None:
             raise InputError("This graph has no `node_types`. Make one that has with `GraphData.from_types`.")
         names = self.node_type_names or range(int(self.node_types.max(initial=-1)) + 1)
@@ -142,7 +142,7 @@ class GraphData:
         return np.flatnonzero(self.node_types[: real_sizes(self.graph)[0]] == names.index(node_type))
 
     def with_identities(self, *node_types: Any) -> GraphData:
-        """With a one-hot column appended to `features` for each node of these types, so that each learns a vector.
+        """Appends a one-hot column to `features` for each node of these types, so that each learns a vector.
 
         By default they are the types whose features are absent or all zero; in a graph without types, all nodes. A
         model that is trained on these columns suits this graph alone.
@@ -161,7 +161,7 @@ class GraphData:
         return dataclasses.replace(self, features=with_one_hot_columns(self.features, nodes, self.graph.num_nodes))
 
     def with_reverse_edges(self, *relations: Any) -> GraphData:
-        """With a reversed copy of each edge of these relations appended, under a new relation for each.
+        """Appends a reversed copy of each edge of these relations, under a new relation for each.
 
         The reverse of ("author", "wrote", "paper") is ("paper", "rev_wrote", "author"), and that of "cites" is
         "rev_cites". By default all relations are reversed but "self" and those that have such a partner already. The
@@ -189,7 +189,7 @@ class GraphData:
     def with_self_loops(
         self, *, fill_value: Any = 0, num_relations: int | None = None, replace: bool = False
     ) -> GraphData:
-        """With the missing loops appended, and a row for each in every per-edge array.
+        """Appends the missing loops, and a row for each to every per-edge array.
 
         The loops have weight 1, a new relation named "self", no label, and zeros or None for all else. A batch keeps
         its graphs apart, and loses any padded edges.

@@ -17,7 +17,7 @@ from gat.system import keras_hooks
 
 
 def fit(model: Model, options: dict[str, Any], mask: str | None, distribute: bool) -> Any:
-    """`options` are the arguments of `keras.Model.fit`, by name."""
+    """Trains the model. `options` are the arguments of `keras.Model.fit`, by name."""
     if not model.compiled:
         raise InputError("Call `compile` before `fit`.")
     train, validation = _feeds(model, options, mask)

@@ -37,7 +37,7 @@ def as_declared(model: Any, batch: Batch) -> Any:
 
 
 def run(model: Any, batch: Batch) -> Any:
-    """Each layer gets the declared edges, by which a graph layer finds the `Graph`, however deep it lies."""
+    """Calls the layers in turn. Each gets the declared edges, by which a graph layer finds the `Graph`."""
     features, declared = batch.features, declared_fields(model.input)
     is_sparse = isinstance(features, SparseFeatures)
     stand_in = keras.ops.cast(features.width, "float32") if is_sparse else features  # which Keras can check

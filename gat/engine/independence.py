@@ -198,7 +198,7 @@ def _in_float64(tensor: Any) -> np.ndarray:
 
 
 def _same_dropout() -> contextlib.AbstractContextManager[None]:
-    """On PyTorch, Keras's dropout draws from the global generator and not from the model's own seeds."""
+    """Restores PyTorch's global generator afterwards, since Keras's dropout draws from that one."""
     if keras.backend.backend() != "torch":
         return contextlib.nullcontext()
     import torch

@@ -47,7 +47,7 @@ def for_metric(metric: keras.Metric, loss: Any, predictions: Tensor) -> Tensor:
 
 
 def _expects_probabilities(metric: keras.Metric) -> bool:
-    """A metric is taken to expect logits if it says `from_logits`, or if its threshold is no probability, as 0 is."""
+    """Whether a metric takes probabilities. It does not if it says `from_logits`, or has a threshold such as 0."""
     if type(metric) is keras.metrics.MeanMetricWrapper:
         inner = kinds.unwrapped(metric)
         return inner is keras.metrics.binary_accuracy or takes_probabilities(inner)

@@ -128,7 +128,7 @@ def freeze_again(layer: keras.Layer, config: dict[str, Any]) -> None:
 
 
 def _stacked(initializer: Any) -> Any:
-    """Keras would count a stack's leading axes into its fans, and make every matrix too small."""
+    """Adapts an initializer to a stack of matrices. Keras would count the stack into the fans, and start too small."""
     if not isinstance(initializer, keras.initializers.VarianceScaling):
         return initializer
 

@@ -133,7 +133,7 @@ class MessagePassing(UnitsLayer):
         return x, Links.of(inputs[1], edge_weights, self.compute_dtype)
 
     def _terms(self, network: Network, x: Tensor, distances: Tensor | None, edge_features: Tensor | None) -> Terms:
-        """The first layer is linear in each end, so it acts on the nodes, and the edges gather its results."""
+        """Returns a message network's terms. Its first layer is linear in each end, so that acts on the nodes."""
         first, width = ops.convert_to_tensor(network[0]), x.shape[1]
         terms, first = Terms(dense(x, first[:width], network[1]), network[2], network[3]), first[width:]
         if not self.isotropic:

@@ -28,7 +28,7 @@ class WeightedNorm(keras.layers.Layer):
         self.variance = self.add_weight(x_shape[1:], "ones", trainable=False, name="variance")
 
     def call(self, x: Tensor, counts: Tensor, training: bool | None = None, track: bool = True) -> Tensor:
-        """Without `track`, a training batch leaves the running statistics alone."""
+        """Normalises x. Without `track`, a training batch leaves the running statistics alone."""
         mean, variance = self.mean, self.variance
         if training and self.trainable:
             total = ops.sum(counts)
@@ -89,7 +89,7 @@ def normalized(norm: keras.Layer, x: Tensor, graph: Graph, training: bool | None
 
 
 def _is_plain_layer_norm(norm: keras.Layer) -> bool:
-    """The kernel stands in for the layer's call, so it must not pass over anything that a user has changed."""
+    """Whether the kernel can stand in for this layer's call without passing over anything that a user has changed."""
     if type(norm) is not keras.layers.LayerNormalization:
         return False
     return norm.built and norm.center and norm.scale and not norm.rms_scaling and norm.activity_regularizer is None

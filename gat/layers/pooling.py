@@ -36,7 +36,7 @@ class _Pooling(BuiltInLayer):
         self._note_widths(x=inputs_shape[0])
 
     def _check_widths(self, given: dict[str, Any], built: dict[str, int]) -> None:
-        """One layer may pool rows of any width, unless it has weights."""
+        """Checks the widths only if the layer has weights. Otherwise it may pool rows of any width."""
         if self.weights:
             super()._check_widths(given, built)
 

@@ -61,7 +61,7 @@ class GraphClassifier(Network):
         raise NotImplementedError
 
     def penalty(self, outputs: Outputs, labels: Tensor, weights: Tensor, groups: Tensor | None) -> Tensor:
-        """`groups` are the labels' second column, for the methods that take one."""
+        """Returns the method's own term of the loss. `groups` are the labels' second column, if they have one."""
         raise NotImplementedError
 
     def new_encoder(self, features: int, edge_width: int | None, **changes: Any) -> Encoder:
@@ -88,7 +88,7 @@ class GraphClassifier(Network):
         return self.classify(checks.dense(batch.features, "float32"), whole, bool(training))
 
     def train_step(self, *state_and_data: Any) -> Any:
-        """Keras shows a loss only the logits, and the penalty needs more. So the labels go to `call` in the batch."""
+        """Passes the labels to `call` in the batch, since the penalty needs more than the logits that a loss sees."""
         *state, data = state_and_data
         x, y, weights = keras.utils.unpack_x_y_sample_weight(data)
         labelled = Batch(**as_dict(entry.named(self, x)), labels=y, label_weights=weights)

@@ -107,7 +107,7 @@ class Encoder(keras.layers.Layer):
         self.built = True
 
     def call(self, x: Tensor, part: Part, training: bool | None = None, track: bool = True) -> Tensor:
-        """(N, units) in float32. The rows of nodes outside the part mean nothing."""
+        """Returns (N, units) states in float32. The rows of nodes outside the part mean nothing."""
         masks = dropout.draw(self.seed_generator, (self.dropout_rate,) * len(self.steps), training)
         x, mode = self.embedding(x), {"training": training, "track": track}
         for step, norm, mask in zip(self.steps, self.norms, masks, strict=True):

@@ -47,13 +47,14 @@ class TableNetwork(AttentionStack):
         common: dict[str, Any] = {"activation": "elu", "residual": True, "project_residual": True}
         common |= {"attention_dropout": input_dropout, "kernel_regularizer": keras.regularizers.L2(weight_decay / 2)}
         common |= {"implementation": implementation, "dtype": self.dtype_policy}
+        bases = BASES if (num_relations or 0) > BASES else None
         self.attention_layers = [
             RelationalGraphAttention(
                 units_per_head, num_relations, num_heads, softmax="across", num_bases=bases, **common
             )
             if num_relations
             else MultiHeadGraphAttention(units_per_head, num_heads, attention="gatv2", share_weights=True, **common)
-            for bases in [BASES if (num_relations or 0) > BASES else None] * num_layers
+            for _ in range(num_layers)
         ]
         self.readout = keras.layers.Dense(output_dim, dtype=self.dtype_policy)
 

@@ -13,7 +13,7 @@ from gat.system import keras_hooks
 
 
 def activate(activation: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
-    """`activation(x)`, to within float32's rounding of x."""
+    """Returns `activation(x)`, to within float32's rounding of x."""
     if keras.backend.backend() == "jax" and x.dtype == "float32":
         if activation is keras.activations.elu:
             return _lean_elu()(x)
@@ -25,13 +25,13 @@ def activate(activation: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
 
 
 def tanh_gelu(x: Tensor) -> Tensor:
-    """GELU by its approximation through tanh. It is worked out in float32 or better, and rounded once."""
+    """Computes GELU by its approximation through tanh, in float32 or better, and rounds it once."""
     return ops.cast(ops.gelu(ops.cast(x, summing_dtype(x.dtype)), approximate=True), x.dtype)
 
 
 @functools.cache
 def _lean_gelu() -> Callable[[Tensor], Tensor]:
-    """JAX's own takes `erfc`, which is more than twice as slow on a CPU, and keeps more arrays for its gradient."""
+    """Returns a GELU. JAX's own takes `erfc`, which is twice as slow on a CPU, and keeps more for its gradient."""
     import jax
 
     def share_below(x: Tensor) -> Tensor:
@@ -44,7 +44,7 @@ def _lean_gelu() -> Callable[[Tensor], Tensor]:
 
 @functools.cache
 def _lean_elu() -> Callable[[Tensor], Tensor]:
-    """JAX's own takes `expm1`, which is slower on a CPU, and keeps two more arrays for its gradient."""
+    """Returns an ELU. JAX's own takes `expm1`, which is slower on a CPU, and keeps more for its gradient."""
     import jax
 
     elu = jax.custom_jvp(lambda x: ops.where(x > 0, x, ops.exp(ops.minimum(x, 0.0)) - 1))

@@ -42,7 +42,7 @@ class Terms(NamedTuple):
 
 
 def portable(terms: Terms, graph: Graph, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
-    """Messages (receivers, H, U) and attention (E, H), by gathering and scattering."""
+    """Returns the (receivers, H, U) messages and the (E, H) attention, by gathering and scattering."""
     operation, inputs = _operation(terms, slope, dropout, return_alpha=True, fused=False)
     results = _gathered(operation, inputs, graph, dropout)
     return _messages(terms, results, fused=False), results["alpha"]
@@ -51,7 +51,7 @@ def portable(terms: Terms, graph: Graph, slope: float, dropout: Dropout | None) 
 def fused(
     terms: Terms, graph: Graph, slope: float, dropout: Dropout | None, return_alpha: bool
 ) -> tuple[Tensor, Tensor | None]:
-    """The same as `portable`, from kernels that walk each node's edges."""
+    """Returns the same as `portable`, from kernels that walk each node's edges."""
     operation, inputs = _operation(terms, slope, dropout, return_alpha, fused=True)
     results = bridges.active().apply(operation, inputs | kernel_inputs.pack(graph, dropout))
     return _messages(terms, results, fused=True), results.get("alpha")
@@ -60,7 +60,7 @@ def fused(
 def _operation(
     terms: Terms, slope: float, dropout: Dropout | None, return_alpha: bool, fused: bool
 ) -> tuple[operations.Attention, Tensors]:
-    """What walks the edges, and its inputs."""
+    """Returns the operation that walks the edges, and its inputs."""
     if terms.edge_features is not None and terms.edge_features.shape[1] == 0:
         terms = terms._replace(edge_features=None, edge_kernel=None, message_kernel=None)
     inputs = {name: term for name, term in terms._asdict().items() if term is not None}
@@ -79,7 +79,7 @@ def _messages(terms: Terms, results: Tensors, fused: bool) -> Tensor:
 
 
 def _by_head(rows: Tensor, matrices: Tensor, fused: bool) -> Tensor:
-    """(N, H, A) rows times (A, H, B) matrices, head by head, in float32 or better."""
+    """Multiplies (N, H, A) rows by (A, H, B) matrices, head by head, in float32 or better."""
     exact = summing_dtype(rows.dtype)
     rows, matrices = ops.cast(rows, exact), ops.cast(matrices, exact)
     before, heads, after = matrices.shape
@@ -96,7 +96,7 @@ def _twin(operation: operations.Attention, inputs: Tensors) -> Tensors:
     results = _gathered(
         operation, arrays, *kernel_inputs.unpack(inputs, operation.rate, inputs["keys"], inputs["queries"])
     )
-    return only(results, "out", "edge_sums", *["alpha"] * operation.return_alpha)
+    return results if operation.return_alpha else only(results, "out", "edge_sums")
 
 
 def _gathered(operation: operations.Attention, inputs: Tensors, graph: Graph, dropout: Dropout | None) -> Tensors:
@@ -140,7 +140,7 @@ def _scores(inputs: Tensors, senders: Tensor, receivers: Tensor, slope: float) -
 
 
 def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tensor | None = None) -> Tensor:
-    """The softmax of (E, H) scores within each segment. Rows outside `mask` get 0."""
+    """Returns the softmax of (E, H) scores within each segment. Rows outside `mask` get 0."""
     if mask is not None:
         scores = ops.where(mask[:, None], scores, -3e38)
     highest = ops.segment_max(ops.stop_gradient(scores), segments, count)
@@ -150,6 +150,6 @@ def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tenso
 
 
 def position_affinity(positions: Tensor, graph: Graph) -> Tensor:
-    """(E,): the dot product of the positional encodings at each edge's ends."""
+    """Returns the dot product of the positional encodings at each edge's ends."""
     senders, receivers, _ = safe_ends(graph)
     return ops.sum(ops.take(positions, senders, axis=0) * ops.take(positions, receivers, axis=0), axis=-1)

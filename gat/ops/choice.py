@@ -21,7 +21,7 @@ _exporting = contextvars.ContextVar("exporting", default=False)
 
 @contextlib.contextmanager
 def only_portable() -> Iterator[None]:
-    """For exporting: a served model has no copy of the fused kernels."""
+    """Makes every layer take the portable path, since an exported model has no copy of the fused kernels."""
     token = _exporting.set(True)
     try:
         yield
@@ -36,7 +36,7 @@ def is_exporting() -> bool:
 def choose(
     implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1, cpu_only: bool = False
 ) -> str:
-    """ "fused" or "portable". Raises if "fused" was asked for and cannot run.
+    """Returns "fused" or "portable". It raises if "fused" was asked for and cannot run.
 
     "auto" means fused wherever the kernels can run, and on a GPU once they have proved themselves there.
     The exception is a `graph` whose messages, of `row` floats each, are too few to repay a call into the kernels.
@@ -94,5 +94,5 @@ def _has_triton() -> bool:
 
 
 def for_saving(implementation: str) -> str:
-    """ "fused" is a demand on this machine, which a saved model must not make of another."""
+    """Turns "fused" into "auto". It is a demand on this machine, which a saved model must not make of another."""
     return "auto" if implementation == "fused" else implementation

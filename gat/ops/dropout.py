@@ -31,7 +31,7 @@ class Dropout(NamedTuple):
 def draw(
     generator: keras.random.SeedGenerator, rates: tuple[float, ...], training: bool | None
 ) -> list[Dropout | None]:
-    """An independent mask for each rate; None where nothing is dropped."""
+    """Returns an independent mask for each rate, or None where nothing is dropped."""
     if not training or not any(rates):
         return [None] * len(rates)
     state = ops.cast(generator.next(), "int32")  # the seed, and a count of draws
@@ -53,5 +53,5 @@ def _hash(counters: Tensor, key: Tensor) -> Tensor:
 
 
 def _shift(x: Tensor, bits: int) -> Tensor:
-    """A logical right shift of int32."""
+    """Shifts int32 to the right, and fills in zeros."""
     return ops.bitwise_and(ops.right_shift(x, bits), ops.convert_to_tensor((1 << 32 - bits) - 1, "int32"))

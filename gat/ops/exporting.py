@@ -10,7 +10,7 @@ from gat.system import keras_hooks
 
 
 def check_format(format: str | None = None) -> None:
-    """With no `format`, of the export under way, if any. Keras's gathers and sums on PyTorch make no valid ONNX."""
+    """Refuses ONNX on PyTorch, where Keras makes no valid file. With no `format`, it checks any export under way."""
     if keras.backend.backend() == "torch":
         import torch
 
@@ -22,7 +22,7 @@ def check_format(format: str | None = None) -> None:
 
 
 def checked_edges(x: Tensor, edges: Tensor) -> Tensor:
-    """For a layer's inputs, where the edges' values are unknown."""
+    """Returns a layer's traced edges, or refuses an export under way that would misread them."""
     if len(edges.shape) != 2 or not bridges.active().is_exporting():
         return edges
     backend, dtype = keras.backend.backend(), keras.backend.standardize_dtype(edges.dtype)
@@ -48,6 +48,6 @@ def checked_edges(x: Tensor, edges: Tensor) -> Tensor:
 
 
 def _as_integers(edges: Tensor, dtype: str) -> Tensor:
-    """What may have been rounded becomes -1, which is out of range and so makes the output NaN."""
+    """Casts edges to integers. One that may have been rounded becomes -1, which makes the output NaN."""
     exact_below = {"bfloat16": 2**8, "float16": 2**11}.get(dtype, 2**24)
     return ops.cast(ops.where((edges == ops.floor(edges)) & (edges < exact_below), edges, -1), "int32")

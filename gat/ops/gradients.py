@@ -10,7 +10,7 @@ from gat.data.graph import Tensor
 
 
 def pullback(function: Callable[[Tensor], Tensor], x: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
-    """From a gradient of `function(x)` to the gradient of x, with one forward pass for all calls."""
+    """Returns a function from a gradient of `function(x)` to that of x. One forward pass serves all its calls."""
     x = ops.convert_to_tensor(x)
     if keras.backend.backend() == "jax":
         import jax

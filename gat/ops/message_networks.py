@@ -34,13 +34,13 @@ class Terms(NamedTuple):
 
 
 def dense(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
-    """In x's precision."""
+    """Applies a dense layer in the precision of x."""
     y = ops.matmul(x, ops.cast(kernel, x.dtype))
     return y if bias is None else y + ops.cast(bias, x.dtype)
 
 
 def by_edge(terms: Terms, links: Links, activation: str) -> Tensor:
-    """(E, U): each edge's message."""
+    """Returns each edge's message, as (E, U)."""
     squash, hidden = getattr(ops, activation), links.at_senders(terms.senders)
     if terms.receivers is not None:
         hidden = hidden + links.at_receivers(terms.receivers)
@@ -55,7 +55,7 @@ def by_edge(terms: Terms, links: Links, activation: str) -> Tensor:
 
 
 def summed(terms: Terms, links: Links, activation: str, fused: bool) -> Tensor:
-    """(N, U): the messages that enter each node, by their edges' weights."""
+    """Sums the messages that enter each node by their edges' weights, to (N, U)."""
     if not fused:
         return links.sum(by_edge(terms, links, activation))
     width = terms.kernel.shape[0]
@@ -67,7 +67,7 @@ def summed(terms: Terms, links: Links, activation: str, fused: bool) -> Tensor:
 
 
 def _in_whole_strips(terms: Terms, spare: int) -> Tensors:
-    """In float32, with the distances among the edge features. Spare units have no weights, so they stay at 0."""
+    """Returns the kernel's inputs in float32, with the distances among the edge features and `spare` units of 0."""
     given = {name: ops.cast(each, "float32") for name, each in terms._asdict().items() if each is not None}
     for name, other, axis in (("edge_features", "distances", 1), ("edge_kernel", "distance_kernel", 0)):
         if parts := [given.pop(each) for each in (other, name) if each in given]:

@@ -33,30 +33,30 @@ class Links(NamedTuple):
         return ops.take(x, self.receivers, axis=0)
 
     def offsets(self, coordinates: Tensor) -> Tensor:
-        """(E, D): from each sender to its receiver, in float32 or better."""
+        """Returns the (E, D) vectors from each sender to its receiver, in float32 or better."""
         coordinates = ops.cast(coordinates, self.weights.dtype)
         return self.at_receivers(coordinates) - self.at_senders(coordinates)
 
     def sum(self, messages: Tensor) -> Tensor:
-        """(N, U): by weight, over the edges that enter each node."""
+        """Sums the messages that enter each node by their edges' weights, to (N, U)."""
         sums = ops.segment_sum(
             ops.cast(messages, self.weights.dtype) * self.weights, self.receivers, self.graph.num_nodes
         )
         return ops.cast(poison(sums, self.valid), messages.dtype)
 
     def counts(self) -> Tensor:
-        """(N, 1): the edges that enter each node."""
+        """Counts the edges that enter each node, as (N, 1)."""
         return ops.segment_sum(self.real, self.receivers, self.graph.num_nodes)
 
 
 def lengths(offsets: Tensor) -> Tensor:
-    """(E, 1), with a gradient of 0 at length 0, where the root has none."""
+    """Returns the (E, 1) lengths, with a gradient of 0 at length 0, where the root has none."""
     squares = ops.sum(ops.square(offsets), axis=1, keepdims=True)
     return ops.where(squares == 0, 0.0, ops.sqrt(ops.where(squares == 0, 1.0, squares)))
 
 
 def radial_basis(distances: Tensor, count: int, reach: float) -> Tensor:
-    """(E, count): Gaussian bumps in the logarithm of the distance, from a seventh of `reach` to `reach`.
+    """Returns (E, count) Gaussian bumps in the logarithm of the distance, from a seventh of `reach` to `reach`.
 
     So short distances, such as the lengths of bonds, are resolved most finely.
     """

@@ -16,7 +16,7 @@ NARROW = 32  # columns
 
 
 def dense(x: Tensor, kernel: Tensor, bias: Tensor | None, fused: bool) -> Tensor:
-    """(N, F) times (F, …), plus a (…) bias, in the precision of x. The weights may have a higher one."""
+    """Multiplies (N, F) by (F, …) and adds a bias, in the precision of x. The weights may have a higher one."""
     inputs = {"x": x, "kernel": ops.convert_to_tensor(kernel)}
     if bias is not None:
         inputs["bias"] = ops.convert_to_tensor(bias)
@@ -34,14 +34,14 @@ def _dense_twin(_: operations.Dense, inputs: Tensors) -> Tensors:
 
 
 def matmul(x: Tensor, kernel: Tensor) -> Tensor:
-    """(N, F) times (F, C)."""
+    """Multiplies (N, F) by (F, C)."""
     if keras.backend.backend() == "jax" and kernel.shape[1] <= min(NARROW, kernel.shape[0]):
         return _with_tangents(ops.matmul, ops.matmul, _by_columns)(x, kernel)
     return ops.matmul(x, kernel)
 
 
 def head_products(z: Tensor, *vectors: Tensor) -> list[Tensor]:
-    """(N, H, U) rows against each of some (H, U) vectors, head by head: (N, H, 1) for each."""
+    """Returns the (N, H, 1) dot products of (N, H, U) rows with each of some (H, U) vectors, head by head."""
     function = _against_blocks
     if keras.backend.backend() == "jax":
         function = _with_tangents(function, _summed_by_head, _against_blocks_by_columns)
@@ -49,7 +49,7 @@ def head_products(z: Tensor, *vectors: Tensor) -> list[Tensor]:
 
 
 def _against_blocks(z: Tensor, vectors: list[Tensor], multiply: Callable[..., Tensor] = ops.matmul) -> list[Tensor]:
-    """One product with block-diagonal matrices is several times faster than a sum over a short axis."""
+    """Computes `head_products` with block-diagonal matrices, which is far faster than a sum over a short axis."""
     heads, units = vectors[0].shape
     blocks = ops.concatenate([each[:, :, None] * ops.eye(heads, dtype=each.dtype)[:, None] for each in vectors], axis=2)
     products = multiply(ops.reshape(z, (ops.shape(z)[0], heads * units)), ops.reshape(blocks, (heads * units, -1)))
@@ -61,12 +61,12 @@ def _against_blocks_by_columns(z: Tensor, vectors: list[Tensor]) -> list[Tensor]
 
 
 def _summed_by_head(z: Tensor, vectors: list[Tensor]) -> list[Tensor]:
-    """The gradient for z is then a broadcast, which XLA joins to the sum of z's other gradients."""
+    """Computes `head_products` as sums. The gradient for z is then a broadcast, which XLA joins to its others."""
     return [ops.sum(z * vector, axis=-1, keepdims=True) for vector in vectors]
 
 
 def _by_columns(x: Tensor, kernel: Tensor) -> Tensor:
-    """The kernel's gradient then transposes the few columns and reads x in order, which takes a third of the time."""
+    """Multiplies so that the kernel's gradient reads x in order, which takes a third of the time."""
     from jax.lax import optimization_barrier as as_written
 
     return as_written(ops.einsum("cf,nf->cn", as_written(kernel.T), x)).T
@@ -74,7 +74,7 @@ def _by_columns(x: Tensor, kernel: Tensor) -> Tensor:
 
 @functools.cache
 def _with_tangents(product: Callable[..., Tensor], *forms: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    """`product` of two factors. JAX takes each factor's gradient from its own form of the same product."""
+    """Wraps a `product` of two factors, so that JAX takes each factor's gradient from its own form of it."""
     import jax
 
     function = jax.custom_jvp(lambda left, right: product(left, right))

@@ -23,7 +23,7 @@ def project(
     fused: bool,
     bias: Tensor | None = None,
 ) -> Tensor:
-    """(N, F) features times an (F, heads · units) kernel, plus a (heads, units) bias, as (N, heads, units).
+    """Multiplies (N, F) features by an (F, heads · units) kernel and adds a bias, to (N, heads, units).
 
     The result has the precision of dense features, and beside sparse ones that of the kernel.
     """

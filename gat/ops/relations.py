@@ -36,7 +36,7 @@ def typed_edges(graph: Graph, relations: Tensor, num_relations: int) -> TypedEdg
 def products(
     x: Tensor | SparseFeatures, nodes: Tensor, relations: Tensor, matrices: Tensor, fused: bool
 ) -> tuple[Tensor, Tensor | None]:
-    """x[nodes[e]] · matrices[relations[e]] for each edge e, from (N, F) and (R, F, width).
+    """Computes x[nodes[e]] · matrices[relations[e]] for each edge e, from (N, F) and (R, F, width).
 
     Returns rows, and which of them is each edge's; None if row e is edge e's.
     """
@@ -57,7 +57,7 @@ def products(
 
 
 def looked_up(columns: Tensor, values: Tensor, nodes: Tensor, relations: Tensor, matrices: Tensor) -> Tensor:
-    """The same for an x with one entry in each row, given as (N,) columns and (N, 1) values. Row e is edge e's."""
+    """Computes `products` for an x with one entry in each row, given as (N,) columns and (N, 1) values."""
     _, features, width = matrices.shape
     rows = ops.take(ops.reshape(matrices, (-1, width)), relations * features + ops.take(columns, nodes), axis=0)
     return rows * ops.take(values, nodes, axis=0)
@@ -89,7 +89,7 @@ def _in_blocks(x: Tensor, nodes: Tensor, relations: Tensor, matrices: Tensor) ->
 
 
 def relation_groups(edges: TypedEdges, num_nodes: Tensor, num_relations: int, fused: bool) -> Tensor:
-    """(E,) numbers below E, equal for the edges that have one target and one relation."""
+    """Gives each edge a number below E, which is equal for the edges that have one target and one relation."""
     operation = operations.RelationGroups(_groups_by_sorting, num_relations)
     inputs = {"edges": ops.stack([edges.relations, edges.targets], axis=1)}
     inputs["receiver_rows"] = kernel_inputs.rows(num_nodes + 1)
@@ -106,7 +106,7 @@ def _groups_by_sorting(_: operations.RelationGroups, inputs: Tensors) -> Tensors
 
 
 def softmax(scores: Tensor, groups: Tensor, count: Tensor, fused: bool) -> Tensor:
-    """Of (E, H) scores within each group. Fused, it is attention in which each edge is a sender of its own."""
+    """Returns the softmax of (E, H) scores in each group. Fused, it is attention with each edge as a sender."""
     if not fused:
         return attention.segment_softmax(scores, groups, count)
     keys, heads = scores[:, :, None], scores.shape[1]

@@ -17,7 +17,7 @@ _batch = contextvars.ContextVar[Graph | None]("batch", default=None)
 
 @contextlib.contextmanager
 def within(graph: Graph | None) -> Iterator[None]:
-    """For a scaled error inside a loss or metric of the user's own, which has no argument to pass the graph in."""
+    """Tells the graph to a scaled error inside a user's own loss or metric, which has no argument for it."""
     token = _batch.set(graph)
     try:
         yield
@@ -26,7 +26,7 @@ def within(graph: Graph | None) -> Iterator[None]:
 
 
 def scaled_errors(y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None, dtype: str) -> tuple[Tensor, Tensor]:
-    """(graphs,) errors, and (graphs,) flags: 1 for a graph with any node that counts, else 0.
+    """Returns each graph's error, and for each graph 1 if it has any node that counts, else 0.
 
     The weights are (N,) for one graph, or (N, graphs) with a column for each.
     """

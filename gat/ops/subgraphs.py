@@ -36,30 +36,30 @@ class Part:
         return ops.shape(self.owner)[0]
 
     def only(self, chosen: Tensor, weights: Tensor) -> Part:
-        """The edges where `chosen` is 1, and the nodes that they touch."""
+        """Returns the part with the edges where `chosen` is 1, and the nodes that they touch."""
         edges = self.edges * chosen
         nodes = ops.minimum(self.at_both_ends(edges), 1.0)
         return dataclasses.replace(self, nodes=nodes, edges=edges, weights=edges * weights)
 
     def at_both_ends(self, values: Tensor) -> Tensor:
-        """(N,): the sum of (E,) values over the edges that touch each node."""
+        """Sums (E,) values over the edges that touch each node."""
         return sum(ops.segment_sum(values, ends, self.num_nodes) for ends in (self.senders, self.receivers))
 
     def has_nodes(self) -> Tensor:
-        """(graphs,): 1 or 0."""
+        """Returns 1 for each graph that has a node in the part, else 0."""
         return ops.minimum(self.pool("sum", self.nodes[:, None])[:, 0], 1.0)
 
     def pool(self, kind: str, x: Tensor) -> Tensor:
-        """(graphs, F), over the part's nodes."""
+        """Pools the part's nodes to a row for each graph."""
         owner = ops.where(self.nodes > 0, self.owner, self.num_graphs)
         return poison(pool(kind, ops.cast(x, "float32"), owner, self.num_graphs + 1)[:-1], self.valid)
 
     def out_degrees(self) -> Tensor:
-        """(N,), whatever the weights."""
+        """Counts the part's edges that leave each node, whatever their weights."""
         return ops.segment_sum(self.edges, self.senders, self.num_nodes)
 
     def gather(self, total: Callable[..., Tensor], z: Tensor, scales: Tensor | None, edge_terms: Tensor) -> Tensor:
-        """(N, F): Σ weight · scale_j · relu(z_j + edge_term) over the edges j → i. `total` is a rectifying sum."""
+        """Sums weight · scale_j · relu(z_j + edge_term) over the edges j → i. `total` is a rectifying sum."""
         weights = self.weights
         if scales is not None and edge_terms is None:
             z = z * scales  # they are positive, so they pass through the ReLU
@@ -69,7 +69,7 @@ class Part:
 
 
 def top_edges(whole: Part, scores: Tensor, ratio: float) -> tuple[Tensor, Tensor]:
-    """(E,): 1 for the top ⌈ratio · L⌉ of each graph's L links; and each edge's score.
+    """Returns 1 for each edge among the top ⌈ratio · L⌉ of its graph's L links, else 0; and each edge's score.
 
     A link is all the edges between two nodes. They share their mean score, and stay or go together.
     """
@@ -89,7 +89,7 @@ def top_edges(whole: Part, scores: Tensor, ratio: float) -> tuple[Tensor, Tensor
 
 
 def top_fraction(scores: Tensor, owner: Tensor, num_graphs: Tensor, ratio: float) -> Tensor:
-    """1 for the highest ⌈ratio · n⌉ of each graph's n scores. Of equal scores the first wins. Padding gets 0."""
+    """Returns 1 for the highest ⌈ratio · n⌉ of each graph's n scores, else 0. Of equal scores the first wins."""
     order = _order(owner, -ops.stop_gradient(scores))
     counts = ops.segment_sum(ops.ones_like(owner), owner, num_graphs + 1)
     quotas = ops.ceil(ops.cast(counts, "float32") * (ratio * (1 - 3e-7)))  # or float32 would make 0.3 · 10 over 3

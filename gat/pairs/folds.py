@@ -20,7 +20,7 @@ class Fold(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Dealer:
+class FoldSplitter:
     """Splits the edges to predict into folds, at random or by time, and says what each fold must hide."""
 
     twins: np.ndarray  # (E,): a number below E, shared by the rows that stand for one edge

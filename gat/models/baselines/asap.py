@@ -24,11 +24,11 @@ class Clusters:
     shares: Tensor  # S: they sum to 1 in a cluster, and are 0 for padding
 
     def collect(self, x: Tensor) -> Tensor:
-        """Sᵀ·x."""
+        """Sums each cluster's members by their shares, which is Sᵀ·x."""
         return ops.segment_sum(self.shares * ops.take(x, self.members, axis=0), self.centres, ops.shape(x)[0])
 
     def spread(self, x: Tensor) -> Tensor:
-        """S·x."""
+        """Hands each cluster's row to its members by their shares, which is S·x."""
         return Clusters(self.centres, self.members, self.shares).collect(x)
 
 

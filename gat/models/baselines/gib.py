@@ -64,7 +64,7 @@ class GIB(GraphClassifier):
 
 
 def connectivity(assignment: Tensor, whole: Part) -> Tensor:
-    """(graphs,): the mean squared gap from 1 of the diagonal of SᵀAS, once its rows sum to 1."""
+    """Returns, for each graph, the mean squared gap from 1 of the diagonal of SᵀAS, once its rows sum to 1."""
     sending, receiving = (ops.take(assignment, ends, axis=0) for ends in (whole.senders, whole.receivers))
     totals, inside = (
         whole.pool("sum", ops.segment_sum(each * whole.edges[:, None], whole.senders, whole.num_nodes))
@@ -74,13 +74,13 @@ def connectivity(assignment: Tensor, whole: Part) -> Tensor:
 
 
 def information(critic: Critic, graphs: Tensor, subgraphs: Tensor, weights: Tensor) -> Tensor:
-    """Donsker and Varadhan's bound: the mean of T over true pairs, less the log of the mean of e^T over all pairs."""
+    """Returns Donsker and Varadhan's bound: T's mean over true pairs, less the log of e^T's mean over all pairs."""
     _, scores, joint, independent = _pairs(critic, graphs, subgraphs, weights)
     return ops.sum(joint * scores) - ops.sum(joint) * ops.logsumexp(independent)
 
 
 def critic_gradients(critic: Critic, graphs: Tensor, subgraphs: Tensor, weights: Tensor) -> Critic:
-    """Of `information`."""
+    """Returns the gradients of `information` for the critic's weights."""
     hidden, _, joint, independent = _pairs(critic, graphs, subgraphs, weights)
     by_score = (joint - ops.sum(joint) * ops.exp(independent - ops.logsumexp(independent)))[:, :, None]
     by_hidden = by_score * ops.sign(hidden) * critic[3]
@@ -90,7 +90,7 @@ def critic_gradients(critic: Critic, graphs: Tensor, subgraphs: Tensor, weights:
 
 
 def _pairs(critic: Critic, graphs: Tensor, subgraphs: Tensor, weights: Tensor) -> tuple[Tensor, ...]:
-    """For each graph and each subgraph: the hidden layer, T, the share as a true pair, and T + log(share of all)."""
+    """Returns, for each graph and subgraph, the hidden layer, T, the share as a true pair, and T + log(share)."""
     hidden = ops.relu(ops.matmul(graphs, critic[0])[:, None] + ops.matmul(subgraphs, critic[1])[None] + critic[2])
     scores, shares = ops.sum(hidden * critic[3], axis=2), weights / ops.maximum(ops.sum(weights), 1e-12)
     logs = ops.where(shares > 0, ops.log(ops.maximum(shares, 1e-30)), invariance.FAR_BELOW)
