@@ -179,18 +179,15 @@ def _library(array: Tensor) -> Any:
     return ops
 
 
-def num_graphs(graph: Graph) -> int:
-    return graph.num_graphs
-
-
 def real_sizes(graph: Graph) -> tuple[int, int]:
     """Returns the numbers of nodes and of edges that are not padding."""
     return int(graph.graph_starts[-1]), int(graph.incoming_starts[-1])
 
 
-def with_graph_starts(edges: Any, num_nodes: int, graph_starts: Any) -> Graph:
-    """Indexes the edges of a batch whose graphs start at these nodes."""
-    return Graph.from_edges(edges, num_nodes)._replace(graph_starts=to_host(graph_starts).astype(np.int32))
+def with_edges(graph: Graph, edges: Any) -> Graph:
+    """Returns a graph or a batch with the same nodes and graphs, but these edges."""
+    bounds = {"graph_starts": to_host(graph.graph_starts), "padding_graphs": to_host(graph.padding_graphs)}
+    return Graph.from_edges(edges, graph.num_nodes)._replace(**bounds)
 
 
 def to_host(array: Any) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 
 from gat.data import by_type, reverse
 from gat.data.blocks import with_one_hot_columns
-from gat.data.graph import Graph, missing_loops, num_graphs, real_sizes, to_host, with_graph_starts
+from gat.data.graph import Graph, missing_loops, real_sizes, to_host, with_edges
 from gat.data.loops import loop_features, loop_relation
 from gat.data.rows import blank, checked_rows, rows_at, unlabelled
 from gat.errors import InputError
@@ -85,7 +85,7 @@ class GraphData:
         for row, count, fields in (("node", self.graph.num_nodes, PER_NODE), ("edge", self.graph.num_edges, PER_EDGE)):
             for name in fields:
                 object.__setattr__(self, name, checked_rows(name, getattr(self, name), count, row))
-        if (count := num_graphs(self.graph)) > 1:
+        if (count := self.graph.num_graphs) > 1:
             for name in ("graph_features", "graph_labels"):
                 object.__setattr__(self, name, checked_rows(name, getattr(self, name), count, "graph"))
         if self.graph_features is not None:
@@ -183,7 +183,7 @@ class GraphData:
         rows["edge_masks"] = {name: blank(mask[real], len(copied)) for name, mask in self.edge_masks.items()}
         edges = to_host(self.graph.edges)
         edges = np.concatenate([edges[real], edges[copied, ::-1]])
-        graph = with_graph_starts(edges, self.graph.num_nodes, self.graph.graph_starts)
+        graph = with_edges(self.graph, edges)
         return dataclasses.replace(self, graph=graph, relation_names=names, **rows)
 
     def with_self_loops(
@@ -222,7 +222,7 @@ class GraphData:
         rows["edge_labels"] = unlabelled(rows["edge_labels"], len(loops))
         for group in ("edge_masks", "edge_data"):
             rows[group] = {name: blank(array, len(loops)) for name, array in rows[group].items()}
-        graph = with_graph_starts(np.concatenate([edges, loops]), self.graph.num_nodes, self.graph.graph_starts)
+        graph = with_edges(self.graph, np.concatenate([edges, loops]))
         return dataclasses.replace(self, graph=graph, relation_names=names, **rows)
 
     def __repr__(self) -> str:

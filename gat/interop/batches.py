@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.data.graph import Graph, num_graphs, real_sizes, to_host, with_graph_starts
+from gat.data.graph import Graph, real_sizes, to_host, with_edges
 from gat.data.graph_data import PER_EDGE, PER_NODE, GraphData, rows_at
 from gat.errors import InputError
 
@@ -41,12 +41,13 @@ def as_batch(data: GraphData, owners: Owners) -> GraphData:
             "Edit the graphs first, and then batch them."
         )
     starts = np.cumsum([0, *owners.node_counts()]).astype(np.int32)
+    graph = data.graph._replace(graph_starts=starts)
     if (np.diff(owners.of_nodes) >= 0).all():
-        return dataclasses.replace(data, graph=data.graph._replace(graph_starts=starts))
+        return dataclasses.replace(data, graph=graph)
     if data.node_names is None:
         raise InputError("The nodes of this batch are not in the order of their graphs. Sort them by `batch`.")
     order = np.argsort(owners.of_nodes, kind="stable")
-    return _picked(data, with_graph_starts(np.argsort(order)[data.graph.edges], len(order), starts), order, slice(None))
+    return _picked(data, with_edges(graph, np.argsort(order)[graph.edges]), order, slice(None))
 
 
 def without_padding(data: GraphData) -> GraphData:
@@ -54,23 +55,27 @@ def without_padding(data: GraphData) -> GraphData:
     nodes, edges = real_sizes(graph)
     if (nodes, edges) == (graph.num_nodes, graph.num_edges):
         return dataclasses.replace(data, graph=graph)
-    return _picked(data, with_graph_starts(graph.edges[:edges], nodes, graph.graph_starts), slice(nodes), slice(edges))
+    count = int(graph.real_graphs.sum())
+    real = Graph.from_edges(graph.edges[:edges], nodes)._replace(graph_starts=graph.graph_starts[: count + 1])
+    graphs = slice(count) if count > 1 else 0  # the arrays of a lone graph have no axis for graphs
+    of_graphs = {name: rows_at(getattr(data, name), graphs) for name in ("graph_features", "graph_labels")}
+    return _picked(data, real, slice(nodes), slice(edges), **of_graphs)
 
 
 def graph_by_graph(data: GraphData) -> GraphData:
     """Returns the data with each graph's edges together, as in DGL's and PyG's batches."""
-    if num_graphs(data.graph) == 1:
+    if data.graph.num_graphs == 1:
         return data
     senders, receivers = Owners.of(data.graph).of_nodes[data.graph.edges].T
     if (crossing := senders != receivers).any():
         raise InputError(f"Edge {crossing.argmax()} joins two graphs of the batch. Remove it.")
     order = np.argsort(receivers, kind="stable")
-    graph = with_graph_starts(data.graph.edges[order], data.graph.num_nodes, data.graph.graph_starts)
+    graph = with_edges(data.graph, data.graph.edges[order])
     return _picked(data, graph, slice(None), order)
 
 
-def _picked(data: GraphData, graph: Graph, nodes: Any, edges: Any) -> GraphData:
-    fields = {name: rows_at(getattr(data, name), nodes) for name in PER_NODE}
+def _picked(data: GraphData, graph: Graph, nodes: Any, edges: Any, **fields: Any) -> GraphData:
+    fields |= {name: rows_at(getattr(data, name), nodes) for name in PER_NODE}
     fields |= {name: rows_at(getattr(data, name), edges) for name in PER_EDGE}
     names = None if data.node_names is None else np.fromiter(data.node_names, object)[nodes]
     return dataclasses.replace(data, graph=graph, node_names=names, **fields)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gat.data.graph import Graph, num_graphs
+from gat.data.graph import Graph
 from gat.data.graph_data import NAMED_BY, GraphData
 from gat.datasets.through_dgl import import_dgl
 from gat.errors import InputError
@@ -88,7 +88,7 @@ def to_dgl(data: GraphData | Graph) -> Any:
     groups, notes = to_attributes(data, NAMING)
     graph.gat_data = {name: getattr(data, name) for name in NAMED_BY.values()}
     graph.gat_data |= {"graph_data": groups["graph"], "notes": notes}
-    if num_graphs(data.graph) > 1:
+    if data.graph.num_graphs > 1:
         owners = Owners.of(data.graph)
         graph.set_batch_num_nodes(tensor(owners.node_counts()))
         graph.set_batch_num_edges(tensor(owners.row_counts(data.graph.edges)["edge"]))

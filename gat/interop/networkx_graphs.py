@@ -9,7 +9,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from gat.data.graph import Graph, num_graphs
+from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
 from gat.errors import InputError
 from gat.interop.arrays import Arrays, stacked
@@ -91,7 +91,7 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
     whole |= {"relation_names": data.relation_names} if data.relation_names else {}
     whole |= {TYPE_NAMES: data.node_type_names} if data.node_type_names else {}
     whole |= {NOTES: json.dumps(notes)} if notes else {}
-    if num_graphs(data.graph) > 1:
+    if data.graph.num_graphs > 1:
         nodes[OWNER], whole[COUNT] = Owners.of(data.graph)
     edges = list(zip(pairs.tolist(), _records(links, len(pairs)), strict=True))
     edges = edges if directed else _one_way(edges)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gat.data.graph import Graph, num_graphs
+from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
 from gat.errors import import_extra
 from gat.interop.arrays import Arrays, for_torch, is_numeric
@@ -43,7 +43,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
     shared |= {TYPE_NAMES: list(data.node_type_names)} if data.node_type_names else {}
     groups["node"] |= {NAMES[0]: list(data.node_names)} if data.node_names else {}
     edge_index = torch.from_numpy(np.array(data.graph.edges.T, np.int64, order="C"))
-    if num_graphs(data.graph) > 1:
+    if data.graph.num_graphs > 1:
         return _batch(pyg, data.graph, edge_index, groups, shared)
     fields = groups["graph"] | groups["node"] | groups["edge"] | shared
     return pyg.Data.from_dict(fields | {"edge_index": edge_index, "num_nodes": data.graph.num_nodes})
@@ -51,7 +51,7 @@ def to_pyg(data: GraphData | Graph) -> Any:
 
 def _in_one_namespace(data: GraphData, groups: Groups, notes: list[Note]) -> tuple[Groups, list[Note]]:
     """Renames the attributes that clash, since PyG has one set of names for all levels. The nodes' keep theirs."""
-    taken, count = set(OWN), num_graphs(data.graph)
+    taken, count = set(OWN), data.graph.num_graphs
     if count > 1:  # PyG makes these afresh
         taken |= {"batch", "ptr"}
         if np.array_equal(groups["node"].get("batch", ()), Owners.of(data.graph).of_nodes):
