@@ -45,6 +45,11 @@ def graph_data(x, edges, **fields):
     return GraphData(Graph.from_edges(edges, len(x)), x, **fields)
 
 
+def with_graph_starts(edges, num_nodes, starts):
+    """A batch without padding, whose graphs start at these nodes."""
+    return Graph.from_edges(edges, num_nodes)._replace(graph_starts=np.int32(starts))
+
+
 def unindexed(edges, senders, receivers=None):
     """The `Graph` that a layer makes of plain edges."""
     return without_indices(keras.ops.convert_to_tensor(edges), senders, receivers or senders)

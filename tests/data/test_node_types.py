@@ -12,11 +12,10 @@ from hypothesis import strategies as st
 
 from gat import Graph, GraphData, analysis, interop, plots
 from gat.batching import GraphBatches, SampledBatches, WholeGraph
-from gat.data.graph import with_graph_starts
 from gat.engine.uses import batcher_of
 from gat.errors import InputError
 from gat.models import GAT, GraphModel
-from tests.helpers import assert_close, host, normal, padded_batches, randomize
+from tests.helpers import assert_close, host, normal, padded_batches, randomize, with_graph_starts
 
 WROTE, CITES, AT = ("author", "wrote", "paper"), ("paper", "cites", "paper"), ("paper", "at", "venue")
 NODES = {"paper": [[1.0, 2], [3, 4], [5, 6]], "venue": 1, "author": [[7.0], [8]]}

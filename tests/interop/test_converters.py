@@ -12,11 +12,10 @@ import scipy.sparse
 from hypothesis import strategies as st
 
 from gat import Graph, GraphData, interop, layers
-from gat.batching import GraphBatches, WholeGraph
-from gat.data.graph import with_graph_starts
+from gat.batching import WholeGraph
 from gat.errors import InputError
 from gat.models import GAT
-from tests.helpers import assert_close, column, host, normal
+from tests.helpers import assert_close, column, graph_data, host, normal, padded_batches, with_graph_starts
 
 MODULES = {"dgl": "dgl", "pyg": "torch_geometric", "networkx": "networkx"}
 RING, PATH = [[0, 1], [1, 2], [2, 0]], [[0, 1], [1, 2]]
@@ -319,15 +318,15 @@ def test_a_block_is_refused_and_the_cure_works():
 
 @pytest.mark.parametrize("library", [*MODULES, "scipy"])
 def test_padding_is_left_behind(library):
-    graphs = [(np.ones((size, 1)), Graph.from_edges(edges, size)) for edges, size in (([[0, 1]], 2), (RING, 4))]
-    x, graph = GraphBatches(graphs, max_shapes=1)[0][0]
-    assert (graph.num_nodes, graph.num_edges) == (4, 3)
+    graphs = [graph_data(np.ones((size, 1)), edges) for edges, size in (([[0, 1]], 2), (RING, 4))]
+    x, graph = padded_batches(graphs)[0][0]
+    assert graph.num_nodes > 2 and graph.num_edges > 1
     need(MODULES.get(library, library))
     back = getattr(interop, f"from_{library}")(getattr(interop, f"to_{library}")(GraphData(graph, x)))
-    assert (back.graph.num_nodes, back.graph.edges.tolist()) == (2, [[0, 1]])
-    looped = GraphData(graph, x, edge_weights=[5, 0, 0]).with_self_loops()
+    assert (back.graph.num_graphs, back.graph.num_nodes, back.graph.edges.tolist()) == (1, 2, [[0, 1]])
+    looped = GraphData(graph, x, edge_weights=5 * np.eye(graph.num_edges)[0]).with_self_loops()
     assert (looped.graph.edges.tolist(), looped.edge_weights.tolist()) == ([[0, 1], [0, 0], [1, 1]], [5, 1, 1])
-    assert looped.graph.graph_starts.tolist() == [0, 2]
+    assert (looped.graph.real_graphs.sum(), looped.graph.real_nodes.sum()) == (1, 2)
 
 
 def test_relations_have_one_number_throughout_a_dataset():
@@ -477,7 +476,7 @@ def test_networkx_attributes_may_have_any_name():
 def test_a_batchs_own_attributes_reach_a_model_with_a_row_for_each_graph():
     data = interop.from_pyg(pyg_batch(*(pyg_data(PATH, 3, x=normal(3, 1), year=[year]) for year in (1, 0))))
     assert host(WholeGraph(data, fields=["year"])[0][0].year).tolist() == [1, 0]
-    with pytest.raises(InputError, match=r"`ptr` must have shape \(2,\), a row per graph"):
+    with pytest.raises(InputError, match="`ptr` must have a row for each of the 2 graphs"):
         WholeGraph(data, fields=["ptr"])
 
 

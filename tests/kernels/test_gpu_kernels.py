@@ -29,6 +29,7 @@ from tests.helpers import (
     probe,
     random_edges,
     randomize,
+    unindexed,
     value_and_gradients,
 )
 
@@ -101,10 +102,10 @@ def interpreter(monkeypatch):
 
 
 def padded_graph_with_hubs():
-    """Of 5 nodes and 31 edges. Two hubs touch, one has a node before it, and the padding crosses a cut."""
+    """Of 6 nodes and 31 edges. Two hubs touch, one has a node before it, and the padding crosses a cut."""
     edges = np.array([[2, 0]] * 2 + [[0, 1], [3, 1], [2, 1]] * 4 + [[3, 2], [1, 2]] * 4 + [[3, 3]])
     edges = np.random.default_rng(0).permutation(edges)
-    return padded_union([Graph.from_edges(edges, 4)], Shape(5, 31, 2))
+    return padded_union([Graph.from_edges(edges, 4)], Shape(6, 31, 2))
 
 
 def attention_terms(kind, heads, width, senders, receivers):
@@ -124,7 +125,10 @@ def assert_paths_agree(function, arrays, graph, rate=0.0, tolerance=2e-5):
     """`function(fused, tensors, graph, dropout)` gives a list of results. Their gradients must agree too."""
 
     def loss(fused, tensors):
-        on_device = keras.tree.map_structure(keras.ops.convert_to_tensor, graph)
+        if isinstance(graph, Graph):
+            on_device = keras.tree.map_structure(keras.ops.convert_to_tensor, graph)
+        else:
+            on_device = unindexed(graph, len(arrays["keys"]), len(arrays["queries"]))
         dropout = Dropout(rate, keras.ops.convert_to_tensor([5], "int32")) if rate else None
         results = [keras.ops.cast(each, "float32") for each in function(fused, tensors, on_device, dropout)]
         return sum(keras.ops.sum(keras.ops.multiply(each, normal(*each.shape, seed=9))) for each in results), results
@@ -180,7 +184,7 @@ class TestInterpreted:
         ],
     )
     def test_hubs_and_padding_with_every_option(self, kind, heads, width, edge_width, edge_messages):
-        terms = attention_terms(kind, heads, width, 5, 5)
+        terms = attention_terms(kind, heads, width, 6, 6)
         terms |= per_edge_terms(31, heads, terms["keys"].shape[2], edge_width)
         if edge_messages:
             terms["message_kernel"] = normal(edge_width, heads, width, seed=5)
@@ -214,7 +218,7 @@ class TestInterpreted:
 
     @pytest.mark.parametrize(("weights", "width"), [((31,), 40), ((31, 3), 2)], ids=["by edge", "by head"])
     def test_the_weighted_sum(self, weights, width):
-        arrays = {"values": normal(5, 3, width), "weights": normal(*weights)}
+        arrays = {"values": normal(6, 3, width), "weights": normal(*weights)}
         assert_paths_agree(add_up, arrays, padded_graph_with_hubs(), rate=0.4)
 
 
@@ -279,14 +283,14 @@ def run_attention(graph, terms, edge_messages=False, wanted=None):
 
 def run_every_pass(kind, heads, width, dtype, every_option, edge_messages):
     graph, dropout = padded_graph_with_hubs(), {"dropout_key": np.int32([1])}
-    terms = attention_terms(kind, heads, width, 5, 5)
+    terms = attention_terms(kind, heads, width, 6, 6)
     terms |= {name: keras.ops.cast(each, dtype) for name, each in terms.items() if name != "vector"}
     if every_option:
         terms |= per_edge_terms(31, heads, terms["keys"].shape[2]) | dropout
     run_attention(graph, terms, edge_messages)
 
     settings = operations.WeightedSum(None, 0.5)
-    walk = {"pairs": graph.incoming, "starts": graph.incoming_starts, "values": normal(5, heads, width)}
+    walk = {"pairs": graph.incoming, "starts": graph.incoming_starts, "values": normal(6, heads, width)}
     walk |= {"head_weights": normal(31, heads)} | dropout if every_option else {"weights": normal(31)}
     passes.weight_gradients(settings, walk | {"d_out": passes.weighted_sum(settings, walk)})
 
@@ -327,17 +331,17 @@ def test_edge_messages_keep_no_vector_for_each_head_of_each_edge(calls, kind):
 
 @pytest.mark.parametrize("wanted", ["queries", "edge_features"])
 def test_the_edge_features_get_a_pass_only_if_their_gradient_is_wanted(calls, wanted):
-    terms = attention_terms("dot", 2, 3, 5, 5) | per_edge_terms(31, 2, 3)
+    terms = attention_terms("dot", 2, 3, 6, 6) | per_edge_terms(31, 2, 3)
     run_attention(padded_graph_with_hubs(), terms, edge_messages=True, wanted=[wanted])
     assert ("backward_to_edges" in [call.kernel.fn.__name__ for call in calls]) == (wanted == "edge_features")
 
 
 @pytest.mark.parametrize(
     ("name", "rows", "message"),
-    [("weights", (30,), "a per-edge input has 30 rows"), ("keys", (4, 2, 3), "5 nodes, but their features have 4")],
+    [("weights", (30,), "a per-edge input has 30 rows"), ("keys", (4, 2, 3), "6 nodes, but their features have 4")],
 )
 def test_arrays_too_short_for_the_graph_never_reach_a_kernel(name, rows, message):
-    inputs = attention_terms("gatv2", 2, 3, 5, 5) | kernel_indices(padded_graph_with_hubs()) | {name: normal(*rows)}
+    inputs = attention_terms("gatv2", 2, 3, 6, 6) | kernel_indices(padded_graph_with_hubs()) | {name: normal(*rows)}
     with pytest.raises(ValueError, match=message):
         passes.attention_forward(None, inputs)
 

@@ -101,6 +101,7 @@ def driver(monkeypatch):
         return compiled
 
     monkeypatch.setattr(cuda, "_function", lambda name: getattr(driver, name))
+    monkeypatch.setattr(gpus, "visible", list)  # the stand-in lists no GPUs
     monkeypatch.setattr(triton, "compile", compile_and_note)
     forget()
     yield driver

@@ -5,11 +5,20 @@ import pytest
 from keras import ops
 
 from gat import Graph
-from gat.batching import GraphBatches
 from gat.layers import MessagePassing
 from gat.ops.message_networks import Terms, summed
 from gat.ops.messages import Links
-from tests.helpers import BACKEND, assert_close, normal, random_edges, randomize, value_and_gradients
+from tests.helpers import (
+    BACKEND,
+    assert_close,
+    graph_data,
+    normal,
+    padded_batches,
+    random_edges,
+    randomize,
+    unindexed,
+    value_and_gradients,
+)
 
 pytestmark = pytest.mark.backend
 
@@ -26,7 +35,7 @@ def both_ways(graph, nodes, edges, width, names, activation, size=1.0):
     def results(fused):
         def function(tensors):
             terms = Terms(**{name: each for name, each in tensors.items() if name != "weights"})
-            out = summed(terms, Links.of(graph, nodes, tensors.get("weights"), "float32"), activation, fused)
+            out = summed(terms, Links.of(graph, tensors.get("weights"), "float32"), activation, fused)
             return ops.sum(out * ops.convert_to_tensor(normal(nodes, width, seed=99))), [out]
 
         (out,), gradients = value_and_gradients(function, arrays)
@@ -47,12 +56,12 @@ def both_ways(graph, nodes, edges, width, names, activation, size=1.0):
     ],
 )
 def test_values_and_every_gradient(edges, width, names, activation):
-    both_ways(ops.convert_to_tensor(random_edges(40, edges)), 40, edges, width, names, activation)
+    both_ways(unindexed(random_edges(40, edges), 40), 40, edges, width, names, activation)
 
 
 def test_padding_adds_nothing_and_has_no_gradient():
-    graphs = [(normal(9, 1), random_edges(9, 90)), (normal(4, 1), random_edges(4, 6))]
-    padded = GraphBatches(graphs, max_shapes=1)[1][0][1]
+    graphs = [graph_data(normal(9, 1), random_edges(9, 90)), graph_data(normal(4, 1), random_edges(4, 6))]
+    padded = padded_batches(graphs)[1][0][1]
     graph = Graph(*map(ops.convert_to_tensor, padded))
     found = both_ways(graph, padded.num_nodes, padded.num_edges, 32, EVERYTHING, "silu")
     assert found["out"][:3].all() and not found["out"][3:].any()
@@ -60,8 +69,8 @@ def test_padding_adds_nothing_and_has_no_gradient():
 
 
 def test_no_edges_and_huge_inputs():
-    assert not both_ways(ops.zeros((0, 2), "int32"), 3, 0, 32, EVERYTHING, "silu")["out"].any()
-    huge = both_ways(ops.convert_to_tensor(random_edges(5, 20)), 5, 20, 16, PLAIN, "silu", size=100.0)
+    assert not both_ways(unindexed(np.zeros((0, 2), "int32"), 3), 3, 0, 32, EVERYTHING, "silu")["out"].any()
+    huge = both_ways(unindexed(random_edges(5, 20), 5), 5, 20, 16, PLAIN, "silu", size=100.0)
     assert np.abs(huge["out"]).max() > 1e4
 
 

@@ -136,7 +136,7 @@ def test_hgb_validates_on_a_fifth_of_the_training_file_by_seed(tmp_path):
     held_out = []
     for seed in (0, 1, 0):
         graph = experiment.of_run(seed).train
-        train, validation = (np.flatnonzero(graph._with_mask(part)[0][2]) for part in ("train", "validation"))
+        train, validation = (np.flatnonzero(graph.view(graph.targets, part)[0][2]) for part in ("train", "validation"))
         assert (len(validation), sorted([*train, *validation])) == (5, list(range(25)))
         held_out.append(validation.tolist())
     assert held_out[0] == held_out[2] != held_out[1]

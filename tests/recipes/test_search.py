@@ -10,6 +10,7 @@ import keras
 import numpy as np
 import pytest
 
+from gat.batching import WholeGraph
 from gat.datasets import planetoid
 from gat.recipes import citation, citation_best, heterophilous, hgb
 from gat.recipes import search as command
@@ -32,7 +33,8 @@ def test_a_citation_search_sees_no_test_label_continues_and_prints_a_command_tha
     data = planetoid.load_planetoid("cora", Path("planetoid"))
     words = ["search", "cora", "--data", "planetoid", "--minutes", 0, "--epochs", 2, "--runs", 1, "--hops", 1]
     with monkeypatch.context() as patch:
-        spoilt = data._replace(test=np.full(len(data.test), np.nan))  # any loss over the test nodes would be NaN
+        spoilt = dataclasses.replace(data, masks=data.masks | {"test": np.full(data.graph.num_nodes, np.nan)})
+        assert np.isnan(WholeGraph(spoilt, mask="test").weights[None]).all()  # so any loss over the test nodes is NaN
         patch.setattr(citation, "load_planetoid", lambda *_: spoilt)
         patch.setattr(command, "DivergedError", ZeroDivisionError)
         patch.setattr(keras.Model, "evaluate", None)

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.backend
 
 # For each: who has it, and a method's first arguments.
 HOOKS = {
+    "_assert_input_compatibility": ("model", ""),
     "_call_has_training_arg": ("model", None),
     "_get_metrics_result_or_logs": ("model", "logs"),
     "_default_save_signature": ("tensorflow model", None),
