@@ -58,6 +58,8 @@ def fit(model: Model, options: dict[str, Any], mask: str | None, distribute: boo
 def checked_feed(model: Model, batcher: Batcher, training: bool, class_weight: Any = None) -> Feed:
     """Returns the model's feed of these batches, or refuses a model, loss or metric that would get them wrong."""
     feed, objective = Feed(model, batcher, class_weight), model.engine.objective
+    if not model.built:
+        keras_hooks.build_on(model, feed[0][0])
     independence.check(model, feed.inputs(), batcher.levels, training)
     if not batcher.weights:
         return feed

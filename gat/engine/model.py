@@ -20,7 +20,7 @@ from gat.layers import graph_argument
 from gat.layers.inputs import as_tensors
 from gat.ops import choice, exporting
 from gat.system import gpus, keras_hooks
-from gat.system.built_in import built_in
+from gat.system.built_in import built_in, overrides
 
 
 @built_in
@@ -96,8 +96,10 @@ class GraphModel(Model):
 
     def _build_like(self, signature: Signature) -> None:
         self.engine.signature = self.engine.signature or signature
-        with keras_hooks.unrecorded(self):
-            super().__call__(signature.symbolic())
+        if overrides(self, "call"):
+            keras_hooks.traced_output(super().__call__, signature.symbolic())
+        elif not self.built:  # our own networks make their weights from the widths alone
+            self.build(keras.tree.map_structure(lambda array: array.shape, signature.symbolic()))
 
     # Training and scoring
 

@@ -45,7 +45,7 @@ class FixedGraph(keras.layers.Layer):
 
     def build(self, input_shape: Any) -> None:
         self._check(input_shape)
-        keras_hooks.traced_output(self.call, keras.KerasTensor(input_shape))
+        keras_hooks.traced_output(self.call, keras.KerasTensor((1, *input_shape[1:])))
 
     def call(self, x: Tensor, training: bool | None = None) -> Tensor:
         self._check(x.shape)

@@ -95,8 +95,8 @@ class GraphLayer(keras.layers.Layer):
             return super().build_from_config(config)
         count = checks.SYMBOLIC_ROWS
         arrays = {name: keras.KerasTensor((count, *shape), dtype) for name, (shape, dtype) in config["rows"].items()}
-        with keras_hooks.unrecorded(self):
-            self((arrays.pop("x"), keras.KerasTensor((count, 2), "int32")), **arrays)
+        inputs = arrays.pop("x"), keras.KerasTensor((count, 2), "int32")
+        keras_hooks.traced_output(lambda inputs, arrays: self(inputs, **arrays), inputs, arrays)
 
 
 def _with_graph(layer: GraphLayer, inputs: Any, kwargs: dict[str, Any]) -> tuple[Tensor, Graph]:

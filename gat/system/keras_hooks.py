@@ -1,8 +1,7 @@
 """All that we use of Keras's private side. Its tests name any part that a new Keras has changed."""
 
-import contextlib
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import keras
@@ -79,21 +78,23 @@ def all_layers(layer: keras.Layer) -> list[keras.Layer]:
     return layer._flatten_layers()
 
 
-@contextlib.contextmanager
-def unrecorded(layer: keras.Layer) -> Iterator[None]:
-    """Symbolic calls of the layer leave no trace within this. A saved Functional model finds its own by number."""
-    calls = len(layer._inbound_nodes)
-    yield
-    del layer._inbound_nodes[calls:]
-
-
 def traced_output(function: Callable[..., Any], *arrays: Any, **kwargs: Any) -> Any:
     """Runs a function on stand-ins for these arrays, which builds its layers, and returns its symbolic output."""
 
     def symbolic(array: Any) -> Any:
         return None if array is None else keras.KerasTensor(array.shape, keras.backend.standardize_dtype(array.dtype))
 
-    return compute_output_spec(function, *keras.tree.map_structure(symbolic, arrays), **kwargs)
+    specs = keras.tree.map_structure(symbolic, arrays)
+    if keras.backend.backend() != "torch":
+        return compute_output_spec(function, *specs, **kwargs)
+    import torch
+
+    # Keras would first try PyTorch's "meta" device, where segment sums fail and each unbuilt layer warns of that.
+    ones = keras.tree.map_structure(
+        lambda spec: None if spec is None else keras.ops.ones(spec.shape, spec.dtype), specs
+    )
+    with keras.StatelessScope(), keras.SymbolicScope(), torch.no_grad():
+        return keras.tree.map_structure(symbolic, function(*ones, **kwargs))
 
 
 def build_on(model: keras.Model, inputs: Any) -> None:

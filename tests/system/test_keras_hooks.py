@@ -19,7 +19,6 @@ HOOKS = {
     "_get_metrics_result_or_logs": ("model", "logs"),
     "_default_save_signature": ("tensorflow model", None),
     "_flatten_layers": ("model", ""),
-    "_inbound_nodes": ("model", None),
     "_symbolic_build": ("model", "iterator data_batch"),
     "_initial_epoch": ("model", None),
     "_update_metrics_variables": ("jax model", "metrics_variables unscaled_loss x y y_pred sample_weight"),
