@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse
 
 from gat.batching.neighbours import NeighbourLists, Sample
-from gat.batching.padding import LEAST_SPARE_NODES, Shape, padded_sparse, padded_union, repeated
+from gat.batching.padding import Shape, padded_sparse, padded_union, repeated
 from gat.data.batch import Batch, further_fields
 from gat.data.conversion import levels_of, to_batch
-from gat.data.graph import Graph, to_host
+from gat.data.graph import LEAST_SPARE_NODES, Graph, to_host
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
 from gat.layers.inputs import as_array, check_rows

@@ -13,10 +13,9 @@ import numpy as np
 import scipy.sparse
 
 from gat.data.batch import Batch, Levels
-from gat.data.graph import Graph, to_host
+from gat.data.graph import LEAST_SPARE_NODES, Graph, to_host
 from gat.data.sparse import SparseFeatures
 
-LEAST_SPARE_NODES = 2  # or a padded edge would be a loop, of length 0
 SPARE_SHARE = 64  # a padded node for so many real ones, so that none of them becomes a hub
 
 
@@ -34,7 +33,7 @@ def room_needed(size: Sequence[int], graphs: int) -> tuple[int, int]:
     The second is counted so because every padded node needs a padded edge.
     """
     nodes, edges, count = size
-    return nodes + max(LEAST_SPARE_NODES, nodes // SPARE_SHARE, graphs - count), edges - nodes
+    return nodes + max(LEAST_SPARE_NODES * (graphs - count), nodes // SPARE_SHARE), edges - nodes
 
 
 def shape_with_room(nodes: int, surplus_edges: int, graphs: int) -> Shape:

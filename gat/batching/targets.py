@@ -41,6 +41,7 @@ class Column(NamedTuple):
 @dataclasses.dataclass(frozen=True)
 class Targets:
     columns: dict[Output, Column]  # empty where there are no labels
+    stray_masks: str | None = None  # the field that splits the data, if it is of another level than all the labels
 
     @classmethod
     def read(cls, source: Any, labels: Any, weights: Any, level: str | None, size: Shape | None = None) -> "Targets":
@@ -73,7 +74,11 @@ class Targets:
             masks = {"node": data.masks, "edge": data.edge_masks}.get(own_level, {}) if data else {}
             column = _column(own_level, array, own_weights, with_standard_names(masks))
             columns[key] = column._replace(skips_nan=data is not None)
-        return cls(columns)
+        is_split = weights is not None or any(each.masks or each.level == "graph" for each in columns.values())
+        fields = [
+            name for name in ("masks", "edge_masks") if data and "train" in with_standard_names(getattr(data, name))
+        ]
+        return cls(columns, fields[0] if columns and fields and not is_split else None)
 
     @classmethod
     def joined(cls, parts: Sequence["Targets"]) -> "Targets":
@@ -81,7 +86,8 @@ class Targets:
         for number, part in enumerate(parts):
             if _layout(part) != _layout(parts[0]):
                 raise InputError(f"Graph {number} has other labels or masks than graph 0. All graphs must agree.")
-        return cls({key: _joined([part.columns[key] for part in parts]) for key in parts[0].columns})
+        columns = {key: _joined([part.columns[key] for part in parts]) for key in parts[0].columns}
+        return cls(columns, parts[0].stray_masks)
 
     def has_mask(self, name: str | None = None) -> bool:
         """Whether there is a mask of this name, or any mask."""

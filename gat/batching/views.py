@@ -10,9 +10,9 @@ import scipy.sparse
 from gat.batching.device import on_device
 from gat.batching.large import GROWTH, MARGIN, LargeInputs
 from gat.batching.neighbours import checked_fanout
-from gat.batching.padding import LEAST_SPARE_NODES, Shape, pad, padded_sparse, padded_union, repeated
+from gat.batching.padding import Shape, pad, padded_sparse, padded_union, repeated
 from gat.data.batch import Batch
-from gat.data.graph import Graph, to_host
+from gat.data.graph import LEAST_SPARE_NODES, Graph, to_host
 from gat.data.graph_data import GraphData
 from gat.layers.inputs import as_features
 from gat.pairs.ages import activity, ages_of

@@ -11,6 +11,7 @@ from gat.errors import InputError, check_count
 # A NumPy array or a tensor of the active Keras backend.
 Tensor = Any
 
+LEAST_SPARE_NODES = 2  # in each padding graph, so that it has a spread and edges of some length. The last has the rest
 MAX_SIZE = 2**31 - 2  # nodes or edges: indices are int32
 
 
@@ -110,8 +111,7 @@ class Graph(NamedTuple):
         else:  # XLA searches with a loop, which is slower
             graphs_ending = library.segment_sum(library.ones_like(ends), ends, self.num_receivers + 1)
             ids = library.cumsum(graphs_ending, dtype="int32")[:-1]
-        # Each padding graph gets a node, so that none is empty, and the last one gets the rest.
-        padding_ids = self.num_graphs - self.padding_graphs[0] + nodes - ends[-1]
+        padding_ids = self.num_graphs - self.padding_graphs[0] + (nodes - ends[-1]) // LEAST_SPARE_NODES
         return library.where(self.real_nodes, ids, library.minimum(padding_ids, self.num_graphs - 1))
 
     @property

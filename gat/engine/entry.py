@@ -54,14 +54,23 @@ def as_learned(model: Model, batch: Batch, type_names: TypeNames) -> Batch:
                 "`node_data`, `edge_data` or `graph_data` of a `GraphData`."
             )
         batch = Batch(*batch[:2], **{name: given.get(name) for name in (*model.input_fields, *model.carried_fields)})
-    return renumbered(batch, type_names, model.engine.type_names)
+    return renumbered(batch, type_names, _learned_names(model)) if type_names else batch
+
+
+def _learned_names(model: Model) -> TypeNames:
+    """Returns the names that the model has learned. Those of a trained model inside it come first."""
+    names: TypeNames = {}
+    for layer in keras_hooks.all_layers(model):
+        if isinstance(layer, Model):
+            names |= layer.engine.type_names
+    return names
 
 
 def note_schema(model: Model, schema: Schema) -> None:
     """Shows a model the data that it will be built for or trained on. It keeps the first names that it sees."""
     if not model.built:
         model.note_schema(schema)
-    for field, names in schema.type_names.items():
+    for field, names in (schema.type_names | _learned_names(model)).items():
         if model.input_fields is None or field in model.input_fields:
             model.engine.type_names.setdefault(field, names)
 

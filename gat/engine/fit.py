@@ -9,7 +9,7 @@ from gat.batching.batcher import Batcher, ShuffledBatcher
 from gat.data.conversion import is_list_of_graphs, is_plain_tuple
 from gat.data.graph import to_host
 from gat.data.graph_data import GraphData
-from gat.engine import entry, independence, loop, nans, safeguards, uses
+from gat.engine import entry, independence, loop, nans, output_checks, safeguards, uses
 from gat.engine.feed import Feed
 from gat.engine.interface import Model
 from gat.errors import InputError
@@ -65,7 +65,8 @@ def checked_feed(model: Model, batcher: Batcher, training: bool, class_weight: A
         return feed
     first = feed[0]
     ranks = tuple(len(weights.shape) for weights in keras.tree.flatten(first[2]))
-    safeguards.check_probabilities(model, first)
+    output_checks.check_probabilities(model, first[0])
+    output_checks.check_classes(model, batcher, first[0])
     if batcher.hides_rows or max(ranks) > 1:
         safeguards.check_objective(model, first, by_label=max(ranks) > 1)
     objective.weight_ranks.add(ranks)
@@ -83,7 +84,7 @@ def one_batch(model: Model, x: Any, y: Any, sample_weight: Any, mask: str, class
         return checked_feed(model, batcher, mask == "train", class_weight)[0]
     batch = entry.prepared(model, x), y, sample_weight
     if y is not None:
-        safeguards.check_probabilities(model, batch)
+        output_checks.check_probabilities(model, batch[0])
     if y is not None and sample_weight is not None and _has_zeros(sample_weight):
         safeguards.check_objective(model, batch)
     return batch

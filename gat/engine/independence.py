@@ -1,41 +1,44 @@
 """Refusing a model whose answer for one graph depends on a batch's padding, or on the other graphs in it.
 
-No reading of a model's code can tell that, so the model is tried: on a batch, on the same batch with other values
-outside its first graph, and on that graph alone.
+No reading of a model's code can tell that, so the model is tried on a batch in two ways. With other values outside
+some graphs, those graphs' outputs must stay exactly as they are. With those graphs cut out, they must stay so to within
+rounding.
 """
 
-import contextlib
 import itertools
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 import numpy as np
-from keras import ops
 
-from gat.batching.padding import Shape, repeated
 from gat.data.batch import LEVELS, Batch, Levels
-from gat.data.graph import Graph, real_sizes, to_host
+from gat.data.graph import Graph, to_host
 from gat.data.sparse import SparseFeatures
 from gat.engine.interface import Model
 from gat.engine.nans import explain_nan
+from gat.engine.trial import Results, Trial
 from gat.errors import InputError
+from gat.kernels import bridges
 from gat.system import keras_hooks
 from gat.system.built_in import is_built_in
 
-BATCHES_TRIED = 4  # in search of one whose first graph has many edges
-# As shares of the largest value. Another shape changes the order of sums, and a GPU may then round products otherwise.
-SAME_SHAPE_TOLERANCE, OTHER_SHAPE_TOLERANCE, HALF_PRECISION_TOLERANCE = 1e-4, 5e-3, 5e-2
+Rows = dict[str, slice]  # by level: the rows of some consecutive graphs of a batch
+
+BATCHES_TRIED = 4  # in search of a graph with many edges
+# As shares of the largest value. Another shape changes the order of sums, and a GPU changes it from run to run.
+SAME_SHAPE_TOLERANCE, GPU_TOLERANCE, OTHER_SHAPE_TOLERANCE, HALF_PRECISION_TOLERANCE = 5e-7, 1e-4, 5e-3, 5e-2
 
 UNLESS_MEANT = "If the model means to do so, set its `mixes_graphs = True`."
 COUNTS_PADDING = (
     "The batches' padding changes this model's results, so something in it looks across all the rows. Leave the "
-    "padding out with `graph.real_nodes` and `graph.real_edges`, or use the pooling layers of `gat.layers`. Replace "
-    f"`BatchNormalization` with `GraphBatchNormalization`, and drop any `activity_regularizer`. {UNLESS_MEANT}"
+    "padding out with `graph.real_nodes`, `real_edges` or `real_graphs`. Give `BatchNormalization` one of those as its "
+    f"`mask`, or replace it with `GraphBatchNormalization`, and drop any `activity_regularizer`. {UNLESS_MEANT}"
 )
 MIXES_GRAPHS = (
     "This model mixes the graphs of a batch: a graph's output differs from what it gets alone. Keep any mean, "
-    f"attention or search for neighbours within each graph, by `graph.graph_ids`. {UNLESS_MEANT}"
+    "attention or search for neighbours within each graph, by `graph.graph_ids`. Only the edges are renumbered in a "
+    f"batch, and not nodes' numbers in other fields. {UNLESS_MEANT}"
 )
 
 
@@ -43,164 +46,170 @@ def check(model: Model, batches: Iterable[Batch], levels: Levels, training: bool
     """Tries a user's model once on each kind of batch. With `training`, it also tries a training pass."""
     if is_built_in(model) or model.mixes_graphs:
         return
-    candidates = (keras.tree.map_structure(to_host, each) for each in itertools.islice(batches, BATCHES_TRIED))
-    for kind, alike in itertools.groupby(sorted(candidates, key=_kind), key=_kind):
-        if (*kind, training) in model.engine.trials_passed:
-            continue
-        batch = max(alike, key=lambda each: _first_graph_size(each.graph)[::-1])
-        if is_worth_trying(batch, levels):
-            if fault := _Trial(model, batch, levels).fault(training):
+    several = (batch for batch in itertools.islice(batches, BATCHES_TRIED) if batch.graph.num_graphs > 1)
+    candidates = [keras.tree.map_structure(to_host, batch) for batch in several]
+    candidates = [batch for batch in candidates if _can_be_cut(batch, levels)]
+    for kind in sorted(set(map(_kind, candidates)), reverse=True):
+        if (*kind, training) not in model.engine.trials_passed:
+            batch = max((each for each in candidates if _kind(each) == kind), key=lambda each: _subjects(each)[0])
+            if fault := _Comparison(model, batch, levels).fault(training):
                 raise InputError(fault)
             model.engine.trials_passed |= {(*kind, training), (*kind, False)}
 
 
-def passes(model: Model, batch: Batch, levels: Levels) -> bool:
-    """Whether the model predicts the same on this padded batch as on its graphs alone."""
+def tolerates_padding(model: Model, batch: Batch, levels: Levels) -> bool | None:
+    """Whether the model predicts on this padded batch as on its graphs alone, with rows that can be cut back.
+
+    It returns None if the batch is too plain to tell.
+    """
+    batch = keras.tree.map_structure(to_host, batch)
+    if batch.graph.num_graphs == 1 or not _can_be_cut(batch, levels) or not batch.graph.real_edges.any():
+        return None
     try:
-        check(model, [batch], levels, training=False)
+        comparison = _Comparison(model, batch, levels)
+        is_sound = comparison.fault(training=False) is None and all(comparison.output_levels)
     except Exception:  # noqa: BLE001, since a model that needs its graph's exact size may fail in any way
         return False
-    return True
+    if is_sound:
+        model.engine.trials_passed.add((*_kind(batch), False))
+    return is_sound
 
 
-def is_worth_trying(batch: Batch, levels: Levels) -> bool:
-    """Whether the batch holds more than its first graph, and that graph can be cut out of it."""
+def _can_be_cut(batch: Batch, levels: Levels) -> bool:
+    """Whether each field's level is known, and each graph's edges lie together."""
     graph = batch.graph
-    if graph.num_graphs == 1 or not levels.keys() >= {"features", *batch._fields[2:]}:
-        return False
-    size = _first_graph_size(graph)
-    return size.node > 0 and bool((to_host(graph.edges)[: size.edge] < size.node).all())
+    in_order = (np.diff(graph.graph_ids[graph.receivers[graph.real_edges]]) >= 0).all()
+    return bool(in_order and graph.real_nodes.any()) and levels.keys() >= {"features", *batch._fields[2:]}
 
 
-def _kind(batch: Batch) -> tuple[bool, bool]:
-    """Returns whether a batch is padded, and whether it has several real graphs."""
-    padding = int(batch.graph.padding_graphs[0])
-    return padding > 0, batch.graph.num_graphs - padding > 1
+def _kind(batch: Batch) -> tuple[int, ...]:
+    """Returns whether a batch is padded, and whether none, one or several of its graphs have nodes, and have edges."""
+    subjects = _subjects(batch)
+    with_edges = sum(edges > 0 for edges, *_ in subjects)
+    return not batch.graph.real_graphs.all(), min(len(subjects), 2), min(with_edges, 2)
 
 
-def _first_graph_size(graph: Graph) -> Shape:
-    nodes = int(graph.graph_starts[1])
-    return Shape(nodes, int(graph.incoming_starts[nodes]), 1)
+def _subjects(batch: Batch) -> list[tuple[int, int, int]]:
+    """Returns the edges, nodes and number of each real graph that has nodes, the most telling first.
+
+    The first graph comes last, because a model that forgets where a graph starts is right on that one.
+    """
+    graph = batch.graph
+    nodes, edges = np.diff(graph.graph_starts), np.diff(graph.incoming_starts[graph.graph_starts])
+    sizes = [(int(edges[number]), int(nodes[number]), int(number)) for number in np.flatnonzero(nodes)]
+    return sorted(sizes, key=lambda size: (size[0] > 0, size[2] > 0, size), reverse=True)
 
 
-class _Results(NamedTuple):
-    outputs: list[np.ndarray]
-    state: list[np.ndarray]  # the variables that are not trained, after the pass
-    penalties: list[np.ndarray]
+def _rows_of(graph: Graph, first: int, end: int) -> Rows:
+    nodes = graph.graph_starts[[first, end]]
+    return {"node": slice(*nodes), "edge": slice(*graph.incoming_starts[nodes]), "graph": slice(first, end)}
 
 
-class _Trial:
-    """One model on one batch. It changes no variable."""
+class _Comparison:
+    """One model on one batch, and on its variants."""
 
     def __init__(self, model: Model, batch: Batch, levels: Levels) -> None:
-        keras_hooks.build_on(model, batch)
-        self.model, self.batch = model, batch
+        self.batch, self.trial = batch, Trial(model, batch)
         self.levels = {name: level for name, level in levels.items() if name in batch._fields and level in LEVELS}
-        self.trainable = [_not_all_zero(ops.convert_to_numpy(each)) for each in model.trainable_variables]
-        self.others = [ops.convert_to_numpy(each) for each in model.non_trainable_variables]
-        self.run = self._pass
-        if keras.backend.backend() == "jax" and model.jit_compile:
-            import jax
+        is_half = any(layer.compute_dtype in ("float16", "bfloat16") for layer in keras_hooks.all_layers(model))
+        self.loose = HALF_PRECISION_TOLERANCE if is_half else OTHER_SHAPE_TOLERANCE
+        on_gpu = HALF_PRECISION_TOLERANCE if is_half else GPU_TOLERANCE
+        self.tight = SAME_SHAPE_TOLERANCE if bridges.active().device() == "cpu" else on_gpu
 
-            self.run = jax.jit(self._pass, static_argnums=3)
-        dtypes = {layer.compute_dtype for layer in keras_hooks.all_layers(model)}
-        self.least_tolerance = HALF_PRECISION_TOLERANCE if dtypes & {"float16", "bfloat16"} else 0
+        graph, outputs = batch.graph, self.trial.results(batch).outputs
+        explain_nan(model, outputs, [batch])
+        self.subjects = [_rows_of(graph, number, number + 1) for *_, number in _subjects(batch)]
+        alone = self.trial.results(self._cut_to(self.subjects[0])).outputs
+        totals = {"node": graph.num_nodes, "edge": graph.num_edges, "graph": graph.num_graphs}
+        counts = {level: ((totals[level],), (rows.stop - rows.start,)) for level, rows in self.subjects[0].items()}
+        # For each output, the levels that its numbers of rows allow. With none, it is compared whole.
+        self.output_levels = [
+            [level for level in LEVELS if counts[level] == (together.shape[:1], apart.shape[:1])]
+            for together, apart in zip(outputs, alone, strict=True)
+        ]
 
     def fault(self, training: bool) -> str | None:
-        """Returns what is wrong with the model, or None."""
-        graph, (is_padded, has_several) = self.batch.graph, _kind(self.batch)
-        first = _first_graph_size(graph)
-        real = Shape(*real_sizes(graph), graph.num_graphs - int(graph.padding_graphs[0]))
-        together, again = (self._results(self.batch, False) for _ in range(2))
-        explain_nan(self.model, together.outputs, [self.batch])
-        alone = self._results(self._cut_to(first), False)
-        self.rows = [len(each) if each.ndim else None for each in alone.outputs]  # those of the first graph
+        """Returns what is wrong with the model, or None.
 
-        if has_several and self._notices_rows_after(first, training=False):
+        In training, the real graphs of a model that keeps running statistics may share those.
+        """
+        is_padded, has_several = not self.batch.graph.real_graphs.all(), len(self.subjects) > 1
+        real = _rows_of(self.batch.graph, 0, int(self.batch.graph.real_graphs.sum()))
+        modes = [False, True] if training and not self.trial.results(self.batch, True).moved_statistics else [False]
+        tried = itertools.product((self.subjects[0], self.subjects[-1]), modes)
+        if has_several and any(self._notices_other_values(rows, mode) for rows, mode in tried):
             return MIXES_GRAPHS
-        if is_padded and any(self._notices_rows_after(real, mode) for mode in {False, training}):
+        if is_padded and self._notices_other_values(real, training, with_totals=True):
             return COUNTS_PADDING
-        draws_noise = not all(map(np.array_equal, together.state, self.others))  # which another shape would change
-        usual, repeat, cut_out = map(self._of_first_graph, (together, again, alone))
-        if not draws_noise and self._differs(usual, repeat, cut_out, OTHER_SHAPE_TOLERANCE):
+        if self._notices_cutting(self.subjects[0]):
             return MIXES_GRAPHS if has_several else COUNTS_PADDING
+        has_totals = bool(self.trial.results(self.batch).totals)
+        if is_padded and (training or has_totals) and self._notices_cutting(real, training, with_totals=True):
+            return COUNTS_PADDING
         return None
 
-    def _notices_rows_after(self, kept: Shape, training: bool) -> bool:
-        """Whether other values beyond the `kept` rows change the first graph's outputs.
-
-        Where all the real rows are kept, the running statistics and the penalties must not change either.
-        """
-        keeps_all = kept.node == real_sizes(self.batch.graph)[0]
-
-        def compared(batch: Batch) -> list[np.ndarray]:
-            results = self._results(batch, training)
-            return self._of_first_graph(results) + (results.state + results.penalties if keeps_all else [])
-
-        usual, again = compared(self.batch), compared(self.batch)
-        changed = (self._with_other_rows(kept, near) for near in (True, False))
-        return any(self._differs(usual, again, compared(batch), SAME_SHAPE_TOLERANCE) for batch in changed)
-
-    def _of_first_graph(self, results: _Results) -> list[np.ndarray]:
-        return [each[:rows] if each.ndim else each for each, rows in zip(results.outputs, self.rows, strict=True)]
-
-    def _differs(self, usual: list[Any], again: list[Any], other: list[Any], tolerance: float) -> bool:
-        """Whether `other` is further from `usual` than rounding explains, or the noise that `again` shows."""
-        for expected, repeat, actual in zip(usual, again, other, strict=True):
-            finite = np.isfinite(expected) & np.isfinite(repeat)
-            scale, noise = (
-                np.abs(each).max(initial=0) for each in (expected[finite], expected[finite] - repeat[finite])
-            )
-            bound = max(tolerance, self.least_tolerance) * scale + 10 * noise + 1e-7
-            if actual.shape != expected.shape or not np.allclose(actual, expected, 0, bound, equal_nan=True):
+    def _notices_other_values(self, rows: Rows, training: bool = False, with_totals: bool = False) -> bool:
+        usual, again = (self.trial.results(self.batch, training) for _ in range(2))
+        for near in (True, False):
+            other = self.trial.results(self._with_other_values(rows, near), training)
+            if self._differs(usual, again, other, rows, with_totals, is_cut=False):
                 return True
         return False
 
-    def _cut_to(self, size: Shape) -> Batch:
-        arrays: dict[str, Any] = {"graph": Graph.from_edges(self.batch.graph.edges[: size.edge], size.node)}
+    def _notices_cutting(self, rows: Rows, training: bool = False, with_totals: bool = False) -> bool:
+        usual, again = (self.trial.results(self.batch, training) for _ in range(2))
+        if usual.drew_noise:  # which another shape would change
+            return False
+        other = self.trial.results(self._cut_to(rows), training)
+        return self._differs(usual, again, other, rows, with_totals, is_cut=True)
+
+    def _differs(self, usual: Results, again: Results, other: Results, rows: Rows, totals: bool, is_cut: bool) -> bool:
+        """Whether these rows' outputs differ, or with `totals` the penalties and the running statistics."""
+        tolerance = self.loose if is_cut else self.tight
+        outputs = zip(self.output_levels, usual.outputs, again.outputs, other.outputs, strict=True)
+        for levels, expected, repeat, actual in outputs:
+            choices: list[Any] = [rows[level] for level in levels] or [...]
+            if not any(_agree(expected[at], repeat[at], actual if is_cut else actual[at], tolerance) for at in choices):
+                return True
+        pairs = zip(usual.totals, again.totals, other.totals, strict=True)
+        return totals and not all(_agree(expected, repeat, actual, tolerance) for expected, repeat, actual in pairs)
+
+    def _cut_to(self, rows: Rows) -> Batch:
+        graph, nodes, graphs = self.batch.graph, rows["node"], rows["graph"]
+        cut = Graph.from_edges(graph.edges[rows["edge"]] - nodes.start, int(nodes.stop - nodes.start))
+        starts = graph.graph_starts[graphs.start : graphs.stop + 1] - nodes.start
+        arrays: dict[str, Any] = {"graph": cut._replace(graph_starts=starts)}
         for name, level in self.levels.items():
-            array, rows = getattr(self.batch, name), getattr(size, level)
+            array = getattr(self.batch, name)
             is_sparse = isinstance(array, SparseFeatures)
-            arrays[name] = SparseFeatures.from_matrix(array.to_scipy()[:rows]) if is_sparse else array[:rows]
+            arrays[name] = SparseFeatures.from_matrix(array.to_scipy()[nodes]) if is_sparse else array[rows[level]]
         return self.batch._replace(**arrays)
 
-    def _with_other_rows(self, kept: Shape, near: bool) -> Batch:
-        """Replaces the rows beyond those `kept`: by values that are `near` to those, or else by large ones."""
-        arrays: dict[str, Any] = {}
+    def _with_other_values(self, rows: Rows, near: bool) -> Batch:
+        """Replaces the values outside these rows: by ones that are `near` to those inside, or else by large ones.
+
+        With the large ones, all the padded edges also meet at one node.
+        """
+        graph = self.batch.graph
+        edges = np.where(graph.real_edges[:, None] | near, graph.edges, graph.num_nodes - 1).astype(np.int32)
+        arrays: dict[str, Any] = {"graph": graph._replace(edges=edges)}
         for name, level in self.levels.items():
-            array, rows = getattr(self.batch, name), getattr(kept, level)
+            array, kept = getattr(self.batch, name), rows[level]
             if isinstance(array, SparseFeatures):
-                arrays[name] = array._replace(values=array.values + (array.pattern.receivers >= rows))
-            elif rows:
-                arrays[name] = changed = repeated(array[:rows], len(array))
-                if not near:
-                    changed[rows:] = array.max(axis=0)
+                is_outside = (array.pattern.receivers < kept.start) | (array.pattern.receivers >= kept.stop)
+                arrays[name] = array._replace(values=array.values + is_outside)
+            elif kept.stop > kept.start:
+                values = np.resize(array[kept] if near else array.max(axis=0), array.shape)
                 if array.dtype.kind == "f":
-                    changed[rows:] += (1e-3 if near else 1) * (array.std() or 1)
+                    values += (1e-3 if near else 1) * (array.std() or 1)
+                values[kept] = array[kept]
+                arrays[name] = values
         return self.batch._replace(**arrays)
 
-    def _pass(self, trainable: list[Any], others: list[Any], batch: Batch, training: bool) -> Any:
-        return self.model.stateless_call(trainable, others, batch, training=training, return_losses=True)
 
-    def _results(self, batch: Batch, training: bool) -> _Results:
-        with _same_dropout() if training else contextlib.nullcontext():
-            groups = self.run(self.trainable, self.others, batch, training)
-        return _Results(*([_in_float64(each) for each in keras.tree.flatten(group)] for group in groups))
-
-
-def _not_all_zero(weights: np.ndarray) -> np.ndarray:
-    """Gives values to weights that start at zero, which would hide whatever they multiply."""
-    return weights if weights.any() else np.random.default_rng(0).normal(0, 0.1, weights.shape).astype(weights.dtype)
-
-
-def _in_float64(tensor: Any) -> np.ndarray:
-    return np.asarray(ops.convert_to_numpy(tensor), np.float64)
-
-
-def _same_dropout() -> contextlib.AbstractContextManager[None]:
-    """Restores PyTorch's global generator afterwards, since Keras's dropout draws from that one."""
-    if keras.backend.backend() != "torch":
-        return contextlib.nullcontext()
-    import torch
-
-    return torch.random.fork_rng(devices=range(torch.cuda.device_count()))
+def _agree(expected: np.ndarray, repeat: np.ndarray, actual: np.ndarray, tolerance: float) -> bool:
+    """Whether `actual` is as near to `expected` as rounding explains, or the noise that a `repeat` of it shows."""
+    finite = np.isfinite(expected) & np.isfinite(repeat)
+    scale, noise = (np.abs(each).max(initial=0) for each in (expected[finite], expected[finite] - repeat[finite]))
+    bound = tolerance * scale + 10 * noise + 1e-6
+    return actual.shape == expected.shape and np.allclose(actual, expected, 0, bound, equal_nan=True)

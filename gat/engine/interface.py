@@ -24,7 +24,7 @@ class EngineState:
     signature: Signature | None = None  # of the inputs that the model was built for
     type_names: TypeNames = dataclasses.field(default_factory=dict)  # of the types that it has learned
     from_format_1: bool = False  # whether it was first saved in that format
-    trials_passed: set[tuple[bool, ...]] = dataclasses.field(default_factory=set)  # of `independence`
+    trials_passed: set[tuple[int, ...]] = dataclasses.field(default_factory=set)  # of `independence`
     first_size: tuple[int, ...] | None = None  # of the first graphs that it predicted on
     tolerates_padding: bool | None = None  # None until it has been tried
     predict_steps: dict[tuple[int, ...], Callable[..., Any]] = dataclasses.field(default_factory=dict)

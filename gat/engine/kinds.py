@@ -41,10 +41,8 @@ class ByRow:
 @built_in
 def accuracy(labels: Tensor, predictions: Tensor) -> Tensor:
     """Computes the kind of accuracy that the shapes call for, as Keras chooses it."""
-    if predictions.shape[-1] == 1 and len(predictions.shape) > 1:
+    if predictions.shape[-1] == 1:
         return metrics.binary_accuracy(ops.reshape(labels, ops.shape(predictions)), predictions)
-    if len(predictions.shape) == 1:
-        return accuracy(labels, predictions[:, None])
     if len(labels.shape) < len(predictions.shape) or labels.shape[-1] == 1:
         return metrics.sparse_categorical_accuracy(labels, predictions)
     return metrics.categorical_accuracy(labels, predictions)
@@ -63,6 +61,10 @@ def unwrapped(given: Any) -> Any:
     """Returns the function or the loss that a metric was made from, or else the thing itself."""
     is_wrapper = type(given) in (metrics.MeanMetricWrapper, ByRow)
     return unwrapped(keras_hooks.wrapped_function(given)) if is_wrapper else given
+
+
+def name_of(loss: Any) -> str:
+    return repr(loss if isinstance(loss, str) else getattr(loss, "name", None) or getattr(loss, "__name__", loss))
 
 
 def takes_classes(loss: Any) -> bool:

@@ -1,6 +1,5 @@
 """Keeping losses and metrics from taking logits for probabilities, as Keras's do unless they are told."""
 
-from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -21,9 +20,9 @@ ONLY_OF_PROBABILITIES = losses.kl_divergence, losses.dice, losses.tversky
 
 def matched(loss: Any, gives_logits: bool | None) -> Any:
     """Gives one of Keras's cross-entropies the `from_logits` that suits the model. Any other loss stays as it is."""
-    if gives_logits is None or loss in kinds.BY_SHAPE or not _is_cross_entropy(loss):
+    if gives_logits is None or loss in kinds.BY_SHAPE or kinds.is_users(loss) or not _is_cross_entropy(loss):
         return loss
-    if _takes_logits(loss) == gives_logits:
+    if takes_logits(loss) == gives_logits:
         return loss
     config = loss.get_config() if isinstance(loss, keras.Loss) else {}
     return CROSS_ENTROPIES[kinds.function_of(loss)].from_config(config | {"from_logits": gives_logits})
@@ -31,23 +30,32 @@ def matched(loss: Any, gives_logits: bool | None) -> Any:
 
 def takes_probabilities(loss: Any) -> bool:
     if _is_cross_entropy(loss):
-        return not _takes_logits(loss)
+        return not takes_logits(loss)
     return not kinds.is_users(loss) and kinds.function_of(loss) in ONLY_OF_PROBABILITIES
+
+
+def takes_logits(loss: Any) -> bool:
+    return _is_cross_entropy(loss) and isinstance(loss, keras.Loss) and loss.get_config().get("from_logits", False)
+
+
+def says_nothing_of_logits(loss: Any) -> bool:
+    """Whether this loss leaves it open what the outputs are. One of amounts takes them on the labels' own scale."""
+    return not _is_cross_entropy(loss) and (kinds.is_users(loss) or kinds.function_of(loss) not in kinds.BY_COLUMN)
 
 
 def for_metric(metric: keras.Metric, loss: Any, predictions: Tensor) -> Tensor:
     """Returns probabilities if the loss says that these are logits and the metric expects probabilities."""
-    if not (_is_cross_entropy(loss) and _takes_logits(loss)) or kinds.is_users(metric):
+    if not (takes_logits(loss) and expects_probabilities(metric, predictions.shape[-1])):
         return predictions
-    is_binary = kinds.function_of(loss) in kinds.BINARY
-    squash: Callable[[Tensor], Tensor] = ops.sigmoid if is_binary else ops.softmax
-    if kinds.function_of(metric) is kinds.accuracy:  # the likeliest of several classes is the same either way
-        return squash(predictions) if is_binary else predictions
-    return squash(predictions) if _expects_probabilities(metric) else predictions
+    return ops.sigmoid(predictions) if kinds.function_of(loss) in kinds.BINARY else ops.softmax(predictions)
 
 
-def _expects_probabilities(metric: keras.Metric) -> bool:
+def expects_probabilities(metric: keras.Metric, columns: int) -> bool:
     """Whether a metric takes probabilities. It does not if it says `from_logits`, or has a threshold such as 0."""
+    if kinds.is_users(metric):
+        return False
+    if kinds.unwrapped(metric) is kinds.accuracy:  # the likeliest of several classes is the same either way
+        return columns == 1
     if type(metric) is keras.metrics.MeanMetricWrapper:
         inner = kinds.unwrapped(metric)
         return inner is keras.metrics.binary_accuracy or takes_probabilities(inner)
@@ -63,8 +71,7 @@ def _expects_probabilities(metric: keras.Metric) -> bool:
 
 
 def _is_cross_entropy(loss: Any) -> bool:
-    return not kinds.is_users(loss) and any(kinds.function_of(loss) is each for each in CROSS_ENTROPIES)
-
-
-def _takes_logits(loss: Any) -> bool:
-    return isinstance(loss, keras.Loss) and loss.get_config()["from_logits"]
+    """Whether this is one of Keras's cross-entropies, or of a class derived from one."""
+    return isinstance(loss, tuple(CROSS_ENTROPIES.values())) or (
+        not kinds.is_users(loss) and any(kinds.function_of(loss) is each for each in CROSS_ENTROPIES)
+    )

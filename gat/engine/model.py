@@ -273,6 +273,13 @@ class GraphModel(Model):
             return super().build_from_config(config)
         saving.rebuild(self, config, self._build_like)
 
+    def save_own_variables(self, store: Any) -> None:
+        super().save_own_variables(store)
+        saving.save_type_names(self, store)
+
+    def load_own_variables(self, store: Any) -> None:
+        super().load_own_variables(saving.load_type_names(self, store))
+
     def get_compile_config(self) -> dict[str, Any]:
         # Keras would save what "auto" means on this backend. JAX's True costs minutes of compiling
         # on PyTorch, and the fused kernels on TensorFlow.

@@ -35,7 +35,8 @@ class Objective:
         self._has_users = any(map(kinds.is_users, [*keras.tree.flatten(loss), *inner]))
         self._gives_rows: dict[int, bool] = {}
         self.running_losses: dict[str, keras.Metric] = {}  # of each output, where there are several
-        self.checks_passed: set[str] = set()  # by `safeguards`
+        self.checks_passed: set[str] = set()  # by `safeguards` and `output_checks`
+        self.output_specs: Any = None  # the model's symbolic outputs, once a check has needed them
         self.weight_ranks: set[tuple[int, ...]] = set()  # of the datasets so far
         self.steps: dict[type, Any] = {}  # the loop's compiled steps, which hold this objective
 
@@ -98,6 +99,8 @@ class Objective:
                 f"The model gives {predictions.shape[0]} rows for {labels.shape[0]} labels. A label for each graph "
                 "needs a pooling layer, and goes in `graph_labels`."
             )
+        if len(predictions.shape) == 1:  # Keras's losses and metrics would take the rows for columns, and average them
+            predictions, labels = predictions[:, None], labels[:, None] if len(labels.shape) == 1 else labels
         ones = ops.ones(ops.shape(labels)[:1], "float32")
         weights = ones if weights is None else ops.cast(weights, "float32")
         if tuple(weights.shape[1:]) == (1,):

@@ -20,11 +20,12 @@ from gat.system.built_in import is_built_in
 def predict(model: Model, x: Any, batch_size: int | None, callbacks: Any = None, verbose: Any = 0) -> Any:
     with model.engine.lock:
         batcher = uses.batcher_of(model, x, batch_size=batch_size)
-        if not isinstance(x, Batcher) and _should_round(model, batcher):
-            batcher = batcher.rounded()
+        is_rounded = not isinstance(x, Batcher) and _should_round(model, batcher)
+        batcher = batcher.rounded() if is_rounded else batcher
         batches = _prepared_batches(model, batcher)
         first = list(itertools.islice(batches, independence.BATCHES_TRIED))
-        independence.check(model, (batch for batch, _ in first), batcher.levels, training=False)
+        if not is_rounded or batcher.size.graph > 1:  # a lone graph is padded only for a model that has passed
+            independence.check(model, (batch for batch, _ in first), batcher.levels, training=False)
     if not first:
         return np.zeros((0, getattr(model, "output_dim", 0)), model.variable_dtype)
 
@@ -72,11 +73,12 @@ def _should_round(model: Model, batcher: Any) -> bool:
     engine.first_size = engine.first_size or batcher.size
     if batcher.size == engine.first_size or keras.backend.backend() == "torch" or not model.jit_compile:
         return False
-    if engine.tolerates_padding is None and not model.mixes_graphs:
+    if is_built_in(model) or model.mixes_graphs:
+        return not model.mixes_graphs
+    if engine.tolerates_padding is None:
         batch, _ = next(_prepared_batches(model, batcher.rounded()))
-        if independence.is_worth_trying(batch, batcher.levels):
-            engine.tolerates_padding = independence.passes(model, batch, batcher.levels)
-    return is_built_in(model) or bool(engine.tolerates_padding and not model.mixes_graphs)
+        engine.tolerates_padding = independence.tolerates_padding(model, batch, batcher.levels)
+    return bool(engine.tolerates_padding)
 
 
 def _jax_step(model: Model, batch: Batch) -> Any:

@@ -1,4 +1,4 @@
-"""Refusing, before a model trains, a loss or metric that would let hidden rows through or misread the outputs."""
+"""Refusing, before a model trains, a loss or metric that would let hidden rows through."""
 
 import dataclasses
 from collections.abc import Callable
@@ -8,10 +8,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from gat.engine import kinds, logits, prediction
+from gat.engine import kinds
 from gat.engine.interface import Model
 from gat.engine.masked_metrics import MaskedMetric
-from gat.engine.output import Output, items_of
+from gat.engine.output import Output
 from gat.errors import InputError
 from gat.system import keras_hooks
 
@@ -24,23 +24,6 @@ def check_objective(model: Model, batch: tuple[Any, ...], by_label: bool = False
         if metrics or not all(map(_is_trusted, keras.tree.flatten(objective.loss))):
             _try_objective(model, batch, metrics)
     objective.checks_passed.add(check)
-
-
-def check_probabilities(model: Model, batch: tuple[Any, ...]) -> None:
-    """Refuses a loss that takes probabilities, if the model's outputs on this batch are not between 0 and 1."""
-    objective = model.engine.objective
-    if "probabilities" in objective.checks_passed or not kinds.scores_as_compiled(model):
-        return
-    if any(map(logits.takes_probabilities, keras.tree.flatten(objective.loss))):
-        outputs = prediction.step(model, batch[0])
-        for values, loss in zip(items_of(outputs), objective.each(objective.loss, outputs), strict=True):
-            is_outside = model.gives_logits or (values < -1e-3).any() or (values > 1 + 1e-3).any()
-            if is_outside and logits.takes_probabilities(loss):
-                raise InputError(
-                    f"The loss {_name(loss)} takes probabilities, but the model gives logits. Use a cross-entropy with "
-                    "`from_logits=True`, or end the model with a softmax or a sigmoid."
-                )
-    objective.checks_passed.add("probabilities")
 
 
 def _try_objective(model: Model, batch: tuple[Any, ...], metrics: list[MaskedMetric]) -> None:
@@ -59,15 +42,16 @@ def _try_objective(model: Model, batch: tuple[Any, ...], metrics: list[MaskedMet
             continue
         if output.is_by_label and kinds.is_users(output.loss) and _mixes_columns(output.covered()):
             raise InputError(
-                f"The loss {_name(output.loss)} does not treat the columns alike and apart, but some labels are masked "
-                "or missing one by one. Mask whole rows, and weigh columns by a `sample_weight` of the labels' shape."
+                f"The loss {kinds.name_of(output.loss)} does not treat the columns alike and apart, but some "
+                "labels are masked or missing one by one. Mask whole rows, and weigh columns by a `sample_weight` of "
+                "the labels' shape."
             )
         versions = _versions(output, other.predictions)
         if not _is_trusted(output.loss) and _differs(_loss_value, output.loss, versions):
             raise InputError(
-                f"The loss {_name(output.loss)} mixes the rows, so masked nodes and padding would reach it. Make it "
-                "return a value for each row, as `ops.mean((y - p) ** 2, axis=-1)` does, or subclass `keras.Loss` "
-                "and use `sample_weight` in its `__call__`."
+                f"The loss {kinds.name_of(output.loss)} mixes the rows, so masked nodes and padding would reach it. "
+                "Make it return a value for each row, as `ops.mean((y - p) ** 2, axis=-1)` does, or subclass "
+                "`keras.Loss` and use `sample_weight` in its `__call__`."
             )
         for metric in keras.tree.flatten(own):
             if any(metric is each for each in metrics) and _differs(_metric_value, metric, versions):
@@ -144,7 +128,3 @@ class _FunctionLoss(keras.Loss):
         elif len(y_pred.shape) == 1 and tuple(y_true.shape[1:]) == (1,):
             y_pred = y_pred[:, None]
         return self.function(y_true, y_pred)
-
-
-def _name(loss: Any) -> str:
-    return repr(loss if isinstance(loss, str) else getattr(loss, "name", None) or getattr(loss, "__name__", loss))

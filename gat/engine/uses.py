@@ -88,6 +88,11 @@ def _targets(model: Model, batcher: Batcher) -> Targets:
             f'The data has `{present}`. Say which the model learns: set `output_level` to "node", "edge" or "graph".'
         )
     targets = batcher.labels(model.output_level)
+    if targets.stray_masks:
+        raise InputError(
+            f"The data is split by its `{targets.stray_masks}`, which do not apply to these labels. The nodes' labels "
+            "need `masks`, and the edges' need `edge_masks`. To use every label, give it neither."
+        )
     for column in targets.columns.values():
         if model.output_level not in (None, column.level) and is_built_in(model):
             raise InputError(

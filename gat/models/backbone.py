@@ -210,6 +210,7 @@ class GAT(Network):
         twin.build_from_config((self.get_build_config() or {}) | {"settings": {}})
         of_head = set(map(id, self.readout.weights))
         twin.set_weights([ops.convert_to_numpy(each) for each in self.weights if id(each) not in of_head])
+        twin.engine.type_names = dict(self.engine.type_names)
         return twin
 
     def stages(self) -> Sequence[Stage]:

@@ -43,7 +43,7 @@ class Network(GraphModel):
         return None if overrides(self, "call") else True
 
     def build(self, input_shape: Any) -> None:
-        shapes = as_dict(to_batch(input_shape))
+        shapes = as_dict(input_shape if isinstance(input_shape, Batch) else to_batch(tuple(input_shape)))
         present = [name for name in self._fields if name in shapes or (name in self._required and name in ONE_NUMBER)]
         self._check_required(present)
         widths = {name: checks.width(shapes[name]) for name in present if name not in ONE_NUMBER}

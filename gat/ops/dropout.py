@@ -4,7 +4,10 @@ It is several times cheaper than `keras.random.dropout` on a CPU, and one seed g
 every backend and in every implementation.
 """
 
+import contextlib
+import contextvars
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import keras
@@ -13,6 +16,8 @@ from keras import ops
 from gat.data.graph import Tensor
 from gat.data.sparse import SparseFeatures
 from gat.kernels import hashing
+
+_disabled = contextvars.ContextVar("disabled", default=False)
 
 
 class Dropout(NamedTuple):
@@ -28,11 +33,21 @@ class Dropout(NamedTuple):
         return ops.where(kept, x * (1 / (1 - self.rate)), ops.zeros_like(x))
 
 
+@contextlib.contextmanager
+def disabled() -> Iterator[None]:
+    """Within this, our layers drop nothing, even in training."""
+    token = _disabled.set(True)
+    try:
+        yield
+    finally:
+        _disabled.reset(token)
+
+
 def draw(
     generator: keras.random.SeedGenerator, rates: tuple[float, ...], training: bool | None
 ) -> list[Dropout | None]:
     """Returns an independent mask for each rate, or None where nothing is dropped."""
-    if not training or not any(rates):
+    if not training or not any(rates) or _disabled.get():
         return [None] * len(rates)
     state = ops.cast(generator.next(), "int32")  # the seed, and a count of draws
     step_key = _hash(state[1:], _hash(state[:1], state[:1]))

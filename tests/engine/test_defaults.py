@@ -37,7 +37,9 @@ def giving_features(base=GraphModel, loss="mae", **options):
     return model
 
 
-@pytest.mark.parametrize("names", [("train", "val", "Test"), ("Training", "valid", "test_mask"), ("TRAIN", "dev", "test")])
+@pytest.mark.parametrize(
+    "names", [("train", "val", "Test"), ("Training", "valid", "test_mask"), ("TRAIN", "dev", "test")]
+)
 def test_masks_are_found_under_their_usual_spellings(names):
     model, data = giving_features(), with_masks(*names)
     assert model.fit(data, verbose=0).history == {"loss": [1.5], "val_loss": [6]}
@@ -58,7 +60,8 @@ def test_without_a_test_mask_the_training_nodes_are_not_scored():
 def test_a_plain_keras_model_gets_the_named_masks_score_or_is_refused():
     data = with_masks("train", "validation", "test")
     model = giving_features(keras.Model, weighted_metrics=["mae"])
-    assert model.evaluate(test := WholeGraph(data, mask="test"), verbose=0) == pytest.approx([24, 24])
+    test = WholeGraph(data, mask="test")
+    assert model.evaluate(test, verbose=0) == pytest.approx([24, 24])
     assert giving_features(loss=keras.losses.MeanAbsoluteError("sum")).evaluate(test, verbose=0) == 48
     assert model.predict(WholeGraph(data), verbose=0).shape == (6, 1)
     with pytest.raises(ValueError, match="does not choose among masks"):
@@ -71,7 +74,11 @@ def test_a_plain_keras_model_gets_the_named_masks_score_or_is_refused():
 
 @pytest.mark.parametrize(
     "loss",
-    ["sparse_categorical_crossentropy", keras.losses.SparseCategoricalCrossentropy(), keras.losses.SparseCategoricalCrossentropy(True)],
+    [
+        "sparse_categorical_crossentropy",
+        keras.losses.SparseCategoricalCrossentropy(),
+        keras.losses.SparseCategoricalCrossentropy(True),
+    ],
     ids=["by name", "of probabilities", "of logits"],
 )
 @pytest.mark.parametrize("activation", [None, "softmax"])
@@ -98,6 +105,47 @@ def test_metrics_get_probabilities_where_the_loss_takes_logits():
     model = giving_features(loss=keras.losses.BinaryCrossentropy(from_logits=True), metrics=metrics)
     expected = [*[4 / 6] * 3, precision_score(labels, logits > 0), *[roc_auc_score(labels, logits)] * 2]
     assert model.evaluate(GraphData(RING, logits, labels), verbose=0)[1:] == pytest.approx(expected)
+
+
+def with_head(**options):
+    inputs = keras.Input((3,)), keras.Input((2,), dtype="int32")
+    return GraphModel(inputs, keras.layers.Dense(1, **options)(layers.GCN(2)(inputs)))
+
+
+@pytest.mark.parametrize(
+    ("new_model", "options", "cure"),
+    [
+        (lambda: with_head(kernel_initializer="zeros"), {"loss": "binary_crossentropy"}, "gives logits"),
+        (
+            lambda: with_head(activation="sigmoid"),
+            {"loss": keras.losses.BinaryCrossentropy(True)},
+            "gives probabilities",
+        ),
+        (lambda: GAT(1, 4, 1, 1), {"loss": "hinge", "metrics": ["accuracy"]}, "a threshold of 0"),
+        (lambda: GAT(1, 4, 1, 1), {"loss": "sparse_categorical_crossentropy"}, "have the class 1, but the model has 1"),
+    ],
+)
+def test_outputs_that_would_be_misread_are_refused(new_model, options, cure):
+    model = new_model()
+    model.compile("sgd", **options)
+    with pytest.raises(ValueError, match=cure):
+        model.fit(GraphData(RING, normal(6, 3), np.arange(6) % 2))
+
+
+def test_an_output_without_columns_is_masked_like_any_other():
+    class Flat(GraphModel):
+        def call(self, batch):
+            return batch.features[:, 0] + 1
+
+    model, data = Flat(), with_masks("train", "validation", "test")
+    model.compile("sgd", "mae", metrics=["mae"])
+    assert model.evaluate(dataclasses.replace(data, labels=data.labels[:, 0]), verbose=0) == [23, 23]
+
+
+def test_masks_of_the_nodes_are_not_passed_over_for_labels_of_the_edges():
+    data = with_masks("train", "validation", "test")
+    with pytest.raises(ValueError, match="split by its `masks`, which do not apply"):
+        giving_features().evaluate(dataclasses.replace(data, labels=None, edge_labels=data.labels))
 
 
 def test_class_weights_weigh_each_label_of_a_row_apart():
@@ -171,6 +219,17 @@ def test_a_model_knows_its_types_by_name_also_after_loading(tmp_path):
         assert_close(opened.predict([data, full])[0], expected)
         assert_close(opened.predict(SampledBatches(data, fanout=[-1])), expected)
         assert_close(opened.predict_by_layer(data), expected)
+    model.save_weights(tmp_path / "model.weights.h5")
+    (fresh := GAT(2, 4, 1, 2)).build_for(dataclasses.replace(full, relation_names=full.relation_names[::-1]))
+    fresh.load_weights(tmp_path / "model.weights.h5")
+    assert_close(fresh(swapped), expected)
+
+    class Wrapper(GraphModel):
+        def call(self, batch):
+            return self.inner(batch)
+
+    (wrapper := Wrapper()).inner = opened
+    assert_close(wrapper.predict(swapped), expected)
     with pytest.raises(ValueError, match="has not learned steals"):
         opened(dataclasses.replace(later, relation_names=["steals", later.relation_names[1]]))
 

@@ -141,7 +141,7 @@ def test_keras_own_batch_normalisation_is_refused_only_with_padding():
     model = GraphModel(inputs, layers.GCN(1)((keras.layers.BatchNormalization()(inputs[0]), inputs[1])))
     model.compile("sgd", "mae")
     small = GraphData(Graph.from_edges([], 2), column(9, 11), column(0, 0), masks=dict.fromkeys(DATA.masks, [True] * 2))
-    with pytest.raises(ValueError, match=r"`BatchNormalization`.* with `GraphBatchNormalization`"):
+    with pytest.raises(ValueError, match=r"`BatchNormalization`.* `GraphBatchNormalization`"):
         model.fit(padded_batches([DATA, small]), epochs=0, verbose=0)
     with warnings.catch_warnings(action="error", category=UserWarning):
         model.fit([DATA, DATA], epochs=0, verbose=0)

@@ -1,4 +1,4 @@
-"""A model or a layer of the user's own gets the same inputs however it is called, and is right in a batch or refused."""
+"""A user's own model or layer gets the same inputs however it is called, and is right in a batch or refused."""
 
 import dataclasses
 
@@ -60,6 +60,11 @@ def less_the_graphs_largest(x, graph):
     return x - ops.take(ops.segment_max(x, graph.graph_ids, graph.num_graphs), graph.graph_ids, axis=0)
 
 
+def by_graph(x, graph):
+    sums, counts = (ops.segment_sum(each, graph.graph_ids, graph.num_graphs) for each in (x, ops.ones_like(x)))
+    return ops.take(sums / counts, graph.graph_ids, axis=0)
+
+
 def global_attention(x, allowed=True):
     return ops.matmul(ops.softmax(ops.where(allowed, ops.matmul(x, ops.transpose(x)), -1e9)), x)
 
@@ -76,12 +81,16 @@ RIGHT = {
     "reversed": lambda x, graph: layers.NeighbourSum()((x, ops.flip(graph.edges, 1))),
     "cosine": lambda x, graph: x / ops.norm(x, axis=1, keepdims=True),
     "by graph": less_the_graphs_largest,
+    "spread": lambda x, graph: x / ops.sqrt(by_graph(ops.square(x - by_graph(x, graph)), graph)),
     "masked attention": lambda x, graph: global_attention(x, graph.graph_ids[:, None] == graph.graph_ids[None]),
 }
 MIXING = {
     "attention": lambda x, graph: global_attention(x),
     "nearest neighbour": nearest_neighbour,
     "mean": lambda x, graph: x - ops.mean(x, axis=0),
+    "the first node": lambda x, graph: x - x[:1],
+    "a node's number": lambda x, graph: x + ops.cast(ops.arange(graph.num_nodes)[:, None], x.dtype),
+    "under a large offset": lambda x, graph: x - ops.mean(x, axis=0) + 1e4,
     "count": lambda x, graph: x / ops.cast(graph.num_nodes, x.dtype),
 }
 
@@ -153,7 +162,49 @@ def test_a_model_that_mixes_graphs_of_one_size_is_refused_unless_it_says_so(name
         with pytest.raises(ValueError, match=r"mixes the graphs.*`graph.graph_ids`.*`mixes_graphs = True`"):
             use(ALIKE, verbose=0)
     model.mixes_graphs = True
-    assert np.abs(model.predict(ALIKE)[0] - model.predict_on_batch(ALIKE[0])).max() > 1e-3
+    assert np.abs(model.predict(ALIKE)[1] - model.predict_on_batch(ALIKE[1])).max() > 1e-3
+
+
+def test_graphs_without_edges_or_nodes_do_not_pass_a_model():
+    def softmax_over_all_edges(x, graph):
+        return ops.segment_sum(ops.softmax(sent(x, graph), axis=0), graph.receivers, graph.num_nodes)
+
+    model, (empty, edgeless) = (
+        Around(softmax_over_all_edges),
+        (GraphData(Graph.from_edges([], n), normal(n, 3)) for n in (0, 3)),
+    )
+    model.predict([edgeless, UNEVEN[0]])
+    with pytest.raises(ValueError, match="mixes the graphs"):
+        model.predict([empty, edgeless, *UNEVEN])
+
+
+def test_mixing_in_training_alone_is_refused():
+    class InTraining(Around):
+        def call(self, batch, training=False):
+            return self.last(global_attention(batch.features) if training else batch.features)
+
+        def build(self, _):
+            self.first.build((None, 3))
+
+    with pytest.raises(ValueError, match="mixes the graphs"):
+        InTraining(None).fit(ALIKE, verbose=0)
+
+
+def test_statistics_and_penalties_that_count_the_padding_as_zeros_are_refused():
+    inputs = keras.Input((3,)), keras.Input((2,), dtype="int32")
+    pooled = keras.layers.Dropout(0.5)(layers.MeanPooling()(inputs))
+    model = GraphModel(inputs, keras.layers.BatchNormalization()(pooled))
+    model.compile("sgd", "mse")
+    with pytest.raises(ValueError, match="padding changes"):
+        model.fit(padded([dataclasses.replace(each, labels=None, graph_labels=np.ones(3)) for each in UNEVEN]))
+
+    def penalised(x, graph):
+        model.add_loss(ops.mean(ops.where(graph.real_nodes[:, None], x**2, 0)))
+        return x
+
+    model = Around(penalised)
+    with pytest.raises(ValueError, match="padding changes"):
+        model.evaluate(padded())
 
 
 def test_mixing_behind_a_gate_that_starts_at_zero_is_refused_too():

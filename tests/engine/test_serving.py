@@ -58,13 +58,29 @@ def test_a_graph_of_a_new_size_gets_its_own_rows(head):
 
 @pytest.mark.parametrize(
     "last",
-    [lambda x: x - ops.mean(x, axis=0), lambda x: ops.matmul(x, ops.transpose(x)), lambda x: ops.reshape(x, (-1, 3, 2))],
-    ids=["a mean of all nodes", "a row and a column for each", "in threes"],
+    [
+        lambda x: ops.ones(2),
+        lambda x: x - ops.mean(x, axis=0),
+        lambda x: ops.matmul(x, ops.transpose(x)),
+        lambda x: ops.reshape(x, (-1, 3, 2)),
+    ],
+    ids=["two numbers", "a mean of all nodes", "a row and a column for each", "in threes"],
 )
 def test_a_model_that_padding_would_change_gets_none(last):
     model = Own(last)
     for nodes in (6, 9, 12):
         assert_close(model.predict(graph(nodes)), model.predict_on_batch(graph(nodes)))
+
+
+def test_a_model_that_sees_the_padded_edges_gets_none_whatever_graph_it_is_tried_on():
+    class ByHighestDegree(GraphModel):
+        def call(self, batch):
+            degrees = ops.segment_sum(ops.ones_like(batch.graph.senders), batch.graph.receivers, batch.graph.num_nodes)
+            return batch.features / ops.cast(ops.max(degrees) + 1, "float32")
+
+    model = ByHighestDegree()
+    for data in (graph(5), graph(4, degree=0), graph(30, degree=20), graph(9)):
+        assert_close(model.predict(data), model.predict_on_batch(data))
 
 
 def test_four_threads_share_a_model_that_is_not_built_yet():
