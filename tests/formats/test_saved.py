@@ -1,6 +1,7 @@
 """What users stored with a release opens whole in this one. The files in `saved/` are never rewritten."""
 
 import csv
+import dataclasses
 import json
 import shutil
 from pathlib import Path
@@ -44,6 +45,12 @@ def test_a_saved_model_predicts_the_same(name):
 def test_every_public_layer_and_model_has_a_fixture():
     saved = {type(layer).__name__ for name in MODELS for layer in all_layers(opened(name))}
     assert {*layers.__all__, *models.__all__} - saved == {"GraphLayer", "GraphModel"}
+
+
+def test_a_saved_model_knows_its_relations_by_name():
+    data = MODELS["named-types"][1]
+    swapped = dataclasses.replace(data, relations=1 - data.relations, relation_names=data.relation_names[::-1])
+    assert_close(keras.ops.ravel(opened("named-types")(swapped)), expected("named-types"))
 
 
 def test_a_saved_optimizer_keeps_its_state():

@@ -8,7 +8,7 @@ from pathlib import Path
 import keras
 import numpy as np
 
-from gat import Batch, Graph, batching, cli, layers, losses, metrics, models, optimizers
+from gat import Batch, Graph, GraphData, batching, cli, layers, losses, metrics, models, optimizers
 from tests import archives
 from tests.helpers import normal, random_edges, randomize
 from tests.saved.commands import COMMANDS, FOLDERS, save_folder
@@ -75,6 +75,10 @@ MODELS = {
         Batch(
             X, EDGES, node_statistics=POSITIONS, pair_sources=RELATIONS[:9], pair_targets=EDGES[:9, 0], pair_features=X
         ),
+    ),
+    "named-types": (
+        lambda: models.GAT(3, 4, 1, 2),
+        GraphData(Graph.from_edges(EDGES, 9), X, relations=RELATIONS, relation_names=["buys", "sells"]),
     ),
     "functional": (functional, (X, EDGES)),
     "layers": (every_layer, (X, EDGES, POSITIONS, RELATIONS)),
