@@ -38,7 +38,7 @@ def passes(device: str, size: str, data: str | None) -> Run:
     arrays |= {"vector": z[:1] / 10, "d_vector": np.empty_like(z[:1])}
     arrays |= {name: np.empty_like(z) for name in ("out", "d_queries", "d_keys")}
     arrays["alpha"] = np.empty((len(edges), heads), np.float32)
-    arrays["notes"] = np.empty((len(edges), tiling.note_columns(units, heads, units)), np.float32)
+    arrays["notes"] = np.empty((len(edges), tiling.note_columns(units, heads, units, additive=True)), np.float32)
     settings = Settings(slope=0.2, rate=0.0)
 
     def run(count: int) -> None:

@@ -143,9 +143,8 @@ def esol_epoch(device: str, data: str, optimizer: str) -> Run:
 
 def relational_step(device: str, dataset: str, implementation: str) -> Run:
     data, width = workloads.relational_graph(dataset), workloads.RELATIONAL_WIDTH
-    layer = functools.partial(
-        RelationalGraphAttention, width, int(data.relations.max()) + 1, activation="relu", implementation=implementation
-    )
+    options = {"softmax": "across", "activation": "relu", "implementation": implementation}  # PyG's default softmax
+    layer = functools.partial(RelationalGraphAttention, width, int(data.relations.max()) + 1, **options)
 
     class Network(GraphModel):
         def __init__(self) -> None:

@@ -48,8 +48,15 @@ def link_epoch(device: str, library: str, features: str) -> Run:
     recipe = changed(links.RECIPES["pubmed"], data="pubmed")
     batches, steps = links.prepare(recipe, range(1)).train, []
     for inputs, labels, _ in (batches[index] for index in range(len(batches))):
-        edges = _graph(library, np.array(inputs.graph.edges)[: real_sizes(inputs.graph)[1]], 0, device)
-        arrays = inputs.node_statistics, inputs.pair_sources, inputs.pair_targets, inputs.pair_features, labels
+        num_nodes, num_edges = real_sizes(inputs.graph)
+        edges = _graph(library, np.array(inputs.graph.edges)[:num_edges], 0, device)
+        arrays = (
+            inputs.node_statistics[:num_nodes],
+            inputs.pair_sources,
+            inputs.pair_targets,
+            inputs.pair_features,
+            labels,
+        )
         statistics, sources, targets, of_pairs, labels = (torch.tensor(np.array(each)) for each in arrays)
         steps.append((edges, statistics, sources.long(), targets.long(), of_pairs, labels))
     x = torch.tensor(load_planetoid("pubmed").features.toarray())
