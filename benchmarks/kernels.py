@@ -22,7 +22,7 @@ RECEIVING = "incoming incoming_starts queries keys vector alpha"
 ARGUMENTS = {
     drivers.attention_forward: f"{RECEIVING} out",
     drivers.backward_to_receivers: f"{RECEIVING} d_out notes d_queries d_vector",
-    drivers.backward_to_senders: "outgoing outgoing_starts keys vector d_out notes d_keys d_vector",
+    drivers.backward_to_senders: "outgoing outgoing_starts queries keys vector d_out notes d_keys d_vector",
 }
 
 
