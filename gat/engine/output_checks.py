@@ -16,6 +16,7 @@ from gat.system import keras_hooks
 from gat.system.built_in import is_built_in
 
 WILD_DRAWS, WILD_SCALE = 4, 10.0  # outputs that stay between 0 and 1 under so many draws of such weights are squashed
+GROWTH = 100  # makes a last bias large enough to show that nothing squashes it
 
 
 def check_probabilities(model: Model, batch: Batch) -> None:
@@ -85,9 +86,16 @@ def _output_specs(model: Any, batch: Batch) -> Any:
 
 
 def _gives_logits(model: Model, batch: Batch, number: int) -> bool:
+    """Whether the output leaves 0 to 1, as it stands or once the weights that start at zero have grown either way."""
     if model.gives_logits is not None:
         return model.gives_logits
-    return _leaves_zero_to_one(Trial(model, batch).results(batch).outputs[number])
+    trial = Trial(model, batch)
+    usual = trial.weights
+    for scale in (1, GROWTH, -GROWTH):
+        trial.weights = [each * scale if zero else each for each, zero in zip(usual, trial.were_zero, strict=True)]
+        if _leaves_zero_to_one(trial.results(batch).outputs[number]):
+            return True
+    return False
 
 
 def _is_squashed(model: Model, batch: Batch, number: int) -> bool:

@@ -26,7 +26,9 @@ class Trial:
     def __init__(self, model: Model, batch: Batch) -> None:
         keras_hooks.build_on(model, batch)
         self.model = model
-        self.weights = [_not_all_zero(ops.convert_to_numpy(each)) for each in model.trainable_variables]
+        weights = [ops.convert_to_numpy(each) for each in model.trainable_variables]
+        self.were_zero = [not each.any() for each in weights]
+        self.weights = [_not_all_zero(each) for each in weights]
         self._state = [ops.convert_to_numpy(each) for each in model.non_trainable_variables]
         self._kinds = ["seed" if "seed_generator" in v.path else "statistic" for v in model.non_trainable_variables]
         self._run: Any = self._pass

@@ -107,6 +107,9 @@ def test_metrics_get_probabilities_where_the_loss_takes_logits():
     assert model.evaluate(GraphData(RING, logits, labels), verbose=0)[1:] == pytest.approx(expected)
 
 
+TINY = keras.initializers.Constant(1e-6)  # under which the first outputs look like probabilities
+
+
 def with_head(**options):
     inputs = keras.Input((3,)), keras.Input((2,), dtype="int32")
     return GraphModel(inputs, keras.layers.Dense(1, **options)(layers.GCN(2)(inputs)))
@@ -116,6 +119,7 @@ def with_head(**options):
     ("new_model", "options", "cure"),
     [
         (lambda: with_head(kernel_initializer="zeros"), {"loss": "binary_crossentropy"}, "gives logits"),
+        (lambda: with_head(kernel_initializer=TINY), {"loss": "binary_crossentropy"}, "gives logits"),
         (
             lambda: with_head(activation="sigmoid"),
             {"loss": keras.losses.BinaryCrossentropy(True)},

@@ -89,7 +89,7 @@ MIXING = {
     "nearest neighbour": nearest_neighbour,
     "mean": lambda x, graph: x - ops.mean(x, axis=0),
     "the first node": lambda x, graph: x - x[:1],
-    "a node's number": lambda x, graph: x + ops.cast(ops.arange(graph.num_nodes)[:, None], x.dtype),
+    "a node's number": lambda x, graph: x + ops.cumsum(ops.ones_like(x), axis=0),
     "under a large offset": lambda x, graph: x - ops.mean(x, axis=0) + 1e4,
     "count": lambda x, graph: x / ops.cast(graph.num_nodes, x.dtype),
 }
