@@ -24,8 +24,7 @@ class Feed(keras.utils.PyDataset):
         super().__init__(batcher.workers, batcher.use_multiprocessing, batcher.max_queue_size)
         self.model, self.batcher, self.class_weight = model, batcher, class_weight
         self.type_names = batcher.schema.type_names
-        if (whole := batcher.whole_inputs()) is not None:
-            model.check_inputs(entry.as_learned(model, whole, self.type_names))
+        check_whole_inputs(model, batcher)
         self.divided: Any = None  # the batcher with its batches shared among devices
         self._only_batch = None
         if type(batcher) is WholeGraph:
@@ -59,6 +58,12 @@ class Feed(keras.utils.PyDataset):
         if self.class_weight:
             targets[1] = class_weighted(self.model.engine.objective, targets[0], targets[1], self.class_weight)
         return (self.prepared(inputs), *targets)
+
+
+def check_whole_inputs(model: Model, batcher: Batcher) -> None:
+    """Lets the model check the inputs in full, where no single batch shows them so."""
+    if (whole := batcher.whole_inputs()) is not None:
+        model.check_inputs(entry.as_learned(model, whole, batcher.schema.type_names))
 
 
 def indexed(batch: Batch) -> Batch:

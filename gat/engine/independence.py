@@ -110,13 +110,14 @@ class _Comparison:
 
     def __init__(self, model: Model, batch: Batch, levels: Levels) -> None:
         self.batch, self.trial = batch, Trial(model, batch)
+        self._usual_by_mode: dict[bool, tuple[Results, Results]] = {}
         self.levels = {name: level for name, level in levels.items() if name in batch._fields and level in LEVELS}
         is_half = any(layer.compute_dtype in ("float16", "bfloat16") for layer in keras_hooks.all_layers(model))
         self.loose = HALF_PRECISION_TOLERANCE if is_half else OTHER_SHAPE_TOLERANCE
         on_gpu = HALF_PRECISION_TOLERANCE if is_half else GPU_TOLERANCE
         self.tight = SAME_SHAPE_TOLERANCE if bridges.active().device() == "cpu" else on_gpu
 
-        graph, outputs = batch.graph, self.trial.results(batch).outputs
+        graph, outputs = batch.graph, self._usual(False)[0].outputs
         explain_nan(model, outputs, [batch])
         self.subjects = [_rows_of(graph, number, number + 1) for *_, number in _subjects(batch)]
         alone = self.trial.results(self._cut_to(self.subjects[0])).outputs
@@ -135,7 +136,7 @@ class _Comparison:
         """
         is_padded, has_several = not self.batch.graph.real_graphs.all(), len(self.subjects) > 1
         real = _rows_of(self.batch.graph, 0, int(self.batch.graph.real_graphs.sum()))
-        modes = [False, True] if training and not self.trial.results(self.batch, True).moved_statistics else [False]
+        modes = [False, True] if training and not self._usual(True)[0].moved_statistics else [False]
         tried = itertools.product((self.subjects[0], self.subjects[-1]), modes)
         if has_several and any(self._notices_other_values(rows, mode) for rows, mode in tried):
             return MIXES_GRAPHS
@@ -143,13 +144,20 @@ class _Comparison:
             return COUNTS_PADDING
         if self._notices_cutting(self.subjects[0]):
             return MIXES_GRAPHS if has_several else COUNTS_PADDING
-        has_totals = bool(self.trial.results(self.batch).totals)
+        has_totals = bool(self._usual(False)[0].totals)
         if is_padded and (training or has_totals) and self._notices_cutting(real, training, with_totals=True):
             return COUNTS_PADDING
         return None
 
+    def _usual(self, training: bool) -> tuple[Results, Results]:
+        """Returns the results of two passes over the batch as it is, which differ only by the model's own noise."""
+        if training not in self._usual_by_mode:
+            usual, again = (self.trial.results(self.batch, training) for _ in range(2))
+            self._usual_by_mode[training] = usual, again
+        return self._usual_by_mode[training]
+
     def _notices_other_values(self, rows: Rows, training: bool = False, with_totals: bool = False) -> bool:
-        usual, again = (self.trial.results(self.batch, training) for _ in range(2))
+        usual, again = self._usual(training)
         for near in (True, False):
             other = self.trial.results(self._with_other_values(rows, near), training)
             if self._differs(usual, again, other, rows, with_totals, is_cut=False):
@@ -157,7 +165,7 @@ class _Comparison:
         return False
 
     def _notices_cutting(self, rows: Rows, training: bool = False, with_totals: bool = False) -> bool:
-        usual, again = (self.trial.results(self.batch, training) for _ in range(2))
+        usual, again = self._usual(training)
         if usual.drew_noise:  # which another shape would change
             return False
         other = self.trial.results(self._cut_to(rows), training)

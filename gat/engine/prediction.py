@@ -10,7 +10,7 @@ import numpy as np
 from gat.batching.batcher import Batcher
 from gat.data.batch import Batch
 from gat.engine import entry, independence, uses
-from gat.engine.feed import indexed
+from gat.engine.feed import check_whole_inputs, indexed
 from gat.engine.interface import Model
 from gat.engine.nans import explain_nan
 from gat.system import keras_hooks
@@ -58,9 +58,8 @@ def step(model: Model, batch: Batch) -> Any:
 
 
 def _prepared_batches(model: Model, batcher: Batcher) -> Any:
+    check_whole_inputs(model, batcher)
     type_names = batcher.schema.type_names
-    if (whole := batcher.whole_inputs()) is not None:
-        model.check_inputs(entry.as_learned(model, whole, type_names))
     return ((indexed(entry.prepared(model, inputs, type_names)), place) for inputs, place in batcher.to_predict())
 
 
