@@ -52,7 +52,9 @@ nav:
   - Tutorials:
       - Your first model: tutorials/first_model.md
       - Your own tables: tutorials/own_tables.md
+      - From DataFrames to a service: tutorials/service.md
       - Our layer in your model: tutorials/keras_model.md
+      - Forecasting: tutorials/forecasting.md
       - Molecules: tutorials/molecules.md
       - Missing links: tutorials/links.md
       - From PyG, DGL or Spektral: tutorials/other_libraries.md
@@ -60,12 +62,18 @@ nav:
       - choosing.md
       - From tables:
           - own-graph.md
+          - predictor.md
+          - splits.md
+          - defending.md
           - links.md
           - molecules.md
       - From Python:
           - models.md
           - keras.md
           - own-layer.md
+          - signals.md
+          - gates.md
+          - pytorch.md
           - node-types.md
       - scale.md
       - gpu.md
@@ -89,8 +97,10 @@ nav:
       - verified.md
       - The Python API:
           - Overview: api.md
+          - reference/predictor.md
           - reference/graphs.md
           - reference/layers.md
+          - reference/ops.md
           - reference/models.md
           - reference/batching.md
           - reference/datasets.md

@@ -27,6 +27,7 @@ Part = Literal["doctor", "tests", "ppi", "scripts", "speed", "crowd"]
 BACKENDS = ("jax", "torch")
 CITATION_GRAPHS = ("cora", "citeseer", "pubmed")
 TESTS = [f"tests/layers/test_{name}.py" for name in ("attention_parity", "attention_values", "convolutions", "pyg")]
+TESTS += ["tests/layers/test_edge_convolutions.py", "tests/ops/test_edge_functions.py"]
 WORKERS = max(1, min(12, (os.cpu_count() or 1) // 2))
 SHARED_OUT = f"--numprocesses={WORKERS}", f"--maxprocesses={WORKERS}"
 CROWD = 16

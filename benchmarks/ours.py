@@ -22,7 +22,7 @@ from gat.layers import GCN, MultiHeadGraphAttention, RelationalGraphAttention
 from gat.models import GraphAttentionNetworkTransductive, GraphAttentionNetworkTransductive2, GraphModel
 from gat.ops import attention as maths
 from gat.ops.products import head_products
-from gat.predictor.jobs import molecules as molecule_job
+from gat.predictor.jobs.molecules import MoleculeJob
 from gat.predictor.settings import Settings as TrainSettings
 from gat.recipes import ciga, citation, citation_paper, heterophilous, links, ppi, qm9
 from gat.runs.settings import changed
@@ -135,8 +135,9 @@ def qm9_epoch(device: str, variant: str, connectivity: str, molecules: int) -> R
 
 def esol_epoch(device: str, data: str, optimizer: str) -> Run:
     given = changed(TrainSettings(), molecules=Path(data), label=[[workloads.ESOL_LABEL]], optimizer=optimizer)
-    job = molecule_job.read(given)
-    experiment = job.experiment(job.resolved(given), job.split(0))
+    job = MoleculeJob(given)
+    prepared = job.prepare(job.deal(0)[0], 0)
+    experiment = prepared.experiment(prepared.resolved(given), 0)
     model = _compiled(experiment)
     return lambda count: model.fit(experiment.train, epochs=count, verbose=0)
 
@@ -188,7 +189,7 @@ def attention_step(
             return maths.fused(terms, graph, 0.2, None, return_alpha=False)[0]
         return maths.portable(terms, graph, 0.2, None)[0]
 
-    return _passes(attend, graph, z, np.random.default_rng(1).normal(0, 0.1, (2, heads, units)).astype(np.float32))
+    return passes(attend, graph, z, np.random.default_rng(1).normal(0, 0.1, (2, heads, units)).astype(np.float32))
 
 
 def dot_step(device: str, heads: int, units: int, edge_width: int) -> Run:
@@ -201,7 +202,7 @@ def dot_step(device: str, heads: int, units: int, edge_width: int) -> Run:
         terms = maths.Terms(queries * units**-0.5, keys, values, None, edge_features, kernel, message_kernel=kernel)
         return maths.fused(terms, graph, 0.0, None, return_alpha=False)[0]
 
-    return _passes(attend, (Graph.from_edges(edges, nodes.shape[1]), edge_features), *nodes, kernel)
+    return passes(attend, (Graph.from_edges(edges, nodes.shape[1]), edge_features), *nodes, kernel)
 
 
 def tolokers_epoch(device: str, shape: dict[str, Any]) -> Run:
@@ -228,14 +229,15 @@ def _compiled(experiment: Experiment) -> keras.Model:
 
 
 def _layer_passes(layer: keras.Layer, graph: Graph, x: np.ndarray) -> Run:
-    return _passes(
+    return passes(
         lambda graph, x, *weights: layer.stateless_call(weights, [], (x, graph))[0], graph, x, *layer.get_weights()
     )
 
 
-def _passes(function: Callable[..., Tensor], graph: Any, *arrays: np.ndarray) -> Run:
-    """`function(graph, *arrays)`, which has the shape of the first array, and its gradient to each."""
-    inputs = keras.tree.map_structure(keras.ops.convert_to_tensor, (graph, arrays[0][::-1].copy(), arrays))
+def passes(function: Callable[..., Tensor], graph: Any, *arrays: np.ndarray, upstream: Any = None) -> Run:
+    """`function(graph, *arrays)` and its gradient to each. It has the shape of `upstream`, or of the first array."""
+    upstream = arrays[0][::-1].copy() if upstream is None else upstream
+    inputs = keras.tree.map_structure(keras.ops.convert_to_tensor, (graph, upstream, arrays))
 
     if keras.backend.backend() == "torch":
         import torch
@@ -268,7 +270,7 @@ def _passes(function: Callable[..., Tensor], graph: Any, *arrays: np.ndarray) ->
     def run(count: int) -> None:
         for _ in range(count):
             last = step(*inputs)[-1]
-        keras.ops.convert_to_numpy(last)
+        keras.ops.convert_to_numpy(last[:1])
 
     return run
 

@@ -1,6 +1,5 @@
 """Ten million edges among a million nodes, with text ids, against Arrow's bare read: `python -m benchmarks.tables`."""
 
-import functools
 import tempfile
 import time
 from pathlib import Path
@@ -11,12 +10,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from gat import Graph
 from gat.datasets import load_tables
-from gat.tables.joining import Reading, join
+from gat.tables.ids import IdIndex
+from gat.tables.linking import link
+from gat.tables.reading import Reading
+from gat.tables.repeats import merged_graph
 from gat.tables.table import read_table
 
-NODES, EDGES, REPEATS = 10**6, 10**7, 3
+NODES, EDGES, REPEATS = 10**6, 10**7, 7
 
 
 def write_tables(folder):
@@ -40,13 +41,19 @@ def seconds(step):
 
 def compare(edges, nodes):
     read = pyarrow.parquet.read_table if edges.suffix == ".parquet" else pyarrow.csv.read_csv
+    linked = link([edges], [nodes], Reading())
+
+    def find_ends():
+        index = IdIndex(linked.nodes[0].ids)
+        return [index.find(end.cells) for end in linked.edges[0].ends]
+
     steps = {
         "Arrow's bare read": lambda: (read(edges), pyarrow.csv.read_csv(nodes)),
         "load_tables": lambda: load_tables(edges, nodes, label="team"),
-        "  of which reading": lambda: (read_table(edges), read_table(nodes)),
-        "  of which Graph.from_edges": functools.partial(
-            Graph.from_edges, join(edges, nodes, Reading(), directed=False).edges, NODES
-        ),
+        "  of which reading": lambda: (read_table(edges, Reading()), read_table(nodes, Reading())),
+        "  of which finding the ids": find_ends,
+        "  of which making the graph": lambda: merged_graph(linked.edges[0].pairs, NODES, directed=False),
+        "load_tables, no node table": lambda: load_tables(edges),
     }
     # The steps take turns, so that a busy spell slows them all.
     best = np.min([[seconds(step) for step in steps.values()] for _ in range(REPEATS)], axis=0)

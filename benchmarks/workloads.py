@@ -1,10 +1,13 @@
 """The graphs and sizes that every contender is given."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import scipy.sparse.csgraph
 
 from gat import Graph, GraphData
-from gat.datasets import load_heterophilous, load_ppi, load_rdf
+from gat.datasets import load_heterophilous, load_los_loop, load_ppi, load_rdf
 
 PPI_LAYERS = (4, 256), (4, 256), (6, 121)  # heads and units in the GAT paper's model
 RELATIONAL_WIDTH = 64
@@ -95,3 +98,55 @@ def dot_inputs(heads: int, units: int, edge_width: int) -> tuple[np.ndarray, np.
     graph, random = load_heterophilous("tolokers").graph, np.random.default_rng(0)
     nodes = random.standard_normal((3, graph.num_nodes, heads, units), np.float32)
     return nodes, graph.edges, random.standard_normal((graph.num_edges, edge_width), np.float32)
+
+
+# The arrays that each layer's walk reads. All but the edges' `features` get gradients.
+WALKS = {
+    "AGNN": ("x", "beta"),
+    "ResGatedGraphConv": ("keys", "queries", "values"),
+    "GINE": ("x", "kernel", "features"),
+    "GINE with wide edges": ("x", "rows"),
+    "CGConv": ("gate_i", "gate_j", "value_i", "value_j"),
+    "PNA": ("senders", "receivers"),
+}
+
+
+def walk_inputs(walk: str, data: str | None) -> tuple[np.ndarray, dict[str, np.ndarray], np.ndarray]:
+    """Two PPI graphs' edges in the order of their receivers, a walk's arrays at 4 × 64, and its output's gradient."""
+    (x, edges, _), width, random = ppi_batches(data)[0], 256, np.random.default_rng(0)
+    shapes = {"beta": (1,), "kernel": (8, width), "features": (len(edges), 8), "rows": (len(edges), width)}
+    arrays = {name: random.standard_normal(shapes.get(name, (len(x), width)), np.float32) for name in WALKS[walk]}
+    upstream = random.standard_normal((len(x), 4 * width if walk == "PNA" else width), np.float32)
+    return edges[np.argsort(edges[:, 1], kind="stable")], arrays, upstream
+
+
+def los_loop_signals() -> tuple[np.ndarray, np.ndarray]:
+    """Random (32, 12, 207, 64) signals, and Los-loop's edges with their self-loops."""
+    graph = load_los_loop().graph
+    return np.random.default_rng(0).standard_normal((32, 12, graph.num_nodes, 64), np.float32), graph.edges
+
+
+def torch_loop_inputs(size: str, data: str | None) -> tuple[np.ndarray, np.ndarray, int, int]:
+    """The features, edges, heads and units: 600 nodes with 8 edges each at 4 × 16, or two PPI graphs at 4 × 64."""
+    if size == "ppi":
+        edges, arrays, _ = walk_inputs("AGNN", data)
+        return arrays["x"], edges, 4, 64
+    random = np.random.default_rng(0)
+    edges = np.stack([random.integers(600, size=4800), np.arange(600).repeat(8)], axis=1)
+    return random.standard_normal((600, 64), np.float32), edges, 4, 16
+
+
+def torch_loop(module: Any, forward: Any, x: np.ndarray, edges: np.ndarray) -> Callable[[int], None]:
+    """A user's own training steps with one layer: forward, a loss, backward and Adam."""
+    import torch
+
+    features, edge_index = torch.tensor(x), torch.tensor(edges.T).long().contiguous()
+    optimizer = torch.optim.Adam(module.parameters(), fused=True)
+
+    def run(count: int) -> None:
+        for _ in range(count):
+            optimizer.zero_grad()
+            forward(features, edge_index).square().mean().backward()
+            optimizer.step()
+
+    return run

@@ -81,5 +81,5 @@ gat.plots.whole_graph(molecule, first_layer, title="The highest predicted activi
 # %% [markdown]
 # ![The first layer's attention on one compound](compound.png)
 #
-# If your molecules are in a table, one command does all this, and compares the model with a linear baseline:
+# If your molecules are in a table, one command does all this, and compares the model with a forest:
 # `gat train --molecules measured.csv --label activity --split scaffold`. See [Molecules](../molecules.md).

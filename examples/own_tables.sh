@@ -41,12 +41,13 @@ gat train --edges emails.csv --nodes people.csv --label team --structure --out t
 
 # %% [markdown]
 # First check that it read your tables as you meant them. Then compare the model's score with the baselines under it.
-# All are measured on rows that training never saw. If "without the graph" is as good as the model, the graph does not
-# help with this label. The test set here is small, so add `--runs 5` before you trust a small gap.
+# All are measured on rows that training never saw. If the "trees without the graph" are as good as the model, the graph
+# does not help with this label. The last lines say what was saved, and whether its lead is more than noise. The test
+# set here is small, so add `--folds 5` before you trust a small gap. `teams/report.html` has all this on one page.
 #
 # ## Predict
 #
-# The people without a team are already in `teams/predictions.csv`. `gat predict` gives a row for everyone, and also
+# The people without a team are already in `teams/private/predictions.csv`. `gat predict` gives a row for everyone, and also
 # takes tables that have changed since the training.
 
 # %%
@@ -56,12 +57,16 @@ head -n 4 everyone.csv
 # %% [markdown]
 # ## Explain
 #
-# `gat explain` lists the neighbours that a node attends to, and draws them.
+# `gat explain` lists what each column and each node added to a prediction, and then the neighbours that the network
+# attends to. It draws both.
 
 # %%
-gat explain teams --edges emails.csv --nodes people.csv --node p10 --top 3 --plot colleagues.png
+gat explain teams --edges emails.csv --nodes people.csv --node p10 --top 3 --reasons why.png --plot colleagues.png
 
 # %% [markdown]
+# ![What p10's prediction rests on](why.png)
+#
 # ![The colleagues that p10 hears from](colleagues.png)
 #
-# [Your own graph](../own-graph.md) covers splits by time, several types of node, and searching for better settings.
+# [Your own graph](../own-graph.md) covers several types of node and searching for better settings, and
+# [the next tutorial](service.md) does the same from Python.

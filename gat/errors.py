@@ -12,6 +12,14 @@ class InputError(ValueError):
     """Something that the user can put right. The command line prints it with no traceback."""
 
 
+class KeywordError(InputError):
+    """An error that names Python's keywords. The command line prints it `with_flags` instead."""
+
+    def __init__(self, message: str, with_flags: str = "") -> None:
+        super().__init__(message)
+        self.with_flags = with_flags or message
+
+
 def check_choice(name: str, value: object, choices: Collection[str | None]) -> None:
     if value not in choices:
         raise InputError(f"`{name}` must be one of {', '.join(map(repr, choices))}; got {value!r}.")

@@ -18,6 +18,7 @@ ORDER = [
     "runs",
     "plots",
     "analysis",
+    "explain",
     "interop",
     "selfcheck",
     "models",

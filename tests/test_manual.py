@@ -10,12 +10,14 @@ from pathlib import Path
 import pytest
 
 import gat
+from gat.datasets import los_loop
 from tests.helpers import BACKEND
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
 EXAMPLES = {name: found for name, text in PAGES.items() if (found := re.findall(r"(?s)```python\n(.*?)```", text))}
-PORTABLE = ("README.md", "keras.md", "layer.md", "own-layer.md")  # the other pages' features have their own tests
+# These run on every backend. The other pages' features have their own tests there.
+PORTABLE = ("README.md", "keras.md", "layer.md", "own-layer.md", "signals.md", "gates.md", "pytorch.md")
 TUTORIALS = runpy.run_path(str(ROOT / "docs" / "make_tutorials.py"))
 NEEDS = {"molecules.py": "rdkit", "other_libraries.py": "torch_geometric"}
 each_tutorial = pytest.mark.parametrize("script", TUTORIALS["SCRIPTS"], ids=lambda script: script.name)
@@ -37,6 +39,8 @@ def test_the_examples_in_the_docs_run(page, tmp_path, monkeypatch):
             pytest.importorskip("tensorflow", reason="the last example exports a SavedModel")
             if BACKEND == "torch":
                 continue
+        if block.startswith("# Needs PyTorch") and BACKEND != "torch":
+            pytest.skip("this page needs Keras on PyTorch")
         if block.startswith("# Needs RDKit"):
             pytest.importorskip("rdkit", reason="SMILES need the molecules extra")
         exec(block, namespace)
@@ -55,6 +59,8 @@ def test_the_examples_import_gat_before_keras():
 def test_a_tutorial_runs_in_short_form(script, tmp_path, monkeypatch):
     if script.name in NEEDS:
         pytest.importorskip(NEEDS[script.name], reason="this tutorial needs an extra")
+    if script.name == "forecasting.py" and not los_loop.SOURCE.find("los_speed"):
+        pytest.skip("needs Los-loop in GAT_DATA")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     text = script.read_text(encoding="utf-8")
     short = tmp_path / script.name

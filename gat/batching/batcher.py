@@ -77,6 +77,11 @@ class Batcher(keras.utils.PyDataset):
         return True
 
     @property
+    def takes_samples(self) -> bool:
+        """Whether a batch holds only some of a graph's nodes."""
+        return False
+
+    @property
     def hides_rows(self) -> bool:
         """Whether any batch has a row of weight 0, which is masked, unlabelled or padding."""
         return self.is_padded or not all(weights.all() for weights in self.weights.values())

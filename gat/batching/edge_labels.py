@@ -16,6 +16,7 @@ from gat.pairs.ages import history
 from gat.pairs.folds import Fold, FoldSplitter
 from gat.pairs.known_labels import KnownLabels, as_columns
 from gat.pairs.negatives import codes_of
+from gat.pairs.similarity import SimilarityBasis
 
 
 class _InputMakerWithLabels(InputMaker):
@@ -41,7 +42,9 @@ class EdgeLabelBatches(PairBatches):
         directed: Take v → u for another edge than u → v, so that the label of each may inform the other.
         times: A number or date for each edge. An edge is then predicted from strictly earlier edges alone. Those
             that are held out are counted, and carry no message. Without times all edges carry messages.
-        num_folds, num_draws, fanout, batch_size, seed, mask: As for `LinkBatches`.
+            No later edge moves a prediction. Held-out edges see all the earlier ones that are not held out, unless
+            they are scattered among those. Then they may miss the latest eighth, as an edge that is not held out may.
+        similarity_basis, num_folds, num_draws, fanout, batch_size, seed, mask: As for `LinkBatches`.
 
     Examples:
         >>> from gat import Graph, GraphData
@@ -56,6 +59,7 @@ class EdgeLabelBatches(PairBatches):
         *,
         directed: bool = False,
         times: Any = None,
+        similarity_basis: SimilarityBasis | None = None,
         num_folds: int = 8,
         num_draws: int | None = None,
         fanout: Sequence[int] | None = None,
@@ -67,7 +71,7 @@ class EdgeLabelBatches(PairBatches):
         labels, parts = data.edge_labels, parts_of(data)
         if labels is None or isinstance(labels, Mapping) or labels.dtype.kind not in "biuf" or not len(labels):
             raise InputError("The data needs edges, and `edge_labels` that are one array of numbers.")
-        source = PairSource(data, True, fanout, checked_times(times, len(parts)))
+        source = PairSource(data, True, fanout, checked_times(times, len(parts)), similarity_basis)
         self._columns = self._label_inputs(labels, parts == 0)
         twins = np.unique(codes_of(source.edges, source.num_nodes, directed), return_inverse=True)[1]
         is_input = ~np.isnan(self._columns).all(axis=1)
@@ -89,26 +93,36 @@ class EdgeLabelBatches(PairBatches):
         return self.of_rows(rows[masks[self.mask or ""]] if self.named_mask else rows).to_predict()
 
     def of_rows(self, rows: np.ndarray) -> Self:
-        """Prepares these edges alone for `predict`."""
+        """Prepares these edges alone for `predict`, whose outputs follow the order of the graph's edges."""
         return self._unlabelled(_rows=rows)
+
+    def folds_of(self, rows: np.ndarray) -> list[tuple[Fold, Examples]]:
+        """Returns the folds in which these edges are predicted, each with its own edges."""
+        return [(fold, Examples(self.source.edges[fold.rows], fold.rows)) for fold in self._splitter.for_scoring(rows)]
 
     def hidden_from(self, row: int) -> np.ndarray:
         """Marks the edges whose labels are hidden when this one is predicted."""
         return self._splitter.hidden(self._splitter.for_scoring(np.array([row]))[0])
 
-    def _input_maker(self, fold: Fold) -> _InputMakerWithLabels:
+    def input_maker(self, fold: Fold) -> _InputMakerWithLabels:
         source, hidden = self.source, self._splitter.hidden(fold)
         if self._splitter.times is not None:
             view = View(source, np.flatnonzero(~hidden), int((~self._splitter.is_held_out).sum()))
         elif (view := self._shared.get("view")) is None:  # type: ignore[assignment]
             view = self._shared["view"] = View(source, np.arange(len(hidden)), len(hidden))
-            self._shared["features"] = view.pair_features(source.edges)
         columns = np.where(hidden[view.rows, None], np.nan, self._columns[view.rows])
         return _InputMakerWithLabels(view, KnownLabels(source.edges[view.rows], columns, source.num_nodes))
 
-    def _of_pairs(self, maker: Any, examples: Examples) -> dict[str, np.ndarray]:
-        (pairs, rows), data = examples, self.source.data
-        columns = [self._shared["features"][rows] if self._shared else maker.view.pair_features(pairs)]
+    def _view_features(self, maker: InputMaker, examples: Examples) -> np.ndarray:
+        if self._learns and self.source.times is None and "features" not in self._shared:
+            self._shared["features"] = maker.view.pair_features(self.source.edges)  # every epoch has the same view
+        if examples.view_features is None and "features" in self._shared:
+            return self._shared["features"].take(examples.rows, axis=0)
+        return super()._view_features(maker, examples)
+
+    def pair_arrays(self, maker: Any, examples: Examples) -> dict[str, np.ndarray]:
+        pairs, rows, data = examples.pairs, examples.rows, self.source.data
+        columns = [self._view_features(maker, examples)]
         columns.append(maker.labels.pair_features(pairs))
         columns += [] if self._history is None else [self._history[rows]]
         columns += [] if data.edge_features is None else [dense_rows(data.edge_features, rows)]

@@ -1,7 +1,8 @@
 """Cutting a sample out of a large graph's inputs, and padding it."""
 
+import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -28,7 +29,7 @@ class LargeInputs:
         x: Any = batch.features.to_scipy() if isinstance(batch.features, SparseFeatures) else batch.features
         graph: Any = batch.graph
         self.x = scipy.sparse.csr_array(x) if scipy.sparse.issparse(x) else to_host(as_array(x))
-        if self.x.ndim != 2 and (self.x.ndim != 1 or self.x.dtype.kind not in "iu"):
+        if self.x.ndim < 2 and (self.x.ndim != 1 or self.x.dtype.kind not in "iu"):
             raise InputError(f"`x` must have shape (nodes, features); got {self.x.shape}.")
         if isinstance(graph, Graph):
             if graph.num_receivers != graph.num_nodes:
@@ -45,6 +46,12 @@ class LargeInputs:
 
     def whole(self) -> Batch:
         return Batch(self.x, self.lists, **self.further)
+
+    def with_arrays(self, x: Any, further: dict[str, np.ndarray]) -> Self:
+        """Returns the same graph with these features, and with these arrays for some of its further fields."""
+        other = copy.copy(self)
+        other.x, other.further = x, further
+        return other
 
     def size(self, sample: Sample) -> np.ndarray:
         """Returns the room that a sample needs: nodes with the least padding, edges, and stored sparse values."""

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from gat.batching.link_rows import distinct_links, link_rows
 from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_pairs, checked_times, parts_of
 from gat.batching.targets import Column
 from gat.batching.views import InputMaker, PairSource, View
@@ -15,8 +16,11 @@ from gat.data.graph import Graph, to_host
 from gat.data.graph_data import PER_EDGE, GraphData
 from gat.data.rows import rows_at
 from gat.errors import InputError, check_choice, check_count
-from gat.pairs.folds import Fold, FoldSplitter
-from gat.pairs.negatives import ALL_LINKED, LinkIndex, NonLinks, codes_of
+from gat.pairs.folds import NOTHING_HIDDEN, Fold, FoldSplitter
+from gat.pairs.negatives import ALL_LINKED, LinkIndex, NonLinks
+from gat.pairs.similarity import SimilarityBasis
+
+__all__ = ["LinkBatches", "distinct_links"]
 
 
 class LinkBatches(PairBatches):
@@ -34,8 +38,13 @@ class LinkBatches(PairBatches):
         directed: Tell the link u → v from v → u. They are still hidden together.
         times: A number or date for each edge. A step then sees only links that are earlier than all of its own. A
             pair counts at its first time, and the held-out links must be the latest.
+        context: A boolean for each edge, true for those that only carry messages and are never links to predict. Such
+            an edge is hidden with a link between the same two nodes, unless it is strictly earlier. Those that are
+            later than the first held-out link are hidden too.
+        similarity_basis: A `SimilarityBasis`, so that added nodes do not move the likeness of the others. By default
+            one is fitted on all the nodes.
         negatives: By mask, the (Q, 2) pairs to score the held-out links against. By default they are drawn at random,
-            as many as the links and at least 100.
+            as many as the links and at least 100, and the two masks share none.
         negatives_per_link: How many negatives are drawn for each training link.
         keep_end: The share of those that keep one end of their link, which teaches the model to rank one node's links.
         num_folds: Folds in an epoch. With more, each step sees more of the graph, and an epoch takes longer.
@@ -59,6 +68,8 @@ class LinkBatches(PairBatches):
         *,
         directed: bool = False,
         times: Any = None,
+        context: Any = None,
+        similarity_basis: SimilarityBasis | None = None,
         negatives: Mapping[str, Any] | None = None,
         negatives_per_link: int = 2,
         keep_end: float = 0.5,
@@ -74,32 +85,50 @@ class LinkBatches(PairBatches):
             raise InputError(f"`keep_end` must be from 0 to 1; got {keep_end!r}.")
         data, self._keep_end = checked_data(data), keep_end
         times, count = checked_times(times, data.graph.num_edges), data.graph.num_nodes
-        rows, twins, parts = distinct_links(to_host(data.graph.edges), count, parts_of(data), directed, times)
-        if not (parts <= 0).any():
+        context = _checked_context(context, data.graph.num_edges)
+        self._links = links = link_rows(to_host(data.graph.edges), count, parts_of(data), directed, times, context)
+        rows, is_visible = links.rows, ~links.is_held_out
+        if not is_visible.any():
             raise InputError("No link is left to learn from: all are loops, or are held out.")
-        if times is not None:
-            times = times[rows]
-            if (parts > 0).any() and times[parts > 0].min() < times[parts <= 0].max():
-                raise InputError("With `times`, no held-out link may be earlier than a link that is not held out.")
-        masks = {name: parts == number for number, name in enumerate(("train", *HELD_OUT)) if name in data.edge_masks}
+        times = None if times is None else times[rows]
+        names = data.edge_masks or (["train"] if context.any() else [])
+        masks = {name: links.parts == number for number, name in enumerate(("train", *HELD_OUT)) if name in names}
         fields = {name: rows_at(getattr(data, name), rows) for name in PER_EDGE}
         data = dataclasses.replace(data, graph=Graph.from_edges(to_host(data.graph.edges)[rows], count), **fields)
 
-        source = PairSource(data, directed, fanout, times)
-        splitter = FoldSplitter(twins, parts <= 0, parts > 0, times, num_folds)
-        self.visible = LinkIndex(source.edges, count, np.flatnonzero(parts <= 0))
+        source = PairSource(data, directed, fanout, times, similarity_basis)
+        splitter = FoldSplitter(links.twins, is_visible, links.is_held_out, times, num_folds)
+        # With times an asked pair lies in the future, so its context is earlier and need not be hidden.
+        gives_away = is_visible if times is None else is_visible & ~links.is_context
+        self.visible = LinkIndex(source.edges, count, np.flatnonzero(gives_away))
         self._masks, self._per_link, self._whole_makers = masks, negatives_per_link, list[InputMaker]()
         column = Column("pair", np.ones((len(rows), 1), "f"), None, masks)
         super().__init__(source, splitter, column, mask, batch_size, num_draws, seed)
         for name in negatives or {}:
             check_choice("negatives", name, [each for each in HELD_OUT if each in masks])
         self._negatives = {name: checked_pairs(pairs, count) for name, pairs in (negatives or {}).items()}
-        for number, name in enumerate(HELD_OUT, 1):
-            if name not in self._negatives and len(own := source.edges[parts == number]):
-                non_links = NonLinks(source.edges, count, data.node_types)
-                self._negatives[name] = non_links.for_scoring(own, np.random.default_rng([seed, number]), directed)
-                if not len(self._negatives[name]):
-                    raise InputError(ALL_LINKED)
+        self._draw_negatives(directed)
+
+    def _draw_negatives(self, directed: bool) -> None:
+        """Draws the negatives of each held-out part that was given none."""
+        lacking = [name for name in HELD_OUT if name not in self._negatives and np.any(self._masks.get(name, False))]
+        if not lacking:
+            return
+        non_links = self._non_links(np.arange(len(self.source.edges)))
+        for name in lacking:
+            random = np.random.default_rng([self.seed, 1 + HELD_OUT.index(name)])
+            taken = np.concatenate(list(self._negatives.values())) if self._negatives else None
+            share = 1.0 if name == lacking[-1] else 0.5
+            drawn = non_links.for_scoring(self.source.edges[self._masks[name]], random, directed, taken, share)
+            if not len(drawn):
+                raise InputError(ALL_LINKED)
+            self._negatives[name] = drawn
+
+    def _non_links(self, known: np.ndarray) -> NonLinks:
+        """Returns what draws negatives that avoid these rows."""
+        if self._links.follows_context[known].any():  # or else a pair's context would prove it a link
+            known = known[~self._links.is_context[known]]
+        return NonLinks(self.source.edges[known], self.source.num_nodes, self.source.data.node_types)
 
     def held_out(self, mask: str = "test") -> tuple[np.ndarray, np.ndarray]:
         """Returns the links of "validation" or "test", and the pairs that they are scored against."""
@@ -107,28 +136,41 @@ class LinkBatches(PairBatches):
             raise InputError(f"No link is held out for {mask!r}. Give the data `edge_masks` that hold some out.")
         return self.source.edges[self._masks[mask]], self._negatives[mask]
 
-    def of_pairs(self, pairs: Any) -> Self:
+    def of_pairs(self, pairs: Any, fixed_folds: bool = False) -> Self:
         """Prepares these (P, 2) pairs for `predict`, which sees the links that are not held out.
 
-        Pairs that are among those links are hidden while they are scored, a fold at a time.
+        Pairs that are among those links are hidden while they are scored, a fold at a time. A fold hides only pairs
+        that were asked for. With `fixed_folds` it hides a fixed share of all the links, as in training, so that no
+        pair's score depends on which others are asked for.
         """
-        source, splitter = self.source, self._splitter
-        pairs = checked_pairs(pairs, source.num_nodes)
+        return self._unlabelled(_asked=self.folds_of(pairs, fixed_folds))
+
+    def folds_of(self, pairs: Any, fixed_folds: bool = False) -> list[tuple[Fold, Examples]]:
+        """Returns the folds of `of_pairs`, each with its pairs and their positions among those asked for."""
+        pairs, splitter = checked_pairs(pairs, self.source.num_nodes), self._splitter
         rows = self.visible.rows_of(pairs)
-        known = np.flatnonzero(rows >= 0)
-        count = math.ceil(len(np.unique(rows[known])) * splitter.num_folds / splitter.is_input.sum())
-        fold_of = np.random.default_rng(0).integers(count or 1, size=len(splitter.twins))[splitter.twins[rows[known]]]
-        groups = [known[fold_of == number] for number in range(count)]
-        asked = [(Fold(rows[:0]), np.flatnonzero(rows < 0)), *((Fold(rows[each], rows[each]), each) for each in groups)]
-        return self._unlabelled(_asked=[(fold, Examples(pairs[each], each)) for fold, each in asked])
+        new, known = np.flatnonzero(rows < 0), np.flatnonzero(rows >= 0)
+        folds = [(NOTHING_HIDDEN, new)]
+        if len(known):
+            needed = math.ceil(len(np.unique(rows[known])) * splitter.num_folds / splitter.is_input.sum())
+            count, fold_of = splitter.num_folds, splitter.fixed_numbers
+            if not fixed_folds:
+                count, fold_of = needed, np.random.default_rng(0).integers(needed, size=len(fold_of))[splitter.twins]
+            for number in range(count):
+                own = known[fold_of[rows[known]] == number]
+                hides = np.flatnonzero(fold_of == number) if fixed_folds else rows[own]
+                if self.source.times is not None:
+                    hides = hides[~self._links.is_context[hides]]
+                folds.append((Fold(rows[own], hides), own))
+        return [(fold, Examples(pairs[own], own)) for fold, own in folds]
 
     def to_predict(self) -> Iterator[tuple[Batch, Any]]:
         if self._asked is None:
             raise InputError("Say which pairs to score, as in `model.predict(links.of_pairs([[0, 1]]))`.")
         return super().to_predict()
 
-    def _input_maker(self, fold: Fold) -> InputMaker:
-        sees_all = not self._learns and fold.hides is None
+    def input_maker(self, fold: Fold) -> InputMaker:
+        sees_all = fold.hides is None and fold.past is None
         if sees_all and self._whole_makers:
             return self._whole_makers[0]
         hidden = self._splitter.hidden(fold)
@@ -139,7 +181,7 @@ class LinkBatches(PairBatches):
 
     def visible_view(self) -> View:
         """Returns the view of all the links that are not held out."""
-        return self._unlabelled()._input_maker(Fold(self._rows[:0])).view
+        return self.visible_inputs().view
 
     def _scoring_folds(self) -> list[Fold]:
         return [Fold(self._rows)]
@@ -149,10 +191,9 @@ class LinkBatches(PairBatches):
         return len(fold.rows) + others
 
     def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
-        source, links = self.source, self.source.edges[fold.rows]
+        links = self.source.edges[fold.rows]
         if self._learns:  # which must not know where the held-out or later links are, even to avoid them
-            known = np.concatenate([source.edges[~self._splitter.hidden(fold)], links])
-            non_links = NonLinks(known, source.num_nodes, source.data.node_types)
+            non_links = self._non_links(np.concatenate([np.flatnonzero(~self._splitter.hidden(fold)), fold.rows]))
             negatives = non_links.like(np.tile(links, (self._per_link, 1)), random, self._keep_end)
         else:
             negatives = self._negatives[self.mask or ""]
@@ -162,17 +203,10 @@ class LinkBatches(PairBatches):
         return (rows[:, None] >= 0).astype(np.float32), np.ones(len(rows), np.float32)
 
 
-def distinct_links(
-    edges: np.ndarray, num_nodes: int, parts: np.ndarray, directed: bool, times: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns a row for each link, a number that u → v shares with v → u, and its part as `parts_of` numbers it."""
-    rows = np.flatnonzero(edges[:, 0] != edges[:, 1])
-    rows = rows if times is None else rows[np.argsort(times[rows], kind="stable")]
-    _, firsts, twins = np.unique(codes_of(edges[rows], num_nodes), return_index=True, return_inverse=True)
-    if times is not None:
-        is_first = times[rows] == times[rows[firsts]][twins]
-        rows, twins = rows[is_first], twins[is_first]
-    shared_parts = np.full(len(firsts), -1)
-    np.maximum.at(shared_parts, twins, parts[rows])
-    kept = np.sort(np.unique(codes_of(edges[rows], num_nodes, directed), return_index=True)[1])
-    return rows[kept], twins[kept], shared_parts[twins[kept]]
+def _checked_context(context: Any, count: int) -> np.ndarray:
+    context = np.zeros(count, bool) if context is None else to_host(context)
+    if context.shape != (count,) or context.dtype != bool:
+        raise InputError(
+            f"`context` must be {count} booleans, one for each edge; got {context.dtype} of shape {context.shape}."
+        )
+    return context

@@ -1,5 +1,6 @@
 """Many graphs as batches: disjoint unions, padded to a few sizes."""
 
+import dataclasses
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
@@ -30,7 +31,7 @@ class GraphBatches(ShuffledBatcher):
     or one array if it gives a row for each graph.
 
     Args:
-        graphs: A list of `GraphData`, which hold their own labels.
+        graphs: A list of `GraphData`, which hold their own labels. If only some have `edge_gates`, the others' are 1.
         batch_size: Graphs in a batch.
         shuffle: Draw another order for each epoch. By default `fit` decides, and shuffles.
         sample_weights: For each graph, a weight for each of its labels' rows; with `graph_labels`, one weight.
@@ -64,6 +65,8 @@ class GraphBatches(ShuffledBatcher):
             raise InputError("There are no graphs to batch.")
         if np.ndim(batch_size) or not all(isinstance(each, GraphData) for each in self._graphs):
             raise InputError("Make each graph a `GraphData`, with its own `labels`, `edge_labels` or `graph_labels`.")
+        if any(each.edge_gates is not None for each in self._graphs):
+            self._graphs = [_with_gates(each) for each in self._graphs]
         check_count("max_shapes", max_shapes)
         super().__init__(mask, batch_size, shuffle, seed)
         self._max_shapes, self._given_weights = max_shapes, _by_graph(sample_weights, len(self._graphs))
@@ -150,8 +153,12 @@ class GraphBatches(ShuffledBatcher):
                 inputs.append(renumbered(_on_host(data, fields), type_names_of(data), self._schema.type_names))
             except InputError as error:
                 raise InputError(f"Graph {number}: {error}") from None
-            if _widths(inputs[-1]) != _widths(inputs[0]):
-                raise InputError(f"Graph {number} has other inputs or widths than graph 0. All graphs must agree.")
+            if (own := _widths(inputs[-1])) != (first := _widths(inputs[0])):
+                name = next(name for name in own | first if own.get(name) != first.get(name))
+                raise InputError(
+                    f"Graph {number} has other inputs or widths than graph 0: they differ in `{name}`. "
+                    "All graphs must agree."
+                )
         return {"_fields": fields, "_inputs": inputs, "levels": levels_of(self._graphs[0], inputs[0])}
 
     def _read_labels(self, level: str | None) -> Targets:
@@ -236,5 +243,11 @@ def _on_host(data: GraphData, fields: Sequence[str] | None) -> Batch:
     return type(batch)(features, graph, *map(in_floatx, further))
 
 
-def _widths(inputs: Batch) -> list[Any]:
-    return [inputs._fields, inputs.features.shape[1:], *(array.shape[1:] for array in inputs[2:])]
+def _with_gates(data: GraphData) -> GraphData:
+    if data.edge_gates is not None:
+        return data
+    return dataclasses.replace(data, edge_gates=np.ones(data.graph.num_edges, np.float32))
+
+
+def _widths(inputs: Batch) -> dict[str, tuple[int, ...]]:
+    return {name: array.shape[1:] for name, array in zip(inputs._fields, inputs, strict=True) if name != "graph"}

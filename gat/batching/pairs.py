@@ -19,7 +19,7 @@ from gat.data.graph_data import GraphData
 from gat.data.masks import with_standard_names
 from gat.data.schema import Schema, schema_of
 from gat.errors import InputError, check_count
-from gat.pairs.folds import Fold, FoldSplitter
+from gat.pairs.folds import NOTHING_HIDDEN, Fold, FoldSplitter
 
 HELD_OUT = ("validation", "test")
 SAMPLED_PAIRS, MAX_PAIRS = 1024, 1 << 16  # in a step, with and without sampling
@@ -31,14 +31,16 @@ LEVELS_OF_FIELDS = FIELD_LEVELS | {"node_statistics": "node"} | dict.fromkeys(PA
 class Examples(NamedTuple):
     pairs: np.ndarray  # (P, 2)
     rows: np.ndarray  # (P,): each pair's row among the edges or among the asked pairs; −1 for a negative
+    view_features: np.ndarray | None = None  # what the view says of each pair, once that has been computed
 
     def part(self, number: int, parts: int) -> "Examples":
         """Returns one of so many parts. Every part has some of the links and some of the negatives."""
-        return Examples(self.pairs[number::parts], self.rows[number::parts])
+        features = None if self.view_features is None else self.view_features[number::parts]
+        return Examples(self.pairs[number::parts], self.rows[number::parts], features)
 
 
 class PairBatches(Batcher):
-    """A subclass says what a fold sees, in `_input_maker`, and what is predicted from there, in `_examples`."""
+    """A subclass says what a fold sees, in `input_maker`, and what is predicted from there, in `_examples`."""
 
     def __init__(
         self,
@@ -65,8 +67,22 @@ class PairBatches(Batcher):
         self.batch_size = (SAMPLED_PAIRS if source.fanout else MAX_PAIRS) if batch_size is None else batch_size
         check_count("batch_size", self.batch_size)
 
+    def fix_folds(self, keys: np.ndarray, directed: bool = False) -> None:
+        """Makes the fold that a known edge is scored in follow from its ends' `keys`, and not from its row.
+
+        `keys` has a large random whole number for each node, such as a hash of its id. With `directed`, u → v and
+        v → u have folds of their own.
+        """
+        u, v = (keys.astype(np.uint64)[end] >> np.uint64(8) for end in self.source.edges.T)
+        folds = ((u >> np.uint64(8) if directed else u) + v) % np.uint64(self._splitter.num_folds)
+        self._splitter = dataclasses.replace(self._splitter, scoring=folds.astype(np.int64))
+
     def labels(self, level: str | None) -> Targets:
         return self.targets
+
+    @property
+    def takes_samples(self) -> bool:
+        return self.source.fanout is not None
 
     def to_predict(self) -> Iterator[tuple[Batch, Any]]:
         """Yields each step's inputs, with the positions of its pairs among those to predict."""
@@ -83,11 +99,19 @@ class PairBatches(Batcher):
     def schema(self) -> Schema:
         return dataclasses.replace(schema_of([self.source.data]), ordered_pairs=self.source.ordered)
 
+    def input_maker(self, fold: Fold) -> InputMaker:
+        """Returns the graph as this fold sees it."""
+        raise NotImplementedError
+
+    def pair_arrays(self, maker: InputMaker, examples: Examples) -> dict[str, np.ndarray]:
+        """Returns the arrays that have a row for each of these pairs, by the name of their field."""
+        return {"pair_features": self._view_features(maker, examples)}
+
+    def _view_features(self, maker: InputMaker, examples: Examples) -> np.ndarray:
+        return maker.view.pair_features(examples.pairs) if examples.view_features is None else examples.view_features
+
     def _unlabelled(self, **attributes: Any) -> Self:
         return self._changed(targets=Targets({}), mask=None, **attributes)
-
-    def _input_maker(self, fold: Fold) -> InputMaker:
-        raise NotImplementedError
 
     def _examples(self, fold: Fold, random: np.random.Generator) -> Examples:
         return Examples(self.source.edges[fold.rows], fold.rows)
@@ -98,9 +122,6 @@ class PairBatches(Batcher):
     def _count_examples(self, fold: Fold) -> int:
         """Returns the most pairs that `_examples` can give for this fold."""
         return len(fold.rows)
-
-    def _of_pairs(self, maker: InputMaker, examples: Examples) -> dict[str, np.ndarray]:
-        return {"pair_features": maker.view.pair_features(examples.pairs)}
 
     def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.targets.columns[None].labels[rows], self.weights[None][rows]
@@ -156,9 +177,12 @@ class PairBatches(Batcher):
         number, part, parts = self._plan()[index]
         entropy = [*(self._draw or ()), number]
         if self._open is None or self._open[0] != number:
+            self._open = None  # so that two views are not held at once
             fold, random = self._folds[number], np.random.default_rng([*entropy, 0, 1])
             examples = self._asked[number][1] if self._asked else self._examples(fold, random)
-            self._open = number, self._input_maker(fold), examples
+            # A fold's pairs share the work around each hub, which would otherwise be done again at every step.
+            maker = self.input_maker(fold)
+            self._open = number, maker, examples._replace(view_features=self._view_features(maker, examples))
         _, maker, examples = self._open
         if index + 1 == len(self):
             self._open = None  # a large graph's view is not held between epochs
@@ -167,12 +191,21 @@ class PairBatches(Batcher):
         return self._inputs_for(maker, examples, self._size, key), examples
 
     def _inputs_for(self, maker: InputMaker, examples: Examples, size: int, key: int = 0) -> Batch:
-        return maker.inputs(examples.pairs, self._of_pairs(maker, examples), size, self._usual, key)
+        return maker.inputs(examples.pairs, self.pair_arrays(maker, examples), size, self._usual, key)
+
+    def one_epoch(self, random: np.random.Generator) -> Iterator[tuple[InputMaker, Examples]]:
+        """Yields each fold of an epoch of training: the graph as it sees it, and its pairs."""
+        for fold in self._splitter.for_training(self._rows, random):
+            yield self.input_maker(fold), self._examples(fold, random)
+
+    def visible_inputs(self) -> InputMaker:
+        """Returns the graph with all that a prediction may see."""
+        return self.input_maker(NOTHING_HIDDEN)
 
     def node_batches(self) -> Iterator[tuple[Batch, int]]:
         """Yields inputs, each with a count. The first so many nodes of one batch after another are all the nodes."""
         unlabelled, count = self._unlabelled(), self.source.num_nodes
-        maker, step = unlabelled._input_maker(Fold(self._rows[:0])), self.batch_size if self.source.fanout else count
+        maker, step = self.visible_inputs(), self.batch_size if self.source.fanout else count
         for first in range(0, count, step):
             nodes = np.arange(first, min(first + step, count))
             pairs = np.stack([nodes, nodes], axis=1) if self.source.fanout else np.zeros((1, 2), np.int32)

@@ -111,6 +111,10 @@ class SampledBatches(ShuffledBatcher):
     def divided(self, parts: int) -> Self:
         return self._changed(batch_size=self.batch_size // parts, _parts=parts)
 
+    @property
+    def takes_samples(self) -> bool:
+        return True
+
     def whole_inputs(self) -> Batch:
         return self._inputs.whole()
 

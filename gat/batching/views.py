@@ -9,27 +9,37 @@ import scipy.sparse
 
 from gat.batching.device import on_device
 from gat.batching.large import GROWTH, MARGIN, LargeInputs
-from gat.batching.neighbours import checked_fanout
+from gat.batching.neighbours import NeighbourLists, checked_fanout
 from gat.batching.padding import Shape, pad, padded_sparse, padded_union, repeated
 from gat.data.batch import Batch
 from gat.data.graph import LEAST_SPARE_NODES, Graph, to_host
 from gat.data.graph_data import GraphData
+from gat.errors import InputError
 from gat.layers.inputs import as_features
 from gat.pairs.ages import activity, ages_of
 from gat.pairs.paths import Paths
-from gat.pairs.similarity import Similarity
+from gat.pairs.similarity import Similarity, SimilarityBasis
 
 
 class PairSource:
     """What all views of some data share."""
 
-    def __init__(self, data: GraphData, ordered: bool, fanout: Sequence[int] | None, times: np.ndarray | None) -> None:
+    def __init__(
+        self,
+        data: GraphData,
+        ordered: bool,
+        fanout: Sequence[int] | None,
+        times: np.ndarray | None,
+        similarity_basis: SimilarityBasis | None,
+    ) -> None:
         self.times = times
         self.data, self.ordered, self.fanout = data, ordered, None if fanout is None else checked_fanout(fanout)
         self.edges, self.num_nodes = to_host(data.graph.edges), data.graph.num_nodes
+        if data.edge_gates is not None or (data.features is not None and data.features.ndim > 2):
+            raise InputError("Batches of pairs take no `edge_gates`, and only (N, F) features. Drop or flatten those.")
         has_features = data.features is not None and data.features.shape[1] > 0
         self.features: Any = data.features if has_features else np.ones((self.num_nodes, 1), np.float32)
-        self.similarity = Similarity(data.features) if has_features else None
+        self.similarity = Similarity(data.features, similarity_basis) if has_features else None
 
     @functools.cached_property
     def features_on_device(self) -> Any:
@@ -61,6 +71,11 @@ class View:
     def graph(self) -> Graph:
         """The messages' graph, padded to the size of every other view."""
         return on_device(padded_union([Graph.from_edges(self.messages, self.source.num_nodes)], self.shape))
+
+    @functools.cached_property
+    def lists(self) -> NeighbourLists:
+        """The messages that each node receives."""
+        return NeighbourLists.from_edges(self.messages, self.source.num_nodes)
 
     def pair_features(self, pairs: np.ndarray) -> np.ndarray:
         columns = [self.paths.pair_features(pairs, self.source.ordered)]
@@ -100,16 +115,20 @@ class InputMaker:
 
     @functools.cached_property
     def large(self) -> LargeInputs:
-        messages: Any = self.view.messages
-        return LargeInputs(Batch(self.source.features, messages, **self.of_edges, **self.of_nodes))
+        return LargeInputs(Batch(self.source.features, self.view.lists, **self.of_edges, **self.of_nodes))
+
+    def with_ends(self, pairs: np.ndarray, of_pairs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """Returns the pairs' arrays, with the statistics of both ends added to their features."""
+        first, second = (self.of_nodes["node_statistics"].take(end, axis=0) for end in pairs.T)
+        if not self.source.ordered:
+            first, second = np.minimum(first, second), np.maximum(first, second)
+        return of_pairs | {"pair_features": np.hstack([of_pairs["pair_features"], first, second])}
 
     def inputs(
         self, pairs: np.ndarray, of_pairs: dict[str, np.ndarray], size: int, usual: list[int], key: int
     ) -> Batch:
         """Returns a batch of `size` pairs. `usual` holds the size of the first sample, and `key` draws this one."""
-        ends = self.of_nodes["node_statistics"][pairs]
-        ends = ends if self.source.ordered else np.sort(ends, axis=1)
-        of_pairs = of_pairs | {"pair_features": np.hstack([of_pairs["pair_features"], ends[:, 0], ends[:, 1]])}
+        of_pairs = self.with_ends(pairs, of_pairs)
         if self.source.fanout is None:
             graph = self.whole
         else:

@@ -11,7 +11,7 @@ import sys
 import gat
 from gat.cli.commands import COMMANDS
 from gat.cli.help import opening, overview
-from gat.errors import InputError
+from gat.errors import InputError, KeywordError
 from gat.system import backend, gpus, hardware
 
 
@@ -33,6 +33,8 @@ def main(arguments: list[str] | None = None) -> None:
         _run(task, arguments[1:])
     except BrokenPipeError:  # as in `gat predict … | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeywordError as error:
+        sys.exit(f"error: {error.with_flags}")
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:

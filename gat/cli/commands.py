@@ -12,9 +12,9 @@ class Command(NamedTuple):
 AGAIN = "Run it again to continue."
 GROUPS = {
     "Your own data": {
-        "train": Command("predictor.train", "Learn labels of nodes, edges or molecules, or links, from your tables."),
-        "predict": Command("predictor.predict", "Print a trained model's predictions, on any graph.", ""),
-        "explain": Command("predictor.explain", "Draw and list the edges that a trained model attends to.", ""),
+        "train": Command("cli.train", "Learn labels of nodes, edges or molecules, or links, from your tables."),
+        "predict": Command("cli.predict", "Print a trained model's predictions, on any graph.", ""),
+        "explain": Command("cli.explain", "Give the reasons for a prediction, or rank a model's columns.", ""),
         "diagnose": Command("cli.diagnose", "List and draw the worst bottlenecks of your graph.", ""),
     },
     "The GAT paper's experiments": {
@@ -39,6 +39,7 @@ GROUPS = {
         "aifb": Command("recipes.entities", "Find each researcher's group in the AIFB knowledge graph."),
         "mutag": Command("recipes.entities", "Find the mutagenic compounds in the MUTAG knowledge graph."),
         "rdf": Command("recipes.entities", "Classify the entities of BGS, AM or your own RDF triples."),
+        "tables": Command("cli.tables", "Train on a public table with the defaults, beside boosted trees or a forest."),
         "ciga": Command("recipes.ciga", "Classify graphs out of distribution, with CIGA or a baseline."),
         "qm9": Command("recipes.qm9", "Learn a property of small molecules from their geometry."),
     },

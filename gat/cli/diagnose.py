@@ -1,5 +1,6 @@
 """`gat diagnose`: the worst bottlenecks of a user's graph."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +11,6 @@ from rich.table import Table
 from scipy.sparse import csgraph
 
 from gat import analysis
-from gat.data.graph import Graph
 from gat.errors import InputError
 from gat.linalg.adjacency import adjacency_matrix
 from gat.plots.bottlenecks import draw_bottlenecks
@@ -19,8 +19,12 @@ from gat.runs.command_line import CommandLine
 from gat.runs.outputs import check_outputs
 from gat.runs.report import printable, say
 from gat.runs.settings import Amount, Range, Whole, group
-from gat.system.files import check_not_an_input, write_json
-from gat.tables.joining import Reading, join
+from gat.system.files import check_not_an_input, is_same, write_json
+from gat.tables.linking import link
+from gat.tables.reading import Reading
+from gat.tables.repeats import merged_graph
+
+USUAL_PLOT = Path("bottlenecks.png")
 
 
 @group
@@ -30,6 +34,8 @@ class EdgeReading(Reading):
     relation: tyro.conf.Suppress[str | None] = None
     missing: tyro.conf.Suppress[tuple[str, ...]] = ()
     decimal: tyro.conf.Suppress[Any] = None
+    text_encoder: tyro.conf.Suppress[str | None] = None
+    date_format: tyro.conf.Suppress[str | None] = None
 
 
 @group
@@ -38,10 +44,12 @@ class Flags:
     """The edge table, in any form that `gat train` reads. Direction is ignored."""
     nodes: Path | None = None
     """A node table, whose nodes count even if they have no edge."""
+    bipartite: tyro.conf.DisallowNone[bool | None] = None
+    """The two ends of an edge are different types of node. --no-bipartite says that they are one."""
     top: Annotated[int, Range(at_least=1, at_most=100)] = 10
     """How many edges to list and draw."""
-    plot: Path = Path("bottlenecks.png")
-    """The image file to draw them in."""
+    plot: Path | None = None
+    """The image file to draw them in. By default it is bottlenecks.png, if there is no such file yet."""
     json: Path | None = None
     """Write the findings to this file."""
     error: Amount = 0.1
@@ -53,14 +61,15 @@ class Flags:
 
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
-    check_outputs(flags.json, flags.plot)
-    check_not_an_input(flags.json, flags.edges, flags.nodes)
-    joined = join(flags.edges, flags.nodes, flags.reading, directed=False)
-    if not (joined.edges[:, 0] != joined.edges[:, 1]).any():
+    plot = flags.plot or USUAL_PLOT
+    _check_files(flags, plot)
+    linked = link([flags.edges], [flags.nodes] if flags.nodes else [], flags.reading, bipartite=flags.bipartite)
+    graph = merged_graph(linked.edges[0].pairs[linked.edges[0].known], linked.num_nodes, directed=False)
+    if not (graph.senders != graph.receivers).any():
         raise InputError(f"{flags.edges} has no edge between two nodes, so it has no bottleneck.")
-    say("\n".join(joined.summary()))
+    say("\n".join(linked.summary(merged=True)))
 
-    ids, graph = joined.ids.to_pylist(), Graph.from_edges(joined.edges, len(joined.ids))
+    ids = linked.names
     adjacency = adjacency_matrix(graph, None)
     sizes = np.bincount(csgraph.connected_components(adjacency, directed=False)[1])
     if len(sizes) > 1:
@@ -85,5 +94,16 @@ def run(command: CommandLine) -> None:
         record = {"task": "diagnose", "nodes": len(ids), "edges": len(found.edges), "components": len(sizes)}
         record |= {"mean_resistance": mean, "error": found.error, "bottlenecks": rows}
         write_json(flags.json, record)
-    figures.save(draw_bottlenecks(adjacency, worst, shares, 1 / len(found.edges), ids, flags.seed), flags.plot)
-    say(f"Drawn in {flags.plot}")
+    figures.save(draw_bottlenecks(adjacency, worst, shares, 1 / len(found.edges), ids, flags.seed), plot)
+    say(f"Drawn in {plot}")
+
+
+def _check_files(flags: Flags, plot: Path) -> None:
+    """Refuses outputs that could not be written, or that would replace a file unasked."""
+    for output in (flags.json, plot):
+        check_not_an_input(output, flags.edges, flags.nodes)
+    if flags.json and is_same(flags.json, plot):
+        raise InputError(f"--json and --plot both name {plot}. Give each a file of its own.")
+    if flags.plot is None and os.path.lexists(plot):
+        raise InputError(f"{plot} exists, and would be lost. Name another file with --plot, or this one to replace it.")
+    check_outputs(flags.json, plot)

@@ -46,7 +46,11 @@ OPENINGS = {
             "--label COLUMN": "Predict this column of the nodes or the molecules.",
             "--edge-label COLUMN": "Predict this column of the edges.",
             "--links": "Predict which links are missing.",
+            "--time COLUMN": "Test on the latest rows, as this column dates them.",
+            "--group COLUMN": "Keep each customer's or patient's rows in one part of the split.",
+            "--folds K": "Cross-validate in K folds.",
             "--minutes N": "First search for better settings, for N minutes.",
+            "--refit": "After scoring, train again on all the labels.",
         }
         | OUT,
     ),
@@ -56,11 +60,12 @@ OPENINGS = {
         | {
             "--top K": "With a model of links, list each node's K likeliest new links.",
             "--probabilities": "Add each class's probability.",
-            "--out FILE": "Write the predictions to this CSV file.",
+            "--coverage SHARE": "Give intervals or sets that hold this share of the labels.",
+            "--out FILE": "Write the predictions to this CSV, Parquet or Excel file.",
         },
     ),
     "explain": Opening(
-        ["model --edges links.csv --nodes people.csv --node ada", "model --molecules new.csv --row 2"],
+        ["model --edges links.csv --nodes people.csv --node ada", "model --molecules new.csv --row 2", "model"],
         TABLES
         | {
             "--node ID": "Explain this node.",
@@ -89,6 +94,7 @@ OPENINGS = {
     "heterophilous": Opening(["--data minesweeper", "--data tolokers --runs 5"], NAMED | TRAINING),
     "hgb": Opening(["--data DBLP", "--data IMDB --runs 5"], NAMED | TRAINING),
     "links": Opening(["--data citeseer", "--data pubmed --runs 5"], NAMED | TRAINING),
+    "tables": Opening(["esol --runs 5", "tolokers --json scores.json"], RUNS | OUT | RESUME),
     "aifb": ENTITIES,
     "mutag": ENTITIES,
     "rdf": Opening(["--data bgs", "--data my-triples --label-column kind"], NAMED | RELATIONAL | TRAINING),

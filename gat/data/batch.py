@@ -20,6 +20,7 @@ FIELD_LEVELS = {
     "coordinates": "node",
     "graph_features": "graph",
     "node_types": "node",
+    "edge_gates": "edge",
 }
 LEVELS = ("node", "edge", "graph")
 Levels = dict[str, str]  # for each field but the graph itself, one of `LEVELS`
@@ -29,8 +30,9 @@ class Batch(tuple):
     """A model's inputs by name. Whatever a `GraphModel` is given, its `call` gets one of these.
 
     It always has `features` and `graph`. The other standard fields are `edge_features`, `edge_weights`, `relations`,
-    `positions`, `coordinates`, `graph_features` and `node_types`, and each is None where the data lacks it. A batch is
-    also a named tuple of the fields that it has, so Keras passes it through `fit` on every backend.
+    `positions`, `coordinates`, `graph_features`, `node_types` and `edge_gates`, and each is None where the data lacks
+    it. A batch is also
+    a named tuple of the fields that it has, so Keras passes it through `fit` on every backend.
 
     You may make one with plain (E, 2) edges as its graph. Inside `call`, the graph is always a `Graph`.
 
@@ -52,6 +54,7 @@ class Batch(tuple):
     coordinates: Tensor = None
     graph_features: Tensor = None
     node_types: Tensor = None
+    edge_gates: Tensor = None
 
     def __new__(cls, features: Any, graph: Any, **fields: Any) -> Batch:
         present = {name: array for name, array in fields.items() if array is not None}
@@ -63,6 +66,11 @@ class Batch(tuple):
 
 def as_dict(batch: Batch) -> dict[str, Any]:
     return dict(zip(batch._fields, batch, strict=True))
+
+
+def with_field(batch: Batch, name: str, array: Any) -> Batch:
+    """Returns the batch with this array, or with None without that field."""
+    return batch if array is None and name not in batch._fields else Batch(**as_dict(batch) | {name: array})
 
 
 def further_fields(batch: Batch) -> dict[str, Any]:

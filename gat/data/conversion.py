@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from gat.data.batch import FIELD_LEVELS, Batch, Levels
+from gat.data.gated import check_gates
 from gat.data.graph import Graph, to_host
 from gat.data.graph_data import GraphData
 from gat.data.sparse import SparseFeatures
@@ -21,6 +22,7 @@ def to_batch(source: Any, fields: Sequence[str] | None = None) -> Batch:
     From a `GraphData` it takes `fields`, or by default all the standard ones that the data has.
     """
     if isinstance(source, Batch):
+        check_gates(source.edge_gates)
         return source
     if isinstance(source, GraphData):
         return _from_data(source, STANDARD_FIELDS if fields is None else fields)
@@ -78,7 +80,7 @@ def _from_data(data: GraphData, fields: Sequence[str]) -> Batch:
             "`dataclasses.replace(data, features=gat.encodings.walk_counts(data.graph, 4))`."
         )
     arrays = {}
-    for name in fields:
+    for name in dict.fromkeys([*fields, "edge_gates"]):  # gates act on any model, whatever else it reads
         level, array = (FIELD_LEVELS[name], getattr(data, name)) if name in FIELD_LEVELS else _own_field(data, name)
         if array is None:
             continue
@@ -108,4 +110,5 @@ def _from_dictionary(source: Mapping[str, Any], fields: Sequence[str] | None) ->
         raise InputError(f'A dictionary of inputs needs the keys "features" and "graph"; got {list(source)}.')
     if fields is not None and (unknown := source.keys() - {"graph", *FIELD_LEVELS, *fields}):
         raise InputError(f"This model has no input {min(unknown)!r}. It takes {['features', 'graph', *fields]}.")
+    check_gates(source.get("edge_gates"))
     return Batch(**source)

@@ -237,10 +237,16 @@ def missing_loops(edges: np.ndarray, num_nodes: int) -> np.ndarray:
 
 def _group(edges: np.ndarray, end: int, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Returns (other end, edge number) pairs that are grouped by one end, and where each group starts."""
-    keys = edges[:, end].astype(np.int64) << 32
-    keys |= np.arange(len(edges), dtype=np.int32)
-    keys.sort()  # several times faster than a stable `argsort`
-    order = keys.astype(np.int32)
+    pairs, nodes = np.empty_like(edges), edges[:, end]
+    if (nodes[1:] >= nodes[:-1]).all():  # as the readers leave the receivers
+        pairs[:, 0], pairs[:, 1] = edges[:, 1 - end], np.arange(len(edges), dtype=np.int32)
+    else:
+        # Sorting each node and edge number as one 64-bit key is several times faster than a stable `argsort`.
+        keys = np.empty((len(edges), 2), "<i4")
+        keys[:, 0], keys[:, 1] = np.arange(len(edges), dtype=np.int32), nodes
+        keys.view("<i8").ravel().sort()
+        order, nodes = keys.T
+        pairs[:, 0], pairs[:, 1] = edges[:, 1 - end][order], order
     starts = np.zeros(count + 1, np.int32)
-    np.cumsum(np.bincount(edges[:, end], minlength=count), out=starts[1:])
-    return np.stack([edges[order, 1 - end], order], axis=1), starts
+    np.cumsum(np.bincount(nodes, minlength=count), out=starts[1:])
+    return pairs, starts

@@ -10,13 +10,14 @@ import numpy as np
 
 from gat.data import by_type, reverse
 from gat.data.blocks import with_one_hot_columns
+from gat.data.gated import check_gates
 from gat.data.graph import Graph, missing_loops, real_sizes, to_host, with_edges
 from gat.data.loops import loop_features, loop_relation
 from gat.data.rows import blank, checked_rows, rows_at, unlabelled
 from gat.errors import InputError
 
 PER_NODE = "features", "labels", "positions", "coordinates", "node_types", "masks", "node_data"
-PER_EDGE = "edge_features", "edge_weights", "relations", "edge_labels", "edge_masks", "edge_data"
+PER_EDGE = "edge_features", "edge_weights", "edge_gates", "relations", "edge_labels", "edge_masks", "edge_data"
 NAMED_BY = {"relations": "relation_names", "node_types": "node_type_names"}  # the fields that number types
 
 
@@ -31,7 +32,7 @@ class GraphData:
 
     Attributes:
         graph: The `Graph`, with N nodes and E edges. Every array with a row for each edge follows `graph.edges`.
-        features: (N, F) features of the nodes, as a NumPy array or a SciPy sparse matrix.
+        features: (N, F) features of the nodes, as a NumPy array or a SciPy sparse matrix; or (N, T, F) signals.
         labels: A row for each node, to learn or to score.
         masks: (N,) booleans under the names "train", "validation" and "test", which say whose labels count.
         edge_features: (E, D) features of the edges.
@@ -50,6 +51,7 @@ class GraphData:
         graph_labels: One number or one row, to learn for the whole graph.
         node_types: (N,) integers that give each node's type.
         node_type_names: What each of those integers stands for.
+        edge_gates: (E,) numbers from 0 to 1, which every model applies. A gate of 0 removes its edge.
 
     Examples:
         >>> data = GraphData(Graph.from_edges([[0, 1]], 2), edge_weights=[0.5], node_names=["a", "b"])
@@ -78,6 +80,7 @@ class GraphData:
     graph_labels: Any = None
     node_types: Any = None
     node_type_names: Sequence[Any] | None = None
+    edge_gates: Any = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.graph, Graph) or self.graph.num_nodes != self.graph.num_receivers:
@@ -85,6 +88,7 @@ class GraphData:
         for row, count, fields in (("node", self.graph.num_nodes, PER_NODE), ("edge", self.graph.num_edges, PER_EDGE)):
             for name in fields:
                 object.__setattr__(self, name, checked_rows(name, getattr(self, name), count, row))
+        check_gates(self.edge_gates)
         if (count := self.graph.num_graphs) > 1:
             for name in ("graph_features", "graph_labels"):
                 object.__setattr__(self, name, checked_rows(name, getattr(self, name), count, "graph"))
@@ -191,12 +195,12 @@ class GraphData:
     ) -> GraphData:
         """Appends the missing loops, and a row for each to every per-edge array.
 
-        The loops have weight 1, a new relation named "self", no label, and zeros or None for all else. A batch keeps
-        its graphs apart, and loses any padded edges.
+        The loops have weight and gate 1, a new relation named "self", no label, and zeros or None for all else. A loop
+        with a gate of 0 counts as missing. A batch keeps its graphs apart, and loses any padded edges.
 
         Args:
             fill_value: The loops' `edge_features`: a number, a row, or the "mean", "sum", "min", "max" or "mul" of
-                those of the node's incoming edges. PyG's attention layers take the "mean".
+                those of the node's open incoming edges. PyG's attention layers take the "mean".
             num_relations: The number of relations in the whole dataset, which becomes the loops' relation. Relations
                 without `relation_names` need it.
             replace: Drop the loops that the graph has, so that every node gets a new one, as in PyG's attention layers.
@@ -205,20 +209,21 @@ class GraphData:
         edges = to_host(self.graph.edges)[:num_edges]
         kept = np.flatnonzero(edges[:, 0] != edges[:, 1]) if replace else slice(num_edges)
         edges = edges[kept]
-        loops = missing_loops(edges, num_nodes)
+        gates = None if self.edge_gates is None else self.edge_gates[kept]
+        loops = missing_loops(edges if gates is None else edges[gates > 0], num_nodes)
         if not len(loops) and len(edges) == self.graph.num_edges:
             return self
 
         rows = {name: rows_at(getattr(self, name), kept) for name in PER_EDGE}
         names = self.relation_names
         if rows["edge_features"] is not None:
-            rows["edge_features"] = loop_features(rows["edge_features"], edges[:, 1], loops[:, 0], fill_value)
+            rows["edge_features"] = loop_features(rows["edge_features"], edges[:, 1], loops[:, 0], fill_value, gates)
         if rows["relations"] is not None:
             number = loop_relation(rows["relations"], names, num_relations)
             rows["relations"] = blank(rows["relations"].astype(np.int32), len(loops), number)
         if names and "self" not in names:
             names = [*names, "self"]
-        rows["edge_weights"] = blank(rows["edge_weights"], len(loops), 1)
+        rows |= {name: blank(rows[name], len(loops), 1) for name in ("edge_weights", "edge_gates")}
         rows["edge_labels"] = unlabelled(rows["edge_labels"], len(loops))
         for group in ("edge_masks", "edge_data"):
             rows[group] = {name: blank(array, len(loops)) for name, array in rows[group].items()}

@@ -20,14 +20,16 @@ REDUCTIONS: dict[str, tuple[np.ufunc, float]] = {
 }
 
 
-def loop_features(features: Any, receivers: np.ndarray, nodes: np.ndarray, fill_value: Any) -> Any:
+def loop_features(
+    features: Any, receivers: np.ndarray, nodes: np.ndarray, fill_value: Any, gates: np.ndarray | None = None
+) -> Any:
     """Returns the edges' features, and then those of a loop at each of `nodes`."""
     if isinstance(fill_value, int) and fill_value == 0:
         return blank(features, len(nodes))
     features = features.toarray() if scipy.sparse.issparse(features) else features
     features = features if features.dtype.kind == "f" else features.astype(np.float32)
     if isinstance(fill_value, str):
-        return np.concatenate([features, _reduced(features, receivers, nodes, fill_value)])
+        return np.concatenate([features, _reduced(features, receivers, nodes, fill_value, gates)])
     try:
         return blank(features, len(nodes), np.asarray(fill_value, features.dtype))
     except (TypeError, ValueError):
@@ -36,14 +38,22 @@ def loop_features(features: Any, receivers: np.ndarray, nodes: np.ndarray, fill_
         ) from None
 
 
-def _reduced(features: np.ndarray, receivers: np.ndarray, nodes: np.ndarray, kind: str) -> np.ndarray:
+def _reduced(
+    features: np.ndarray, receivers: np.ndarray, nodes: np.ndarray, kind: str, gates: np.ndarray | None
+) -> np.ndarray:
     check_choice("fill_value", kind, REDUCTIONS)
     operation, start = REDUCTIONS[kind]
-    degrees = np.bincount(receivers, minlength=nodes.max(initial=-1) + 1)
+    if gates is not None:  # a closed edge is left out, and any other weighs as its gate in a sum or a mean
+        features, receivers, gates = (each[gates > 0] for each in (features, receivers, gates))
+        if operation is np.add:
+            features = (features.T * gates).T.astype(features.dtype)
+    degrees = np.bincount(receivers, gates, minlength=nodes.max(initial=-1) + 1)
     totals = np.full((len(degrees), *features.shape[1:]), start, np.float64)
     operation.at(totals, receivers, features)
     totals[degrees == 0] = kind == "mul"
-    return ((totals.T / np.maximum(degrees, 1)).T if kind == "mean" else totals)[nodes].astype(features.dtype)
+    if kind == "mean":
+        totals = (totals.T / np.where(degrees > 0, degrees, 1)).T
+    return totals[nodes].astype(features.dtype)
 
 
 def loop_relation(relations: np.ndarray, names: Sequence[Any] | None, num_relations: int | None) -> int:

@@ -5,13 +5,14 @@ from gat.datasets.drugood import load_drugood
 from gat.datasets.good import load_good
 from gat.datasets.heterophilous import load_heterophilous
 from gat.datasets.hgb import load_hgb
+from gat.datasets.los_loop import load_los_loop
+from gat.datasets.molecules import load_smiles, scaffold_split
 from gat.datasets.motifs import spmotif
 from gat.datasets.planetoid import load_planetoid
 from gat.datasets.ppi import load_ppi
 from gat.datasets.qm9 import load_qm9
 from gat.datasets.rdf import load_rdf
 from gat.datasets.sentiment import load_sentiment
-from gat.datasets.smiles import load_smiles, scaffold_split
 from gat.datasets.superpixels import load_cmnist
 from gat.datasets.transfer import graph_transfer
 from gat.datasets.tu import load_tu
@@ -26,6 +27,7 @@ __all__ = [
     "load_good",
     "load_heterophilous",
     "load_hgb",
+    "load_los_loop",
     "load_planetoid",
     "load_ppi",
     "load_qm9",

@@ -4,6 +4,7 @@ Saved models read these columns by position, so never change or reorder them.
 """
 
 import functools
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -43,7 +44,11 @@ DESCRIPTORS = {
     "NumAromaticHeterocycles": 1.0,
     "NumSaturatedRings": 1.0,
 }
-FINGERPRINT_SIZE = 2048
+LEFT_OUT = "fr_.*|qed|BCUT2D_.*|.*Ipc|BalabanJ|BertzCT|M(ax|in)(Abs)?EStateIndex"  # of `quick_descriptors`
+FINGERPRINT_SIZE, RADIUS = 2048, 2
+CIP_LABELS = "R", "S", "r", "s"  # the small letters mark pseudo-asymmetric atoms, as in 1,4-dimethylcyclohexane
+# These keep the labeller within about a second and 200 MiB. Most molecules need under 10,000 iterations.
+MAX_CIP_CENTRES, MAX_CIP_ITERATIONS = 200, 1_250_000
 
 
 def rdkit(module: str = "Chem") -> Any:
@@ -70,6 +75,14 @@ def atom_features(molecule: Any) -> np.ndarray:
     return _bounded(np.column_stack([_one_hot(kinds, ATOM_KINDS), amounts, crippen, polar, rings]))
 
 
+def stereo_features(molecule: Any) -> np.ndarray:
+    """Returns (atoms, 4) features, which are one-hot over the `CIP_LABELS`, and zero for an atom that has none."""
+    features = np.zeros((molecule.GetNumAtoms(), len(CIP_LABELS)), np.float32)
+    for atom, label in _cip_labels(molecule).items():
+        features[atom, CIP_LABELS.index(label)] = 1
+    return features
+
+
 def bonds(molecule: Any) -> tuple[np.ndarray, np.ndarray]:
     """Returns each bond's two atoms, and its 11 features: the `BOND_KINDS`, conjugated, and in a ring."""
     pairs, kinds, marks = [], [], []
@@ -86,14 +99,69 @@ def describe(molecule: Any, scales: Mapping[str, float]) -> np.ndarray:
     return _bounded(np.arcsinh([descriptor(name)(molecule) / scale for name, scale in scales.items()]))
 
 
-def fingerprint(molecule: Any) -> dict[int, int]:
-    """Returns how often each hashed neighbourhood of up to two bonds occurs (Morgan's method)."""
-    return _fingerprinter().GetCountFingerprint(molecule).GetNonzeroElements()
+def environments(molecule: Any, *, stereo: bool = True) -> np.ndarray:
+    """Returns (atoms, 3) hashes of what lies within no, one and two bonds of each atom (Morgan's method).
+
+    An environment that repeats another's bonds is −1. The counts of the others are the molecule's fingerprint. With
+    `stereo`, an atom's kind includes its CIP label, and whether it is at an E or a Z bond. RDKit's own option for that
+    misses cis and trans across a ring.
+    """
+    kinds = rdkit("Chem.rdMolDescriptors").GetConnectivityInvariants(molecule)
+    if stereo:
+        for atom, label in (_double_bond_labels(molecule) | _cip_labels(molecule)).items():
+            kinds[atom] ^= ord(label)
+    details = rdkit("Chem.rdFingerprintGenerator").AdditionalOutput()
+    details.AllocateBitInfoMap()
+    _fingerprinter().GetCountFingerprint(molecule, customAtomInvariants=kinds, additionalOutput=details)
+    found = np.full((molecule.GetNumAtoms(), RADIUS + 1), -1, np.int16)
+    for number, places in details.GetBitInfoMap().items():
+        for atom, radius in places:
+            found[atom, radius] = number
+    return found
+
+
+def quick_descriptors() -> list[str]:
+    """Returns the names of RDKit's descriptors, less its counts of fragments and those that can be slow."""
+    return [name for name, _ in rdkit("Chem.Descriptors").descList if not re.fullmatch(LEFT_OUT, name)]
+
+
+def measured(molecule: Any, names: Sequence[str]) -> np.ndarray:
+    """Returns these descriptors as they are, with 0 for one that RDKit cannot compute."""
+    with rdkit().rdBase.BlockLogs():
+        values = np.array([descriptor(name)(molecule) for name in names], np.float64)
+    return np.where(np.isfinite(values), values, 0).clip(-1e30, 1e30).astype(np.float32)
+
+
+def _cip_labels(molecule: Any) -> dict[int, str]:
+    """Returns the label of each stereocentre by the rules of Cahn, Ingold and Prelog, or none beyond our limits."""
+    atoms = map(molecule.GetAtomWithIdx, range(molecule.GetNumAtoms()))
+    numbers = [atom.GetIdx() for atom in atoms if atom.GetChiralTag() != 0]
+    if not 0 < len(numbers) <= MAX_CIP_CENTRES:
+        return {}
+    copy = rdkit().Mol(molecule)  # the labeller would rename the original's E and Z bonds
+    centres = [copy.GetAtomWithIdx(number) for number in numbers]
+    for atom in centres:
+        atom.ClearProp("_CIPCode")  # the parser's rougher guess
+    try:
+        rdkit("Chem.rdCIPLabeler").AssignCIPLabels(copy, maxRecursiveIterations=MAX_CIP_ITERATIONS)
+    except RuntimeError:  # it gave up, and the labels so far depend on the order of the atoms
+        return {}
+    labels = {atom.GetIdx(): atom.GetProp("_CIPCode") for atom in centres if atom.HasProp("_CIPCode")}
+    return {number: label for number, label in labels.items() if label in CIP_LABELS}
+
+
+def _double_bond_labels(molecule: Any) -> dict[int, str]:
+    """Returns "E" or "Z" for both atoms of each double bond that is one or the other."""
+    labels = {}
+    for bond in map(molecule.GetBondWithIdx, range(molecule.GetNumBonds())):
+        if (name := bond.GetStereo().name) in ("STEREOE", "STEREOZ"):
+            labels[bond.GetBeginAtomIdx()] = labels[bond.GetEndAtomIdx()] = name.removeprefix("STEREO")
+    return labels
 
 
 @functools.cache
 def _fingerprinter() -> Any:
-    return rdkit("Chem.rdFingerprintGenerator").GetMorganGenerator(radius=2, fpSize=FINGERPRINT_SIZE)
+    return rdkit("Chem.rdFingerprintGenerator").GetMorganGenerator(radius=RADIUS, fpSize=FINGERPRINT_SIZE)
 
 
 @functools.cache

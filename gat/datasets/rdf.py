@@ -17,6 +17,7 @@ from gat.system.files import atomic
 from gat.system.folders import data_folder
 from gat.tables.headers import plain_name
 from gat.tables.numbers import is_number
+from gat.tables.reading import Reading
 from gat.tables.table import Table, listed, quoted, read_table
 
 NAMES = ("aifb", "mutag", "bgs", "am")
@@ -57,7 +58,7 @@ def load_rdf(
 
     found: dict[int, tuple[str, str, str]] = {}  # each labelled node's split, class and place
     for split, file in tables.items():
-        for node, label, place in _labelled(read_table(file), nodes, entity_column, label_column):
+        for node, label, place in _labelled(read_table(file, Reading()), nodes, entity_column, label_column):
             if found.setdefault(node, (split, label, place))[:2] != (split, label):
                 raise InputError(f"{place} labels {quoted(nodes[node])}, as {found[node][2]} does. Keep one of them.")
     classes = sorted({label for _, label, _ in found.values()})

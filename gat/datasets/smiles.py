@@ -1,62 +1,29 @@
-"""A user's molecules as graphs, from SMILES, and splitting them by scaffold."""
+"""One SMILES as a molecule, a graph and a scaffold, and a split that keeps each scaffold in one part."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.data.graph import Graph, to_host
+from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
-from gat.datasets import chemistry
+from gat.datasets import chemistry, compounds
 from gat.errors import InputError
 
-MAX_LENGTH, MAX_ATOMS = 10_000, 1_000  # of one molecule
+# Of one molecule. RDKit's search for rings takes time and memory that grow steeply with the last two.
+MAX_LENGTH, MAX_ATOMS, MAX_RINGS = 10_000, 1_000, 250
+MAX_RINGS_PER_ATOM = 2  # the densest real cages, such as the boranes, have fewer
+LIMITS = f"up to {MAX_ATOMS:,} atoms and {MAX_RINGS} rings"
 HELD_OUT = 0.1  # for validation, and as much again for the test
 
 
-def load_smiles(
-    smiles: Iterable[str], labels: Any = None, *, descriptors: bool = True, skip_invalid: bool = False
-) -> list[GraphData]:
-    """Returns molecules as graphs of their heavy atoms, with each bond both ways. It needs the `molecules` extra.
+class Arrays(NamedTuple):
+    """All the numbers of a molecule's graph."""
 
-    A salt is one graph of several parts, and methane is one node. A graph's `graph_data` holds its "smiles", and its
-    "row" from 0.
-
-    Args:
-        smiles: A text for each molecule.
-        labels: A number or a row for each, by position, which become the `graph_labels`. NaN is a missing label.
-        descriptors: Give each molecule 18 `graph_features`, such as its weight, its logP and its number of rings.
-        skip_invalid: Leave out each SMILES that does not parse, or has over 1,000 atoms, together with its label.
-            Otherwise such a text is an error.
-    """
-    if isinstance(smiles, str):
-        raise InputError(f"Give a list of SMILES, as in `load_smiles([{smiles[:40]!r}])`.")
-    texts = list(smiles)
-    if labels is not None and (labels := to_host(labels)).shape[:1] != (len(texts),):
-        raise InputError(f"`labels` must have a row for each of the {len(texts)} SMILES; got the shape {labels.shape}.")
-    scales, graphs = chemistry.DESCRIPTORS if descriptors else {}, []
-    for row, text in enumerate(texts):
-        if (molecule := parse(text)) is not None:
-            label = None if labels is None else labels[row]
-            graphs.append(as_graph(molecule, scales, graph_labels=label, graph_data={"smiles": text, "row": row}))
-        elif not skip_invalid:
-            raise InputError(
-                f"Row {row}, {str(text)[:60]!r}, does not parse as a SMILES of up to {MAX_ATOMS:,} atoms. Correct it, "
-                "or pass `skip_invalid=True` to leave out such rows with their labels."
-            )
-    return graphs
-
-
-def scaffold_split(molecules: Sequence[GraphData], seed: int = 0) -> dict[str, list[GraphData]]:
-    """Returns about 80% of the molecules to "train" on, and 10% each for "validation" and the "test".
-
-    Molecules with the same rings and linkers (Bemis and Murcko, 1996) stay together, so the test is on new chemistry.
-    Those without a ring are one group. A group of more than 5% is trained on, and `seed` assigns the others.
-    """
-    if not all(isinstance(each, GraphData) and "smiles" in each.graph_data for each in molecules):
-        raise InputError("Give the molecules as `gat.datasets.load_smiles` returns them.")
-    parts = split_groups([scaffold(parse(each.graph_data["smiles"])) for each in molecules], seed)
-    return {name: [molecules[row] for row in np.flatnonzero(mask).tolist()] for name, mask in parts.items()}
+    atoms: np.ndarray  # (atoms, features)
+    pairs: np.ndarray  # (bonds, 2): the two atoms of each
+    bonds: np.ndarray  # (bonds, features)
+    descriptors: np.ndarray  # (descriptors,)
 
 
 def parse(text: Any) -> Any:
@@ -64,30 +31,63 @@ def parse(text: Any) -> Any:
     # RDKit would stop at a space or at a foreign letter, and keep the molecule so far.
     if not isinstance(text, str) or len(text) > MAX_LENGTH or not text.isascii():
         return None
-    chem = chemistry.rdkit()
-    options = chem.SmilesParserParams()
-    options.parseName = False
-    with chem.rdBase.BlockLogs():
-        molecule = chem.MolFromSmiles(text.strip(), options)
+    with chemistry.rdkit().rdBase.BlockLogs():
+        unchecked = _read(text, sanitize=False)
+        if unchecked is None or _is_too_large(unchecked):
+            return None
+        molecule = _read(text, sanitize=True)
     return molecule if molecule is not None and 0 < molecule.GetNumAtoms() <= MAX_ATOMS else None
 
 
-def as_graph(molecule: Any, scales: Mapping[str, float], further: Any = (), **fields: Any) -> GraphData:
+def _read(text: str, sanitize: bool) -> Any:
+    chem = chemistry.rdkit()
+    options = chem.SmilesParserParams()
+    options.parseName, options.sanitize, options.removeHs = False, sanitize, sanitize
+    return chem.MolFromSmiles(text.strip(), options)
+
+
+def _is_too_large(unchecked: Any) -> bool:
+    """Counts the atoms and the rings of a molecule that is not sanitised, since sanitising searches for the rings."""
+    atoms = unchecked.GetNumAtoms()
+    # Hydrogens that are written as atoms will become counts.
+    if atoms > MAX_ATOMS and sum(atom.GetAtomicNum() != 1 for atom in unchecked.GetAtoms()) > MAX_ATOMS:
+        return True
+    rings = unchecked.GetNumBonds() - atoms + len(chemistry.rdkit().GetMolFrags(unchecked))
+    return rings > min(MAX_RINGS, MAX_RINGS_PER_ATOM * atoms)
+
+
+def as_graph(
+    molecule: Any, scales: Mapping[str, float], further: Any = (), *, stereo: bool = True, **fields: Any
+) -> GraphData:
     """Returns the molecule's graph. Its `graph_features` are the descriptors in `scales`, and then `further`."""
+    arrays = as_arrays(molecule, scales, stereo=stereo)
+    descriptors = np.hstack([arrays.descriptors, further], dtype=np.float32)
+    return graph_of(arrays._replace(descriptors=descriptors), **fields)
+
+
+def as_arrays(molecule: Any, scales: Mapping[str, float], *, stereo: bool) -> Arrays:
+    """Returns the molecule's numbers. With `stereo`, the atoms' features end with their CIP labels."""
     with chemistry.rdkit().rdBase.BlockLogs():
-        atoms, (pairs, of_bonds) = chemistry.atom_features(molecule), chemistry.bonds(molecule)
-        described = np.hstack([chemistry.describe(molecule, scales), further], dtype=np.float32) if scales else None
-    graph = Graph.from_edges(np.concatenate([pairs, pairs[:, ::-1]]), len(atoms))
-    return GraphData(graph, atoms, edge_features=np.concatenate([of_bonds] * 2), graph_features=described, **fields)
+        atoms = chemistry.atom_features(molecule)
+        if stereo:
+            atoms = np.hstack([atoms, chemistry.stereo_features(molecule)])
+        return Arrays(atoms, *chemistry.bonds(molecule), chemistry.describe(molecule, scales))
+
+
+def graph_of(arrays: Arrays, **fields: Any) -> GraphData:
+    """Returns the graph with each bond both ways, and with any further fields of `GraphData`."""
+    graph = Graph.from_edges(np.concatenate([arrays.pairs, arrays.pairs[:, ::-1]]), len(arrays.atoms))
+    edge_features = np.concatenate([arrays.bonds, arrays.bonds])
+    graph_features = arrays.descriptors if len(arrays.descriptors) else None
+    return GraphData(graph, arrays.atoms, edge_features=edge_features, graph_features=graph_features, **fields)
 
 
 def scaffold(molecule: Any) -> str:
-    chem = chemistry.rdkit()
-    with chem.rdBase.BlockLogs():
-        return chem.MolToSmiles(chem.MurckoDecompose(molecule), isomericSmiles=False)
+    """Returns the SMILES of the rings and linkers of the molecule's parent compound."""
+    return compounds.identify(molecule).scaffold
 
 
-def split_groups(groups: Sequence[str], seed: int) -> dict[str, np.ndarray]:
+def split_groups(groups: Sequence[str] | Sequence[int] | np.ndarray, seed: int) -> dict[str, np.ndarray]:
     """Returns a mask for each part, with no group in two of them."""
     _, group_of, sizes = np.unique(np.array(groups, object), return_inverse=True, return_counts=True)
     room = dict.fromkeys(("test", "validation"), max(1, round(HELD_OUT * len(groups))))

@@ -15,6 +15,9 @@ from gat.engine import entry, kinds
 from gat.engine.interface import Model
 from gat.engine.objective import Objective
 from gat.errors import InputError
+from gat.ops.batches import reads_whole_graphs
+from gat.system import keras_hooks
+from gat.system.built_in import is_built_in
 
 
 class Feed(keras.utils.PyDataset):
@@ -62,8 +65,20 @@ class Feed(keras.utils.PyDataset):
 
 def check_whole_inputs(model: Model, batcher: Batcher) -> None:
     """Lets the model check the inputs in full, where no single batch shows them so."""
+    if batcher.takes_samples and _needs_whole_graphs(model, batcher):
+        raise InputError(
+            "This model reads all of a graph's nodes, as global attention and the tools of a batch do, so a node's "
+            "output would depend on the sample that it is in. Give it whole graphs."
+        )
     if (whole := batcher.whole_inputs()) is not None:
         model.check_inputs(entry.as_learned(model, whole, batcher.schema.type_names))
+
+
+def _needs_whole_graphs(model: Model, batcher: Batcher) -> bool:
+    if model.needs_whole_graphs or (is_built_in(model) and not isinstance(model, keras_hooks.Functional)):
+        return model.needs_whole_graphs
+    example = entry.prepared(model, batcher.example(), batcher.schema.type_names)
+    return not model.mixes_graphs and reads_whole_graphs(lambda: keras_hooks.traced_output(model, example))
 
 
 def indexed(batch: Batch) -> Batch:

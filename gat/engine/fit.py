@@ -43,7 +43,7 @@ def fit(model: Model, options: dict[str, Any], mask: str | None, distribute: boo
     if whole_epochs and isinstance(validation, Feed | None) and (distribute or loop.can_run(model)):
         keras_hooks.build_for_training(model, train[0])
         every = options["validation_freq"]
-        loop.Fit(model, _steps(model, train, validation, distribute), train, validation).run(
+        _loop(model, train, validation, distribute).run(
             range(options["initial_epoch"], options["epochs"]),
             lambda epoch: epoch + 1 in every if isinstance(every, list) else (epoch + 1) % every == 0,
             options["callbacks"],
@@ -72,6 +72,7 @@ def checked_feed(model: Model, batcher: Batcher, training: bool, class_weight: A
     objective.weight_ranks.add(ranks)
     if len(objective.weight_ranks) > 1 and keras.backend.backend() == "tensorflow":
         model.train_function = model.test_function = None  # or it would trace them for weights of unknown rank
+        objective.steps.clear()
     return feed
 
 
@@ -114,9 +115,14 @@ def _has_zeros(sample_weight: Any) -> bool:
     return not all(to_host(each).all() for each in parts if each is not None)
 
 
-def _steps(model: Model, train: Feed, validation: Feed | None, distribute: bool) -> loop.Steps:
-    """Returns the compiled steps. They are kept until the next `compile`, so that a second `fit` compiles nothing."""
-    kind, steps = loop.Steps, model.engine.objective.steps
+def _loop(model: Model, train: Feed, validation: Feed | None, distribute: bool) -> loop.Loop:
+    """Returns the backend's loop. Its steps are kept until the next `compile`, so a second `fit` compiles nothing."""
+    kinds: tuple[Any, Any] = loop.Fit, loop.Steps
+    if keras.backend.backend() == "tensorflow":
+        from gat.engine import tensorflow_loop
+
+        kinds = tensorflow_loop.Fit, tensorflow_loop.Steps
+    (loop_kind, kind), steps = kinds, model.engine.objective.steps
     if distribute:
         if keras.backend.backend() != "jax":
             raise InputError("Training on several devices needs the JAX backend.")
@@ -131,4 +137,4 @@ def _steps(model: Model, train: Feed, validation: Feed | None, distribute: bool)
         kind = ParallelSteps
     if kind not in steps:
         steps[kind] = kind(model)
-    return steps[kind]
+    return loop_kind(model, steps[kind], train, validation)

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from gat.data.batch import Batch, as_dict
+from gat.data.gated import GatedGraph, ignoring_gates, split_gates
 from gat.data.sparse import SparseFeatures
 from gat.engine.interface import Model
 from gat.errors import InputError
@@ -41,7 +42,7 @@ def run(model: Any, batch: Batch) -> Any:
     features, declared = batch.features, declared_fields(model.input)
     is_sparse = isinstance(features, SparseFeatures)
     stand_in = keras.ops.cast(features.width, "float32") if is_sparse else features  # which Keras can check
-    plain = as_declared(model, batch._replace(features=stand_in, graph=batch.graph.edges))
+    plain = as_declared(model, batch._replace(features=stand_in, graph=split_gates(batch.graph)[0].edges))
     inputs = keras_hooks.flat_inputs(model, plain)
     converted = {id(symbolic): tensor for symbolic, tensor in zip(model.inputs, inputs, strict=True)}
 
@@ -51,6 +52,9 @@ def run(model: Any, batch: Batch) -> Any:
                 return value
             return as_features("x", features, may_be_sparse=isinstance(operation, GraphLayer | Model))
 
+        ignores_gates = isinstance(batch.graph, GatedGraph) and not isinstance(operation, GraphLayer | Model)
+        if ignores_gates and any(each is converted[id(declared.graph)] for each in keras.tree.flatten((args, kwargs))):
+            ignoring_gates()
         if is_sparse:
             args, kwargs = keras.tree.map_structure(with_features, (args, kwargs))
         return operation(*args, **kwargs)

@@ -210,6 +210,8 @@ class _Comparison:
                 values = np.resize(array[kept] if near else array.max(axis=0), array.shape)
                 if array.dtype.kind == "f":
                     values += (1e-3 if near else 1) * (array.std() or 1)
+                if name == "edge_gates":
+                    values[values > 1] = 1
                 values[kept] = array[kept]
                 arrays[name] = values
         return self.batch._replace(**arrays)

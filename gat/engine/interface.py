@@ -11,6 +11,7 @@ from gat.data.schema import Schema, TypeNames
 from gat.engine.objective import Objective
 from gat.engine.signature import Signature
 from gat.errors import InputError
+from gat.layers import GlobalAttention
 from gat.system import keras_hooks
 
 Stage = Callable[[Batch], Tensor]
@@ -28,6 +29,7 @@ class EngineState:
     first_size: tuple[int, ...] | None = None  # of the first graphs that it predicted on
     tolerates_padding: bool | None = None  # None until it has been tried
     predict_steps: dict[tuple[int, ...], Callable[..., Any]] = dataclasses.field(default_factory=dict)
+    parts: Any = None  # the `CompiledParts` that `gat.explain` runs
     lock: Any = dataclasses.field(default_factory=threading.RLock)  # Keras can neither trace nor step on two threads
 
 
@@ -41,6 +43,7 @@ class Model(keras_hooks.Model):
 
     carried_fields: Sequence[str] = ()  # those that it takes from a `Batch` that has them, and never from a `GraphData`
     supports_float64 = True
+    takes_signals = False  # whether its `call`, if built in, may run on each signal of (N, …, F) features
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -50,6 +53,11 @@ class Model(keras_hooks.Model):
     def exact_hops(self) -> int | None:
         """How far upstream a node's output looks, if it looks at nothing else."""
         return None
+
+    @property
+    def needs_whole_graphs(self) -> bool:
+        """Whether a layer reads all of a graph's nodes, so that a sample of them would change its output."""
+        return any(isinstance(layer, GlobalAttention) for layer in keras_hooks.all_layers(self))
 
     @property
     def gives_logits(self) -> bool | None:

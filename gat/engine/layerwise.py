@@ -56,6 +56,10 @@ def predict(model: Model, source: Any, nodes: Any, max_edges: int, scratch: str 
 def _checked_stages(model: Model) -> list[Stage]:
     if not model.built:
         raise InputError("The model has no weights yet. Train it, or load a trained one.")
+    if model.needs_whole_graphs:
+        raise InputError(
+            "Global attention reads the whole graph at once, so it cannot go layer by layer. Use `predict`."
+        )
     stages = list(model.stages())
     if any(isinstance(layer, GCN) and layer.normalize for layer in keras_hooks.all_layers(model)):
         raise InputError(

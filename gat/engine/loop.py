@@ -32,11 +32,19 @@ CPU_OPTIONS = {
 
 
 def can_run(model: keras.Model) -> bool:
-    """Whether this loop can train the model. Keras's own serves the other backends, and the rarer ways of compiling."""
-    usual = model.jit_compile and not model.run_eagerly and model.steps_per_execution == 1
+    """Whether this loop can train the model. Keras's own serves PyTorch, and the rarer ways of compiling."""
+    usual = not model.run_eagerly and model.steps_per_execution == 1
     changed = keras.distribution.distribution() or keras.config.is_nnx_enabled() or keras.config.max_epochs()
     usual = usual and not overrides(model, "evaluate")  # which Keras's loop validates through
-    return keras.backend.backend() == "jax" and usual and not changed
+    if keras.backend.backend() == "tensorflow":
+        import tensorflow as tf
+
+        is_on_one_device = (
+            not tf.distribute.has_strategy() and model.distribute_strategy is tf.distribute.get_strategy()
+        )
+        has_usual_steps = type(model).make_train_function is keras.Model.make_train_function
+        return usual and not changed and is_on_one_device and has_usual_steps
+    return keras.backend.backend() == "jax" and model.jit_compile and usual and not changed
 
 
 @functools.cache
@@ -81,20 +89,11 @@ class Steps:
         return values
 
 
-class Fit:
-    """One call of `fit`. The state lives here, and is put in the model's variables whenever a callback may look."""
+class Loop:
+    """One call of `fit`: the epochs and their callbacks. A backend's subclass runs an epoch."""
 
-    def __init__(self, model: keras.Model, steps: Steps, train: Feed, validation: Feed | None) -> None:
+    def __init__(self, model: keras.Model, steps: Any, train: Feed, validation: Feed | None) -> None:
         self.model, self.steps, self.train, self.validation = model, steps, train, validation
-        self.variables = model.trainable_variables, model.non_trainable_variables, model.optimizer.variables
-        self.metrics = model.metrics_variables
-        model.reset_metrics()
-        self.fresh_metrics = steps.placed([keras.ops.copy(variable.value) for variable in self.metrics])
-        self.state: State = []
-        self.shown: Values = []  # what the variables held when the callbacks last saw them
-        self.ahead: Future | None = None  # the next epoch's step
-        self.scored_ahead: tuple[Logs, Values] | None = None  # this epoch's validation
-        self.overlaps = False  # until both steps are compiled, since Keras cannot be traced on two threads at once
 
     def run(self, epochs: range, validates: Callable[[int], bool], callbacks: Any, verbose: Any) -> None:
         if not isinstance(callbacks, keras.callbacks.CallbackList):
@@ -115,6 +114,25 @@ class Fit:
         callbacks.on_train_end(logs)
 
     def _epoch(self, epoch: int, validates: bool, is_last: bool) -> Logs:
+        raise NotImplementedError
+
+
+class Fit(Loop):
+    """The loop on JAX. The state lives here, and is put in the model's variables whenever a callback may look."""
+
+    def __init__(self, model: keras.Model, steps: Steps, train: Feed, validation: Feed | None) -> None:
+        super().__init__(model, steps, train, validation)
+        self.variables = model.trainable_variables, model.non_trainable_variables, model.optimizer.variables
+        self.metrics = model.metrics_variables
+        model.reset_metrics()
+        self.fresh_metrics = steps.placed([keras.ops.copy(variable.value) for variable in self.metrics])
+        self.state: State = []
+        self.shown: Values = []  # what the variables held when the callbacks last saw them
+        self.ahead: Future | None = None  # the next epoch's step
+        self.scored_ahead: tuple[Logs, Values] | None = None  # this epoch's validation
+        self.overlaps = False  # until both steps are compiled, since Keras cannot be traced on two threads at once
+
+    def _epoch(self, epoch: int, validates: bool, is_last: bool) -> Logs:
         self.callbacks.on_epoch_begin(epoch)
         undisturbed = not self._take_changes()
         self.train.on_epoch_begin()
@@ -127,7 +145,7 @@ class Fit:
         if not self.shares_steps:
             self._show([] if validates and self.validation else metrics)
         scores = self._validate(self.validation) if validates and self.validation else {}
-        logs = _as_floats(self.steps.fetched(logs)) | {f"val_{name}": value for name, value in scores.items()}
+        logs = as_floats(self.steps.fetched(logs)) | {f"val_{name}": value for name, value in scores.items()}
         self.callbacks.on_epoch_end(epoch, logs)
         return logs
 
@@ -165,7 +183,7 @@ class Fit:
                 self.callbacks.on_test_batch_end(index, self.steps.fetched(logs))
         feed.on_epoch_end()
         keras_hooks.hold_values(self.metrics, self.steps.fetched(metrics))
-        logs = _as_floats(self.steps.fetched(logs))
+        logs = as_floats(self.steps.fetched(logs))
         self.callbacks.on_test_end(logs)
         self.overlaps = self.train.is_one_graph and feed.is_one_graph
         return logs
@@ -221,7 +239,7 @@ def train_steps(model: Any, batch: Any, varying: Callable[[Any, Any], Any]) -> C
     return run
 
 
-def _as_floats(logs: Logs) -> Logs:
+def as_floats(logs: Logs) -> Logs:
     return {name: float(value) if np.ndim(value) == 0 else value for name, value in logs.items()}
 
 

@@ -1,5 +1,6 @@
 """What makes Keras's `fit`, `evaluate` and `predict` right for graphs."""
 
+import functools
 import inspect
 from pathlib import Path
 from typing import Any, Self
@@ -34,6 +35,7 @@ class GraphModel(Model):
     - A row with a sample weight of 0, masked or padding, has no effect on any loss or metric, and its label may be
       anything. Other weights reach the loss and `weighted_metrics`.
     - A model whose output for one graph depends on the padding or on the other graphs of a batch is refused.
+    - `edge_gates`, in the data or as an argument of a call, reach every graph layer inside it.
     - Dropout acts in `fit` even if `call` does not declare `training`.
     - The constructor's arguments are saved with the model, and so are its frozen layers and its types' names.
     - `export` takes the portable path, and leaves the numbers of nodes and edges open.
@@ -52,7 +54,7 @@ class GraphModel(Model):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        graph_argument.convert_inputs_of_call(cls, entry.with_graph)
+        graph_argument.wrap_call(cls, functools.partial(entry.call_on_batch, cls))
         if "__init__" in vars(cls):
             cls.__init__ = arguments.recording(cls, cls.__init__)  # type: ignore[method-assign]
 
@@ -70,19 +72,19 @@ class GraphModel(Model):
 
     # Calling
 
-    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Any, *args: Any, edge_gates: Any = None, **kwargs: Any) -> Any:
         if args:
             raise InputError("Pass the node features and the graph as one pair: `model((x, graph))`.")
-        batch = as_tensors(self.prepare(inputs))
-        self.engine.signature = self.engine.signature or Signature.of(batch)
+        batch = as_tensors(self.prepare(entry.with_gates(self, inputs, edge_gates)))
+        self.engine.signature = self.engine.signature or Signature.of(batch, self.input_fields)
         if not any(isinstance(each, keras.KerasTensor) for each in batch):
             return super().__call__(batch, **kwargs)
         if not self.built:
-            self._build_like(Signature.of(batch))
+            self._build_like(Signature.of(batch, self.input_fields))
         return super().__call__(as_dict(batch), **kwargs)  # Keras would save a named tuple without its names
 
     def stateless_call(self, trainable_variables: Any, non_trainable_variables: Any, inputs: Any, **kwargs: Any) -> Any:
-        batch = as_tensors(self.prepare(inputs))
+        batch = as_tensors(self.prepare(entry.with_gates(self, inputs, kwargs.pop("edge_gates", None))))
         return super().stateless_call(trainable_variables, non_trainable_variables, batch, **kwargs)
 
     def prepare(self, inputs: Any) -> Batch:
@@ -92,7 +94,8 @@ class GraphModel(Model):
     def build_for(self, data: Any) -> None:
         """Makes the weights for data like this, and computes nothing. It takes whatever `fit` takes."""
         batcher = uses.batcher_of(self, data)
-        self._build_like(Signature.of(entry.prepared(self, batcher.example(), batcher.schema.type_names)))
+        example = entry.prepared(self, batcher.example(), batcher.schema.type_names)
+        self._build_like(Signature.of(example, self.input_fields))
 
     def _build_like(self, signature: Signature) -> None:
         self.engine.signature = self.engine.signature or signature
@@ -309,7 +312,7 @@ class FunctionalGraphModel(GraphModel, keras_hooks.Functional):
     def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(inputs, outputs, name=name, **kwargs)
         declared = functional.declared_fields(self.input)
-        self.engine.signature, self.input_fields = Signature.of(declared), declared._fields[2:]
+        self.engine.signature, self.input_fields = Signature.of(declared, declared._fields), declared._fields[2:]
 
     def check_inputs(self, batch: Batch) -> None:
         if missing := [name for name in self.input_fields or () if name not in batch._fields]:

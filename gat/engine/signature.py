@@ -2,11 +2,12 @@
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from typing import Any, Self
 
 import keras
 
-from gat.data.batch import FIELD_LEVELS, Batch, as_dict
+from gat.data.batch import FIELD_LEVELS, Batch, as_dict, with_field
 from gat.data.graph import Graph
 from gat.layers.inputs import SYMBOLIC_ROWS, Row, row_of
 
@@ -23,7 +24,10 @@ class Signature:
     num_graphs: int = 1
 
     @classmethod
-    def of(cls, batch: Batch) -> Self:
+    def of(cls, batch: Batch, fields: Sequence[str] | None = None) -> Self:
+        """Gates may come and go, so they count only if they are among the model's own `fields`."""
+        if "edge_gates" not in (fields or ()):
+            batch = with_field(batch, "edge_gates", None)
         rows, graph = {name: row_of(array) for name, array in as_dict(batch).items()}, batch.graph
         arrays = as_dict(batch) | {"graph": graph.edges if isinstance(graph, Graph) else graph}
         counts = {name: array.shape[0] for name, array in arrays.items() if len(array.shape)}

@@ -15,6 +15,7 @@ OPTUNA_STUDY = "trials.db"
 LATER_FLAGS: dict[str, dict[str, Any]] = {
     **{task: {"averaging": 0.0, "initialize_by_head": False} for task in ("cora", "citeseer", "pubmed")},
     **{task: {"embeddings_by_relation": False} for task in ("aifb", "mutag", "rdf")},
+    "train": {"from_format_2": True, "duration_ticks": True, "ensemble": False, "text_encoder": None},
     "ppi": {"edge_dropout": 0.0, "project_residual": False, "initialize_by_head": False},
     "qm9": {"optimizer": "adam", "linear_fit": False, "move_coordinates": True, "radial_bases": 0},
     "ciga": {"ties": "latest", "train_size": None, "track_spurious": False, "environments": 2, "uneven_trees": False},
@@ -32,23 +33,6 @@ def with_later_flags(task: str, stored: dict[str, Any]) -> dict[str, Any]:
         if settings.get("dataset") not in ("spmotif-struc", "spmotif-mixed"):
             settings["uneven_trees"] = None
     return settings
-
-
-def predictor_of_format_1(saved: dict[str, Any]) -> dict[str, Any]:
-    """Returns the `predictor` entry of a `gat train` folder from when it knew only one table of labelled nodes."""
-    read, notation = saved["as_read"], saved.get("notation", [{}] * len(saved["features"]))
-    layout = {
-        "directed": saved["directed"],
-        "types": ["nodes"],
-        "id_columns": [read["id_column"]],
-        "end_columns": [[read["sender_column"], read["receiver_column"]]],
-        "end_types": [[0, 0]],
-    }
-    features = [each | more for each, more in zip(saved["features"], notation, strict=True)]
-    plan: dict[str, Any] = {"layout": layout, "node_features": [features], "edge_features": [[]]}
-    plan["kind_names"] = saved.get("relations")
-    kept = {name: saved[name] for name in ("reading", "targets", "structure", "test")}
-    return kept | {"job": "nodes", "plan": plan, "labelled_type": 0, "time": None}
 
 
 def manifest_of_optuna_study(path: Path) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from gat.interop.pyg_export import to_pyg
 from gat.interop.pyg_graphs import from_pyg
 from gat.interop.pyg_layer import from_pyg_layer
 from gat.interop.scipy_graphs import from_scipy, to_scipy
+from gat.interop.torch_layers import to_torch
 
 __all__ = [
     "from_dgl",
@@ -17,4 +18,5 @@ __all__ = [
     "to_networkx",
     "to_pyg",
     "to_scipy",
+    "to_torch",
 ]

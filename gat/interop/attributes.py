@@ -17,6 +17,7 @@ NODE_FIELDS = {"features": ("x", "feat", "features"), "labels": ("y", "label", "
 EDGE_FIELDS = {
     "edge_features": ("edge_attr", "feat", "features"),
     "edge_weights": ("edge_weight", "weight", "w"),
+    "edge_gates": ("edge_gates",),
     "relations": ("edge_type", "etype", "relation"),
 }
 
@@ -29,6 +30,7 @@ class Naming(NamedTuple):
     edge_features: str
     edge_weights: str
     relations: str
+    edge_gates: str = "edge_gates"  # no library has a name for them
 
 
 def from_attributes(

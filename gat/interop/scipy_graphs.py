@@ -53,17 +53,20 @@ def from_scipy(adjacency: Any, features: Any = None, labels: Any = None, **field
 def to_scipy(data: GraphData | Graph, by_relation: bool = False) -> Any:
     """Returns an N × N CSR array of the edge weights or of ones, with repeats added up; or a list, by relation.
 
-    A padded batch loses its padded nodes and edges.
+    Gates multiply the weights, and a closed edge has no entry. A padded batch loses its padded nodes and edges.
     """
     data = as_data(data)
     edges, size = np.asarray(data.graph.edges), data.graph.num_nodes
     weights = np.ones(len(edges), np.float32) if data.edge_weights is None else data.edge_weights
+    is_open = np.ones(len(edges), bool)
+    if data.edge_gates is not None:
+        weights, is_open = weights * data.edge_gates, data.edge_gates > 0
     if not by_relation:
-        return scipy.sparse.csr_array((weights, edges.T), (size, size))
+        return scipy.sparse.csr_array((weights[is_open], edges[is_open].T), (size, size))
     if data.relations is None:
         raise InputError("`by_relation` needs a graph with `relations`.")
     count = max(len(data.relation_names or ()), data.relations.astype(np.int64).max(initial=-1) + 1)
-    chosen = (data.relations == relation for relation in range(count))
+    chosen = (is_open & (data.relations == relation) for relation in range(count))
     return [scipy.sparse.csr_array((weights[rows], edges[rows].T), (size, size)) for rows in chosen]
 
 

@@ -28,6 +28,16 @@ def only(tensors: Tensors, *names: str) -> Tensors:
     return {name: tensors[name] for name in names if name in tensors}
 
 
+def count_copies(inputs: Tensors) -> Any:
+    """Returns how many copies of their graph these inputs have rows for. See `RepeatedGraph`."""
+    return keras.ops.shape(inputs["signals"])[0] if "signals" in inputs else 1
+
+
+def rows_of_one_copy(inputs: Tensors, array: Tensor) -> Any:
+    copies = count_copies(inputs)
+    return keras.ops.shape(array)[0] // (max(copies, 1) if isinstance(copies, int) else copies)
+
+
 class DeviceArray(NamedTuple):
     """A C-contiguous array in GPU memory."""
 

@@ -13,21 +13,25 @@ import keras
 from keras import ops
 
 from gat.data.graph import INDICES, Tensor
-from gat.kernels.launch import Tensors, only
+from gat.errors import InputError
+from gat.kernels.launch import Tensors, only, rows_of_one_copy
 
 
-def _passes(device: str) -> ModuleType:
+def passes_on(device: str) -> ModuleType:
     return importlib.import_module("gat.kernels.cpu.passes" if device == "cpu" else "gat.kernels.gpu.passes")
 
 
-def _missing_indices(device: str, inputs: Tensors, senders: Tensor, receivers: Tensor) -> tuple[Tensors, Tensor | None]:
-    """Returns the indices that `inputs` lacks, and the fault for `_add_fault`.
+def missing_indices(device: str, inputs: Tensors, senders: Tensor, receivers: Tensor) -> tuple[Tensors, Tensor | None]:
+    """Returns the indices that `inputs` lacks, and the fault for `add_fault`.
 
     `senders` and `receivers` are any arrays with a row for each of those nodes.
     """
+    if "signals" in inputs and device != "cpu":
+        raise InputError("These signals are on a GPU, but the default device is the CPU. Make the GPU the default.")
     if "incoming" in inputs:
         return {}, None
-    return _passes(device).index_edges(inputs["edges"], ops.shape(senders)[0], ops.shape(receivers)[0])
+    sizes = rows_of_one_copy(inputs, senders), rows_of_one_copy(inputs, receivers)
+    return passes_on(device).index_edges(inputs["edges"], *sizes)
 
 
 def _dtype(tensor: Tensor) -> str:
@@ -38,7 +42,7 @@ def _cast(tensor: Tensor, dtype: str) -> Tensor:
     return tensor if _dtype(tensor) == dtype else ops.cast(tensor, dtype)
 
 
-def _add_fault(outputs: Tensors, fault: Tensor | None) -> Tensors:
+def add_fault(outputs: Tensors, fault: Tensor | None) -> Tensors:
     """Adds `fault` to each output. A GPU cannot raise, so its fault is NaN for an edge out of range, and else 0."""
     return outputs if fault is None else {name: x + ops.cast(fault, x.dtype) for name, x in outputs.items()}
 
@@ -62,18 +66,20 @@ class Attention(_WithTwin):
     devices = ("cpu", "cuda")
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        indices, fault = _missing_indices(device, inputs, inputs["keys"], inputs["queries"])
-        results = _passes(device).attention_forward(self, self._readable(device, inputs | indices))
+        indices, fault = missing_indices(device, inputs, inputs["keys"], inputs["queries"])
+        results = passes_on(device).attention_forward(self, self._readable(device, inputs | indices))
         outputs = {"out": _cast(results["out"], _dtype(inputs.get("values", inputs["keys"])))}
         outputs |= only(results, "edge_sums")
         if self.return_alpha:
             outputs["alpha"] = results["alpha"]
-        return _add_fault(outputs, fault), indices | {"saved_alpha": results["alpha"]}
+            if "gates" in inputs:  # the kernels keep it without the gates: see `gates`
+                outputs["alpha"] = results["alpha"] * _cast(inputs["gates"], "float32")[:, None]
+        return add_fault(outputs, fault), indices | {"saved_alpha": results["alpha"]}
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         tensors = saved | {f"d_{name}": gradient for name, gradient in output_gradients.items()}
         tensors["alpha"] = tensors.pop("saved_alpha")
-        gradients = _passes(device).attention_backward(self, self._readable(device, tensors), wanted)
+        gradients = passes_on(device).attention_backward(self, self._readable(device, tensors), wanted)
         return {name: _cast(gradients[name], _dtype(saved[name])) for name in wanted}
 
     @staticmethod
@@ -85,7 +91,7 @@ class Attention(_WithTwin):
         rows = only(tensors, "queries", "keys", "values", "d_out")
         readable_rows = [name for name in rows if device != "cpu" or _dtype(rows[name]) == "bfloat16"]
         return {
-            name: tensor if name in (*INDICES, "dropout_key", *readable_rows) else _cast(tensor, "float32")
+            name: tensor if name in (*INDICES, "signals", "dropout_key", *readable_rows) else _cast(tensor, "float32")
             for name, tensor in tensors.items()
             if name not in ("edges", "receiver_rows")
         }
@@ -102,24 +108,26 @@ class WeightedSum(_WithTwin):
     devices = ("cpu", "cuda")
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        indices, fault = _missing_indices(device, inputs, inputs["values"], inputs.get("receiver_rows"))
+        indices, fault = missing_indices(device, inputs, inputs["values"], inputs.get("receiver_rows"))
         walk = self._walk(inputs | indices, "incoming") | only(inputs, "values")
-        return _add_fault({"out": _passes(device).weighted_sum(self, walk)}, fault), indices
+        return add_fault({"out": passes_on(device).weighted_sum(self, walk)}, fault), indices
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         d_out, gradients = output_gradients["out"], {}
         for name in wanted:
             if name == "values":  # the same sum, over the reversed edges
-                gradients[name] = _passes(device).weighted_sum(self, self._walk(saved, "outgoing") | {"values": d_out})
+                gradients[name] = passes_on(device).weighted_sum(
+                    self, self._walk(saved, "outgoing") | {"values": d_out}
+                )
             else:
                 walk = self._walk(saved, "incoming") | only(saved, "values") | {"d_out": d_out}
-                gradients[name] = _passes(device).weight_gradients(self, walk)
+                gradients[name] = passes_on(device).weight_gradients(self, walk)
         return gradients
 
     @staticmethod
     def _walk(tensors: Tensors, direction: str) -> Tensors:
         groups = {"pairs": tensors[direction], "starts": tensors[f"{direction}_starts"]}
-        return groups | only(tensors, "weights", "head_weights", "dropout_key")
+        return groups | only(tensors, "weights", "head_weights", "dropout_key", "signals")
 
 
 @dataclass(frozen=True)
@@ -131,10 +139,10 @@ class DroppedProducts(_WithTwin):
     devices = ("cpu",)
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        return {"out": _passes(device).dropped_products(self, inputs)}, {}
+        return {"out": passes_on(device).dropped_products(self, inputs)}, {}
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
-        return only(_passes(device).dropped_gradients(self, saved, output_gradients["out"], "x" in wanted), *wanted)
+        return only(passes_on(device).dropped_gradients(self, saved, output_gradients["out"], "x" in wanted), *wanted)
 
 
 @dataclass(frozen=True)
@@ -162,10 +170,10 @@ class LayerNorm(_WithTwin):
     devices = ("cpu",)
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        return {"out": _passes(device).normalize(self, inputs)}, {}
+        return {"out": passes_on(device).normalize(self, inputs)}, {}
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
-        return only(_passes(device).normalize_backward(self, saved, output_gradients["out"]), *wanted)
+        return only(passes_on(device).normalize_backward(self, saved, output_gradients["out"]), *wanted)
 
 
 @dataclass(frozen=True)
@@ -175,11 +183,11 @@ class RelationProducts(_WithTwin):
     devices = ("cpu",)
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        indices, _ = _missing_indices(device, inputs, inputs["x"], inputs["matrices"])
-        return {"out": _passes(device).edge_products(inputs | indices)}, indices
+        indices, _ = missing_indices(device, inputs, inputs["x"], inputs["matrices"])
+        return {"out": passes_on(device).edge_products(inputs | indices)}, indices
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
-        passes = {"matrices": _passes(device).matrix_gradients, "x": _passes(device).node_gradients}
+        passes = {"matrices": passes_on(device).matrix_gradients, "x": passes_on(device).node_gradients}
         return {name: passes[name](saved, output_gradients["out"]) for name in wanted}
 
 
@@ -195,8 +203,8 @@ class RelationGroups(_WithTwin):
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
         num_nodes = ops.shape(inputs["receiver_rows"])[0]
-        indices, _ = _passes(device).index_edges(inputs["edges"], self.num_relations, num_nodes)
-        return {"out": _passes(device).first_of_relation(indices, self.num_relations)}, {}
+        indices, _ = passes_on(device).index_edges(inputs["edges"], self.num_relations, num_nodes)
+        return {"out": passes_on(device).first_of_relation(indices, self.num_relations)}, {}
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
         return {}  # it takes and gives integers
@@ -210,14 +218,14 @@ class MessageNetwork(_WithTwin):
     devices = ("cpu",)
 
     def forward(self, device: str, inputs: Tensors) -> tuple[Tensors, Tensors]:
-        indices, _ = _missing_indices(device, inputs, inputs["senders"], inputs["senders"])
-        results = _passes(device).message_forward(self, inputs | indices)
+        indices, _ = missing_indices(device, inputs, inputs["senders"], inputs["senders"])
+        results = passes_on(device).message_forward(self, inputs | indices)
         return only(results, "out"), indices | only(results, "mapped")
 
     def backward(self, device: str, saved: Tensors, output_gradients: Tensors, wanted: Collection[str]) -> Tensors:
-        gradients = _passes(device).message_backward(self, saved | {"d_out": output_gradients["out"]}, wanted)
+        gradients = passes_on(device).message_backward(self, saved | {"d_out": output_gradients["out"]}, wanted)
         if "senders" in wanted:  # sum each sender's edges' rows, so the edge's number stands in for the other end
             walk = {"pairs": ops.repeat(saved["outgoing"][:, 1:], 2, axis=1), "starts": saved["outgoing_starts"]}
             walk["values"] = gradients["first_layer"][:, None]
-            gradients["senders"] = _passes(device).weighted_sum(WeightedSum(self.twin, 0.0), walk)[:, 0]
+            gradients["senders"] = passes_on(device).weighted_sum(WeightedSum(self.twin, 0.0), walk)[:, 0]
         return only(gradients, *wanted)

@@ -1,6 +1,8 @@
 """What our own layers share: noting their inputs' widths, making weights, and the Keras contract."""
 
+import contextlib
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
@@ -25,6 +27,13 @@ class BuiltInLayer(GraphLayer):
     def __init__(self, **kwargs: Any) -> None:
         # Edge weights and positions stay float32 under mixed precision, so `call` does the casting.
         super().__init__(**kwargs | {"autocast": False})
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        was_built = self.built
+        outputs = super().__call__(inputs, *args, **kwargs)
+        if not was_built:
+            freeze_parts(self)
+        return outputs
 
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
         if self.built:
@@ -114,6 +123,33 @@ class UnitsLayer(BuiltInLayer):
             config[f"{kind}_initializer"] = keras.initializers.serialize(getattr(self, f"{kind}_initializer"))
             config[f"{kind}_regularizer"] = keras.regularizers.serialize(getattr(self, f"{kind}_regularizer"))
         return config
+
+
+def freeze_parts(layer: keras.Layer) -> None:
+    """Freezes the layers inside a frozen one. Keras reaches only those that were there when `trainable` was set."""
+    if not layer.trainable:
+        for part in keras_hooks.all_layers(layer):  # TensorFlow would skip an assignment that changes nothing
+            part.trainable = False
+
+
+@contextlib.contextmanager
+def keeping_trainable(layers: Sequence[keras.Layer]) -> Iterator[None]:
+    """Afterwards these layers and their parts are frozen or not as before, whatever has been made around them."""
+    before = [(part, part.trainable) for layer in layers for part in keras_hooks.all_layers(layer)]
+    yield
+    for part, trainable in before:
+        if part.trainable != trainable:
+            part.trainable = trainable
+
+
+@contextlib.contextmanager
+def thawed(layers: Sequence[keras.Layer]) -> Iterator[None]:
+    """Thaws layers while a trace builds them. On TensorFlow, weights that it made frozen could never learn."""
+    with keeping_trainable(layers):
+        for layer in layers:
+            if not layer.trainable:
+                layer.trainable = True
+        yield
 
 
 def frozen_parts(layer: keras.Layer) -> dict[str, Any]:

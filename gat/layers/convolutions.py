@@ -10,9 +10,9 @@ from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import inputs as checks
 from gat.layers.base import BuiltInLayer, Shape, UnitsLayer
-from gat.ops import choice, dropout
+from gat.ops import choice, dropout, reduce_edges
 from gat.ops.activation import activate
-from gat.ops.edges import poison, safe_ends
+from gat.ops.edges import as_divisor, gated_degrees, gated_weights, safe_ends
 from gat.ops.projection import project
 from gat.ops.sums import summing_dtype, weighted_sum
 
@@ -27,6 +27,11 @@ def _choose(layer: Any, width: int, graph: Graph | Tensor) -> str:
     return choice.choose(layer.implementation, dtype=layer.compute_dtype, width=_strip(width), graph=graph, row=width)
 
 
+def _weights(graph: Graph, edge_weights: Tensor | None, edge_gates: Tensor | None, dtype: Any) -> Tensor:
+    weights = gated_weights(edge_weights, edge_gates, summing_dtype(dtype))
+    return ops.ones((graph.num_edges,), summing_dtype(dtype)) if weights is None else weights
+
+
 def _sum_in_strips(z: Tensor, weights: Tensor, graph: Graph, fused: bool) -> Tensor:
     count, width = ops.shape(z)[0], z.shape[1]
     strips = ops.reshape(z, (count, width // _strip(width), _strip(width)))
@@ -39,8 +44,7 @@ class NeighbourSum(BuiltInLayer):
 
         y_i = Σ_j w_ij · activation(x_j + f_ij).
 
-    Call it as `layer((x, graph), edge_weights=w, edge_features=f)`; both are optional, and f is as wide as x. Without
-    f the sum is fused. With f it stores a message for each edge.
+    Call it as `layer((x, graph), edge_weights=w, edge_features=f)`; both are optional, and f is as wide as x.
 
     Args:
         activation: Applied to each message.
@@ -70,17 +74,22 @@ class NeighbourSum(BuiltInLayer):
         inputs: tuple[Tensor, Graph],
         edge_weights: Tensor | None = None,
         edge_features: Tensor | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> Tensor:
         x, graph = checks.dense(inputs[0], self.compute_dtype), inputs[1]
-        dtype = summing_dtype(x.dtype)
-        senders, receivers, valid = safe_ends(graph)
-        weights = ops.ones_like(senders, dtype) if edge_weights is None else ops.cast(edge_weights, dtype)
+        weights = _weights(graph, edge_weights, edge_gates, x.dtype)
         if edge_features is None:
             return _sum_in_strips(self.activation(x), weights, graph, self.choose_implementation(graph) == "fused")
-        weights = ops.where(graph.real_edges, weights, 0.0)
-        messages = self.activation(ops.take(x, senders, axis=0) + checks.dense(edge_features, x.dtype))
-        sums = ops.segment_sum(ops.cast(messages, dtype) * weights[:, None], receivers, ops.shape(x)[0])
-        return ops.cast(poison(sums, valid), x.dtype)
+
+        activation = self.activation
+
+        def message(sender: Tensor, edge: tuple[Tensor, Tensor]) -> Tensor:
+            features, weight = edge
+            return weight[:, None] * activation(sender + features)
+
+        edges = checks.dense(edge_features, x.dtype), weights
+        return reduce_edges(message, graph, senders=x, edges=edges, implementation=self.implementation)
 
     def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
         return keras.KerasTensor(inputs[0].shape, self.compute_dtype)
@@ -132,18 +141,20 @@ class _Convolution(UnitsLayer):
         return _choose(self, self.message_width, graph)
 
     def call(
-        self, inputs: tuple[Tensor, Graph], edge_weights: Tensor | None = None, training: bool | None = None
+        self,
+        inputs: tuple[Tensor, Graph],
+        edge_weights: Tensor | None = None,
+        training: bool | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> Tensor:
         x, graph = inputs
         x = x if isinstance(x, SparseFeatures) else checks.dense(x, self.compute_dtype)
         x = dropout.on_features(x, *dropout.draw(self.seed_generator, (self.input_dropout,), training))
-        dtype = summing_dtype(self.compute_dtype)
-        weights = ops.ones_like(graph.senders, dtype) if edge_weights is None else ops.cast(edge_weights, dtype)
-
-        y = self._convolve(x, graph, weights)
+        y = self._convolve(x, graph, _weights(graph, edge_weights, edge_gates, self.compute_dtype), edge_gates)
         return activate(self.activation, y if self.bias is None else y + ops.cast(self.bias, y.dtype))
 
-    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor, gates: Tensor | None) -> Tensor:
         raise NotImplementedError
 
     def _map(self, x: Tensor, kernel: Tensor) -> Tensor:
@@ -185,7 +196,7 @@ class GCN(_Convolution):
         super().__init__(units, **options)
         self.normalize = normalize
 
-    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor, gates: Tensor | None) -> Tensor:
         if self.normalize:
             degrees = self._degrees(x, weights, graph)
             scales = ops.where(degrees == 0, 0.0, ops.rsqrt(ops.where(degrees == 0, 1.0, degrees)))
@@ -239,7 +250,7 @@ class GIN(_Convolution):
             self.add_weight((), start, autocast=False, name="epsilon") if self.train_epsilon else None
         )
 
-    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor, gates: Tensor | None) -> Tensor:
         z = self._map(x, self.kernel)  # W is linear, so it can act before the sum
         epsilon = ops.cast(self.learned_epsilon, z.dtype) if self.train_epsilon else self.epsilon
         hidden = (1 + epsilon) * z + self._sum(z, weights, graph)
@@ -278,9 +289,9 @@ class GraphSAGE(_Convolution):
         super().build(inputs_shape)
         self.root_kernel = self._weight("root_kernel", "kernel", (self._widths["x"], self.units), self.root_weight)
 
-    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
+    def _convolve(self, x: Tensor, graph: Graph, weights: Tensor, gates: Tensor | None) -> Tensor:
         if self.aggregator == "mean":
-            counts = ops.maximum(self._degrees(x, ops.ones_like(weights), graph), 1.0)
+            counts = as_divisor(gated_degrees(graph, gates, weights.dtype))
             weights = weights / ops.take(counts, safe_ends(graph)[1], axis=0)
         y = self._sum(self._map(x, self.kernel), weights, graph)
         return y + self._map(x, self.root_kernel) if self.root_weight else y

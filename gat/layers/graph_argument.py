@@ -34,29 +34,38 @@ def recovered(graph: Any) -> Any:
     return declared[1] if declared and graph is declared[0] else graph
 
 
-def as_graph(graph: Graph | Tensor, x: Any, receiver_features: Any = None) -> Graph:
+def as_graph(graph: Graph | Tensor, x: Any, receiver_features: Any = None, node_axis: int = 0) -> Graph:
     """Returns a `Graph` as it is, and plain edges as one graph with a node for each row of x."""
     if isinstance(graph := recovered(graph), Graph):
         return graph
-    senders = checks.count_nodes(x)
-    receivers = senders if receiver_features is None else checks.count_nodes(receiver_features)
+    senders = checks.count_nodes(x, node_axis)
+    receivers = senders if receiver_features is None else checks.count_nodes(receiver_features, node_axis)
     return without_indices(keras.ops.convert_to_tensor(graph), senders, receivers)
 
 
-def convert_inputs_of_call(cls: Any, convert: Callable[[Any, Any, dict[str, Any]], Any]) -> None:
-    """Makes a class's `call` get `convert(self, inputs, kwargs)` in place of its first argument.
+def wrap_call(cls: Any, around: Callable[..., Any], *keywords: str) -> None:
+    """Makes a class's `call` run as `around(self, call, inputs, others, kwargs)`, and accept these further keywords.
 
     That cannot be left to `__call__`: Keras calls `call` itself when it builds a layer or infers its shapes.
     """
     call = cls.call
-    if hasattr(call, "converts_inputs") or call in (keras.Layer.call, keras.Model.call):
+    if hasattr(call, "is_wrapped") or call in (keras.Layer.call, keras.Model.call):
         return
-    _, first, *_ = inspect.signature(call).parameters
+    signature = inspect.signature(call)
+    _, first, *_ = signature.parameters
 
     @functools.wraps(call)
-    def converting(self: Any, *args: Any, **kwargs: Any) -> Any:
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> Any:
         inputs, *others = args or [kwargs.pop(first)]
-        return call(self, convert(self, inputs, kwargs), *others, **kwargs)
+        return around(self, call, inputs, others, kwargs)
 
-    converting.converts_inputs = True  # type: ignore[attr-defined]
-    cls.call = converting
+    added = [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in keywords]
+    parameters = [*signature.parameters.values(), *(each for each in added if each.name not in signature.parameters)]
+    wrapper.__signature__ = signature.replace(parameters=sorted(parameters, key=lambda each: each.kind))  # type: ignore[attr-defined]
+    wrapper.is_wrapped = True  # type: ignore[attr-defined]
+    cls.call = wrapper
+
+
+@functools.cache
+def parameters_of(function: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)

@@ -66,10 +66,11 @@ class MultiHeadGraphAttention(AttentionLayer):
 
     Call arguments:
 
-    - `inputs`: `(x, graph)` or `(x, edges)`. x is (N, F): dense, SciPy sparse or `SparseFeatures`.
+    - `inputs`: `(x, graph)` or `(x, edges)`. x is (..., N, F), or (N, F) SciPy sparse or `SparseFeatures`.
       edges is (E, 2) integers, sender then receiver, in any order.
     - `edge_features`: (E, D).
     - `edge_weights`: (E,). They scale the messages, after the softmax.
+    - `edge_gates`: (E,), from 0 to 1. They scale each edge's share before the softmax, so 0 removes the edge.
     - `relations`: (E,) integers: each edge's type, for a layer with `num_relations`.
     - `positions`: (N, K) positional encodings.
     - `receiver_features`: (M, F′), for a bipartite graph. x then holds the senders.
@@ -233,6 +234,8 @@ class MultiHeadGraphAttention(AttentionLayer):
         return_attention_scores: bool = False,
         training: bool | None = None,
         relations: Tensor | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> Any:
         x, graph = inputs
         fused = self.choose_implementation(graph) == "fused"
@@ -252,7 +255,9 @@ class MultiHeadGraphAttention(AttentionLayer):
 
         # Gather the terms of the score.
         terms = self._node_terms(receivers, keys, drop_values(senders) if drop_values else senders)
-        terms = terms._replace(score_bias=self._score_bias(graph, relations, positions), weights=edge_weights)
+        terms = terms._replace(
+            score_bias=self._score_bias(graph, relations, positions), weights=edge_weights, gates=edge_gates
+        )
         if edge_features is not None:
             terms = self._with_edge_features(terms, edge_features)
 
@@ -265,7 +270,7 @@ class MultiHeadGraphAttention(AttentionLayer):
 
         y = ops.cast(self._finish(messages, receiver_features, fused, drop_receivers), self.compute_dtype)
         if self.listener:
-            self.listener((alpha, y))
+            self.listener((alpha, y, graph, edge_gates))
         return (y, ops.cast(alpha, self.compute_dtype)) if return_attention_scores else y
 
     def _node_terms(self, receivers: Tensor, keys: Tensor, values: Tensor) -> attention.Terms:

@@ -23,6 +23,8 @@ POOLINGS = {
 class _Head(BuiltInLayer):
     """A layer that ends in a hidden layer as wide as its input, and a linear map."""
 
+    passes_messages = False
+
     def __init__(self, units: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         check_count("units", units)

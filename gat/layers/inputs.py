@@ -7,7 +7,9 @@ import keras
 import numpy as np
 import scipy.sparse
 
-from gat.data.graph import Graph, Tensor, check_edge_layout, check_edge_range, count_rows, host_edges, to_host
+from gat.data.gated import check_gates, clipped_gates
+from gat.data.graph import Graph, Tensor, check_edge_layout, check_edge_range, host_edges, to_host
+from gat.data.repeated import known_sizes
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError
 from gat.kernels import bridges
@@ -25,26 +27,27 @@ class Row(NamedTuple):
     dtype: str
 
 
-def row_of(array: Any) -> Row:
+def row_of(array: Any, rank: int | None = None) -> Row:
+    """`rank` is how many of the array's last axes are its own, if it may have leading ones."""
     if isinstance(array, Graph):
         return Row((2,), "int32")
     dtype = "float32" if isinstance(array, SparseFeatures) else keras.backend.standardize_dtype(array.dtype)
-    return Row(tuple(array.shape[1:]), "float32" if "float" in dtype else dtype)
+    return Row(tuple(array.shape)[-(rank or 0) :][1:], "float32" if "float" in dtype else dtype)
 
 
-def checked_graph(graph: Any, x: Any, receiver_features: Any = None) -> Graph | Tensor:
+def checked_graph(graph: Any, x: Any, receiver_features: Any = None, node_axis: int = 0) -> Graph | Tensor:
     """Returns a `Graph` or plain edges, checked against the features as far as shapes and values are known."""
     exporting.check_format()
-    num_senders: Any = x.shape[0]
-    num_receivers = num_senders if receiver_features is None else receiver_features.shape[0]
+    num_senders: Any = x.shape[node_axis]
+    num_receivers = num_senders if receiver_features is None else receiver_features.shape[node_axis]
 
     if isinstance(graph, Graph):
-        for starts, rows in ((graph.outgoing_starts, num_senders), (graph.incoming_starts, num_receivers)):
-            if _known(starts.shape[0], rows) and starts.shape[0] - 1 != rows:
-                raise InputError(
-                    f"The graph has {starts.shape[0] - 1} nodes but their features have {rows} rows. "
-                    "Give one row per node, and `receiver_features` for a bipartite graph."
-                )
+        for count, rows in zip(known_sizes(graph), (num_senders, num_receivers), strict=False):
+            if _known(count, rows) and count != rows:
+                cure = "Give one row per node, and `receiver_features` for a bipartite graph."
+                if len(x.shape) > 2 and node_axis:
+                    cure = f"A layer takes (…, nodes, features); got {tuple(x.shape)}. Move the nodes' axis."
+                raise InputError(f"The graph has {count} nodes but their features have {rows} rows. {cure}")
     elif hasattr(graph, "num_edges") and not hasattr(graph, "shape"):
         raise InputError(
             f"A layer takes a `gat.Graph` or edges; got a {type(graph).__name__}. `NeighbourLists` are for "
@@ -57,13 +60,13 @@ def checked_graph(graph: Any, x: Any, receiver_features: Any = None) -> Graph | 
         if not (keras.ops.is_tensor(graph) and len(edges)):
             graph = edges.astype(np.int32)
     else:
-        graph = exporting.checked_edges(x, graph)
+        graph = exporting.checked_edges(num_senders, x.shape[-1], graph)
         check_edge_layout(tuple(graph.shape), keras.backend.standardize_dtype(graph.dtype))
     return graph
 
 
 def as_features(name: str, x: Any, may_be_sparse: bool = True) -> Tensor | SparseFeatures:
-    """Returns features as a matrix. Sparse ones become `SparseFeatures`, or dense unless they `may_be_sparse`."""
+    """Returns features of two or more axes. Sparse ones become `SparseFeatures` if they `may_be_sparse`."""
     if scipy.sparse.issparse(x):
         x = SparseFeatures.from_matrix(x)
     if isinstance(x, SparseFeatures):
@@ -71,9 +74,8 @@ def as_features(name: str, x: Any, may_be_sparse: bool = True) -> Tensor | Spars
     x = as_array(x)
     if len(x.shape) == 1 and "int" in keras.backend.standardize_dtype(x.dtype):  # nodes' numbers
         return x[:, None]
-    if len(x.shape) != 2:
-        cure = " For many signals on one graph, wrap the layer in `gat.layers.FixedGraph`." if len(x.shape) == 3 else ""
-        raise InputError(f"`{name}` must have shape (nodes, features); got {tuple(x.shape)}.{cure}")
+    if len(x.shape) < 2:
+        raise InputError(f"`{name}` must have shape (nodes, features); got {tuple(x.shape)}.")
     return x
 
 
@@ -136,16 +138,44 @@ def check_relations(given: dict[str, Any], num_relations: int | None, graph: Gra
     if given.get("relations") is None:
         raise InputError("Give each edge's relation: `layer((x, graph), relations=...)`.")
     given["relations"] = as_indices("relations", given["relations"], "num_relations", num_relations)
-    check_rows("relations", given["relations"], 1, count_edges(graph), "edge")
+    check_rows("relations", given["relations"], 1, count_edges(graph), "edge", may_lead=True)
 
 
-def count_nodes(x: Tensor | SparseFeatures) -> Tensor:
-    return x.pattern.num_receivers if isinstance(x, SparseFeatures) else count_rows(x)
+def as_gates(gates: Any) -> Tensor:
+    """Returns gates as floats from 0 to 1. Others are refused if they come from the host, and clipped in a tensor."""
+    gates = as_array(gates)
+    if isinstance(gates, keras.KerasTensor):  # its values pass through here when the model runs
+        return gates if "float" in gates.dtype else keras.ops.cast(gates, "float32")
+    if keras.ops.is_tensor(gates) or isinstance(gates, keras.Variable):
+        return clipped_gates(gates)
+    check_gates(gates := np.asarray(gates))
+    return gates if gates.dtype.kind == "f" else gates.astype(np.float32)
+
+
+def joined_gates(first: Any, second: Any) -> Tensor | None:
+    """Returns the product of two arrays of gates, each through `as_gates`. Either or both may be None."""
+    given = [as_gates(each) for each in (first, second) if each is not None]
+    if len(given) < 2:
+        return given[0] if given else None
+    shapes = [tuple(each.shape) for each in given]
+    counts = [shape[-1] if shape else 0 for shape in shapes]
+    if _known(*counts) and counts[0] != counts[1]:
+        raise InputError(
+            f"The `edge_gates` of the data and of the call must each have a row per edge; got {shapes[0]} and "
+            f"{shapes[1]}."
+        )
+    return keras.ops.multiply(*given)
+
+
+def count_nodes(x: Tensor | SparseFeatures, axis: int = 0) -> Tensor:
+    if isinstance(x, SparseFeatures):
+        return x.pattern.num_receivers
+    return keras.ops.shape(x)[axis] if x.shape[axis] is None else x.shape[axis]
 
 
 def count_edges(graph: Graph | Tensor) -> int | None:
     """Returns the number of edges as far as it is known before the step runs."""
-    return (graph.edges if isinstance(graph, Graph) else graph).shape[0]
+    return known_sizes(graph)[2] if isinstance(graph, Graph) else graph.shape[0]
 
 
 def count_graphs(graph: Graph | Tensor) -> int | None:
@@ -158,8 +188,10 @@ def as_tensors(nest: Any) -> Any:
     return keras.tree.map_structure(lambda x: keras.ops.convert_to_tensor(x) if isinstance(x, np.ndarray) else x, nest)
 
 
-def check_rows(name: str, array: Tensor, rank: int, rows: int | None, row: str) -> None:
-    if len(array.shape) != rank or (_known(array.shape[0], rows) and array.shape[0] != rows):
+def check_rows(name: str, array: Tensor, rank: int, rows: int | None, row: str, may_lead: bool = False) -> None:
+    """Checks an array's last `rank` axes. It may have others before those only if it `may_lead`."""
+    shape = tuple(array.shape)[-rank:] if may_lead else tuple(array.shape)
+    if len(shape) != rank or (_known(shape[0], rows) and shape[0] != rows):
         expected = f"({rows or row + 's'},{' width' if rank == 2 else ''})"
         hint = " With `self_loops=True`, the added loops count too." if row == "edge" else ""
         raise InputError(f"`{name}` must have shape {expected}, a row per {row}; got {tuple(array.shape)}.{hint}")

@@ -12,6 +12,7 @@ from gat.layers import inputs as checks
 from gat.layers.base import Shape, UnitsLayer
 from gat.ops import choice, message_networks
 from gat.ops.activation import activate
+from gat.ops.edges import as_divisor
 from gat.ops.message_networks import Terms, dense
 from gat.ops.messages import Links, lengths
 
@@ -39,7 +40,7 @@ class MessagePassing(UnitsLayer):
     - `inputs`: `(x, graph)` or `(x, edges)`.
     - `coordinates`: (N, D), which give d. They stay float32 under mixed precision.
     - `edge_features`: (E, F).
-    - `edge_weights`: (E,).
+    - `edge_weights`, `edge_gates`: (E,). w is their product.
 
     Examples:
         >>> tuple(MessagePassing(4)(([[1.0], [2.0]], [[0, 1]]), coordinates=[[0, 0, 0], [0, 0, 1.5]]).shape)
@@ -122,15 +123,17 @@ class MessagePassing(UnitsLayer):
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
         training: bool | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> Tensor:
-        x, links = self._begin(inputs, edge_weights)
+        x, links = self._begin(inputs, edge_weights, edge_gates)
         distances = None if coordinates is None else lengths(links.offsets(coordinates))
         terms = self._terms(self.message, x, distances, edge_features)
         return self._updated(x, [x, self._received(terms, links, "silu")])
 
-    def _begin(self, inputs: Any, edge_weights: Tensor | None) -> tuple[Tensor, Links]:
+    def _begin(self, inputs: Any, edge_weights: Tensor | None, edge_gates: Tensor | None) -> tuple[Tensor, Links]:
         x = checks.dense(inputs[0], self.compute_dtype)
-        return x, Links.of(inputs[1], edge_weights, self.compute_dtype)
+        return x, Links.of(inputs[1], edge_weights, self.compute_dtype, edge_gates)
 
     def _terms(self, network: Network, x: Tensor, distances: Tensor | None, edge_features: Tensor | None) -> Terms:
         """Returns a message network's terms. Its first layer is linear in each end, so that acts on the nodes."""
@@ -207,8 +210,10 @@ class LSPE(MessagePassing):
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
         training: bool | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        x, links = self._begin(inputs, edge_weights)
+        x, links = self._begin(inputs, edge_weights, edge_gates)
         positions = checks.dense(positions, self.compute_dtype)
         by_edge = None if coordinates is None else lengths(links.offsets(coordinates)), edge_features
         terms = self._terms(self.message, ops.concatenate([x, positions], axis=1), *by_edge)
@@ -277,8 +282,10 @@ class EGNN(MessagePassing):
         edge_features: Tensor | None = None,
         edge_weights: Tensor | None = None,
         training: bool | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
-        x, links = self._begin(inputs, edge_weights)
+        x, links = self._begin(inputs, edge_weights, edge_gates)
         coordinates = ops.cast(coordinates, links.weights.dtype)
         offsets = links.offsets(coordinates)  # (E, D)
         squares = ops.sum(ops.square(offsets), axis=1, keepdims=True)
@@ -288,7 +295,7 @@ class EGNN(MessagePassing):
             return self._updated(x, [x, self._received(terms, links, "silu")]), coordinates
         messages = message_networks.by_edge(terms, links, "silu")  # (E, U)
         pulls = dense(ops.silu(dense(messages, self.move_kernel, self.move_bias)), self.move_vector)
-        moves = links.sum(offsets * ops.cast(pulls, offsets.dtype)) / ops.maximum(links.counts(), 1.0)
+        moves = links.sum(offsets * ops.cast(pulls, offsets.dtype)) / as_divisor(links.counts())
         return self._updated(x, [x, links.sum(messages)]), coordinates + moves
 
     def choose_implementation(self, graph: Graph | Tensor = None) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from keras import ops
 
-from gat.data.graph import Tensor
+from gat.data.graph import Graph, Tensor
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_choice, check_count
 from gat.layers import inputs as checks
@@ -13,10 +13,12 @@ from gat.layers.base import UnitsLayer
 from gat.ops.products import dense
 from gat.ops.projection import project
 
+Heard = tuple[Tensor, Tensor, Graph, Tensor | None]  # a call's attention, output, graph and gates
+
 
 class AttentionLayer(UnitsLayer):
     settings: tuple[str, ...] = ("num_heads", "merge_type", "residual", "project_residual")
-    listener: Callable[[tuple[Tensor, Tensor]], None] | None = None  # it is given the attention and the output
+    listener: Callable[[Heard], None] | None = None
 
     def __init__(
         self, num_heads: int, merge_type: str, residual: bool, project_residual: bool, *args: Any, **kwargs: Any

@@ -54,6 +54,7 @@ class GraphBatchNormalization(BuiltInLayer):
         [[-1.0], [1.0]]
     """
 
+    passes_messages = False
     supports_float64 = False
 
     def build(self, inputs_shape: Any) -> None:
@@ -83,7 +84,7 @@ def normalized(norm: keras.Layer, x: Tensor, graph: Graph, training: bool | None
     """Applies a layer that `new_normalization` made. `fused` says whether the attention beside it is."""
     if isinstance(norm, GraphBatchNormalization):
         return norm((x, graph), training=training)
-    if fused and choice.is_xla_on_cpu() and _is_plain_layer_norm(norm) and x.shape[-1] <= choice.MAX_FUSED_WIDTH:
+    if fused and choice.normalizes_slowly() and _is_plain_layer_norm(norm) and x.shape[-1] <= choice.MAX_FUSED_WIDTH:
         return ops.cast(layer_norm.fused(x, norm.gamma, norm.beta, norm.epsilon), norm.compute_dtype)
     return norm(x)
 

@@ -19,6 +19,8 @@ class _Pooling(BuiltInLayer):
     Padded nodes count for nothing. A padding graph gives zeros, and so does a graph without nodes.
     """
 
+    passes_messages = False
+
     def call(self, inputs: tuple[Tensor, Graph]) -> Tensor:
         x, graph = inputs
         owner, count = owners(graph), graph.num_graphs
@@ -28,7 +30,7 @@ class _Pooling(BuiltInLayer):
     def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def compute_output_spec(self, inputs: Any) -> keras.KerasTensor:
+    def compute_output_spec(self, inputs: Any, **_: Any) -> keras.KerasTensor:
         x, graph = inputs
         return keras.KerasTensor((checks.count_graphs(graph), x.shape[1]), self.compute_dtype)
 

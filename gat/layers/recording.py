@@ -5,15 +5,14 @@ from collections.abc import Iterator
 
 import keras
 
-from gat.data.graph import Tensor
-from gat.layers.multi_head import AttentionLayer
+from gat.layers.multi_head import AttentionLayer, Heard
 from gat.system import keras_hooks
 
 
 @contextlib.contextmanager
-def listening(model: keras.Layer) -> Iterator[list[tuple[Tensor, Tensor]]]:
-    """Yields a list, which gains the attention and the output of each of the model's layers that is called."""
-    heard: list[tuple[Tensor, Tensor]] = []
+def listening(model: keras.Layer) -> Iterator[list[Heard]]:
+    """Yields a list, which gains an entry for each call of one of the model's attention layers."""
+    heard: list[Heard] = []
     layers = [layer for layer in keras_hooks.all_layers(model) if isinstance(layer, AttentionLayer)]
     try:
         for layer in layers:

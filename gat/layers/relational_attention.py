@@ -72,6 +72,7 @@ class RelationalGraphAttention(AttentionLayer):
     - `relations`: (E,) integers: each edge's relation.
     - `edge_features`: (E, D).
     - `edge_weights`: (E,). They scale the messages.
+    - `edge_gates`: (E,), from 0 to 1. They scale each edge's share before the softmax, and its part in B and n.
     - `return_attention_scores`: Also return α: (E, num_heads), in the edges' order, before dropout.
 
     Examples:
@@ -202,7 +203,7 @@ class RelationalGraphAttention(AttentionLayer):
     def _check(self, x: Tensor, graph: Graph | Tensor, given: dict[str, Any]) -> None:
         checks.check_relations(given, self.num_relations, graph)
         if self.num_embeddings:
-            if x.shape[1] != 1 or isinstance(x, SparseFeatures):
+            if x.shape[-1] != 1 or isinstance(x, SparseFeatures):
                 raise InputError("With `num_embeddings`, x holds each node's number, as `np.arange(num_nodes)` does.")
             checks.as_indices("x", x, "num_embeddings", self.num_embeddings)
         if self.built:
@@ -221,6 +222,8 @@ class RelationalGraphAttention(AttentionLayer):
         edge_weights: Tensor | None = None,
         return_attention_scores: bool = False,
         training: bool | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> Any:
         x, graph = inputs
         fused, dtype = self.choose_implementation(graph) == "fused", summing_dtype(self.compute_dtype)
@@ -251,18 +254,19 @@ class RelationalGraphAttention(AttentionLayer):
             groups = typed.relation_groups(edges, num_nodes, self.num_relations, fused)
         segments = (groups, num_edges + 1) if self.softmax == "within" else (edges.targets, num_nodes + 1)
         real = ops.cast(edges.targets < num_nodes, dtype)[:, None]
-        alpha = typed.softmax(scores, *segments, fused) * real
+        alpha = typed.softmax(scores, *segments, fused, edge_gates) * real
 
         # Sum.
         weights = real if edge_weights is None else real * ops.cast(edge_weights, dtype)[:, None]
         shares = (drop_alpha(alpha) if drop_alpha else alpha) * weights
-        sizes = ops.take(ops.segment_sum(real, groups, num_edges + 1), groups, axis=0) if counted else None  # (E, 1)
-        messages = self._sum(values, rows, shares, weights, sizes, edges.receivers, num_nodes, fused)
+        gates = real if edge_gates is None else real * ops.cast(edge_gates, dtype)[:, None]
+        sizes = ops.take(ops.segment_sum(gates, groups, num_edges + 1), groups, axis=0) if counted else None  # (E, 1)
+        messages = self._sum(values, rows, shares, weights * gates, sizes, edges.receivers, num_nodes, fused)
 
         y = self._merged(ops.cast(poison(messages, edges.valid), self.compute_dtype))
         y = activate(self.activation, self._with_skip(y, x, fused))
         if self.listener:
-            self.listener((alpha, y))
+            self.listener((alpha, y, graph, edge_gates))
         return (y, ops.cast(poison(alpha, edges.valid), self.compute_dtype)) if return_attention_scores else y
 
     def _features(self, x: Tensor, dtype: str) -> Tensor:

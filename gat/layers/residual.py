@@ -9,6 +9,7 @@ from gat.data.graph import Graph, Tensor
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import inputs as checks
 from gat.layers.base import BuiltInLayer, Shape
+from gat.layers.global_attention import GlobalAttention
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.normalization import NORMALIZATIONS, new_normalization, normalized
 from gat.ops import dropout
@@ -23,8 +24,11 @@ class ResidualBlock(BuiltInLayer):
         x ← x + attention(norm(x))
         x ← x + feed_forward(norm(x))
 
+    With `global_attention`, the first line also adds attention among all the nodes of each graph, as in GraphGPS
+    (Rampášek et al., 2022).
+
     Call it as `block((x, graph))` or on a `Batch`. x is dense and has `units` columns. It also takes the
-    `edge_features`, `edge_weights`, `relations` and `positions` of `MultiHeadGraphAttention`.
+    `edge_features`, `edge_weights`, `edge_gates`, `relations` and `positions` of `MultiHeadGraphAttention`.
 
     Args:
         units: The width of the input and of the output, which the heads share equally.
@@ -33,6 +37,8 @@ class ResidualBlock(BuiltInLayer):
             `MultiHeadGraphAttention`.
         separate_self: Keep a node's own vector beside its neighbours' sum, and mix the two with a linear map before
             the activation. The graph then needs no self-loops.
+        global_attention: Put a `GlobalAttention` layer beside the attention over the edges. Its cost grows with the
+            number of nodes, and the graphs of a batch stay apart.
         normalization: "layer"; "batch", for `GraphBatchNormalization`; or None.
         residual: Keep the identity path. Without it, a node sees its own features only through a self-loop.
         feed_forward: "mlp" widens to `expansion * units`, applies GELU and narrows again. "boom" (Merity, 2019) sums
@@ -57,6 +63,7 @@ class ResidualBlock(BuiltInLayer):
         separate_self: bool = False,
         edge_messages: bool | None = None,
         num_relations: int | None = None,
+        global_attention: bool = False,
         normalization: str | None = "layer",
         residual: bool = True,
         feed_forward: str | None = None,
@@ -96,6 +103,10 @@ class ResidualBlock(BuiltInLayer):
         self.mixing = keras.layers.Dense(units, activation, use_bias=False, dtype=policy) if separate_self else None
         self.feed_forward_norm = new_normalization(feed_forward and normalization, policy)
         self.feed_forward = feed_forward and FeedForward(feed_forward, expansion, dropout_rate, dtype=policy)
+        self.global_attention = None
+        if global_attention:
+            self.global_attention = GlobalAttention(units, num_heads, implementation=implementation, dtype=policy)
+            self._seed_generator = keras.random.SeedGenerator() if dropout_rate else None
 
     def build(
         self, inputs_shape: Any, edge_features_shape: Shape | None = None, positions_shape: Shape | None = None
@@ -110,9 +121,11 @@ class ResidualBlock(BuiltInLayer):
         if self.mixing:
             self.mixing.build((None, self.attention.output_dim))
         for norm in (self.attention_norm, self.feed_forward_norm):
-            norm.build(inputs_shape if isinstance(norm, BuiltInLayer) else inputs_shape[0])
+            norm.build(inputs_shape if isinstance(norm, BuiltInLayer) else (None, self.units))
         if self.feed_forward:
             self.feed_forward.build(inputs_shape[0])
+        if self.global_attention:
+            self.global_attention.build(inputs_shape)
 
     def fields_taken(self) -> set[str]:
         return super().fields_taken() & self.attention.fields_taken()
@@ -129,13 +142,21 @@ class ResidualBlock(BuiltInLayer):
         positions: Tensor | None = None,
         relations: Tensor | None = None,
         training: bool | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> Tensor:
         x, graph = checks.dense(inputs[0], self.variable_dtype), inputs[1]
         further = {"edge_features": edge_features, "edge_weights": edge_weights, "positions": positions}
         fused = self.attention.choose_implementation(graph) == "fused"
         normal = normalized(self.attention_norm, x, graph, training, fused)
-        update = self.attention((normal, graph), **further, relations=relations, training=training)
-        x = self._join(x, self.mixing(update) if self.mixing else update)
+        update = self.attention(
+            (normal, graph), **further, relations=relations, edge_gates=edge_gates, training=training
+        )
+        update = self.mixing(update) if self.mixing else update
+        if self.global_attention:
+            drops = dropout.draw(self._seed_generator, (self.attention.input_dropout,), training)
+            update = update + self.global_attention((dropout.on_features(normal, *drops), graph))
+        x = self._join(x, update)
         if not self.feed_forward:
             return x
         normal = normalized(self.feed_forward_norm, x, graph, training, fused)
@@ -158,7 +179,7 @@ class ResidualBlock(BuiltInLayer):
         config |= {name: getattr(self, name) for name in ("units", "normalization", "residual", "expansion")}
         config |= {"dropout_rate": inner["input_dropout"], "attention_dropout": inner["attention_dropout"]}
         config |= {"feed_forward": self._feed_forward_kind, "implementation": inner["implementation"]}
-        return super().get_config() | config
+        return super().get_config() | config | {"global_attention": self.global_attention is not None}
 
 
 class FeedForward(keras.layers.Layer):

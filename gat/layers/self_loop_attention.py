@@ -6,9 +6,11 @@ import keras
 from keras import ops
 
 from gat.data.graph import Graph, Tensor, without_indices
-from gat.errors import check_choice
+from gat.data.repeated import RepeatedGraph
+from gat.errors import InputError, check_choice
 from gat.layers.graph_attention import MultiHeadGraphAttention
 from gat.layers.inputs import count_nodes
+from gat.ops.edges import as_divisor
 
 REDUCTIONS = ("mean", "sum", "add", "min", "max")
 NO_ATTENTION = -1e30  # a score whose share of any softmax is exactly zero
@@ -44,11 +46,16 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         return_attention_scores: bool = False,
         training: bool | None = None,
         relations: Tensor | None = None,
+        *,
+        edge_gates: Tensor | None = None,
     ) -> Any:
         x, graph = inputs
         edges = graph.edges
         receivers, is_loop = edges[:, 1], ops.equal(edges[:, 0], edges[:, 1])
         count = count_nodes(x)
+        if isinstance(graph, RepeatedGraph) and receiver_features is not None:
+            raise InputError("A layer that adds self-loops takes no leading axes on a bipartite graph. Loop over them.")
+        gates = ops.ones_like(receivers, "float32") if edge_gates is None else ops.cast(edge_gates, "float32")
         if receiver_features is not None:  # as in PyG, the numbers that both sides have get a loop
             counts = count, count_nodes(receiver_features)
             count = min(counts) if all(isinstance(each, int) for each in counts) else ops.minimum(*counts)
@@ -59,8 +66,8 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         is_ignored = ops.concatenate([ops.zeros((count,), "bool"), is_loop])
         if edge_features is not None:
             edge_features = ops.cast(edge_features, self.variable_dtype)
-            owners = ops.where(is_loop, count, ops.minimum(receivers, count))
-            edge_features = ops.concatenate([self._loop_features(edge_features, owners, count), edge_features])
+            owners = ops.where(is_loop | ops.equal(gates, 0), count, ops.minimum(receivers, count))
+            edge_features = ops.concatenate([self._loop_features(edge_features, owners, count, gates), edge_features])
         if edge_weights is not None:
             edge_weights = ops.concatenate([ops.ones((count,)), ops.cast(edge_weights, "float32")])
 
@@ -68,7 +75,10 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         wants_alpha = return_attention_scores or listener is not None
         arguments = edge_features, edge_weights, positions, receiver_features, wants_alpha, training
         result = super().call(
-            (x, without_indices(looped, graph.num_nodes, graph.num_receivers)), *arguments, is_ignored
+            (x, without_indices(looped, graph.num_nodes, graph.num_receivers)),
+            *arguments,
+            is_ignored,
+            edge_gates=None if edge_gates is None else ops.concatenate([ops.ones((count,)), gates]),
         )
         self.listener = listener
         if not wants_alpha:
@@ -77,7 +87,7 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         rows = ops.where(is_loop, receivers, count + ops.arange(ops.shape(edges)[0], dtype="int32"))
         alpha = ops.take(alpha, rows, axis=0)
         if listener:
-            listener((alpha, y))
+            listener((alpha, y, graph, edge_gates))
         return (y, alpha) if return_attention_scores else y
 
     def _score_bias(self, graph: Graph, relations: Tensor | None, positions: Tensor | None) -> Tensor:
@@ -85,14 +95,14 @@ class SelfLoopAttention(MultiHeadGraphAttention):
         bias = ops.where(ops.expand_dims(relations, 1), NO_ATTENTION, ops.zeros((1, self.num_heads)))
         return bias if positions is None else bias + super()._score_bias(graph, None, positions)
 
-    def _loop_features(self, features: Tensor, owners: Tensor, count: Tensor) -> Tensor:
+    def _loop_features(self, features: Tensor, owners: Tensor, count: Tensor, gates: Tensor) -> Tensor:
         """Returns a row for each loop. `owners` is each edge's receiver, or `count` for an edge that does not count."""
         if not isinstance(self.fill_value, str):
             row = ops.convert_to_tensor(self.fill_value, features.dtype)
             return ops.zeros((count, features.shape[1]), features.dtype) + row
-        degrees = ops.segment_sum(ops.ones_like(features[:, :1]), owners, count + 1)[:count]
+        degrees = ops.segment_sum(gates[:, None], owners, count + 1)[:count]
         if self.fill_value in ("min", "max"):
             sign = 1 if self.fill_value == "max" else -1
             return ops.where(degrees > 0, sign * ops.segment_max(sign * features, owners, count + 1)[:count], 0)
-        totals = ops.segment_sum(features, owners, count + 1)[:count]
-        return totals / ops.maximum(degrees, 1) if self.fill_value == "mean" else totals
+        totals = ops.segment_sum(features * gates[:, None], owners, count + 1)[:count]
+        return totals / as_divisor(degrees) if self.fill_value == "mean" else totals

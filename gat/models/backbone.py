@@ -8,9 +8,11 @@ import keras
 from keras import ops
 
 from gat.data.batch import LEVELS, Batch
+from gat.data.gated import split_gates
 from gat.data.graph import Tensor
 from gat.data.schema import Schema
 from gat.data.sparse import SparseFeatures
+from gat.engine import entry
 from gat.engine.interface import Stage
 from gat.errors import InputError, check_choice, check_count, check_rate
 from gat.layers import EdgeHead, GraphHead, ResidualBlock
@@ -50,6 +52,8 @@ class GAT(Network):
         input_dropout: The rate of dropout on the features. Many weak ones, as in a bag of words, overfit fast, and a
             few strong ones cannot be spared. So by default it is 0.7 for 256 features or more, and else 0.
         output_activation: Applied to the outputs, in full precision. None gives logits.
+        global_attention: Let each block also attend among all the nodes of each graph. The model then needs whole
+            graphs, and cannot take sampled batches or go layer by layer.
         attention, share_weights, separate_self, attention_dropout, implementation: See `ResidualBlock`.
         normalization, residual, feed_forward, expansion, activation, dropout_rate: See `ResidualBlock`.
 
@@ -76,6 +80,7 @@ class GAT(Network):
         attention: str = "gatv2",
         share_weights: bool = False,
         separate_self: bool = False,
+        global_attention: bool = False,
         normalization: str | None = "layer",
         residual: bool = True,
         feed_forward: str | None = None,
@@ -123,6 +128,7 @@ class GAT(Network):
                 share_weights=share_weights,
                 separate_self=separate_self,
                 edge_messages=edge_messages,
+                global_attention=global_attention,
                 normalization=normalization,
                 residual=residual,
                 feed_forward=feed_forward,
@@ -216,11 +222,13 @@ class GAT(Network):
     def stages(self) -> Sequence[Stage]:
         if self.output_level != "node":
             raise InputError("Only a model with a row for each node can go layer by layer.")
-        return [functools.partial(self._stage, block) for block in self.blocks]
+        stages = [functools.partial(self._stage, block) for block in self.blocks]
+        return [functools.partial(entry.on_each_signal, stage) for stage in stages]
 
     @property
     def exact_hops(self) -> int | None:
-        return len(self.blocks) if is_built_in(self) and self._normalization != "batch" else None
+        is_local = self._normalization != "batch" and not self.needs_whole_graphs
+        return len(self.blocks) if is_built_in(self) and is_local else None
 
     def _stage(self, block: ResidualBlock, batch: Batch, training: bool | None = None) -> Tensor:
         """Applies a block, with the embedding before the first one and the head after the last."""
@@ -229,7 +237,7 @@ class GAT(Network):
         x = block(batch, training=training)
         if block is not self.blocks[-1]:
             return x
-        fused = block.attention.choose_implementation(batch.graph) == "fused"
+        fused = block.attention.choose_implementation(split_gates(batch.graph)[0]) == "fused"
         x = normalized(self.final_norm, x, batch.graph, training, fused)
         y = self.readout(x if self.output_level == "node" else batch._replace(features=x))
         return self.output_activation(ops.cast(y, self.variable_dtype))

@@ -27,6 +27,7 @@ class GraphClassifier(Network):
     A method defines `make_layers`, `classify` and `penalty`. The penalty joins the compiled loss in training only.
     """
 
+    takes_signals = False
     input_fields = ("edge_features", "edge_weights")  # the weights only so as to refuse them
     carried_fields = ("labels", "label_weights")
     output_level, takes_sparse, supports_float64 = "graph", False, False
@@ -82,7 +83,7 @@ class GraphClassifier(Network):
         super().check_inputs(batch)
 
     def outputs_for(self, inputs: Any, training: bool | None = None) -> Outputs:
-        batch = entry.with_graph(self, inputs, {})
+        batch = entry.with_graph(self, inputs)
         edge_features = None if batch.edge_features is None else checks.dense(batch.edge_features, "float32")
         whole = Part.whole(batch.graph, edge_features)
         return self.classify(checks.dense(batch.features, "float32"), whole, bool(training))

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from gat.data.batch import Batch
+from gat.data.gated import split_gates
 from gat.data.graph import Graph, Tensor
 from gat.data.sparse import SparseFeatures
 from gat.errors import InputError, check_amount, check_count, check_rate
@@ -137,18 +138,18 @@ class GraphAttentionNetworkDiffusion(Network):
         return logits
 
     def _logits(self, batch: Batch, training: bool | None) -> Tensor:
-        x, graph = batch[:2]
+        x, (graph, gates) = batch.features, split_gates(batch.graph)
         drop_x, drop_nodes, drop_hidden = dropout.draw(self.seed_generator, self.rates, training)
         fused = choose(self.scorer.implementation, dtype=self.compute_dtype, width=self.units) == "fused"
         x = x if isinstance(x, SparseFeatures) else dense(x, self.compute_dtype)
         z = project(x, ops.cast(self.kernel, self.compute_dtype), 1, drop_x, False, fused)  # (N, 1, units)
 
-        _, alpha = self.scorer((z[:, 0], graph), return_attention_scores=True, training=training)
+        _, alpha = self.scorer((z[:, 0], graph), edge_gates=gates, return_attention_scores=True, training=training)
         alpha = sum(ops.unstack(alpha, self.scorer.num_heads, axis=1)) / self.scorer.num_heads  # (E,)
         if batch.edge_weights is not None:
             alpha = alpha * ops.cast(batch.edge_weights, z.dtype)
         if self.degree_power:
-            alpha = alpha * ops.cast(ops.power(degree_ratios(graph), self.degree_power), z.dtype)
+            alpha = alpha * ops.cast(ops.power(degree_ratios(graph, gates), self.degree_power), z.dtype)
 
         if drop_nodes:
             z = z * drop_nodes(ops.ones_like(z[:, :, :1]))

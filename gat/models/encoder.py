@@ -76,7 +76,10 @@ class GATStep(keras.layers.Layer):
         edges = ops.stack([part.senders, ops.where(part.edges > 0, part.receivers, part.num_nodes)], axis=1)
         inputs = ops.pad(x, [[0, 1], [0, 0]]), edges
         return ops.cast(
-            self.attention(inputs, edge_features=part.edge_features, edge_weights=part.weights)[:-1], x.dtype
+            self.attention(inputs, edge_features=part.edge_features, edge_weights=part.weights, edge_gates=part.gates)[
+                :-1
+            ],
+            x.dtype,
         )
 
 

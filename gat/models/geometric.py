@@ -8,6 +8,7 @@ import numpy as np
 from keras import ops
 
 from gat.data.batch import Batch
+from gat.data.gated import split_gates
 from gat.data.graph import Tensor
 from gat.errors import InputError, check_choice, check_count, check_positive
 from gat.layers import EGNN, LSPE, MessagePassing, SumPooling
@@ -131,7 +132,7 @@ class GeometricNetwork(Network):
         if self.encoding == "lspe":
             given["positions"] = self.position_embedding(positions)
         if self.num_radial_bases:
-            distances = lengths(Links.of(graph, None, "float32").offsets(given["coordinates"]))
+            distances = lengths(Links.of(split_gates(graph)[0], None, "float32").offsets(given["coordinates"]))
             given["edge_features"] = radial_basis(distances, self.num_radial_bases, self.radial_reach)
 
         stream = "positions" if self.encoding == "lspe" else "coordinates" if self.geometry == "egnn" else None

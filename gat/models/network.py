@@ -9,6 +9,7 @@ from gat.batching import NeighbourLists
 from gat.data.batch import FIELD_LEVELS, Batch, as_dict
 from gat.data.conversion import to_batch
 from gat.data.graph import Tensor
+from gat.data.sparse import SparseFeatures
 from gat.engine import entry
 from gat.engine.interface import Stage
 from gat.engine.model import GraphModel
@@ -32,7 +33,7 @@ class Network(GraphModel):
     output_dim: int
     _required: Sequence[str] = ()  # the further fields that it cannot do without
     output_level: str = "node"
-    takes_sparse = True
+    takes_sparse = takes_signals = True
     _features_dtype = "float32"
 
     def make_weights(self, widths: Widths) -> None:
@@ -48,7 +49,8 @@ class Network(GraphModel):
         self._check_required(present)
         widths = {name: checks.width(shapes[name]) for name in present if name not in ONE_NUMBER}
         widths["features"] = 1 if self._features_dtype == "int32" else checks.width(shapes["features"])
-        rows = {"features": Row((widths["features"],), self._features_dtype), "graph": Row((2,), "int32")}
+        signals = () if isinstance(shapes["features"], SparseFeatures) else tuple(shapes["features"][1:-1])
+        rows = {"features": Row((*signals, widths["features"]), self._features_dtype), "graph": Row((2,), "int32")}
         for name in present:
             rows[name] = Row((), ONE_NUMBER[name]) if name in ONE_NUMBER else Row((widths[name],), "float32")
         if is_built_in(self) or self.engine.signature is None:  # a subclass may take more than it hands on
@@ -69,14 +71,14 @@ class Network(GraphModel):
         graph: Any = batch.graph  # a `Graph`, plain edges, or the `NeighbourLists` of a large graph
         edges = graph.num_edges if isinstance(graph, NeighbourLists) else checks.count_edges(graph)
         counts = {"node": batch.features.shape[0], "edge": edges, "graph": None}
-        given = {"features": tuple(batch.features.shape[1:]) or (1,)}
+        given = {"features": tuple(batch.features.shape[1:])[-1:] or (1,)}
         for name in (each for each in self._fields if each in batch._fields):
             array, level = getattr(batch, name), FIELD_LEVELS.get(name)
             if level:
                 checks.check_rows(name, array, 1 if name in ONE_NUMBER else 2, counts[level], level)
             given[name] = tuple(array.shape[1:])
         if self.built and is_built_in(self) and self.engine.signature:
-            built = {name: row.shape for name, row in self.engine.signature.rows.items() if name != "graph"}
+            built = {name: row.shape[-1:] for name, row in self.engine.signature.rows.items() if name != "graph"}
             if given != built:
                 raise InputError(
                     f"The model was built for {_listed(built)}, but got {_listed(given)}. "
@@ -86,7 +88,9 @@ class Network(GraphModel):
     def compute_output_spec(self, inputs: Any, **kwargs: Any) -> keras.KerasTensor:
         if overrides(self, "call"):  # it has to run, to build any layers of its own
             return super().compute_output_spec(inputs, **kwargs)
-        return keras.KerasTensor((self._count_outputs(entry.named(self, inputs)), self.output_dim), self.variable_dtype)
+        batch = entry.named(self, inputs)
+        signals = tuple(batch.features.shape[1:-1])
+        return keras.KerasTensor((self._count_outputs(batch), *signals, self.output_dim), self.variable_dtype)
 
     def _count_outputs(self, batch: Any) -> int | None:
         x, graph = batch[:2]

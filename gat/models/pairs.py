@@ -9,6 +9,7 @@ from keras import ops
 from gat.batching.links import LinkBatches
 from gat.batching.pairs import PairBatches
 from gat.data.batch import Batch
+from gat.data.gated import split_gates
 from gat.data.graph import Tensor
 from gat.data.schema import Schema
 from gat.engine import entry
@@ -16,6 +17,7 @@ from gat.errors import InputError, check_count
 from gat.layers.inputs import as_tensors
 from gat.layers.normalization import normalized
 from gat.models.backbone import GAT
+from gat.models.compiled_parts import CompiledParts
 from gat.models.network import Widths
 from gat.ops import dropout
 from gat.ops.edges import rows_by_type
@@ -42,6 +44,8 @@ class PairGAT(GAT):
 
     carried_fields = (*OF_PAIRS, "pair_relations")
 
+    takes_signals = False
+
     def __init__(
         self, output_dim: int = 1, units: int = 32, num_layers: int = 2, num_heads: int = 2, **options: Any
     ) -> None:
@@ -53,6 +57,7 @@ class PairGAT(GAT):
         self._required = (*self._required, *OF_PAIRS)
         self._head_dropout = options.get("dropout_rate", 0.3)
         self._head_seeds = keras.random.SeedGenerator() if self._head_dropout else None
+        self.compiled_parts = CompiledParts()
 
     def note_schema(self, schema: Schema) -> None:
         super().note_schema(schema)
@@ -91,21 +96,36 @@ class PairGAT(GAT):
     def call(self, batch: Any, training: bool | None = None) -> Tensor:
         z = self._encode(batch, training)
         u, v = (ops.take(z, end, axis=0) for end in (batch.pair_sources, batch.pair_targets))
+        return self.pair_head(u, v, batch.pair_features, getattr(batch, "pair_relations", None), training)
+
+    def pair_head(
+        self, u: Tensor, v: Tensor, features: Tensor, relations: Tensor = None, training: bool | None = None
+    ) -> Tensor:
+        """Returns (P, output_dim), from the (P, units) vectors of the pairs' two ends and the pairs' own arrays."""
         ends = ops.concatenate([u * v, u, v] if self._is_ordered else [u * v, u + v], axis=1)
         (drop,) = dropout.draw(self._head_seeds, (self._head_dropout,), training)
-        features = ops.cast(batch.pair_features, self.compute_dtype)
+        features = ops.cast(features, self.compute_dtype)
         x = self.of_ends(dropout.on_features(ends, drop)) + self.of_features(features)
-        if "pair_relations" in batch._fields:
-            x = x + ops.cast(rows_by_type(self.relation_vectors, batch.pair_relations), x.dtype)
+        if relations is not None:
+            x = x + ops.cast(rows_by_type(self.relation_vectors, relations), x.dtype)
         x = ops.relu(self.hidden(ops.relu(x)))
         return self.output_activation(ops.cast(self.last(ops.concatenate([x, features], axis=1)), self.variable_dtype))
 
-    def _encode(self, batch: Any, training: bool | None = None) -> Tensor:
-        x = self._embed(batch, training) + ops.cast(self.of_statistics(batch.node_statistics), self.variable_dtype)
-        for block in self.blocks:
-            x = block(batch._replace(features=x), training=training)
-        fused = self.blocks[-1].attention.choose_implementation(batch.graph) == "fused"
+    def encoder_layer(self, number: int, batch: Any, training: bool | None = None) -> Tensor:
+        """Applies one block, with the embedding before the first one and the normalisation after the last."""
+        block, x = self.blocks[number], batch.features
+        if number == 0:
+            x = self._embed(batch, training) + ops.cast(self.of_statistics(batch.node_statistics), self.variable_dtype)
+        x = block(batch._replace(features=x), training=training)
+        if block is not self.blocks[-1]:
+            return x
+        fused = block.attention.choose_implementation(split_gates(batch.graph)[0]) == "fused"
         return normalized(self.final_norm, x, batch.graph, training, fused)
+
+    def _encode(self, batch: Any, training: bool | None = None) -> Tensor:
+        for number in range(len(self.blocks)):
+            batch = batch._replace(features=self.encoder_layer(number, batch, training))
+        return batch.features
 
     def _count_outputs(self, batch: Any) -> int | None:
         return batch.pair_features.shape[0]

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 from keras import ops
 
-from gat.data.graph import Graph, Tensor, is_indexed
+from gat.data.graph import Graph, Tensor
+from gat.data.repeated import is_checked
 from gat.kernels import bridges, operations
+from gat.kernels.gates import MOST_EXCESS
 from gat.kernels.launch import Tensors, only
 from gat.ops import kernel_inputs
 from gat.ops.dropout import Dropout
-from gat.ops.edges import poison, safe_ends
+from gat.ops.edges import as_divisor, poison, safe_ends
 from gat.ops.products import dense
 from gat.ops.sums import summing_dtype
 
@@ -21,7 +23,7 @@ class Terms(NamedTuple):
 
         score  = vector · LeakyReLU(queries[i] + keys[j] + f · edge_kernel) + score_bias[e]
         score  = queries[i] · (keys[j] + f · edge_kernel) + score_bias[e]          where there is no `vector`
-        share  = softmax(score) · dropout · weights[e]
+        share  = softmax(score + log gates[e]) · dropout · weights[e]
         out[i] = Σ share · (values[j] + f · message_kernel)
 
     GATv2 has K = U. GAT is the case K = 1, with a vector of ones.
@@ -39,6 +41,7 @@ class Terms(NamedTuple):
     score_bias: Tensor | None = None  # (E, H)
     weights: Tensor | None = None  # (E,)
     message_kernel: Tensor | None = None  # (D, H, U)
+    gates: Tensor | None = None  # (E,)
 
 
 def portable(terms: Terms, graph: Graph, slope: float, dropout: Dropout | None) -> tuple[Tensor, Tensor]:
@@ -110,7 +113,9 @@ def _gathered(operation: operations.Attention, inputs: Tensors, graph: Graph, dr
     if isinstance(count, int) and count == 0:  # Keras on PyTorch takes 0 segments to mean "count them"
         sums = {"edge_sums": scores[:, :, None] * inputs["edge_features"][:, None]} if operation.edge_sums else {}
         return {"out": ops.cast(inputs["values"][:0], dtype), "alpha": scores} | sums
-    alpha = segment_softmax(scores, receivers, count, graph.real_edges if is_indexed(graph) else None)
+    alpha = segment_softmax(
+        scores, receivers, count, graph.real_edges if is_checked(graph) else None, inputs.get("gates")
+    )
 
     shares = dropout(alpha) if dropout else alpha
     if "weights" in inputs:
@@ -139,14 +144,28 @@ def _scores(inputs: Tensors, senders: Tensor, receivers: Tensor, slope: float) -
     return scores + inputs["score_bias"] if "score_bias" in inputs else scores
 
 
-def segment_softmax(scores: Tensor, segments: Tensor, count: Tensor, mask: Tensor | None = None) -> Tensor:
+def segment_softmax(
+    scores: Tensor, segments: Tensor, count: Tensor, mask: Tensor | None = None, gates: Tensor | None = None
+) -> Tensor:
     """Returns the softmax of (E, H) scores within each segment. Rows outside `mask` get 0."""
+    if gates is not None:
+        return _gated_softmax(scores, segments, count, gates if mask is None else ops.where(mask, gates, 0.0))
     if mask is not None:
         scores = ops.where(mask[:, None], scores, -3e38)
     highest = ops.segment_max(ops.stop_gradient(scores), segments, count)
     shares = ops.exp(scores - ops.take(highest, segments, axis=0))
     shares = shares / ops.take(ops.segment_sum(shares, segments, count), segments, axis=0)
     return shares if mask is None else ops.where(mask[:, None], shares, 0.0)
+
+
+def _gated_softmax(scores: Tensor, segments: Tensor, count: Tensor, gates: Tensor) -> Tensor:
+    """`kernels.gates` has the equation."""
+    gates = ops.cast(gates, scores.dtype)[:, None]
+    highest = ops.segment_max(ops.where(gates > 0, ops.stop_gradient(scores), -3e38), segments, count)
+    excess = scores - ops.take(highest, segments, axis=0)
+    shares = gates * ops.exp(ops.where(excess > MOST_EXCESS, MOST_EXCESS, excess))
+    mass = ops.segment_sum(shares, segments, count)
+    return shares * ops.take(ops.where(mass == 0, 0.0, 1 / as_divisor(mass)), segments, axis=0)
 
 
 def position_affinity(positions: Tensor, graph: Graph) -> Tensor:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import keras
 
 from gat.data.graph import Graph, Tensor
+from gat.data.repeated import known_sizes
 from gat.errors import InputError
 from gat.kernels import bridges
 
@@ -34,19 +35,27 @@ def is_exporting() -> bool:
 
 
 def choose(
-    implementation: str, *, dtype: str, width: int, graph: Graph | Tensor = None, row: int = 1, cpu_only: bool = False
+    implementation: str,
+    *,
+    dtype: str,
+    width: int,
+    graph: Graph | Tensor = None,
+    row: int = 1,
+    cpu_only: bool = False,
+    obstacle: str | None = None,
 ) -> str:
     """Returns "fused" or "portable". It raises if "fused" was asked for and cannot run.
 
     "auto" means fused wherever the kernels can run, and on a GPU once they have proved themselves there.
     The exception is a `graph` whose messages, of `row` floats each, are too few to repay a call into the kernels.
-    A model that is being exported takes the portable path, whatever was asked for.
+    A model that is being exported takes the portable path, whatever was asked for. The caller may know of
+    an `obstacle` itself.
     """
     if implementation == "portable" or is_exporting():
         return "portable"
     if implementation == "auto" and graph is not None and _is_tiny(graph, row):
         return "portable"
-    obstacle = _obstacle(dtype, width, cpu_only)
+    obstacle = _obstacle(dtype, width, cpu_only) or obstacle
     if obstacle and implementation == "fused":
         raise InputError(f'`implementation="fused"` cannot run: {obstacle}. Use "auto" or "portable".')
     if not obstacle and implementation == "auto" and bridges.active().device() == "cuda":
@@ -63,12 +72,17 @@ def choose_early(implementation: str) -> None:
 
 
 def is_xla_on_cpu() -> bool:
-    """Whether steps are compiled by JAX for a CPU. Only there do dense layers and normalisation need our help."""
+    """Whether steps are compiled by JAX for a CPU. Only there do dense layers need our help."""
     return keras.backend.backend() == "jax" and bridges.active().device() == "cpu"
 
 
+def normalizes_slowly() -> bool:
+    """Whether the backend's own layer normalisation takes several passes, as on a CPU under JAX or TensorFlow."""
+    return keras.backend.backend() in ("jax", "tensorflow") and bridges.active().device() == "cpu"
+
+
 def _is_tiny(graph: Graph | Tensor, row: int) -> bool:
-    edges = (graph.edges if isinstance(graph, Graph) else graph).shape[0]
+    edges = known_sizes(graph)[2] if isinstance(graph, Graph) else graph.shape[0]
     return isinstance(edges, int) and edges * row < MIN_FUSED_FLOATS.get(keras.backend.backend(), 0)
 
 

@@ -1,5 +1,7 @@
 """Refusing an export whose file could not serve a graph. Keras takes every input for rows of one batch."""
 
+from typing import Any
+
 import keras
 from keras import ops
 
@@ -21,12 +23,12 @@ def check_format(format: str | None = None) -> None:
             )
 
 
-def checked_edges(x: Tensor, edges: Tensor) -> Tensor:
+def checked_edges(nodes: Any, width: int, edges: Tensor) -> Tensor:
     """Returns a layer's traced edges, or refuses an export under way that would misread them."""
     if len(edges.shape) != 2 or not bridges.active().is_exporting():
         return edges
     backend, dtype = keras.backend.backend(), keras.backend.standardize_dtype(edges.dtype)
-    nodes, count, width = x.shape[0], edges.shape[0], x.shape[1]
+    count = edges.shape[0]
     if "float" in dtype:
         if backend == "tensorflow" and keras_hooks.in_default_signature():
             return _as_integers(edges, dtype)

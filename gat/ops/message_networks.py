@@ -59,7 +59,7 @@ def summed(terms: Terms, links: Links, activation: str, fused: bool) -> Tensor:
     if not fused:
         return links.sum(by_edge(terms, links, activation))
     width = terms.kernel.shape[0]
-    inputs = _in_whole_strips(terms, -width % NETWORK_STRIP) | kernel_inputs.pack(links.graph, None)
+    inputs = _in_whole_strips(terms, -width % NETWORK_STRIP) | kernel_inputs.pack(links.graph, None, walks_copies=False)
     if links.is_weighted:
         inputs["weights"] = links.weights[:, 0]
     out = bridges.active().apply(operations.MessageNetwork(_twin, activation), inputs)["out"]

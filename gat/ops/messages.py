@@ -13,18 +13,27 @@ from gat.ops.sums import summing_dtype
 class Links(NamedTuple):
     senders: Tensor
     receivers: Tensor
-    real: Tensor  # (E, 1): 0 for padding, else 1
+    real: Tensor  # (E, 1): 0 for padding, and else the edge's gate or 1
     weights: Tensor  # (E, 1), in float32 or better
     valid: Tensor
     graph: Graph
     is_weighted: bool
 
     @classmethod
-    def of(cls, graph: Graph, edge_weights: Tensor | None, dtype: str) -> Self:
+    def of(cls, graph: Graph, edge_weights: Tensor | None, dtype: str, gates: Tensor | None = None) -> Self:
         senders, receivers, valid = safe_ends(graph)
         real = ops.cast(graph.real_edges, summing_dtype(dtype))
+        real = real if gates is None else real * ops.cast(gates, real.dtype)
         weights = real if edge_weights is None else real * ops.cast(edge_weights, real.dtype)
-        return cls(senders, receivers, real[:, None], weights[:, None], valid, graph, edge_weights is not None)
+        return cls(
+            senders,
+            receivers,
+            real[:, None],
+            weights[:, None],
+            valid,
+            graph,
+            edge_weights is not None or gates is not None,
+        )
 
     def at_senders(self, x: Tensor) -> Tensor:
         return ops.take(x, self.senders, axis=0)

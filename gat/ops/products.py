@@ -28,6 +28,9 @@ def dense(x: Tensor, kernel: Tensor, bias: Tensor | None, fused: bool) -> Tensor
 
 def _dense_twin(_: operations.Dense, inputs: Tensors) -> Tensors:
     x, (features, *columns) = inputs["x"], inputs["kernel"].shape
+    if keras.backend.backend() == "torch" and "bias" in inputs and ops.is_tensor(x):  # one operation in place of five
+        kernel, bias = inputs["kernel"].to(x.dtype).flatten(1), inputs["bias"].to(x.dtype).flatten()
+        return {"out": bias.addmm(x, kernel).unflatten(1, columns)}
     y = matmul(x, ops.reshape(ops.cast(inputs["kernel"], x.dtype), (features, math.prod(columns))))
     y = ops.reshape(y, (ops.shape(x)[0], *columns))
     return {"out": y + ops.cast(inputs["bias"], x.dtype) if "bias" in inputs else y}

@@ -105,12 +105,13 @@ def _groups_by_sorting(_: operations.RelationGroups, inputs: Tensors) -> Tensors
     return {"out": ops.take(ops.cumsum(ops.cast(changes, "int32"), dtype="int32"), _argsort(order))}
 
 
-def softmax(scores: Tensor, groups: Tensor, count: Tensor, fused: bool) -> Tensor:
+def softmax(scores: Tensor, groups: Tensor, count: Tensor, fused: bool, gates: Tensor | None = None) -> Tensor:
     """Returns the softmax of (E, H) scores in each group. Fused, it is attention with each edge as a sender."""
     if not fused:
-        return attention.segment_softmax(scores, groups, count)
+        return attention.segment_softmax(scores, groups, count, gates=gates)
     keys, heads = scores[:, :, None], scores.shape[1]
     terms = attention.Terms(ops.zeros((count, heads, 1), "float32"), keys, keys, ops.ones((1, heads, 1), "float32"))
+    terms = terms._replace(gates=gates)
     pairs = ops.stack([ops.arange(ops.shape(groups)[0], dtype="int32"), groups], axis=1)
     return attention.fused(terms, without_indices(pairs, ops.shape(groups)[0], count), 1.0, None, return_alpha=True)[1]
 

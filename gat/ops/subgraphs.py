@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from keras import ops
 
+from gat.data.gated import split_gates
 from gat.data.graph import Graph, Tensor
 from gat.ops.edges import poison, safe_ends
 from gat.ops.pooling import owners, pool
@@ -24,12 +25,17 @@ class Part:
     edges: Tensor  # (E,): likewise
     weights: Tensor  # (E,): of the messages; 0 outside the part
     edge_features: Tensor | None
+    gates: Tensor | None  # (E,). A closed edge is no part of the whole, and any other weighs as its gate
 
     @classmethod
     def whole(cls, graph: Graph, edge_features: Tensor | None = None) -> Part:
         """Returns the part that holds everything but the padding."""
+        graph, gates = split_gates(graph)
         nodes, edges = ops.cast(graph.real_nodes, "float32"), ops.cast(graph.real_edges, "float32")
-        return cls(graph, *safe_ends(graph), owners(graph), graph.num_graphs, nodes, edges, edges, edge_features)
+        if gates is not None:
+            gates = ops.cast(gates, "float32")
+            edges = ops.where(gates > 0, edges, 0.0)
+        return cls(graph, *safe_ends(graph), owners(graph), graph.num_graphs, nodes, edges, edges, edge_features, gates)
 
     @property
     def num_nodes(self) -> Tensor:
@@ -56,7 +62,9 @@ class Part:
 
     def out_degrees(self) -> Tensor:
         """Counts the part's edges that leave each node, whatever their weights."""
-        return ops.segment_sum(self.edges, self.senders, self.num_nodes)
+        return ops.segment_sum(
+            self.edges if self.gates is None else self.edges * self.gates, self.senders, self.num_nodes
+        )
 
     def gather(self, total: Callable[..., Tensor], z: Tensor, scales: Tensor | None, edge_terms: Tensor) -> Tensor:
         """Sums weight · scale_j · relu(z_j + edge_term) over the edges j → i. `total` is a rectifying sum."""
@@ -65,7 +73,7 @@ class Part:
             z = z * scales  # they are positive, so they pass through the ReLU
         elif scales is not None:
             weights = weights * ops.take(scales[:, 0], self.senders)
-        return total((z, self.graph), edge_weights=weights, edge_features=edge_terms)
+        return total((z, self.graph), edge_weights=weights, edge_features=edge_terms, edge_gates=self.gates)
 
 
 def top_edges(whole: Part, scores: Tensor, ratio: float) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from gat.data.graph import Graph, Tensor, is_indexed
+from gat.data.graph import Graph, Tensor
 from gat.kernels import bridges, operations
 from gat.kernels.launch import Tensors
 from gat.ops import kernel_inputs
@@ -29,10 +29,11 @@ def weighted_sum(values: Tensor, weights: Tensor, graph: Graph, fused: bool, dro
     if not fused:
         return ops.cast(_portable(values, weights, graph, dropout), dtype)
     inputs = {"values": values, "head_weights" if len(weights.shape) == 2 else "weights": weights}
-    if not is_indexed(graph):
+    inputs |= kernel_inputs.pack(graph, dropout)
+    if "incoming" not in inputs:
         inputs["receiver_rows"] = kernel_inputs.rows(graph.num_receivers)
     operation = operations.WeightedSum(_twin, dropout.rate if dropout else 0.0)
-    return ops.cast(bridges.active().apply(operation, inputs | kernel_inputs.pack(graph, dropout))["out"], dtype)
+    return ops.cast(bridges.active().apply(operation, inputs)["out"], dtype)
 
 
 def _twin(operation: operations.WeightedSum, inputs: Tensors) -> Tensors:

@@ -3,13 +3,15 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import scipy.sparse
 
-from gat.pairs.negatives import LinkIndex
-from gat.pairs.paths import MAX_ENTRIES, Paths, slices_by_work
+from gat.errors import InputError
+from gat.pairs.negatives import LinkIndex, distinct_pairs
+from gat.pairs.paths import Paths, ones_at, slices_by_work
 
 MAX_ALL_PAIRS = 2_000_000  # up to so many, every pair is scored
-PAIRS_AT_ONCE = 1 << 18
+PAIRS_AT_ONCE = 1 << 18, 1 << 22  # a block has two pairs for each message of the graph, within these bounds
+COMPARED_AT_ONCE = 1 << 22  # pairs whose features are compared
+SORTED_AT_ONCE = 1 << 12
 LEAST_LISTED = 30  # candidates that each rule proposes for a node
 MAX_COMPARED = 100_000  # with more possible partners than this, none is proposed by its features
 
@@ -25,6 +27,7 @@ class Candidates:
     ) -> None:
         self._paths, self._types, self._directions = paths, types, directions
         self._known = LinkIndex(links, len(types), np.arange(len(links)), directed)
+        self._linked = ones_at(links if directed else np.concatenate([links, links[:, ::-1]]), len(types))
         self._allowed = np.zeros((types.max() + 1,) * 2, bool)
         self._allowed[*types[links].T] = True
         if not directed:
@@ -37,69 +40,90 @@ class Candidates:
         """Returns whether there are so few possible pairs that all of them are scored."""
         return self._num_partners.sum() <= MAX_ALL_PAIRS or self._num_partners.max() <= 4 * max(top, LEAST_LISTED)
 
-    def best(self, top: int, score: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-        """Returns each source's `top` pairs, the highest first, and their scores."""
-        found = []
-        for pairs in self._blocks(top):
-            scores = score(pairs)
-            kept = _top_of_each(pairs[:, 0], scores, top)
-            found.append((pairs[kept], scores[kept]))
+    def best(
+        self,
+        top: int,
+        score: Callable[[np.ndarray], np.ndarray],
+        sources: np.ndarray | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each source's `top` pairs, the highest first, and their scores. Sources go by type, then by number.
+
+        Args:
+            top: How many pairs to keep for each source.
+            score: Returns (P,) scores for (P, 2) pairs.
+            sources: The numbers of the nodes to find links for; by default, all. Each gets what it gets among all.
+            progress: Is called with the number of sources that were just finished.
+        """
+        found = [(np.zeros((0, 2), np.int64), np.zeros(0, np.float32))]
+        for pairs, num_sources in self._blocks(top, self._chosen(sources)):
+            if len(pairs):
+                scores = score(pairs)
+                kept = _top_of_each(pairs[:, 0], scores, top)
+                found.append((pairs[kept], scores[kept]))
+            if progress:
+                progress(num_sources)
         pairs, scores = map(np.concatenate, zip(*found, strict=True))
         return pairs, scores
 
-    def _blocks(self, top: int) -> Iterator[np.ndarray]:
-        """Yields blocks of distinct pairs to score. All of a source's pairs are in one block."""
+    def _chosen(self, sources: np.ndarray | None) -> np.ndarray:
+        """Returns those of these nodes that can have links, in order and each once."""
+        if sources is None:
+            return self.sources
+        nodes, count = np.asarray(sources), len(self._types)
+        if nodes.ndim != 1 or (
+            len(nodes) and (nodes.dtype.kind not in "iu" or nodes.min() < 0 or nodes.max() >= count)
+        ):
+            raise InputError(f"`sources` must list the numbers of some nodes, from 0 to {count - 1}.")
+        nodes = np.unique(nodes).astype(np.intp)
+        return nodes[self._num_partners[nodes] > 0]
+
+    def _blocks(self, top: int, chosen: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+        """Yields blocks of distinct pairs to score, each with its number of sources. No source is in two blocks."""
         count, are_all = max(2 * top, LEAST_LISTED), self.are_all(top)
-        for kind in np.unique(self._types[self.sources]):
-            sources = np.flatnonzero(self._types == kind)
-            partners = np.flatnonzero(self._allowed[kind][self._types])
+        # Each block counts the paths around the hubs again, so a larger graph must not have many more blocks.
+        block_size = int(np.clip(2 * self._paths.adjacency.nnz, *PAIRS_AT_ONCE))
+        for kind in np.unique(self._types[chosen]):
+            sources, is_partner = chosen[self._types[chosen] == kind], self._allowed[kind][self._types]
+            partners = np.flatnonzero(is_partner)
             partners = partners[np.argsort(-self._paths.degrees[partners], kind="stable")]
             # The best connected are always tried, and enough of them to fill the list past the node's own links.
             popular = np.minimum(len(partners) if are_all else top + 1 + self._paths.degrees[sources], len(partners))
             popular = np.broadcast_to(popular, len(sources))
             listed = popular if are_all else popular + 3 * count  # three more rules each propose `count`
-            for block in slices_by_work(listed, PAIRS_AT_ONCE):
+            for block in slices_by_work(listed, block_size):
                 nodes, sizes = sources[block], popular[block]
-                lists = [np.stack([nodes.repeat(sizes), partners[_ranks_in_groups(sizes)]], axis=1)]
+                lists = [self._new(np.stack([nodes.repeat(sizes), partners[_ranks_in_groups(sizes)]], axis=1))]
                 if not are_all:
-                    lists += [*self._by_paths(nodes, count), *self._by_features(nodes, partners, count)]
-                pairs = np.concatenate(lists)
-                pairs = pairs[self._is_new(pairs)]
-                yield np.stack(np.divmod(np.unique(pairs @ [len(self._types), 1]), len(self._types)), axis=1)
+                    lists.append(self._paths.strongest(nodes, count, self._linked, is_partner))
+                    lists += map(self._new, self._by_features(nodes, partners, count))
+                yield distinct_pairs(np.concatenate(lists), len(self._types)), len(nodes)
 
-    def _is_new(self, pairs: np.ndarray) -> np.ndarray:
-        return self._allowed[*self._types[pairs].T] & (pairs[:, 0] != pairs[:, 1]) & (self._known.rows_of(pairs) < 0)
-
-    def _by_paths(self, nodes: np.ndarray, count: int) -> Iterator[np.ndarray]:
-        """Yields the pairs that the most paths of two steps join, and then those of three steps, by way of them."""
-        damped, reach = self._paths.damped, np.minimum(self._paths.second_degrees[nodes], len(self._types))
-        for block in slices_by_work(
-            reach + np.minimum(count * self._paths.degrees.max(), len(self._types)) / 8, MAX_ENTRIES
-        ):
-            walks = damped[nodes[block]]
-            for _ in range(2):
-                entries = (walks @ damped).tocoo()
-                pairs = np.stack([nodes[block][entries.row], entries.col], axis=1)
-                new = np.flatnonzero(self._is_new(pairs))
-                yield pairs[new[_top_of_each(entries.row[new], entries.data[new], count)]]
-                kept = _top_of_each(entries.row, entries.data, count)
-                walks = scipy.sparse.csr_array(
-                    (entries.data[kept], (entries.row[kept], entries.col[kept])), walks.shape
-                )
+    def _new(self, pairs: np.ndarray) -> np.ndarray:
+        """Returns the pairs that are neither links nor loops."""
+        return pairs[(pairs[:, 0] != pairs[:, 1]) & (self._known.rows_of(pairs) < 0)]
 
     def _by_features(self, nodes: np.ndarray, partners: np.ndarray, count: int) -> Iterator[np.ndarray]:
         if self._directions is None or len(partners) > MAX_COMPARED:
             return
         theirs = self._directions[partners].T
-        for block in slices_by_work(np.full(len(nodes), len(partners)), MAX_ENTRIES):
+        for block in slices_by_work(np.full(len(nodes), len(partners)), COMPARED_AT_ONCE):
             nearest = np.argpartition(-(self._directions[nodes[block]] @ theirs), min(count, len(partners) - 1), axis=1)
             yield np.stack(np.broadcast_arrays(nodes[block, None], partners[nearest[:, :count]]), axis=2).reshape(-1, 2)
 
 
 def _top_of_each(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
-    """Returns the indices of each owner's `count` highest scores, by owner and then from the highest."""
-    order = np.lexsort((-scores, owners))
-    return order[_ranks_in_groups(np.unique(owners, return_counts=True)[1]) < count]
+    """Returns the indices of each owner's `count` highest scores, by owner and then from the highest.
+
+    The owners must be in order. They are sorted a few at a time, which keeps the work in the cache.
+    """
+    sizes, found = np.unique(owners, return_counts=True)[1], []
+    starts = np.concatenate([[0], np.cumsum(sizes)])
+    for group in slices_by_work(sizes, SORTED_AT_ONCE):
+        own = slice(starts[group.start], starts[group.stop])
+        order = own.start + np.lexsort((-scores[own], owners[own]))
+        found.append(order[_ranks_in_groups(sizes[group]) < count])
+    return np.concatenate(found)
 
 
 def _ranks_in_groups(sizes: np.ndarray) -> np.ndarray:

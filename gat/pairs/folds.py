@@ -5,18 +5,24 @@ stand for one edge, such as its two directions, so they are hidden together.
 """
 
 import dataclasses
+import functools
 from typing import NamedTuple
 
 import numpy as np
 
 FIRST_CUT, LAST_CUT = 0.2, 0.95  # in training by time, the past ends between these shares of the edges
 HORIZON = 0.5  # and the edges to predict lie within this share after it
+# In scoring by time, each doubling of the past has so many evenly spaced lengths, and so many more that are exact.
+SPACED_PASTS, EXACT_PASTS = 8, 16
 
 
 class Fold(NamedTuple):
     rows: np.ndarray  # the edges to predict
     hides: np.ndarray | None = None  # the edges to hide, with their twins, beside those that are held out
     past: int | None = None  # if the edges have times: how many of the earliest edges are visible
+
+
+NOTHING_HIDDEN = Fold(np.zeros(0, np.intp))  # it sees every edge that is not held out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,12 +34,13 @@ class FoldSplitter:
     is_held_out: np.ndarray  # (E,)
     times: np.ndarray | None
     num_folds: int
+    scoring: np.ndarray | None = None  # (E,): each row's fold for scoring, or with times its past, if those are given
 
     def for_training(self, rows: np.ndarray, random: np.random.Generator) -> list[Fold]:
         """Returns random folds of these rows, whose sizes are the same for every draw."""
         if self.times is None:
             return self._random_folds(rows, random)
-        rows, history = rows[np.argsort(self.times[rows], kind="stable")], self.times[self._history()]
+        rows, history = rows[np.argsort(self.times[rows], kind="stable")], self.times[self._history]
         count, folds = min(self.num_folds, len(rows)), []
         for share in FIRST_CUT + (LAST_CUT - FIRST_CUT) * (random.permutation(count) + random.random(count)) / count:
             later = rows[int(share * len(rows)) :][: 1 + int(HORIZON * len(rows))]
@@ -42,27 +49,25 @@ class FoldSplitter:
         return folds
 
     def for_scoring(self, rows: np.ndarray) -> list[Fold]:
-        """Returns fixed folds that hold each row once, and hide as little as so few folds allow."""
-        if self.times is None:
-            # A row's fold, and all that it hides, are the same whichever other rows are asked for.
-            needs_hiding = self.twins_of(np.flatnonzero(self.is_input))
-            numbers = np.random.default_rng(0).permutation(len(self.twins))[self.twins] % self.num_folds
-            numbers = np.where(needs_hiding, numbers, -1)
-            return [
-                Fold(rows[numbers[rows] == each], np.flatnonzero(numbers == each) if each >= 0 else None)
-                for each in np.unique(numbers[rows])
-            ]
-        history = self.times[self._history()]
-        earlier, window = np.searchsorted(history, self.times[rows]), 1 + len(history) // (2 * self.num_folds)
-        pasts = np.where(earlier == len(history), earlier, earlier // window * window)
-        return [Fold(rows[pasts == past], past=int(past)) for past in np.unique(pasts)]
+        """Returns fixed folds that hold each row once, and hide as little as so few folds allow.
+
+        A row's fold, and all that it hides, are the same whichever other rows are asked for.
+        """
+        if self.times is not None:
+            pasts = (self._scoring_pasts if self.scoring is None else self.scoring)[rows]
+            return [Fold(rows[pasts == past], past=int(past)) for past in np.unique(pasts)]
+        numbers = self._scoring_numbers
+        return [
+            Fold(rows[numbers[rows] == each], np.flatnonzero(numbers == each) if each >= 0 else None)
+            for each in np.unique(numbers[rows])
+        ]
 
     def hidden(self, fold: Fold) -> np.ndarray:
         """Returns (E,) booleans: the rows whose link or label the model may not see when it predicts this fold."""
         if fold.past is None:
             return self.is_held_out if fold.hides is None else self.is_held_out | self.twins_of(fold.hides)
         hidden = np.ones(len(self.twins), bool)
-        hidden[self._history()[: fold.past]] = False
+        hidden[self._history[: fold.past]] = False
         return hidden
 
     def twins_of(self, rows: np.ndarray) -> np.ndarray:
@@ -71,6 +76,39 @@ class FoldSplitter:
         chosen[self.twins[rows]] = True
         return chosen[self.twins]
 
+    @functools.cached_property
+    def fixed_numbers(self) -> np.ndarray:
+        """Each row's fold, where rows are scored with a fixed share of the edges hidden. Twins share theirs."""
+        if self.scoring is not None:
+            return self.scoring
+        return np.random.default_rng(0).permutation(len(self.twins))[self.twins] % self.num_folds
+
+    @functools.cached_property
+    def _scoring_numbers(self) -> np.ndarray:
+        """Returns each row's fold without times, or −1 if nothing need be hidden from it."""
+        needs_hiding = self.twins_of(np.flatnonzero(self.is_input))
+        return np.where(needs_hiding, self.fixed_numbers, -1)
+
+    @functools.cached_property
+    def _scoring_pasts(self) -> np.ndarray:
+        """Returns how much of the history each row sees, which depends on the strictly earlier rows alone.
+
+        Each length costs a view of the graph, so lengths are rounded down, by less than an eighth. Held-out rows
+        usually share a few lengths, and the first of those in each doubling are kept exact.
+        """
+        assert self.times is not None
+        earlier = np.searchsorted(self.times[self._history], self.times)
+        spacing = np.maximum(_power_of_two_below(earlier) // SPACED_PASTS, 1)
+        pasts = earlier // spacing * spacing
+
+        lengths = np.unique(earlier[self.is_held_out])
+        places_in_doubling = np.arange(len(lengths)) - np.searchsorted(lengths, _power_of_two_below(lengths))
+        exact = lengths[places_in_doubling < EXACT_PASTS]
+        last_exact = exact[np.searchsorted(exact, earlier[self.is_held_out], "right") - 1]
+        pasts[self.is_held_out] = np.maximum(pasts[self.is_held_out], last_exact)
+        return pasts
+
+    @functools.cached_property
     def _history(self) -> np.ndarray:
         """Returns the rows that are not held out, from the earliest to the latest."""
         assert self.times is not None
@@ -81,3 +119,8 @@ class FoldSplitter:
         groups = np.unique(self.twins[rows], return_inverse=True)[1]
         rows = rows[np.argsort(random.permutation(len(rows))[groups], kind="stable")]
         return [Fold(each, each) for each in np.array_split(rows, max(min(self.num_folds, len(rows)), 1))]
+
+
+def _power_of_two_below(counts: np.ndarray) -> np.ndarray:
+    """Returns the largest power of two that is at most each count, and 0 for 0."""
+    return 2 ** np.frexp(counts)[1].astype(np.int64) // 2

@@ -1,9 +1,10 @@
 """What the labels of some edges say of the others."""
 
-import numpy as np
-import scipy.sparse
+import functools
 
-from gat.pairs.paths import values_at
+import numpy as np
+
+from gat.pairs.negatives import LinkIndex, codes_of
 
 MAX_COLUMNS = 16  # at most this many columns of the labels become features
 PRIOR_EDGES = 3  # a node's mean is drawn towards the overall mean, as if by so many more edges
@@ -71,11 +72,16 @@ class KnownLabels:
 
     def pair_features(self, pairs: np.ndarray) -> np.ndarray:
         """Returns the mean label of the edges u → v and of the edges v → u, and whether there are any."""
+        index, means = self._means_by_pair
+        return np.hstack([means[index.rows_of(way)] for way in (pairs, pairs[:, ::-1])])
+
+    @functools.cached_property
+    def _means_by_pair(self) -> tuple[LinkIndex, np.ndarray]:
+        """Returns an index of the pairs with known labels, and a row for each. A last row of zeros serves the rest."""
         rows = np.flatnonzero(self._known.any(axis=1))
-        codes, group = np.unique(self._edges[rows] @ np.array([self._num_nodes, 1]), return_inverse=True)
+        codes, group = np.unique(codes_of(self._edges[rows], self._num_nodes, directed=True), return_inverse=True)
         sums = np.column_stack([np.bincount(group, each, len(codes)) for each in self._values[rows].T])
         means = np.column_stack([sums / np.bincount(group)[:, None], np.ones(len(codes))])
-        means = np.vstack([np.zeros(means.shape[1]), means]).astype(np.float32)
-        entries = np.arange(1, len(codes) + 1), np.divmod(codes, self._num_nodes)
-        table = scipy.sparse.csr_array(entries, (self._num_nodes, self._num_nodes))
-        return np.hstack([means[values_at(table, *ends).astype(int)] for ends in (pairs.T, pairs.T[::-1])])
+        pairs = np.stack(np.divmod(codes, self._num_nodes), axis=1)
+        index = LinkIndex(pairs, self._num_nodes, np.arange(len(pairs)), directed=True)
+        return index, np.vstack([means, np.zeros(means.shape[1])]).astype(np.float32)

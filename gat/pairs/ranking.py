@@ -30,10 +30,15 @@ def link_ranking(positives: Any, negatives: Any) -> dict[str, float]:
         )
     if np.isnan(positives).any() or np.isnan(negatives).any():
         raise InputError("A score is NaN, and has no rank. Train again with a lower learning rate.")
+    ranks = ranks_among(positives, negatives)
+    return {"mrr": float(np.mean(1 / ranks)), "hits_at_10": float(np.mean(ranks <= 10))}
+
+
+def ranks_among(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
+    """Returns each link's rank, as `link_ranking` defines it, and checks nothing."""
     if negatives.ndim == 1:
         ordered = np.sort(negatives)
         higher, not_lower = (len(ordered) - np.searchsorted(ordered, positives, side) for side in ("right", "left"))
     else:
         higher, not_lower = (negatives > positives[:, None]).sum(axis=1), (negatives >= positives[:, None]).sum(axis=1)
-    ranks = 1 + (higher + not_lower) / 2
-    return {"mrr": float(np.mean(1 / ranks)), "hits_at_10": float(np.mean(ranks <= 10))}
+    return 1 + (higher + not_lower) / 2

@@ -14,8 +14,10 @@ from gat.errors import InputError, check_count
 class Trace(NamedTuple):
     """What a model's attention layers computed. Each list has an entry for each call of a layer, in order.
 
+    A layer that was given signals has one more axis in front, in which all their leading axes are joined.
+
     Attributes:
-        attention: Each layer's (E, heads) attention.
+        attention: Each layer's (E, heads) attention. It is exactly 0 only for a closed or padded edge.
         embeddings: Each layer's (N, width) output.
     """
 
@@ -25,8 +27,6 @@ class Trace(NamedTuple):
 
 def trace(model: Any, inputs: Any, **kwargs: Any) -> Trace:
     """Calls `model(inputs)`, and returns what the attention layers in it computed. Any Keras model will do."""
-    from keras import ops
-
     from gat.layers import recording
 
     if not model.built:
@@ -35,14 +35,33 @@ def trace(model: Any, inputs: Any, **kwargs: Any) -> Trace:
         model(inputs, **kwargs)
     if not recorded:
         raise InputError("This model called no attention layer of ours, so there is nothing to trace.")
-    columns = zip(*recorded, strict=True)
-    return Trace(*([ops.convert_to_numpy(ops.cast(each, "float32")) for each in column] for column in columns))
+    arrays = [_on_host(*each) for each in recorded]
+    return Trace([attention for attention, _ in arrays], [output for _, output in arrays])
+
+
+def _on_host(attention: Any, output: Any, graph: Graph, gates: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the attention and the output of one call, with an axis for any signals."""
+    from keras import ops
+
+    from gat.data.repeated import RepeatedGraph
+
+    attention, output = (ops.convert_to_numpy(ops.cast(each, "float32")) for each in (attention, output))
+    is_open = to_host(graph.real_edges)
+    if gates is not None:
+        is_open = is_open & to_host(gates > 0)
+    # An open edge whose share has been rounded to 0 would pass for a closed one.
+    attention = np.where(is_open[:, None] & (attention == 0), np.finfo(np.float32).tiny, attention)
+    if isinstance(graph, RepeatedGraph):
+        attention, output = (np.stack(np.split(each, int(graph.copies))) for each in (attention, output))
+    return attention, output
 
 
 def strongest_edges(
     graph: Any, attention: Any, node: Any, count: int = 10, *, names: Sequence[Any] | None = None
 ) -> list[tuple[Any, Any, float]]:
     """Returns (sender, receiver, attention) for the edges that enter a node, strongest first.
+
+    An edge that has no attention at all, as when its gate is closed, is left out.
 
     Args:
         graph: The `Graph` or the edges that the model was given.
@@ -65,6 +84,8 @@ def strongest_edges(
 def entropy(graph: Any, attention: Any) -> np.ndarray:
     """Returns (N, heads): each node's entropy of attention over that of even attention, or NaN under two edges.
 
+    An edge that has no attention from any head, as when its gate is closed, does not count.
+
     Examples:
         >>> entropy([[0, 1], [1, 1]], [[0.5, 1.0], [0.5, 0.0]])[1].round(6).tolist()
         [1.0, 0.0]
@@ -72,7 +93,7 @@ def entropy(graph: Any, attention: Any) -> np.ndarray:
     edges, (weights, *others) = by_layer(graph, attention)
     if others:
         raise InputError("`entropy` takes one layer's attention, such as `trace.attention[0]`.")
-    degrees = np.bincount(edges[:, 1], minlength=count_nodes(graph))
+    degrees = np.bincount(edges[weights.any(axis=1), 1], minlength=count_nodes(graph))
     sums = np.stack([np.bincount(edges[:, 1], head, len(degrees)) for head in scipy.special.entr(weights).T], axis=1)
     return sums / np.log(np.where(degrees > 1, degrees, np.nan))[:, None]
 
@@ -84,6 +105,11 @@ def by_layer(graph: Any, attention: Any) -> tuple[np.ndarray, list[np.ndarray]]:
     several = isinstance(attention, list | tuple) and len(attention) > 0 and len(getattr(attention[0], "shape", ())) > 0
     layers = [to_host(each).astype(np.float64) for each in (attention if several else [attention])]
     for each in layers:
+        if each.ndim > 2:
+            raise InputError(
+                f"`attention` has shape {each.shape}, with an axis for signals. Pick one signal, as in "
+                "`[layer[0] for layer in trace.attention]`, or take their mean."
+            )
         if each.ndim not in (1, 2) or len(each) != len(edges):
             raise InputError(
                 f"`attention` must have a row for each of the {len(edges)} edges; got shape {each.shape}. "
@@ -100,8 +126,8 @@ def mean_attention(graph: Any, attention: Any) -> tuple[np.ndarray, np.ndarray]:
 
 
 def entering(edges: np.ndarray, weights: np.ndarray, node: int) -> np.ndarray:
-    """Returns the rows of the edges that enter a node, strongest first."""
-    rows = np.flatnonzero(edges[:, 1] == node)
+    """Returns the rows of the edges that enter a node and have some attention, strongest first."""
+    rows = np.flatnonzero((edges[:, 1] == node) & (weights != 0))
     return rows[np.argsort(-weights[rows], kind="stable")]
 
 

@@ -42,7 +42,7 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     ratios, between = against_even(edges, weights), edges[:, 0] != edges[:, 1]
     edges, ratios = edges[between], ratios[between]
     molecule = smiles.parse(data.graph_data.get("smiles"))
-    points = _graph_layout(edges, data.graph.num_nodes) if molecule is None else _molecule_layout(molecule)
+    points = _graph_layout(edges, data.graph.num_nodes) if molecule is None else molecule_layout(molecule)
     points, size = _in_inches(points, edges)
 
     figure = Figure(figsize=(size[0] + 1.3, size[1] + 0.3 + 0.2 * len(title.splitlines())))
@@ -52,7 +52,7 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
     halves = np.stack([points[edges[:, 1]], points[edges].mean(axis=1)], axis=1)
     axes.add_collection(LineCollection(list(points[edges]), colors="0.5", linewidths=0.7, zorder=1))
     if molecule:
-        axes.add_collection(LineCollection(_extra_bond_lines(molecule, points), colors="0.5", linewidths=0.9, zorder=1))
+        axes.add_collection(LineCollection(extra_bond_lines(molecule, points), colors="0.5", linewidths=0.9, zorder=1))
     widths = 1 + 2.5 * np.minimum(ratios, 2)
     shaded = LineCollection(list(halves), array=ratios, cmap="coolwarm", norm=Normalize(0, 2), linewidths=widths)
     axes.add_collection(shaded)
@@ -71,13 +71,14 @@ def whole_graph(data: GraphData, attention: Any, *, title: str = "") -> Figure:
 
 
 def against_even(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Returns each edge's attention over what it would have if its receiver attended evenly."""
-    return weights * np.bincount(edges[:, 1])[edges[:, 1]]
+    """Returns each edge's attention over what it would have if its receiver attended evenly to the open ones."""
+    return weights * np.bincount(edges[:, 1], weights != 0)[edges[:, 1]]
 
 
 def uneven_edges(edges: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """Returns the rows of the edges that get well over an even share at a node that is not uniform, strongest first."""
     order = np.argsort(edges[:, 1], kind="stable")
+    order = order[weights[order] != 0]  # a gate has closed the others
     by_node = np.split(order, np.flatnonzero(np.diff(edges[order, 1])) + 1)
     chosen = [row for rows in by_node if len(rows) > 1 and not is_nearly_uniform(weights[rows]) for row in rows]
     ratios = against_even(edges, weights)
@@ -94,12 +95,12 @@ def node_names(data: GraphData) -> list[str]:
     ]
 
 
-def _molecule_layout(molecule: Any) -> np.ndarray:
+def molecule_layout(molecule: Any) -> np.ndarray:
     chemistry.rdkit("Chem.rdDepictor").Compute2DCoords(molecule)
     return molecule.GetConformer().GetPositions()[:, :2]
 
 
-def _extra_bond_lines(molecule: Any, points: np.ndarray) -> list[np.ndarray]:
+def extra_bond_lines(molecule: Any, points: np.ndarray) -> list[np.ndarray]:
     """Returns a short line beside each double bond, and two beside a triple one."""
     chemistry.rdkit().KekulizeIfPossible(molecule, clearAromaticFlags=True)
     lines = []

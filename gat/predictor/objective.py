@@ -1,6 +1,5 @@
 """The loss and the predictions of any mix of class and number columns, whose outputs lie side by side."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -31,7 +30,8 @@ class Prediction(NamedTuple):
         return Prediction(self.values[rows], [each[rows] for each in self.probabilities])
 
 
-def _slots(targets: Sequence[Target]) -> list[np.ndarray]:
+def slots(targets: Sequence[Target]) -> list[np.ndarray]:
+    """Returns the columns of the outputs that each target has."""
     widths = [target.width for target in targets]
     return np.split(np.arange(sum(widths)), np.cumsum(widths)[:-1])
 
@@ -44,7 +44,7 @@ def as_goals(labels: np.ndarray, targets: Sequence[Target]) -> np.ndarray:
 
 def loss(targets: Sequence[Target]) -> Callable[[Tensor, Tensor], Tensor]:
     """Each node's mean over the targets of cross-entropy, or for numbers of Huber's loss."""
-    slots, alike = _slots(targets), dict[int, list[int]]()
+    places, alike = slots(targets), dict[int, list[int]]()
     for index, target in enumerate(targets):
         alike.setdefault(target.width, []).append(index)
 
@@ -53,7 +53,7 @@ def loss(targets: Sequence[Target]) -> Callable[[Tensor, Tensor], Tensor]:
         total = 0.0
         for width, indices in alike.items():
             wanted, known = (ops.take(half, np.array(indices), axis=1) for half in ops.split(goals, 2, axis=1))
-            given = ops.take(outputs, np.concatenate([slots[index] for index in indices]), axis=1)
+            given = ops.take(outputs, np.concatenate([places[index] for index in indices]), axis=1)
             if width == 1:
                 errors = ops.abs(given - wanted)
                 errors = ops.where(errors < 1, errors * errors, 2 * errors - 1)
@@ -66,13 +66,35 @@ def loss(targets: Sequence[Target]) -> Callable[[Tensor, Tensor], Tensor]:
     return table_loss
 
 
+def by_target(table: np.ndarray, targets: Sequence[Target]) -> list[np.ndarray]:
+    return [table[:, own] for own in slots(targets)]
+
+
+def estimates(outputs: np.ndarray, targets: Sequence[Target]) -> np.ndarray:
+    """Returns a network's outputs as probabilities, or as amounts in their own units."""
+    parts = zip(by_target(outputs.astype(np.float64), targets), targets, strict=True)
+    return np.hstack(
+        [scipy.special.softmax(own, axis=1) if each.classes else own * each.scale + each.centre for own, each in parts]
+    )
+
+
+def as_estimates(prediction: Prediction, targets: Sequence[Target]) -> np.ndarray:
+    parts = zip(prediction.probabilities, prediction.values.T, targets, strict=True)
+    return np.hstack([chances if target.classes else values[:, None] for chances, values, target in parts])
+
+
+def decided(table: np.ndarray, targets: Sequence[Target], thresholds: Sequence[float | None] = ()) -> Prediction:
+    """Returns the prediction for some estimates. A target with a threshold gets its second class above that."""
+    prediction = Prediction.of(by_target(table, targets), targets)
+    for number, threshold in enumerate(thresholds):
+        if threshold is not None:
+            chances = prediction.probabilities[number][:, 1]
+            prediction.values[:, number] = np.where(np.isnan(chances), np.nan, chances > threshold)
+    return prediction
+
+
 def decode(outputs: np.ndarray, targets: Sequence[Target]) -> Prediction:
-    parts = [outputs[:, slot].astype(np.float64) for slot in _slots(targets)]
-    estimates = [
-        scipy.special.softmax(part, axis=1) if target.classes else part * target.scale + target.centre
-        for part, target in zip(parts, targets, strict=True)
-    ]
-    return Prediction.of(estimates, targets)
+    return decided(estimates(outputs, targets), targets)
 
 
 def usual(labels: np.ndarray, targets: Sequence[Target]) -> Prediction:
@@ -97,42 +119,3 @@ def pooled(labels: np.ndarray, targets: Sequence[Target], gather: Callable[[np.n
         )
         estimates.append((gather(amounts) + amounts.sum(axis=0) / max(known.sum(), 1)) / (gather(1.0 * known) + 1))
     return Prediction.of(estimates, targets)
-
-
-def as_columns(
-    prediction: Prediction, targets: Sequence[Target], probabilities: bool = False
-) -> dict[str, Sequence[str]]:
-    """A row without a prediction has empty cells."""
-    columns: dict[str, Sequence[str]] = {}
-    for target, values, chances in zip(targets, prediction.values.T, prediction.probabilities, strict=True):
-        prefix = _prefix(target, targets)
-        columns[f"{prefix}prediction"] = [as_text(value, target) for value in values]
-        columns[f"{prefix}confidence"] = _texts(chances.max(axis=1), ".4f") if target.classes else [""] * len(values)
-        for number, name in enumerate(target.classes or () if probabilities else ()):
-            columns[f"{prefix}probability_{name}"] = _texts(chances[:, number], ".7g")
-    return columns
-
-
-def label_columns(labels: np.ndarray, targets: Sequence[Target]) -> dict[str, Sequence[str]]:
-    return {
-        f"{_prefix(target, targets)}label": [as_text(v, target) for v in values]
-        if target.classes
-        else _texts(values, ".15g")
-        for target, values in zip(targets, labels.T, strict=True)
-    }
-
-
-def as_text(value: float, target: Target) -> str:
-    if math.isnan(value):
-        return ""
-    if target.classes:
-        return target.classes[int(value)]
-    return np.format_float_positional(value, max(0, 4 - math.floor(math.log10(target.scale))), trim="-")
-
-
-def _prefix(target: Target, targets: Sequence[Target]) -> str:
-    return f"{target.column}_" * (len(targets) > 1)
-
-
-def _texts(values: np.ndarray, style: str) -> list[str]:
-    return ["" if math.isnan(each) else format(each, style) for each in values.tolist()]

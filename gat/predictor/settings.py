@@ -1,4 +1,4 @@
-"""The flags of `gat train`."""
+"""The keywords of `gat.Predictor`, which are the flags of `gat train`."""
 
 import dataclasses
 import itertools
@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import keras
+import numpy as np
 import tyro
 
 from gat.errors import InputError
@@ -25,10 +26,14 @@ from gat.runs.settings import (
     values,
 )
 from gat.tables.reading import Reading
+from gat.tables.sources import Frame
+from gat.tables.splits import SCAFFOLD, Splitting
 
 # Both `--label a b` and `--label a --label b`.
 Names = Annotated[list[list[str]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="COLUMN [COLUMN ...]")]
 Paths = Annotated[list[list[Path]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="FILE [FILE ...]")]
+Coverage = Annotated[float, Range(above=0, less_than=1)]
+TABLES = "nodes", "molecules", "graphs", "edges"
 
 # Each job's module in `jobs/`, and the flag that chooses it. The last is chosen where no other is.
 JOBS = {"molecules": "molecules", "graphs": "graphs", "links": "links", "edge_labels": "edge_label", "nodes": "label"}
@@ -36,9 +41,10 @@ ONE_GRAPH = {"nodes", "links", "edge_labels"}
 # The flags that only some jobs take.
 TAKEN_BY = {
     **{name: {job} for job, name in JOBS.items()},
-    **{"label": {"nodes", "molecules", "graphs"}, "label_kind": JOBS.keys() - {"links"}},
+    "label": {"nodes", "molecules", "graphs"},
+    **dict.fromkeys(("label_kind", "positive", "coverage"), JOBS.keys() - {"links"}),
     **{"smiles": {"molecules"}, "graph_id": {"graphs"}, "structure": {"nodes"}},
-    **dict.fromkeys(("bipartite", "fanout", "memory"), ONE_GRAPH),
+    **dict.fromkeys(("bipartite", "fanout", "memory", "other_times"), ONE_GRAPH),
     **dict.fromkeys(("edges", "nodes", "directed", "id_column", "relation"), JOBS.keys() - {"molecules"}),
     **dict.fromkeys(("sender_column", "receiver_column", "edge_header", "drop_unknown"), JOBS.keys() - {"molecules"}),
 }
@@ -49,14 +55,10 @@ def flat(repeated: list[list[Any]]) -> list[Any]:
     return list(itertools.chain(*repeated))
 
 
-@group
-class Splitting:
-    """By default the rows are split at random. The split is saved in the folder."""
-
-    split: str | None = None
-    """A column that says train, validation or test. For molecules, also `scaffold`."""
-    time: str | None = None
-    """A column of dates or numbers. The latest rows are tested on, and no edge informs an earlier row."""
+def tables_in(flags: Any, *names: str) -> list[Any]:
+    """Returns the paths and the frames that some of these flags hold, or by default all of them."""
+    found = [getattr(flags, name) for name in names or TABLES]
+    return [table for each in found if each for table in (flat(each) if isinstance(each, list) else [each])]
 
 
 @group
@@ -109,6 +111,20 @@ class Batching:
 
 
 @group
+class Serving:
+    """The model that is scored and saved."""
+
+    serve: Adjustable[Literal["best", "network"]] = "best"
+    """`best` is the network, a rival such as boosted trees, or a blend, as the validation rows choose."""
+    ensemble: bool = False
+    """Train all the --runs on one split, and serve the mean of their networks."""
+    refit: Adjustable[bool] = False
+    """After scoring, train the chosen model again on all the labels, and save that one."""
+    coverage: Adjustable[Coverage] = 0.9
+    """The share of the labels that the intervals and the sets of classes should hold."""
+
+
+@group
 class TrainSaving(Saving):
     """Checkpoints, logs and the learning curves."""
 
@@ -118,7 +134,7 @@ class TrainSaving(Saving):
 @group
 class Settings:
     edges: PerProcess[Adjustable[Paths]] = dataclasses.field(default_factory=list)
-    """The edge table: CSV, TSV or space-separated, perhaps gzipped; Parquet; or .xlsx. Further ones add edges."""
+    """The edge table: CSV, TSV or space-separated, perhaps gzipped; Parquet; .xlsx; GraphML; GML. More add edges."""
     nodes: PerProcess[Adjustable[Paths]] = dataclasses.field(default_factory=list)
     """A table with a row for each node. Several are several types of node."""
     label: Names = dataclasses.field(default_factory=list)
@@ -136,34 +152,36 @@ class Settings:
     graph_id: str | None = None
     """The column that names a row's graph, in that table and in those of the nodes and edges."""
     features: Names = dataclasses.field(default_factory=list)
-    """The columns to learn from, or `none`. By default all that hold numbers or categories; of molecules, none."""
+    """The columns to learn from, or `none`. By default all with numbers, categories or text; of molecules, none."""
     ignore: Names = dataclasses.field(default_factory=list)
     """Columns not to learn from."""
     label_kind: Literal["auto", "classes", "numbers"] = "auto"
     """`auto` reads text, and whole numbers with few values, as classes."""
+    positive: Annotated[tuple[str, ...], tyro.conf.arg(metavar="CLASS [CLASS ...]")] = ()
+    """Of two classes, the one that average precision is about. By default 1, true or yes, or else the rarer."""
     directed: bool = False
     """Messages go only from an edge's first node to its second."""
-    bipartite: bool = False
-    """The two ends of an edge are different types of node, and one or both have no table."""
+    bipartite: tyro.conf.DisallowNone[bool | None] = None
+    """Whether the two ends of an edge are different types of node, of which one or both have no table."""
     structure: bool = False
     """Also try a model that knows each node's position in this graph, as is done where there are no features."""
+    folds: Annotated[int, Range(at_least=2, at_most=100)] | None = None
+    """Cross-validate: each labelled row is tested on in one of so many folds. The first fold's model is saved."""
     splitting: Splitting = Splitting()
     reading: Reading = Reading()
     shape: Shape = Shape()
     fitting: Fitting = Fitting()
     batching: Batching = Batching()
+    serving: Serving = Serving()
     run: Runs = Runs()
-    """Each seed has a random split of its own. The first run's model is the one for `gat predict`."""
+    """Each seed has a random split of its own, and the first run's model is saved, unless you give --ensemble."""
     saving: TrainSaving = TrainSaving()
     devices: Devices = Devices()
+    from_format_2: tyro.conf.Suppress[bool] = False  # the run's checkpoints come from a folder of that format
 
     @property
     def job(self) -> str:
         return next((job for job, name in JOBS.items() if getattr(self, name)), "nodes")
-
-    @property
-    def input_files(self) -> list[Path]:
-        return [*flat(self.edges), *flat(self.nodes), *filter(None, (self.molecules, self.graphs))]
 
     @property
     def chosen_features(self) -> list[str] | None:
@@ -176,22 +194,35 @@ class Settings:
             others = " For edges, give --edge-label or --links." * (job == "nodes")
             raise InputError(f"Name the column to predict with --label.{others}")
         for name, jobs in TAKEN_BY.items():
-            if job not in jobs and given[name] != usual[name]:
+            if job not in jobs and given[name] != usual[name] and (name, given[name]) != ("bipartite", False):
                 raise InputError(f"{flag(name)} does not go with {flag(JOBS[job])}. Drop one of them.")
         if job != "molecules" and not any(self.edges):
             raise InputError("Name the edge table with --edges, or a table of molecules with --molecules.")
-        if job == "nodes" and not any(self.nodes):
+        if self.splitting.split == SCAFFOLD and job != "molecules":
+            raise InputError("--split scaffold is for --molecules. To keep other rows together, give --group.")
+        if self.serving.ensemble and self.run.runs < 2:
+            raise InputError("--ensemble serves the mean of several networks. Say how many, as in --runs 5.")
+        if self.shape.minutes and self.folds:
+            raise InputError("--minutes would choose settings on rows that other --folds test on. Drop one of them.")
+        if self.shape.minutes and self.devices.distributed:
             raise InputError(
-                "--label is a column of the node table, so give --nodes. For an edge's, give --edge-label."
+                "--minutes searches on one device. Search first, then distribute with the flags that it prints."
             )
-        if self.splitting.split and self.splitting.time:
-            raise InputError("Give either --split or --time.")
         fanout, layers = self.batching.fanout, self.shape.layers
         if fanout is not None and (not fanout or 0 in fanout or len(fanout) != (layers or len(fanout))):
             raise InputError(
                 f"--fanout needs a count above 0, or -1, for each of the {f'{layers} ' * bool(layers)}--layers, as in "
                 f"--fanout{' 10' * (layers or 2)}"
             )
+
+    def fitted_rows(self, parts: np.ndarray) -> np.ndarray:
+        """Returns a mask of the rows that scales and categories come from. Checkpoints of format 2 rest on all."""
+        return np.ones(len(parts), bool) if self.from_format_2 else parts == 0
+
+    def without_frames(self) -> Self:
+        """Returns the settings that can be stored, which name no table that is only in memory."""
+        frames = [name for name in TABLES if any(isinstance(each, Frame) for each in tables_in(self, name))]
+        return changed(self, **{name: [] if name in ("edges", "nodes") else None for name in frames})
 
     def filled(self, **defaults: Any) -> Self:
         """With these values for the flags that are None."""
@@ -216,3 +247,26 @@ class Settings:
         shape: Any = self.shape
         in_a_block = 20 * num_nodes * shape.heads * shape.units + 3 * num_edges * shape.heads
         return 4 * (shape.layers * in_a_block + num_edges * (10 + 2 * edge_width)) > self.batching.memory * 2**30
+
+
+@group
+class Tables:
+    """The tables to apply a trained model to."""
+
+    edges: Paths = dataclasses.field(default_factory=list)
+    """The edge tables."""
+    nodes: Paths = dataclasses.field(default_factory=list)
+    """The node tables. They need no labels, and a single one can be left out if the model uses none of its columns."""
+    molecules: Path | None = None
+    """The table of molecules, for a model of those."""
+    smiles: str | None = None
+    """Its column of SMILES, if that is named otherwise than in training."""
+    graphs: Path | None = None
+    """The table of graphs, for a model of whole graphs."""
+    graph_id: str | None = None
+    """The column that names a row's graph, if that is named otherwise than in training."""
+    trust: Names = dataclasses.field(default_factory=list)
+    """Columns to use although they are empty, rescaled or otherwise unlike the training's."""
+    history: bool = True
+    """--no-history predicts the labels of edges without the training's edges, as for another graph."""
+    reading: Reading = Reading()

@@ -23,7 +23,6 @@ from gat.runs.options import Training
 from gat.runs.scores import Score, Scores
 from gat.runs.settings import Adjustable, Count, Rate, changed, group, values
 from gat.runs.trainer import Experiment
-from gat.system.files import check_not_an_input
 
 SCORED = ("validation", "test")
 MAX_LABEL_ENTRIES = 2**28  # nodes × classes
@@ -103,7 +102,6 @@ def run(command: CommandLine, kind: type, recipes: Mapping[str, Any], prepare: C
     if settings.saving.resume or settings.saving.evaluate:
         out = settings.run.out or folder.latest(command.task)
         check_same_dataset(out, folder.saved_settings(out, command.task), settings.data)
-    check_not_an_input(settings.run.json, Path(settings.data))
     run_experiment(command.task, settings, lambda *_: prepare(settings, settings.run.seeds), always_save=True)
 
 

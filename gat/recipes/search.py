@@ -34,7 +34,7 @@ from gat.runs.settings import (
 )
 from gat.runs.stopping import DivergedError
 from gat.runs.trainer import Trainer
-from gat.system.files import check_not_an_input, write_json
+from gat.system.files import write_json
 
 T = TypeVar("T")
 Name = Literal["cora", "citeseer", "pubmed", "heterophilous", "hgb"]
@@ -72,10 +72,9 @@ class NoRecipe:
 
 def run(command: CommandLine) -> None:
     name, settings, fixed = _parse(command)
-    task, recipe, json = f"search {name}", settings.recipe, settings.run.json
+    task, recipe = f"search {name}", settings.recipe
     out = settings.run.out or _usual_folder(name, recipe.data)
-    check_folder(out, json, None, BEST, OPTUNA_STUDY)
-    check_not_an_input(json, recipe.data and Path(recipe.data))
+    check_folder(task, settings, out, BEST, OPTUNA_STUDY)
     choice.choose_early(recipe.training.implementation)
     keras.config.set_dtype_policy(recipe.training.precision)
     if name in DEEP_TASKS:

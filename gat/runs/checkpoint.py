@@ -109,8 +109,8 @@ class Checkpoint(keras.callbacks.Callback):
             return f"{paths[0]} was damaged. Resuming from the checkpoint before it, after epoch {len(history)}."
         if paths or (self.folder / MODEL).exists():
             raise InputError(
-                f"{self.folder} has no sound checkpoint to resume from. Its {MODEL} is untouched: "
-                "score that with --evaluate, or start a new run."
+                f"{self.folder} has no sound checkpoint to resume from. Any {MODEL} in it is untouched. "
+                "Start a new run in another folder, with --out."
             )
         return None
 

@@ -9,7 +9,7 @@ import keras
 from matplotlib.figure import Figure
 
 from gat.errors import InputError
-from gat.runs import checkpoint, figures, outputs, processes, report
+from gat.runs import checkpoint, figures, folder, outputs, processes, report
 from gat.runs.options import Devices
 from gat.runs.report import Run, say
 from gat.runs.trainer import Experiment, Trainer
@@ -32,6 +32,9 @@ def run_experiment(
             raise InputError(
                 "--evaluate trains nothing, so there are no curves to --plot. Use --resume, which redraws them."
             )
+        outputs.check_not_the_dataset(experiment.data, output.json, output.plot)  # it may have been found by its name
+        if output.out and experiment.figure:
+            folder.check_not_taken(output.out, experiment.figure_name)
         trainer = Trainer(experiment, settings.training, settings.saving, devices.distributed)
         model = trainer.model
         _announce(experiment.title, model)

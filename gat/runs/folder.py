@@ -1,10 +1,11 @@
-"""A run folder: where it goes, and the settings that it was started with."""
+"""A run folder: where it goes, the settings that it was started with, and which files are its own."""
 
 import contextlib
 import json
 import os
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +17,19 @@ from gat.runs.settings import Mark, as_flags, to_json
 from gat.system import files
 from gat.system.folders import weights_folder
 
-FORMAT, LATER_FORMATS = 1, {"train": 2}  # of a manifest: the usual one, and those of tasks that have moved on
+FORMAT, LATER_FORMATS = 1, {"train": 3}  # of a manifest: the usual one, and those of tasks that have moved on
 MANIFEST = "run.json"
+LOCK = ".lock"
+# A run's own files: those at the top of its folder, the folders that are all its own, and endings at any depth.
+OWN_NAMES = MANIFEST, "split.csv", "held-out.csv", "predictions.csv"
+OWN_FOLDERS, OWN_ENDINGS = ("seed-*", "private"), (".keras", ".npz", LOCK)
+# Further names at the top, by the pattern of the task's name.
+OWN_NAMES_BY_TASK = {
+    "train": ("report.html",),
+    "*-sweep": ("results.csv", "table.md"),
+    "oversquashing-*": ("results.csv",),
+    "search *": ("best.json", run_folders.OPTUNA_STUDY),
+}
 OTHER_FOLDER = "Name another folder with --out."
 
 
@@ -107,26 +119,99 @@ def reopen(task: str, settings: Any) -> Path:
 def check_writable(folder: Path) -> None:
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder with --out.")
+    check_not_in_any_run(folder)
     files.check_writable(folder / MANIFEST)
 
 
-def locked(folder: Path) -> contextlib.AbstractContextManager[Any]:
-    """Makes the folder, and locks it against other processes."""
+def check_not_a_part(output: Path | None, run_folder: Path | None, task: str | None = None) -> None:
+    """Refuses an output that is the run folder, or that is or will be one of its run's own files.
+
+    Any other file may be written there. `task` is needed only for a sweep or a search that has no manifest yet.
+    """
+    if output is None or run_folder is None:
+        return
+    if files.is_same(output, run_folder) or files.places_in(output, run_folder):
+        raise InputError(f"{output} is needed as a folder for the run in {run_folder}. Name another file to write.")
+    task = task or _task_in(run_folder) or ""
+    if any(_is_own(place, task) for place in files.places_in(run_folder, output)):
+        raise _part_error(output, run_folder)
+    # A part may be a link to a file elsewhere.
+    if output.is_file():
+        for part in [*run_folder.glob("*"), *(each for name in OWN_FOLDERS for each in run_folder.glob(f"{name}/*"))]:
+            if _is_own(part.relative_to(run_folder), task) and files.is_same(output, part):
+                raise _part_error(output, run_folder)
+
+
+def check_not_in_any_run(output: Path) -> None:
+    """Refuses a path that is, or will be, one of the own files of any run whose folder lies above it."""
+    for path in files.spellings(output):
+        for above in path.parents:
+            if (task := _task_in(above)) and _is_own(path.relative_to(above), task):
+                raise _part_error(output, above)
+
+
+def check_not_taken(folder: Path, *names: str) -> None:
+    """Refuses a folder without a manifest that holds one of these files, which a run would write without asking."""
+    if (folder / MANIFEST).exists():
+        return
+    for name in names:
+        if os.path.lexists(folder / name):
+            raise InputError(f"{folder} holds a {name} that is not ours. Name a new folder with --out.")
+
+
+def _is_own(place: Path, task: str) -> bool:
+    """Returns whether a run writes this path, relative to its folder. Case is ignored, as some file systems do."""
+    top, *below = (part.casefold() for part in place.parts)
+    further = [name for pattern, names in OWN_NAMES_BY_TASK.items() if fnmatchcase(task, pattern) for name in names]
+    if top in (*OWN_NAMES, *further) or place.name.casefold().endswith(OWN_ENDINGS):
+        return True
+    is_plain_file = not below and bool(place.suffix)  # such as seed-0.json
+    return not is_plain_file and any(fnmatchcase(top, pattern) for pattern in OWN_FOLDERS)
+
+
+def _task_in(folder: Path) -> str | None:
+    """Returns the task of the run in this folder, of whatever format, or None if it has no manifest of ours."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes()) if (folder / MANIFEST).is_file() else None
+    except (OSError, ValueError):
+        return None
+    if isinstance(manifest, dict) and {"format", "task", "settings"} <= manifest.keys():
+        return str(manifest["task"])
+    return None
+
+
+def _part_error(output: Path, run_folder: Path) -> InputError:
+    return InputError(f"{output} is a part of the run in {run_folder}, which would be lost. Write somewhere else.")
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Makes the folder, locks it against other processes, and clears away half-written files."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        lock = filelock.FileLock(folder / LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise InputError(f"Another process is training in {folder}. Wait for it, or name another with --out.") from None
+    with lock:
+        _clear_scratch_files(folder)
+        yield
+
+
+def _clear_scratch_files(folder: Path) -> None:
+    has_run = (folder / MANIFEST).exists()
+    for place, subfolders, names in os.walk(folder):
+        # A run writes its manifest first. A subfolder with a lock is another run's, which may be writing now.
+        subfolders[:] = [name for name in subfolders if has_run and not os.path.lexists(Path(place, name, LOCK))]
+        for name in filter(files.is_scratch, names):
+            Path(place, name).unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
 def writing(folder: Path, task: str, settings: Any, **facts: Any) -> Iterator[None]:
-    """Locks the folder, clears away half-written files, and records the settings and any further facts."""
+    """Locks the folder, and records the settings and any further facts."""
     with locked(folder):
         if not settings.saving.resume:
             _refuse_if_used(folder)
-        for abandoned in folder.glob("seed-*/**/.partial-*"):
-            abandoned.unlink()
         write_manifest(folder, task, to_json(settings, without=Mark.UNSAVED), **facts)
         yield
 

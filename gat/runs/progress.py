@@ -1,9 +1,13 @@
 """Watching a run: a progress bar, and TensorBoard's log."""
 
+import contextlib
+import contextvars
+import dataclasses
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import keras
 import rich.progress
@@ -13,36 +17,85 @@ from gat.errors import import_extra
 from gat.runs.scores import Score
 
 PLAIN_LINE_SECONDS = 30
+BAR_SECONDS = 1  # shorter work shows no bar
 
 
-class ProgressBar(keras.callbacks.Callback):
-    """A bar on a terminal, and now and then a line where the output goes to a file."""
+@dataclasses.dataclass
+class _Work:
+    """All the steps of one call, which is long even if each of them is short."""
 
-    def __init__(self, label: str, epochs: int, watch: Sequence[Score]) -> None:
-        super().__init__()
-        self.label, self.epochs, self.shown = label, epochs, ["loss", *(each.on_validation for each in watch)]
-        self.bar = rich.progress.Progress(
+    is_shown: bool = True
+    began: float = dataclasses.field(default_factory=time.monotonic)
+    last_line: float = dataclasses.field(default_factory=time.monotonic)
+
+
+_work: contextvars.ContextVar[_Work | None] = contextvars.ContextVar("work", default=None)
+
+
+@contextlib.contextmanager
+def shown(is_on: bool) -> Iterator[None]:
+    """Shows the progress of the work in the block, or hides it."""
+    token = _work.set(_Work(is_on))
+    try:
+        yield
+    finally:
+        _work.reset(token)
+
+
+class Progress:
+    """A bar on a terminal, and now and then a line in a notebook or where the output goes to a file."""
+
+    def __init__(self, label: str, total: int, description: str = "") -> None:
+        self._label, self._total, self._done, self._work = label, total, 0, _work.get() or _Work()
+        self._bar = rich.progress.Progress(
             label,
             rich.progress.BarColumn(bar_width=16),
             rich.progress.MofNCompleteColumn(),
             rich.progress.TimeElapsedColumn(),
             "{task.description}",
-            console=Console(stderr=True),
+            # A notebook's kernel asks for colours, which would pass for a terminal.
+            console=Console(stderr=True, force_jupyter=False, force_terminal=None if sys.stderr.isatty() else False),
             transient=True,
             refresh_per_second=4,
         )
-        self.bar.disable = not self.bar.console.is_terminal
-        self._task = self.bar.add_task("compiling", total=epochs)
+        self._task = self._bar.add_task(description, total=total)
+
+    def __enter__(self) -> Self:
+        self.update(0)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar.live.is_started:
+            self._bar.stop()
+
+    def advance(self, count: int) -> None:
+        self.update(self._done + count)
+
+    def update(self, done: int, description: str | None = None) -> None:
+        self._done, now = done, time.monotonic()
+        self._bar.update(self._task, completed=done, description=description)
+        if not self._work.is_shown:
+            return
+        if self._bar.console.is_terminal:
+            if now > self._work.began + BAR_SECONDS or _work.get() is None:
+                self._bar.start()
+        elif done and now > self._work.last_line + PLAIN_LINE_SECONDS:
+            self._bar.console.out(f"{self._label}  {done}/{self._total}  {description or ''}".rstrip())
+            self._work.last_line = now
+
+
+class ProgressBar(keras.callbacks.Callback):
+    """Shows the epochs of one run, within the block of its `bar`."""
+
+    def __init__(self, label: str, epochs: int, watch: Sequence[Score]) -> None:
+        super().__init__()
+        self.bar, self.shown = Progress(label, epochs, "compiling"), ["loss", *(each.on_validation for each in watch)]
         self._latest: dict[str, float] = {}
-        self._last_line = time.monotonic()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._latest |= logs  # some epochs are not validated
         scores = "  ".join(f"{name} {self._latest[name]:.4f}" for name in self.shown if name in self._latest)
-        self.bar.update(self._task, completed=epoch + 1, description=scores)
-        if self.bar.disable and time.monotonic() > self._last_line + PLAIN_LINE_SECONDS:
-            self.bar.console.out(f"{self.label}  {epoch + 1}/{self.epochs}  {scores}")
-            self._last_line = time.monotonic()
+        self.bar.update(epoch + 1, scores)
 
 
 class TensorBoardLog(keras.callbacks.Callback):

@@ -1,7 +1,12 @@
 """Scores as a table and as JSON."""
 
+import contextlib
+import contextvars
 import dataclasses
+import io
 import statistics
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +23,8 @@ from gat.system.wording import counted
 
 References = dict[str, dict[str, Scores]]  # what to compare with: by scored set, then by the other method's name
 
+_is_speaking = contextvars.ContextVar("is_speaking", default=True)
+
 
 @dataclasses.dataclass
 class Run:
@@ -26,16 +33,50 @@ class Run:
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # each epoch's logs
     best_epoch: int = 0
     averaged_from: int | None = None  # the weights are the mean from this epoch to `best_epoch`
+    fold: int | None = None  # of a cross-validation, from 1
+    details: dict[str, dict[str, float]] = dataclasses.field(default_factory=dict)  # further numbers for the JSON
 
     def as_dict(self) -> dict[str, Any]:
         seconds = [epoch["seconds"] for epoch in self.history]
         record: dict[str, Any] = {"seed": self.seed, "epochs": len(seconds), "best_epoch": self.best_epoch}
+        record |= {} if self.fold is None else {"fold": self.fold}
         record |= {"epoch_seconds": statistics.median(seconds) if seconds else None, "seconds": sum(seconds)}
-        return record | {part: by_name(scores) for part, scores in self.scores.items()}
+        return record | {part: by_name(scores) for part, scores in self.scores.items()} | self.details
+
+
+@contextlib.contextmanager
+def speaking(is_on: bool) -> Iterator[None]:
+    """Lets `say` and `print_table` print within the block, or keeps them silent. Other threads are not affected."""
+    token = _is_speaking.set(is_on)
+    try:
+        yield
+    finally:
+        _is_speaking.reset(token)
 
 
 def say(message: str) -> None:
-    print(message, flush=True)
+    if _is_speaking.get():
+        print(message, flush=True)
+
+
+def note(lines: Iterable[str]) -> None:
+    """Prints to standard error, since results may go to standard output."""
+    for line in lines:
+        print(printable(line), file=sys.stderr)
+
+
+def listing_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    table = Table(*map(printable, header))
+    for cells in rows:
+        table.add_row(*map(printable, cells))
+    return table
+
+
+def rendered(table: Table) -> str:
+    """Returns a table as plain text."""
+    stream = io.StringIO()
+    Console(file=stream, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
+    return stream.getvalue().rstrip("\n")
 
 
 def printable(text: str) -> str:
@@ -51,12 +92,13 @@ def one_line(run: Run) -> str:
     epochs = f" (best of {len(run.history)} epochs: {run.best_epoch})" if run.history else ""
     if run.averaged_from:
         epochs = f" (mean weights of epochs {run.averaged_from} to {run.best_epoch})"
-    return f"seed {run.seed}: test {listing(run.scores['test'])}{epochs}"
+    fold = "" if run.fold is None else f", fold {run.fold}"
+    return f"seed {run.seed}{fold}: test {listing(run.scores['test'])}{epochs}"
 
 
 def print_table(title: str, runs: list[Run], references: References) -> None:
     """Prints a row for each scored set, and under it a row for each of the `references` on that set."""
-    columns = list(runs[0].scores["test"])
+    columns = list(summarise([run.scores["test"] for run in runs])["mean"])
     table = Table(f"{printable(title)}, {counted(len(runs), 'run')}", *(each.heading for each in columns))
     for part in runs[0].scores:
         summary = summarise([run.scores[part] for run in runs])
@@ -64,7 +106,8 @@ def print_table(title: str, runs: list[Run], references: References) -> None:
         table.add_row(printable(part), *(cells.get(score, "") for score in columns), style="bold")
         for label, scores in references.get(part, {}).items():
             table.add_row(f"  {label}", *(score.text(scores[score]) if score in scores else "" for score in columns))
-    Console(markup=False, emoji=False).print(table)
+    if _is_speaking.get():
+        Console(markup=False, emoji=False).print(table)
 
 
 def device() -> str:

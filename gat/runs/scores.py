@@ -55,6 +55,8 @@ R2 = Score("r2", "R²", better="higher")
 MASE = Score("mase", "MASE", better="lower")
 CROSS_ENTROPY = Score("cross_entropy", "cross-entropy", better="lower")
 
+_BY_NAME = {each.name: each for each in [*globals().values()] if isinstance(each, Score)}
+
 Scores = dict[Score, float]
 Summary = dict[str, Any]  # "mean" and "std", each with a value for every score
 
@@ -100,9 +102,14 @@ def by_name(scores: Scores) -> dict[str, float]:
     return {score.name: value for score, value in scores.items()}
 
 
+def from_names(scores: Mapping[str, float]) -> Scores:
+    """The inverse of `by_name`."""
+    return {_BY_NAME[name]: value for name, value in scores.items()}
+
+
 def summarise(runs: Sequence[Mapping[Any, float]]) -> Summary:
-    """Returns the mean and the sample deviation of each of the first run's scores, over the runs that have it."""
-    columns = {score: [run[score] for run in runs if score in run] for score in runs[0]}
+    """Returns the mean and the sample deviation of each of the fullest run's scores, over the runs that have it."""
+    columns = {score: [run[score] for run in runs if score in run] for score in max(runs, key=len)}
     return {
         "mean": {score: statistics.fmean(values) for score, values in columns.items()},
         "std": {score: statistics.stdev(values) if len(values) > 1 else 0.0 for score, values in columns.items()},

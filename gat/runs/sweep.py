@@ -13,7 +13,6 @@ from rich.markdown import Markdown
 
 from gat.errors import InputError
 from gat.runs import folder
-from gat.runs.options import Runs
 from gat.runs.outputs import check_folder, write_all
 from gat.runs.report import printable, say, write_record
 from gat.runs.scores import summarise
@@ -26,10 +25,14 @@ Row = dict[str, Any]
 Cells = dict[tuple[str, str], str]  # a table's texts, by row and column
 
 
-def checked_folder(task: str, run: Runs, plot: Path | None = None) -> Path:
-    """Returns the sweep's folder, once it and the other outputs are known to be writable."""
-    out = run.out or folder.weights_folder() / task
-    check_folder(out, run.json, plot, RESULTS, TABLE)
+def checked_folder(task: str, settings: Any, summary: str = TABLE) -> Path:
+    """Returns the sweep's folder, once it is known that the outputs can be written and replace nothing of value.
+
+    `summary` is the name of the table or the picture that the sweep writes there beside its results.
+    """
+    out = settings.run.out or folder.weights_folder() / task
+    check_folder(task, settings, out, RESULTS, summary)
+    folder.check_not_taken(out, RESULTS, summary)
     return out
 
 

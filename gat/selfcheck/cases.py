@@ -9,7 +9,7 @@ import numpy as np
 from gat.batching.padding import Shape, padded_union
 from gat.data.graph import Graph
 from gat.data.sparse import SparseFeatures
-from gat.layers import GCN, MultiHeadGraphAttention
+from gat.layers import AGNN, GCN, CGConv, MultiHeadGraphAttention
 from gat.system import cuda
 
 NODES, EDGES, HUB_EDGES, PADDING, FEATURES = 300, 4000, 1000, 100, 8
@@ -56,6 +56,7 @@ def _gatv2() -> Case:
 
 def _gatv2_with_everything() -> Case:
     arrays = {"x": random_eighths(NODES, FEATURES), "positions": random_eighths(NODES, 2)} | _per_edge()
+    arrays["edge_gates"] = 0.5 + random_eighths(EDGES + PADDING, seed=1)
     return Case(_attention(50, 3, "gatv2", attention_dropout=0.4), _awkward_graph(), arrays)
 
 
@@ -75,12 +76,23 @@ def _weighted_sum() -> Case:
     return Case(functools.partial(GCN, 128, normalize=False), _awkward_graph(), arrays)
 
 
+def _generated_score() -> Case:
+    arrays = {"x": random_eighths(NODES, 40), "edge_weights": 1 + random_eighths(EDGES + PADDING)}
+    return Case(functools.partial(AGNN, beta=4.0, trainable=False), _awkward_graph(), arrays)
+
+
+def _generated_message() -> Case:
+    return Case(functools.partial(CGConv, 48), _awkward_graph(), {"x": random_eighths(NODES, FEATURES)} | _per_edge())
+
+
 COMPARED = {
     "GATv2": _gatv2,
-    "GATv2 with dropout, edge features, weights and positions": _gatv2_with_everything,
+    "GATv2 with dropout, edge features, weights, gates and positions": _gatv2_with_everything,
     "GAT with dropout, edge messages and sparse features": _gat_on_sparse_features,
     "dot products with dropout, edge messages and weights": _dot_products,
     "the weighted sum": _weighted_sum,
+    "a generated score, by cosines": _generated_score,
+    "a generated message, with gates and edge features": _generated_message,
 }
 
 

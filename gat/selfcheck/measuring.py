@@ -55,7 +55,7 @@ def _host(tensor: Tensor) -> np.ndarray:
 def _step(case: Case, implementation: str) -> Callable[[], Tensors]:
     """Returns a function that computes the layer's output and all its gradients, by name."""
     layer = case.new_layer(implementation=implementation, dtype="float32")
-    shapes = {f"{name}_shape": array.shape for name, array in case.arrays.items() if name != "edge_weights"}
+    shapes = {f"{name}_shape": array.shape for name, array in case.arrays.items() if len(array.shape) > 1}
     x_shape = case.sparse_x.shape if case.sparse_x else shapes.pop("x_shape")
     layer.build((x_shape, (None, 2)), **shapes)
     weights = {

@@ -1,4 +1,4 @@
-"""All that we use of Keras's private side. Its tests name any part that a new Keras has changed."""
+"""What we use of Keras's private side, apart from `keras_recording`. Its tests name any part that has changed."""
 
 import inspect
 from collections.abc import Callable, Iterable
@@ -76,6 +76,13 @@ def in_default_signature() -> bool:
 def all_layers(layer: keras.Layer) -> list[keras.Layer]:
     """Returns a layer and those inside it, at any depth, each before its own parts."""
     return layer._flatten_layers()
+
+
+def parts_of(layer: keras.Layer) -> tuple[list[keras.Variable], dict[str, keras.Layer]]:
+    """Returns a layer's own weights, and the layers directly inside it by their attributes' names or their places."""
+    attributes = {id(value): name for name, value in (vars(layer) | vars(layer).get("_modules", {})).items()}
+    parts = {attributes.get(id(part), f"layer_{number}"): part for number, part in enumerate(layer._layers)}
+    return [*layer._trainable_variables, *layer._non_trainable_variables], parts
 
 
 def traced_output(function: Callable[..., Any], *arrays: Any, **kwargs: Any) -> Any:

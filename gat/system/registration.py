@@ -8,12 +8,13 @@ from typing import Any
 
 # The names under which `.keras` files hold our classes. A test compares this list with what they register.
 SAVED_NAMES = """
-    ASAP Adan AttentionPooling CIGA DIR EGNN EdgeHead FixedGraph FunctionalGraphModel GAT GCN GIB GIN GeometricNetwork
-    GlorotByHead GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive GraphAttentionNetworkTransductive
-    GraphAttentionNetworkTransductive2 GraphBatchNormalization GraphHead GraphSAGE LSPE MaxPooling
-    MeanAbsoluteScaledError MeanAbsoluteScaledErrorMetric MeanPooling MessagePassing MicroF1 MultiHeadGraphAttention
-    NeighbourSum PairGAT Penalised RelationalGraphAttention RelationalGraphAttentionNetwork ResidualBlock
-    SelfLoopAttention SpuriousHinge SumPooling SupervisedContrastive TableNetwork
+    AGNN ASAP Adan AttentionPooling CGConv CIGA DIR EGNN EdgeHead FixedGraph FunctionalGraphModel GAT GCN GIB GIN GINE
+    GeometricNetwork GlobalAttention GlorotByHead GraphAttentionNetworkDiffusion GraphAttentionNetworkInductive
+    GraphAttentionNetworkTransductive GraphAttentionNetworkTransductive2 GraphBatchNormalization GraphHead GraphSAGE
+    LSPE LearnedArray MaxPooling MeanAbsoluteScaledError MeanAbsoluteScaledErrorMetric MeanPooling MessagePassing
+    MicroF1 MultiHeadGraphAttention NeighbourSum PNA PairGAT Penalised RelationalGraphAttention
+    RelationalGraphAttentionNetwork ResGatedGraphConv ResidualBlock SelfLoopAttention Sequential SpuriousHinge
+    SumPooling SupervisedContrastive TableNetwork
 """
 
 

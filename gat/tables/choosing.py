@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from gat.errors import InputError
 from gat.tables import features
+from gat.tables.features import Limits
 from gat.tables.meaning import Interpreter
 from gat.tables.numbers import is_number
 from gat.tables.table import Column, Table
@@ -42,10 +45,16 @@ class Choice(NamedTuple):
 
     chosen: list[Column] | None  # by --features; None leaves it to us
     unused: set[Column]
+    plain: bool = False  # the run's checkpoints come from a format that encoded neither ranks nor text
 
     @classmethod
     def of(
-        cls, tables: Sequence[Table], features: Sequence[str] | None, ignore: Sequence[str], reserved: Sequence[Column]
+        cls,
+        tables: Sequence[Table],
+        features: Sequence[str] | None,
+        ignore: Sequence[str],
+        reserved: Sequence[Column],
+        plain: bool = False,
     ) -> "Choice":
         """The `reserved` columns hold labels, splits or times."""
         chosen = None if features is None else named_among(tables, features, "--features")
@@ -53,14 +62,18 @@ class Choice(NamedTuple):
             raise InputError(
                 f"Column {quoted(column.name)} is the label or makes the split, so it cannot be among the --features."
             )
-        return cls(chosen, {*reserved, *named_among(tables, ignore, "--ignore")})
+        return cls(chosen, {*reserved, *named_among(tables, ignore, "--ignore")}, plain)
 
     def features(
-        self, rows: Interpreter, columns: Sequence[Column], most: int = features.MAX_CATEGORIES
+        self, rows: Interpreter, columns: Sequence[Column], training: np.ndarray, limits: Limits | None = None
     ) -> tuple[list[features.Feature], list[str]]:
-        """One table's features, and notes on those left out. `columns` are all of its own but the ids."""
+        """Returns one table's features, and notes on those left out. `columns` are all of its own but the ids."""
         own = columns if self.chosen is None else [each for each in self.chosen if each in rows.table.columns]
         for column in set(own) - set(columns):
             raise InputError(f"Column {quoted(column.name)} holds the ids. If another does, name it with --id-column.")
         candidates = [each for each in dict.fromkeys(own) if each not in self.unused]
-        return features.choose(rows, candidates, self.chosen is not None, True, most)
+        return features.choose(rows, candidates, self.is_named, training, limits or Limits(), self.plain)
+
+    @property
+    def is_named(self) -> bool:
+        return self.chosen is not None

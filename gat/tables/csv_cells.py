@@ -14,21 +14,41 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gat.errors import InputError
+from gat.tables.sources import is_gzip
 from gat.tables.texts import TEXT
 
 MAX_BYTES, MAX_COLUMNS, MAX_OTHER_ROWS, MAX_EMPTY_CELLS = 2**31, 200_000, 10**6, 10**8
+BLOCK_BYTES = 2**22
 SEPARATORS = "\t;,|"  # in order of preference; the last resort is any run of white space
 SAMPLE_LINES, SAMPLE_BYTES = 200, 2**18
 OTHER_ENCODING = "Save it as 'CSV UTF-8', or name its --encoding, such as cp1252 or utf-16."
 
 
 def read_text(path: Path, encoding: str = "utf-8") -> bytes:
-    """UTF-8 with composed accents, plain line ends and no byte-order marks."""
+    """Returns a file's text as `decoded` gives it."""
+    return decoded(read_bytes(path, MAX_BYTES), encoding, path)
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
+    """Returns a file's bytes, unpacked if it is gzipped."""
+    blocks: list[bytes] = []
+    size, block_size = 0, max(path.stat().st_size, BLOCK_BYTES)  # Python reserves as much as it is asked to read
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            text = stream.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise InputError(f"{path} unpacks to over {MAX_BYTES >> 30} GiB, the limit. Keep fewer rows or columns.")
+        with gzip.open(path) if is_gzip(path) else path.open("rb") as stream:
+            while block := stream.read(min(BLOCK_BYTES if blocks else block_size, limit + 1)):
+                blocks.append(block)
+                size += len(block)
+                if size > limit:
+                    verb = "unpacks to" if is_gzip(path) else "is"
+                    raise InputError(f"{path} {verb} over {limit >> 20:,} MiB, the limit. Keep fewer rows or columns.")
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise InputError(f"{path} is cut short or is not a gzip file. Copy or compress it again.") from None
+    return b"".join(blocks)
+
+
+def decoded(text: bytes, encoding: str, path: Path) -> bytes:
+    """Returns UTF-8 with composed accents, plain line ends and no byte-order marks."""
+    try:
         if encoding != "utf-8" or not text.isascii():
             text = unicodedata.normalize("NFC", text.decode(encoding)).replace("\ufeff", "").encode()
     except UnicodeError:
@@ -38,8 +58,6 @@ def read_text(path: Path, encoding: str = "utf-8") -> bytes:
         ) from None
     except LookupError:
         raise InputError(f"There is no --encoding {encoding!r}. Name one such as cp1252, latin-1 or utf-16.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise InputError(f"{path} is cut short or is not a gzip file. Copy or compress it again.") from None
     if b"\0" in text:
         raise InputError(f"{path} holds NUL bytes, so it is not {encoding.upper()} text. {OTHER_ENCODING}")
     return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text

@@ -1,27 +1,33 @@
 """An edge table: whether its first row is a header, and which two columns are the edges' ends."""
 
+import dataclasses
 import re
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gat.errors import InputError
 from gat.tables import dates, headers
 from gat.tables.numbers import is_number
 from gat.tables.reading import Reading
+from gat.tables.sources import Source
 from gat.tables.table import Column, Table, open_table, tabulate
 from gat.tables.texts import TEXT, listed, quoted
 
 SAMPLE_ROWS = 1000
 
+IsNode = Callable[[pa.Array], np.ndarray]  # gives a mask of the texts that are the ids of known nodes
 
-def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
-    """An edge list often has no header, so its first row is an edge if it looks like the others."""
+
+def read_edges(path: Source, reading: Reading, is_node: IsNode | None, all_known: bool = True) -> Table:
+    """Reads an edge table. It often has no header, so its first row is an edge if it looks like the others.
+
+    `all_known` says that the edges bring no nodes beyond those that `is_node` knows.
+    """
     header = reading.header and reading.edge_header
     named = [name for name in (reading.sender_column, reading.receiver_column, reading.relation) if name]
-    rows = open_table(path, header, named, reading.encoding)
+    rows = open_table(path, reading, named, of_edges=True)
     if isinstance(rows, Table):
         return rows
     row = rows.row(0)
@@ -38,9 +44,9 @@ def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     if usual_names and not re.search(r"\d$|^.$", first[0]):  # node1 and u are as likely to be ids
         return table
     plainly_names = usual_names or headers.words_above_numbers(rows)
-    if ids is not None:
-        is_edge = pc.is_in(ids, pa.array(first, TEXT)).true_count > 0
-    else:
+    is_edge = is_node is not None and bool(is_node(pa.array(first, TEXT)).any())
+    may_be_new = is_node is None or not all_known
+    if may_be_new and not is_edge:
         repeated = len(table) < len(rows.lines) - 1
         is_edge = any(end.has(*first) for end in ends) or (bool(repeated or in_comment) and not plainly_names)
 
@@ -50,7 +56,7 @@ def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
             raise InputError(f"{doubt} Add --no-edge-header if it is an edge, or else rename the columns.")
         rows.notes.append(f"{path} has no header: its first row is read as an edge.")
         return tabulate(rows, header=False)
-    if ids is None and len(table) and not plainly_names:
+    if may_be_new and len(table) and not plainly_names:
         if rows.separator == " ":
             raise InputError(
                 f"{doubt} Add --no-edge-header if it is an edge, or else give those names as --sender-column and "
@@ -60,22 +66,40 @@ def read_edges(path: Path, reading: Reading, ids: pa.Array | None) -> Table:
     return table
 
 
-def end_columns(table: Table, reading: Reading, ids: pa.Array | None) -> list[Column]:
-    """The senders and the receivers: by the flags, else as the header names them, else the first two columns."""
+def end_columns(
+    table: Table, reading: Reading, is_node: IsNode | None, usual: Sequence[str | None] | None = None
+) -> list[Column]:
+    """Returns the senders and the receivers.
+
+    They go by the flags, else by their `usual` names from training, else by the header, else they come first.
+    """
+    if usual:
+        pairs = list(zip((reading.sender_column, reading.receiver_column), usual, strict=True))
+        sender, receiver = (given or _named_like(table, name) for given, name in pairs)
+        if sender and receiver and sender != receiver:
+            reading = dataclasses.replace(reading, sender_column=sender, receiver_column=receiver)
     named = [table.columns[position] for position in headers.named_ends([column.name for column in table.columns])]
     if named and len(table) and set(named) != set(table.columns[:2]):  # `from` and `to` may also bound a period
-        if ids is not None:
-            fits = [share_known(pair, ids) for pair in (named, table.columns[:2])]
+        if is_node is not None:
+            fits = [share_known(pair, is_node) for pair in (named, table.columns[:2])]
             named = named if fits[0] >= fits[1] / 2 else []
         elif set(named).isdisjoint(table.columns[:2]) and _is_time(named[0].cells[0].as_py()):
             named = []
     return _chosen(table, reading, named)
 
 
-def share_known(ends: Sequence[Column], ids: pa.Array) -> float:
-    """The share of the first rows' ends that are among the `ids`."""
+def _named_like(table: Table, usual: str | None) -> str | None:
+    """Returns the name of the column that stands for one of the training's, as `userId` does for `user_id`."""
+    if not usual or table.has(usual):
+        return usual
+    alike = [each.name for each in table.columns if headers.thing_of(each.name) == headers.thing_of(usual) != ""]
+    return alike[0] if len(alike) == 1 else None
+
+
+def share_known(ends: Sequence[Column], is_node: IsNode) -> float:
+    """Returns the share of the first rows' ends that are known nodes."""
     sample = pa.concat_arrays([end.cells[:SAMPLE_ROWS] for end in ends])
-    return pc.is_in(sample, ids).true_count / max(len(sample), 1)
+    return int(is_node(sample).sum()) / max(len(sample), 1)
 
 
 def _is_time(text: str) -> bool:

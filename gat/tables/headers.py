@@ -28,6 +28,16 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\s_-]+", " ", name).strip().casefold()
 
 
+def unused_name(name: str, taken: Sequence[str]) -> str:
+    """Returns the name of an attribute in a file, with a suffix if one of the reader's own columns has that name."""
+    return f"{name}_attribute" if plain_name(name) in taken else name
+
+
+def thing_of(name: str) -> str:
+    """Returns what users, user and userId have in common. It is empty for a bare `id`."""
+    return re.sub(r"s?(id)?s?$", "", re.sub(r"[\W_]+", "", name).casefold())
+
+
 def names_ids(name: str) -> bool:
     """Whether this is one of the usual names for a column of ids."""
     return bool(re.fullmatch(f"(?:(?:{_ID_WORDS}) ?)+[12ab]?", plain_name(name)))

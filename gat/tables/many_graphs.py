@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +11,18 @@ import pyarrow.compute as pc
 from gat.data.graph import Graph
 from gat.data.graph_data import GraphData
 from gat.errors import InputError
-from gat.tables import headers, joining
-from gat.tables.ends import end_columns, read_edges
+from gat.tables import headers, sources
+from gat.tables.ends import IsNode, end_columns, read_edges
+from gat.tables.id_columns import check_has_rows, check_ids, named_ids
+from gat.tables.ids import IdIndex, positions, respelled
+from gat.tables.joining import join, node_set, relation_notes
 from gat.tables.linked import EdgeSet, Layout, Linked, NodeSet
 from gat.tables.meaning import Interpreter
 from gat.tables.reading import Reading
-from gat.tables.table import Column, Table, read_table
-from gat.tables.texts import flags, listed, quoted
+from gat.tables.sources import Source
+from gat.tables.table import Column, Table, encode, read_table
+from gat.tables.texts import quoted
+from gat.tables.unknown_ends import report_unknown_ends
 
 
 class ManyGraphs(NamedTuple):
@@ -57,11 +61,18 @@ class ManyGraphs(NamedTuple):
         return [graph(row) for row in bounds[:-1]]
 
 
+class _LinkedGraphs(Linked):
+    """Here an id may stand for a node in each graph, so the summary is made with the join."""
+
+    def summary(self, merged: bool, count: int | None = None) -> list[str]:
+        return self.notes
+
+
 def join_graphs(
-    graphs: Path,
+    graphs: Source,
     graph_id: str,
-    nodes: Path | None,
-    edges: Path,
+    nodes: Source | None,
+    edges: Source,
     reading: Reading,
     directed: bool,
     wanted: Sequence[str] = (),
@@ -72,141 +83,109 @@ def join_graphs(
     Where both have that column, a node's id need only be unique in its graph. Where only the edges have it, a graph's
     nodes are those that its edges touch, and graphs may share nodes. `wanted` are names in the graphs' header.
     """
-    table = read_table(graphs, reading.header, wanted, reading.encoding)
+    table = read_table(graphs, reading, wanted)
     has_own_name = not table.has(graph_id) and not graph_id.isdigit() and table.has("id")
     key = table.column("id" if has_own_name else graph_id, "--graph-id")
     name = graph_id if has_own_name else key.name
-    _check_ids(table, key, key.codes, "graph", "Keep one row for each graph.")
-    earlier = None
-    if usual:
-        [id_column], [(sender, receiver)] = usual.id_columns, usual.end_columns
-        earlier = Reading(id_column=id_column, sender_column=sender, receiver_column=receiver)
-    of_nodes = _read_nodes(nodes, name, reading, earlier) if nodes else None
-    of_edges = _read_edges(edges, name, reading, earlier, of_nodes and of_nodes.keys[0].values)
-    if not (of_edges.graph or (of_nodes and of_nodes.graph)):
+    check_has_rows(table)
+    check_ids(table, key, "graph", "Keep one row for each graph.")
+
+    if nodes is None and sources.holds_nodes(edges):
+        nodes = edges
+    of_nodes, node_graphs = _read_nodes(nodes, name, reading, usual) if nodes else (None, None)
+    is_node = IdIndex(of_nodes.ids).has if of_nodes else None
+    edge_table, ends, edge_graphs = _read_edges(edges, name, reading, usual, is_node)
+    if not (node_graphs or edge_graphs):
         raise InputError(f"Nothing says which graph a node belongs to. Give {nodes or edges} a column {quoted(name)}.")
-    ends, parts = of_edges.keys, [*filter(None, [of_nodes]), of_edges]
-    ids = of_nodes.keys[0].values if of_nodes else pa.concat_arrays([end.values for end in ends]).unique()
-    ids = ids.filter(pc.not_equal(ids, ""))
-    notes = [*table.notes, *(note for part in parts for note in part.table.notes)]
-
-    def owners(part: _Part) -> np.ndarray:
-        return _owners(part, table, key, reading.drop_unknown, notes)
-
-    named = np.stack([_positions(end.cells, ids) for end in ends], axis=1)
-    if of_nodes and not (of_nodes.graph and of_edges.graph):
+    if of_nodes and of_nodes.rows and of_nodes.key and not (node_graphs and edge_graphs):
         cure = f"If ids start again in each graph, give both {nodes} and {edges} the column {quoted(name)}."
-        _check_ids(of_nodes.table, of_nodes.keys[0], of_nodes.keys[0].codes, "node", cure)
-    # A node is known by its code: its graph's row times the number of ids, plus its id's position among those.
-    if of_nodes and of_nodes.graph:
-        node_owners, own_ids = owners(of_nodes), of_nodes.keys[0]
-        within = of_nodes.graph.codes.astype(np.int64) * len(ids) + own_ids.codes
-        _check_ids(of_nodes.table, own_ids, within, "node", "Keep one row for each node of a graph.")
-        edge_owners = owners(of_edges) if of_edges.graph else np.append(node_owners, -1)[named[:, 0]]
+        check_ids(of_nodes.rows.table, of_nodes.key, "node", cure)
+
+    linked = join([of_nodes] if of_nodes else [], [edge_table], [ends], [[0, 0]], ["nodes"], reading, directed, usual)
+    notes = [*table.notes, *(note for each in linked.tables for note in each.notes)]
+
+    def owners(part: Table, column: Column) -> np.ndarray:
+        return _owners(part, column, table, key, reading.drop_unknown, notes)
+
+    # A node is known by its code: its graph's row times `width`, plus a number for its id.
+    id_rows, width = linked.edges[0].pairs, max(linked.num_nodes, 1)
+    is_known = linked.edges[0].known
+    if node_graphs:
+        node_owners = owners(linked.tables[0], node_graphs)
+        id_numbers = _id_numbers(linked.nodes[0], node_graphs, node_owners)
+        edge_owners = owners(edge_table, edge_graphs) if edge_graphs else np.append(node_owners, -1)[id_rows[:, 0]]
+        end_codes = edge_owners[:, None] * width + id_numbers[id_rows]
         node_rows = np.argsort(node_owners, kind="stable")[np.count_nonzero(node_owners < 0) :]
-        codes = node_owners[node_rows] * len(ids) + own_ids.codes[node_rows]
+        codes = node_owners[node_rows] * width + id_numbers[node_rows]
     else:
-        edge_owners = owners(of_edges)
-        codes = np.unique((edge_owners[:, None] * len(ids) + named)[(named >= 0).all(axis=1) & (edge_owners >= 0)])
+        assert edge_graphs is not None
+        edge_owners = owners(edge_table, edge_graphs)
+        end_codes = edge_owners[:, None] * width + id_rows
+        codes = np.unique(end_codes[is_known & (edge_owners >= 0)])
         if not len(codes):
             raise InputError(f"{edges} has no edge between two known nodes, so the graphs are empty.")
-        node_rows = codes % len(ids)
+        node_rows = codes % width
 
-    end_codes = np.where(named >= 0, edge_owners[:, None] * len(ids) + named, -1)
-    pairs = _positions(pa.array(end_codes.ravel()), pa.array(codes)).reshape(-1, 2).astype(np.int32)
-    is_dropped = (edge_owners < 0) & (bool(of_edges.graph) | (named >= 0).all(axis=1))  # with its graph
-    if (unknown := (pairs < 0).any(axis=1) & ~is_dropped).any():
-        notes.append(_unknown_ends(of_edges.table, ends, named, pairs, unknown, reading.drop_unknown))
-    summary = (
-        f"Read {len(table):,} graphs with {len(codes):,} nodes and {np.count_nonzero(pairs.min(axis=1) >= 0):,} rows "
-        f"of {'un' * (not directed)}directed edges ({' → '.join(quoted(end.name) for end in ends)})."
+    found = pc.index_in(pa.array(end_codes.ravel()), pa.array(codes)).fill_null(-1).to_numpy()
+    edge_set = linked.edges[0]._replace(pairs=np.where(id_rows < 0, -1, found.reshape(-1, 2)))
+    is_dropped = (edge_owners < 0) & (is_known | bool(edge_graphs))  # with its graph
+    notes += report_unknown_ends(linked, 0, reading.drop_unknown, excused=is_dropped)
+    notes += _report_strays(edge_set, is_known & ~edge_set.known & ~is_dropped, reading.drop_unknown)
+    notes += relation_notes(linked, reading)
+    sizes = (
+        f"Read {len(table):,} graphs with {len(codes):,} nodes and {np.count_nonzero(edge_set.known):,} rows of "
+        f"{'directed' if directed else 'undirected'} edges ({' → '.join(quoted(end.name) for end in ends)})."
     )
-    linked = _linked(of_nodes, of_edges, ids, pairs, reading, directed, [summary, *notes])
-    rows = Interpreter(table, reading.missing, reading.decimal, "graphs")
-    return ManyGraphs(rows, key, name, linked, node_rows, codes // len(ids))
+    edge_set = edge_set._replace(columns=tuple(each for each in edge_set.columns if each is not edge_graphs))
+    linked = _LinkedGraphs(linked.nodes, [edge_set], linked.layout, [sizes, *notes])
+    rows = Interpreter.of(table, reading, "graphs")
+    return ManyGraphs(rows, key, name, linked, node_rows, codes // width)
 
 
-class _Part(NamedTuple):
-    """The table of nodes, or that of edges."""
-
-    table: Table
-    graph: Column | None
-    keys: list[Column]  # the ids, or the two ends
-
-    @property
-    def others(self) -> tuple[Column, ...]:
-        return tuple(each for each in self.table.columns if each not in (self.graph, *self.keys))
-
-
-def _read_nodes(path: Path, name: str, reading: Reading, earlier: Reading | None) -> _Part:
-    table = read_table(path, reading.header, [name], reading.encoding)
-    part = _Part(table, table.column(name, "--graph-id") if table.has(name) else None, [])
-    if not len(table) or not part.others:
-        raise InputError(f"{path} needs a row for each node, and a column of their ids.")
-    if chosen := joining.as_usual(reading, earlier, table, "id_column").id_column:
-        return part._replace(keys=[table.column(chosen, "the ids")])
-    called = [each for each in part.others if headers.plain_name(each.name) in headers.ID_NAMES]
-    return part._replace(keys=[*called, *part.others][:1])
+def _read_nodes(source: Source, name: str, reading: Reading, usual: Layout | None) -> tuple[NodeSet, Column | None]:
+    """Returns the nodes, and the column of their graphs if there is one."""
+    table = read_table(source, reading, [name])
+    graphs = table.column(name, "--graph-id") if table.has(name) else None
+    others = [column for column in table.columns if column is not graphs]
+    if not len(table) or not others:
+        raise InputError(f"{source} needs a row for each node, and a column of their ids.")
+    called = [column for column in others if headers.plain_name(column.name) in headers.ID_NAMES]
+    key = named_ids(table, reading.id_column, usual.id_columns[0] if usual else None) or [*called, *others][0]
+    nodes = node_set("nodes", table, key, reading)
+    return nodes._replace(columns=tuple(column for column in others if column is not key)), graphs
 
 
-def _read_edges(path: Path, name: str, reading: Reading, earlier: Reading | None, ids: pa.Array | None) -> _Part:
-    table = read_table(path, reading.header and reading.edge_header, [name], reading.encoding)
-    graph = table.column(name, "--graph-id") if table.has(name) else None
-    table = table if graph else read_edges(path, reading, ids)  # without that name it may have no header
-    reading = joining.as_usual(reading, earlier, table, "sender_column", "receiver_column")
+def _read_edges(
+    source: Source, name: str, reading: Reading, usual: Layout | None, is_node: IsNode | None
+) -> tuple[Table, list[Column], Column | None]:
+    """Returns the edge table, its two ends, and the column of its graphs if there is one."""
+    table = read_table(source, reading, [name], of_edges=True)
+    graphs = table.column(name, "--graph-id") if table.has(name) else None
+    if graphs is None:  # so it may have no header
+        table = read_edges(source, reading, is_node)
     # The ends are sought among the other columns, but a position counts in the whole table.
     given = {field: getattr(reading, field) for field in ("sender_column", "receiver_column", "relation")}
     names: Any = {field: table.column(each, "the edges").name for field, each in given.items() if each}
-    others = dataclasses.replace(table, columns=list(_Part(table, graph, []).others))
-    return _Part(table, graph, end_columns(others, dataclasses.replace(reading, **names), ids))
+    others = dataclasses.replace(table, columns=[column for column in table.columns if column is not graphs])
+    ends = end_columns(others, dataclasses.replace(reading, **names), is_node, usual.end_columns[0] if usual else None)
+    return table, ends, graphs
 
 
-def _linked(
-    nodes: _Part | None,
-    edges: _Part,
-    ids: pa.Array,
-    pairs: np.ndarray,
-    reading: Reading,
-    directed: bool,
-    notes: list[str],
-) -> Linked:
-    node_set = NodeSet("nodes", ids)
-    if nodes:
-        rows = Interpreter(nodes.table, reading.missing, reading.decimal)
-        node_set = NodeSet("nodes", nodes.keys[0].cells, rows, nodes.others)
-    relation = edges.table.column(reading.relation, "--relation") if reading.relation else None
-    kind_names, kinds = joining.read_relations(edges.table, relation, edges.keys) if relation else (None, None)
-    if relation and kind_names:
-        notes = [*notes, f"{len(kind_names):,} relations in {quoted(relation.name)}: {listed(kind_names)}."]
-    rows = Interpreter(edges.table, reading.missing, reading.decimal, "edges")
-    columns = tuple(each for each in edges.others if each is not relation)
-    ends: list[str | None] = [end.name for end in edges.keys]
-    layout = Layout(directed, ["nodes"], [nodes.keys[0].name if nodes else None], [ends], [[0, 0]])
-    return Linked([node_set], [EdgeSet("edges", rows, pairs, columns, kinds, kind_names)], layout, lambda _: notes)
+def _id_numbers(nodes: NodeSet, graphs: Column, owners: np.ndarray) -> np.ndarray:
+    """Returns a number for each row's id, and refuses an id that one graph lists twice."""
+    assert nodes.rows is not None and nodes.key is not None
+    table = nodes.rows.table
+    starts = np.where(owners < 0, -1 - graphs.codes, owners) * len(table)  # unknown graphs stay apart
+    numbers = encode(respelled(nodes.ids, ""))[1]
+    if len(np.unique(starts + numbers)) < len(table):  # 3 and 3.0 differ if one graph lists both
+        numbers = nodes.key.codes
+    check_ids(table, nodes.key, "node", "Keep one row for each node of a graph.", starts + numbers)
+    return numbers
 
 
-def _check_ids(table: Table, key: Column, codes: np.ndarray, thing: str, cure: str) -> None:
-    """No id may be empty, and no two rows may have one of the `codes`."""
-    if not len(table):
-        raise InputError(f"{table.path} has no rows under its header.")
-    if key.has(""):
-        place = table.first(key, flags(pc.equal(key.values, "")))[0]
-        raise InputError(f"{place} has no id in column {quoted(key.name)}. Fill or delete it.")
-    if len(again := np.setdiff1d(np.arange(len(table)), np.unique(codes, return_index=True)[1])):
-        text = quoted(key.cells[again[0]].as_py())
-        raise InputError(f"{table.place(again[0])} repeats the {thing} {text} in column {quoted(key.name)}. {cure}")
-
-
-def _positions(cells: pa.Array, ids: pa.Array) -> np.ndarray:
-    """Each cell's position among the ids, or −1."""
-    return pc.index_in(cells, ids).fill_null(-1).to_numpy().astype(np.int64)
-
-
-def _owners(part: _Part, graphs: Table, key: Column, may_drop: bool, notes: list[str]) -> np.ndarray:
-    """Each row's graph, or −1."""
-    table, column = part.table, part.graph
-    assert column is not None
-    owners = _positions(column.cells, key.cells)
+def _owners(table: Table, column: Column, graphs: Table, key: Column, may_drop: bool, notes: list[str]) -> np.ndarray:
+    """Returns each row's graph, or −1."""
+    owners = positions(column.values, key.cells).astype(np.int64)[column.codes]
     if len(unknown := np.flatnonzero(owners < 0)):
         text = quoted(column.cells[unknown[0]].as_py())
         if not may_drop or len(unknown) == len(owners):
@@ -218,17 +197,16 @@ def _owners(part: _Part, graphs: Table, key: Column, may_drop: bool, notes: list
     return owners
 
 
-def _unknown_ends(
-    table: Table, ends: list[Column], named: np.ndarray, pairs: np.ndarray, unknown: np.ndarray, may_drop: bool
-) -> str:
-    """A note of the edges that are dropped, or an error."""
-    row, count = int(unknown.argmax()), int(unknown.sum())
-    side = int((named[row] if named[row].min() < 0 else pairs[row]).argmin())
-    text = quoted(ends[side].cells[row].as_py())
-    if may_drop and count < len(pairs):
-        return f"Dropped {count:,} edges with an unknown end, such as {text} ({table.place(row)})."
-    fault = "is not the id of a node" if named[row, side] < 0 else "is a node of another graph than this edge's"
+def _report_strays(edges: EdgeSet, is_stray: np.ndarray, may_drop: bool) -> list[str]:
+    """Refuses edges with an end in another graph, or returns a note if it `may_drop` them."""
+    if not is_stray.any():
+        return []
+    row, count = int(is_stray.argmax()), int(is_stray.sum())
+    end, place = edges.ends[int(edges.pairs[row, 0] >= 0)], edges.rows.table.place(row)
+    text = quoted(end.cells[row].as_py())
+    if may_drop and edges.known.any():
+        return [f"Dropped {count:,} edges with an end in another graph, such as {text} ({place})."]
     raise InputError(
-        f"{table.place(row)}: {text} in column {quoted(ends[side].name)} {fault}. --drop-unknown leaves out such "
-        f"edges, {count:,} of {len(pairs):,}."
+        f"{place}: {text} in column {quoted(end.name)} is a node of another graph than this edge's. --drop-unknown "
+        f"leaves out such edges, {count:,} of {len(is_stray):,}."
     )

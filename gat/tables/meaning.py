@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +12,20 @@ import pyarrow.compute as pc
 
 from gat.errors import InputError
 from gat.tables import dates, numbers
+from gat.tables.reading import Reading
 from gat.tables.table import Column, Table
 from gat.tables.texts import TEXT, flags, listed, matches, quoted
+from gat.tables.typed_cells import is_number_type
 
 BLANKS = ("", "\\N")
 # These are blank only among numbers. Among words, NA may be North America.
 NOT_NUMBERS = ("na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "?", "-", "–", "—", ".")
 _BYTE = "(?:25[0-5]|2[0-4][0-9]|1?[0-9]?[0-9])"
 IP_ADDRESS = rf"^{_BYTE}(?:\.{_BYTE}){{3}}$"
+
+
+class AmbiguousDatesError(InputError):
+    """A column of dates reads two ways, or only some of its cells read."""
 
 
 class Values(NamedTuple):
@@ -42,9 +48,14 @@ class Interpreter:
     missing: Sequence[str] = ()
     decimal: str | None = None
     rows: str = "nodes"  # what its rows are, for messages
+    text_encoder: str | None = None
     _values: dict[Column, Values] = dataclasses.field(default_factory=dict)
     _numbers: dict[tuple[Column, str | None], tuple[np.ndarray, str | None]] = dataclasses.field(default_factory=dict)
     _guesses: dict[str, dict[str, None]] = dataclasses.field(default_factory=dict)  # the columns, by decimal mark
+
+    @classmethod
+    def of(cls, table: Table, reading: Reading, rows: str = "nodes") -> Self:
+        return cls(table, reading.missing, reading.decimal, rows, reading.text_encoder)
 
     def examine(self, columns: Sequence[Column]) -> None:
         """Many columns at once, since each call to Arrow costs as much as a thousand cells."""
@@ -52,6 +63,8 @@ class Interpreter:
             return
         texts = pa.concat_arrays([column.values for column in columns])
         point, comma = numbers.readings(texts).values()
+        typed = np.concatenate([_stored_as_numbers(column) for column in columns])
+        comma[typed] = point[typed]  # a stored 1.001 is that under either decimal mark
         number = ~np.isnan(np.fmax(point, comma))
         words, blank, absent = texts.filter(~number), np.zeros_like(number), np.zeros_like(number)
         blank[~number] = flags(pc.is_in(words, pa.array(BLANKS, TEXT)))
@@ -73,7 +86,12 @@ class Interpreter:
         return self._values[column]
 
     def is_numeric(self, column: Column) -> bool:
-        """Also where a few cells are not numbers, since those are more likely slips than categories."""
+        """Returns whether a column holds numbers. A stored type is believed.
+
+        In a text file a few cells may be something else, since those are more likely slips than categories.
+        """
+        if column.type is not None:
+            return is_number_type(column.type)
         values = self.values(column)
         count, fractions = np.count_nonzero(values.number), values.fraction.any()
         if not count:
@@ -118,13 +136,59 @@ class Interpreter:
         self._numbers[column, usual] = found, mark
         return found, mark
 
-    def dates(self, column: Column) -> dict[str, np.ndarray] | None:
-        """The seconds under each order of day, month and year that suits every cell. None unless it starts as dates."""
-        absent = self.values(column).absent
-        if absent.all() or not re.match(dates.START, column.values[absent.argmin()].as_py()):
-            return None
-        readings = {order: np.where(absent, np.nan, dates.parse(column.values, order)) for order in dates.ORDERS}
-        return {order: seconds for order, seconds in readings.items() if (np.isnan(seconds) == absent).all()}
+    def dates(self, column: Column, usual: str | None = None) -> tuple[np.ndarray, str] | None:
+        """Returns the seconds since 1970, with NaN for blanks, and their notation; or None if these are no dates.
+
+        `usual` is the notation that the column had in training. It settles any doubt, and every cell must be a date.
+
+        Raises:
+            AmbiguousDatesError: The dates read two ways, or only some of the cells are dates.
+        """
+        present = ~self.values(column).absent
+        if not present.any():
+            return (np.full(len(present), np.nan), usual) if usual else None
+        texts = column.values.filter(present)
+        first = texts[0].as_py()
+        readings: dict[str, np.ndarray] = {}
+
+        def reads_all(notation: str) -> bool:
+            if notation not in readings and not np.isnan(dates.parse(texts[:1], notation)[0]):
+                readings[notation] = np.full(len(present), np.nan)
+                readings[notation][present] = dates.parse(texts, notation)
+            return notation in readings and not np.isnan(readings[notation][present]).any()
+
+        flag = self.table.date_format
+        named = dates.as_notation(flag) if flag and flag != dates.NUMBERS else None
+        for notation in (named, usual):
+            if notation and reads_all(notation):
+                return readings[notation], notation
+        fitting = [notation for notation in dates.notations(first) if reads_all(notation)]
+        for other in fitting[1:]:
+            if (differ := present & (readings[fitting[0]] != readings[other])).any():
+                place, text = self.table.first(column, differ)
+                raise AmbiguousDatesError(
+                    f"{place}: {text} in {quoted(column.name)} reads two ways. Add `--date-format {fitting[0]}` or "
+                    f"`--date-format {other}`."
+                )
+        if fitting:
+            return readings[fitting[0]], fitting[0]
+
+        if not usual:
+            if self.values(column).number[present].all():
+                return None
+            starts_as_dates = readings or re.match(dates.START, first)
+            if not starts_as_dates and not (re.match(dates.UNSETTLED, first) and matches(texts, dates.UNSETTLED).all()):
+                return None
+        unread = min((np.isnan(each) & present for each in readings.values()), key=np.count_nonzero, default=present)
+        place, text = self.table.first(column, unread)
+        if usual:
+            fault = f"is not a date as the training had them ({usual})"
+        else:
+            fault = "is not a date like the others" if readings else "is not a date that reads one way"
+        raise AmbiguousDatesError(
+            f"{place}: {text} in {quoted(column.name)} {fault}. Write it as 2024-01-31, or name the format, as in "
+            "`--date-format %d/%m/%y`."
+        )
 
     def notes(self) -> list[str]:
         """On the decimal marks that have been guessed so far."""
@@ -161,3 +225,10 @@ class Interpreter:
             for mark, other in ((".", values.comma), (",", values.point))
             if (values.number & np.isnan(other)).any()
         }
+
+
+def _stored_as_numbers(column: Column) -> np.ndarray:
+    """Returns which of a column's distinct values the source stored as numbers, and not as text."""
+    if column.stored_numbers:
+        return flags(pc.is_in(column.values, pa.array(list(column.stored_numbers), TEXT)))
+    return np.full(len(column.values), column.typed)

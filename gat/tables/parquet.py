@@ -1,50 +1,48 @@
-"""A Parquet file, or a folder of them, as columns of text."""
+"""A Parquet file, or a folder of them, as named Arrow columns."""
 
-import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gat.errors import InputError
 from gat.tables.texts import TEXT
 
+SUFFIXES = (".parquet", ".pq")
 MAX_CELLS = 500_000_000
 
 
-def read_columns(path: Path) -> list[tuple[str, pa.ChunkedArray]]:
-    """As pandas shows them: a named index comes first, and mere row numbers are no column."""
-    stored = _read(path)
-    leading = {}
+def read_columns(path: Path) -> tuple[list[tuple[str, pa.ChunkedArray]], list[str]]:
+    """Returns the columns as pandas shows them, and the names of those that come from folders such as `team=a`."""
+    stored, keys = _read(path)
+    described = []
     for index in (stored.schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, dict) and index.get("name"):
             if path.is_dir():  # such an index is only described, and the parts may hold the rows in any order
                 raise InputError(f"{path} does not store its index, {index['name']!r}. Write it with index=True.")
-            leading[str(index["name"])] = pa.chunked_array([index["start"] + index["step"] * np.arange(len(stored))])
-        elif index in stored.column_names and not index.startswith("__index_level_"):
-            leading[index] = stored[index]
-    return [*leading.items()] + [
-        (name, cells)
-        for name, cells in zip(stored.column_names, stored.columns, strict=True)
-        if name not in leading and not (name.startswith("__index_level_") and pa.types.is_integer(cells.type))
-    ]
+            numbers = index["start"] + index["step"] * np.arange(len(stored))
+            described.append((str(index["name"]), pa.chunked_array([numbers])))
+    return described + index_first(stored), keys
 
 
-def as_text(cells: pa.ChunkedArray) -> pa.Array:
-    """The cells as a CSV file would have them."""
-    cells = pc.if_else(pc.is_nan(cells), None, cells) if pa.types.is_floating(cells.type) else cells
-    text = cells.cast(TEXT)
-    if pa.types.is_float64(cells.type):  # pandas stores whole ids so if one is missing, and 1e+12 matches no id
-        whole = pc.and_(pc.equal(pc.floor(cells), cells), pc.less(pc.abs(cells), 2.0**53))
-        text = pc.coalesce(pc.if_else(whole, cells, None).cast(pa.int64()).cast(TEXT), text)
-    text = pc.utf8_trim_whitespace(text.fill_null("")).combine_chunks()
-    if pc.string_is_ascii(text).false_count:
-        return pa.array([unicodedata.normalize("NFC", each) for each in text.to_pylist()], TEXT)
-    return text
+def index_first(stored: pa.Table) -> list[tuple[str, pa.ChunkedArray]]:
+    """Returns the columns of a table that pandas may have made. A named index leads, and row numbers are dropped."""
+    metadata = stored.schema.pandas_metadata or {}
+    index = [name for name in metadata.get("index_columns", []) if isinstance(name, str)]
+    categorical = [each["field_name"] for each in metadata.get("columns", []) if each["pandas_type"] == "categorical"]
+    leading, others = [], []
+    for name, cells in zip(stored.column_names, stored.columns, strict=True):
+        if name in categorical and pa.types.is_integer(cells.type):  # Parquet keeps only categories of text as such
+            cells = cells.dictionary_encode()
+        unnamed = name.startswith("__index_level_")
+        if name in index and not unnamed:
+            leading.append((name, cells))
+        elif not (unnamed and pa.types.is_integer(cells.type)):
+            others.append((name, cells))
+    return leading + others
 
 
-def _read(path: Path) -> pa.Table:
+def _read(path: Path) -> tuple[pa.Table, list[str]]:
     import pyarrow.dataset
     import pyarrow.parquet
 
@@ -56,7 +54,7 @@ def _read(path: Path) -> pa.Table:
         if path.is_file():
             file = pyarrow.parquet.ParquetFile(path)
             check(file.metadata.num_rows * file.metadata.num_columns)
-            return file.read()
+            return file.read(), []
         found = pyarrow.dataset.dataset(path, partitioning="hive")
         stored = pa.unify_schemas(
             [part.physical_schema for part in found.get_fragments()], promote_options="permissive"
@@ -66,7 +64,7 @@ def _read(path: Path) -> pa.Table:
             path, pa.unify_schemas([stored, keys]), partitioning=pyarrow.dataset.partitioning(keys, flavor="hive")
         )
         check(parts.count_rows() * len(parts.schema))
-        return parts.to_table()
+        return parts.to_table(), keys.names
     except (pa.ArrowException, OSError):
         if path.is_dir():
             raise InputError(f"{path} is a folder, but not of one table's Parquet parts. Name a file.") from None

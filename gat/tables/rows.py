@@ -15,7 +15,8 @@ import pyarrow.compute as pc
 from gat.errors import InputError
 from gat.tables import csv_cells as splitting
 from gat.tables import workbooks
-from gat.tables.texts import flags, matches
+from gat.tables.reading import Reading
+from gat.tables.texts import flags, is_bare, matches
 
 
 @dataclasses.dataclass
@@ -27,6 +28,9 @@ class Rows:
     others: dict[int, Any]  # by line, Arrow's records of the rest: titles, or faults
     heading: Sequence[str] = ()  # the cells of a comment just above the first row
     notes: list[str] = dataclasses.field(default_factory=list)
+    date_format: str | None = None  # the flag that they were read under
+    two_sided: bool = False  # the file says that the edges' two ends are different types of node
+    sheet: workbooks.Sheet | None = None  # where they come from a workbook
 
     def row(self, index: int) -> list[str]:
         return [column[index].as_py() for column in self.cells.columns]
@@ -47,15 +51,19 @@ class Rows:
             start, count = int(kept.argmax()), np.count_nonzero(kept)
             in_one_run = kept[start : start + count].all()  # then a long table need not be copied
             self.cells = self.cells.slice(start, count) if in_one_run else self.cells.filter(kept)
-            self.lines = self.lines[kept]
+            self.lines = self.lines[start : start + count] if in_one_run else self.lines[kept]
 
 
-def read_rows(path: Path, encoding: str = "utf-8") -> Rows:
+def read_rows(path: Path, reading: Reading, of_edges: bool) -> Rows:
+    sheet = None
     if path.suffix.lower() in workbooks.SUFFIXES:
-        source, width, notes = workbooks.as_csv(path)
-        separator = ","
+        name, flag = (reading.edge_sheet, "--edge-sheet") if of_edges else (reading.sheet, "--sheet")
+        sheet = workbooks.read_sheet(path, name, flag)
+        source, separator, width, notes = sheet.text, ",", sheet.width, sheet.notes
+        if of_edges and width < 2 and sheet.hint:
+            raise InputError(f"{path} has one column, and an edge needs two.{sheet.hint}")
     else:
-        source, notes = splitting.read_text(path, encoding), []
+        source, notes = splitting.read_text(path, reading.encoding), []
         separator, width = splitting.layout(source, path)
     text = splitting.unpadded(source, separator)
     if quotes := b'"' in text:
@@ -70,17 +78,19 @@ def read_rows(path: Path, encoding: str = "utf-8") -> Rows:
 
     lines = np.arange(1, len(cells) + len(others) + 1, dtype=np.int32)
     aside = [row.number - 1 for row in others]
-    if multiline := quotes and text.count(b"\n") > len(lines):
+    bare = not others and all(map(is_bare, cells.columns))  # then no cell holds a line end or needs trimming
+    if multiline := quotes and not bare and text.count(b"\n") > len(lines):
         breaks = np.zeros_like(lines)  # the line ends within each row's cells
         breaks[np.delete(lines, aside) - 1] = sum(pc.count_substring(each, "\n").to_numpy() for each in cells.columns)
         breaks[aside] = [row.text.count("\n") for row in others]
         lines += np.cumsum(breaks) - breaks
         notes += _check_quotes(text, lines[breaks > 0], breaks[breaks > 0], separator, width, path)
     filled = {int(lines[row.number - 1]): row for row in others if row.text.replace(separator, "").strip(' "\t\xa0')}
-    rows = Rows(path, separator, cells, np.delete(lines, aside), filled, notes=notes)
+    rows = Rows(path, separator, cells, np.delete(lines, aside) if aside else lines, filled, notes=notes, sheet=sheet)
+    rows.date_format, rows.two_sided = reading.date_format, _is_two_sided(source)
 
     _fit_spare_separators(rows)
-    if multiline or not text.isascii() or any(space in text for space in b" \t\v\f" if space != ord(separator)):
+    if multiline or (not bare and _may_be_padded(text, separator)):
         rows.cells = pa.table([*map(pc.utf8_trim_whitespace, rows.cells.columns)], cells.column_names)
     rows.drop(rows.equal_to([""] * width))
     if b"#" in source or b"%" in source:
@@ -88,6 +98,17 @@ def read_rows(path: Path, encoding: str = "utf-8") -> Rows:
     if not len(rows.lines):
         raise InputError(f"{path} is empty.")
     return rows
+
+
+def _may_be_padded(text: bytes, separator: str) -> bool:
+    return not text.isascii() or any(space in text for space in b" \t\v\f" if space != ord(separator))
+
+
+def _is_two_sided(source: bytes) -> bool:
+    """Returns whether this is a bipartite network of KONECT's, or a Matrix Market matrix that is not square."""
+    if size := re.match(rb"(?i)%%MatrixMarket.*(?:\s*\n%.*)*+\s*(\d{1,19})\s+(\d{1,19})", source):
+        return int(size[1]) != int(size[2])
+    return bool(re.match(rb"%[ \t]*bip\s", source))
 
 
 def _check_quotes(text: bytes, lines: Any, breaks: Any, separator: str, width: int, path: Path) -> list[str]:

@@ -17,6 +17,12 @@ def matches(texts: pa.Array, pattern: str) -> np.ndarray:
     return flags(pc.match_substring_regex(texts, pattern))
 
 
+def is_bare(texts: pa.ChunkedArray) -> bool:
+    """Returns True only if every cell is ASCII without white space. One pass over the bytes spares several slower."""
+    buffers = (chunk.buffers()[2] for chunk in texts.chunks)
+    return all(np.frombuffer(buffer, np.int8).min() > ord(" ") for buffer in buffers if buffer)  # other bytes are < 0
+
+
 def quoted(text: str) -> str:
     return repr(text if len(text) <= 60 else text[:57] + "...")
 

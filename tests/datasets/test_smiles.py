@@ -2,6 +2,7 @@
 
 import itertools
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,7 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from gat import Graph, GraphData, plots
 from gat.datasets import chemistry, load_smiles, scaffold_split
-from gat.datasets.smiles import split_groups
+from gat.datasets.smiles import parse, split_groups
 from gat.errors import InputError
 from gat.plots.whole import uneven_edges
 
@@ -21,7 +22,7 @@ DRUGS = "CC(=O)Oc1ccccc1C(=O)O", "CN1C=NC2=C1C(=O)N(C(=O)N2C)C", "C[C@H](N)C(=O)
 
 def test_the_features_of_ethanol():
     """Saved models read these columns by position."""
-    [data] = load_smiles(["CCO"])
+    [data] = load_smiles(["CCO"], stereo=False)
     assert data.graph.edges.tolist() == [[0, 1], [1, 2], [1, 0], [2, 1]]
     assert data.features.shape == (3, 49)
     kinds = [np.flatnonzero(row).tolist() for row in data.features[:, :39]]
@@ -38,8 +39,8 @@ def test_the_features_of_ethanol():
 
 def test_rings_are_counted_by_size():
     naphthalene, cyclooctane = load_smiles(["c1ccc2ccccc2c1", "C1CCCCCCC1"], descriptors=False)
-    assert naphthalene.features[:, -5:].sum(axis=0).tolist() == [0, 0, 0, 12, 0]
-    assert cyclooctane.features[:, -5:].sum(axis=0).tolist() == [0, 0, 0, 0, 8]
+    assert naphthalene.features[:, 44:49].sum(axis=0).tolist() == [0, 0, 0, 12, 0]
+    assert cyclooctane.features[:, 44:49].sum(axis=0).tolist() == [0, 0, 0, 0, 8]
     assert naphthalene.graph_features is None
 
 
@@ -73,6 +74,37 @@ def test_what_does_not_parse_is_refused_or_on_request_left_out_with_its_label(ba
     assert not capfd.readouterr().err
 
 
+def spelled(network, atom="C"):
+    """Returns a SMILES in which every bond is a ring closure."""
+    atoms = dict.fromkeys(network, atom)
+    for number, ends in enumerate(network.edges, 1):
+        for end in ends:
+            atoms[end] += f"%({number})"
+    return ".".join(atoms.values())
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["C1" + "C" * 8998 + "C1", spelled(nx.grid_2d_graph(17, 17)), spelled(nx.complete_bipartite_graph(16, 16), "*")],
+    ids=["a long ring", "256 fused rings", "225 rings among 32 atoms"],
+)
+def test_a_huge_molecule_is_left_out_before_its_rings_are_searched(text, monkeypatch):
+    read, sanitised = Chem.MolFromSmiles, []
+
+    def spy(text, options):
+        sanitised.append(options.sanitize)
+        return None if options.sanitize else read(text, options)
+
+    monkeypatch.setattr(Chem, "MolFromSmiles", spy)
+    assert parse(text) is None
+    assert sanitised == [False]
+
+
+def test_large_molecules_within_the_limits_are_read():
+    assert parse("C([H])([H])" * 600).GetNumAtoms() == 600
+    assert parse(spelled(nx.grid_2d_graph(16, 16))).GetRingInfo().NumRings() == 225
+
+
 def test_bad_arguments():
     with pytest.raises(InputError, match="Give a list"):
         load_smiles("CCO")
@@ -90,6 +122,20 @@ def test_a_scaffold_stays_in_one_part():
     ]
     assert [[len(part) for part in each] for each in parts] == [[32, 4, 4]] * 2
     assert parts[0] != parts[1]
+
+
+def test_an_amine_and_its_salt_stay_in_one_part():
+    amines = [f"NC1{'C' * size}{atom}1" for size in range(1, 11) for atom in "COS"]
+    texts = [amine + salt for amine in amines for salt in ("", ".Cc1ccc(cc1)S(=O)(=O)O")]
+    parts = scaffold_split(load_smiles(texts, np.repeat(range(30), 2)) + load_smiles(["C"] * 20, [30] * 20))
+    assert sum(len({int(each.graph_labels) for each in part}) for part in parts.values()) == 31
+
+
+def test_groups_may_be_integers():
+    groups = np.arange(100) // 2
+    for given_groups in (groups, groups.tolist()):
+        masks = split_groups(given_groups, 0)
+        assert [len(set(groups[mask])) for mask in masks.values()] == [40, 5, 5]
 
 
 @given(st.lists(st.integers(0, 40), max_size=150), st.integers(0, 9))

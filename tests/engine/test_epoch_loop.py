@@ -1,4 +1,4 @@
-"""The loop behind `fit` on JAX, against Keras's own."""
+"""The loops behind `fit` on JAX and TensorFlow, against Keras's own."""
 
 import keras
 import numpy as np
@@ -11,7 +11,7 @@ from gat.models import GraphAttentionNetworkDiffusion, GraphAttentionNetworkTran
 from gat.models.baselines import Penalised
 from tests.helpers import BACKEND, assert_close, host, normal, random_edges
 
-pytestmark = pytest.mark.skipif(BACKEND != "jax", reason="the other backends use Keras's loop")
+pytestmark = [pytest.mark.backend, pytest.mark.skipif(BACKEND == "torch", reason="PyTorch uses Keras's loop")]
 
 MASKS = {"train": np.arange(20) % 2 == 0, "validation": np.arange(20) % 2 == 1}
 DATA = GraphData(Graph.from_edges(random_edges(20, 60), 20), normal(20, 4), np.arange(20) % 3, masks=MASKS)
@@ -116,6 +116,7 @@ def test_labels_of_64_bits_draw_no_warning():
     assert len(model.fit(graphs, batch_size=2, verbose=0).history["loss"]) == 1
 
 
+@pytest.mark.skipif(BACKEND != "jax", reason="the options are JAX's")
 def test_xla_knows_our_options_and_an_xla_that_does_not_gets_none(monkeypatch):
     assert loop._known_cpu_options.__wrapped__() == loop.CPU_OPTIONS
     monkeypatch.setitem(loop.CPU_OPTIONS, "xla_cpu_option_that_was_removed", True)

@@ -10,7 +10,7 @@ import keras
 import numpy as np
 import pytest
 
-from gat import cli, layers, models
+from gat import Predictor, cli, layers, models
 from gat.batching import NeighbourLists
 from gat.errors import InputError
 from gat.formats import run_folders
@@ -20,7 +20,7 @@ from gat.runs.settings import changed, from_json, to_json, values
 from gat.system.keras_hooks import all_layers
 from tests.helpers import assert_close
 from tests.saved import commands
-from tests.saved.make import EDGES, HERE, JOBS, MODELS, RUNS, X, predicting, write_data
+from tests.saved.make import EDGES, HERE, JOBS, MODELS, RUNS, WITH_CHECKPOINTS, X, predicting, write_data
 
 
 def opened(name):
@@ -78,13 +78,52 @@ def test_a_saved_run_scores_the_same(gat, tmp_path):
 
 @pytest.mark.parametrize("job", JOBS)
 def test_a_saved_job_predicts_the_same(gat, job):
-    if job == "molecules":
+    if job.startswith("molecules"):
         pytest.importorskip("rdkit", reason="SMILES need the molecules extra")
     shutil.copytree(HERE / "jobs", ".", dirs_exist_ok=True)
     cli.main(predicting(job, "now.csv"))
     now, then = (Path(name).read_text().replace(",", " ").split() for name in ("now.csv", f"{job}-predicted.csv"))
     for cell, was in zip(now, then, strict=True):
         assert cell == was or float(cell) == pytest.approx(float(was), abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("job", WITH_CHECKPOINTS)
+def test_a_saved_job_has_its_split_and_resumes(gat, job):
+    shutil.copytree(HERE / "jobs", ".", dirs_exist_ok=True)
+    before, split = Path(job, "seed-0/with-the-graph/log.csv").read_text(), Predictor.load(job).split
+    assert split["split"].to_pylist() == ["train"] * 47 + ["validation"] * 16 + ["test"] * 16
+    assert gat("train", "--resume", "--out", job, "--epochs", 6, "--patience", 6)["runs"][0]["epochs"] == 6
+    assert Path(job, "seed-0/with-the-graph/log.csv").read_text().startswith(before)
+    assert Predictor.load(job).split == split
+    assert {path.name for path in Path(job).iterdir()} <= {
+        ".lock",
+        "run.json",
+        "model.keras",
+        "similarity.npz",
+        "served.npz",
+        "report.html",
+        "private",
+        "seed-0",
+    }
+
+
+def test_seeds_of_format_2_that_followed_a_search_are_not_scored_on_the_first_ones_split(gat):
+    shutil.copytree(HERE / "jobs", ".", dirs_exist_ok=True)
+    manifest = Path("dated-edge-labels/run.json")
+    manifest.write_text(manifest.read_text().replace('"minutes": 0', '"minutes": 1'))
+    shutil.copytree("dated-edge-labels/seed-0", "dated-edge-labels/seed-1")
+    with pytest.raises(SystemExit, match="rows that its search had seen"):
+        gat("train", "--resume", "--out", "dated-edge-labels", "--runs", 2)
+
+
+@pytest.mark.parametrize("job", ["nodes", "dated-edge-labels"])
+def test_a_job_of_format_2_is_saved_again_whole(job, tmp_path):
+    tables = [HERE / "jobs" / name for name in JOBS[job][0].split()[1::2]]
+    old = Predictor.load(HERE / "jobs" / job)
+    old.save(tmp_path)
+    new = Predictor.load(tmp_path)
+    assert (new.predict(*tables), new.scores, new.split) == (old.predict(*tables), old.scores, old.split)
 
 
 def reopened(name):

@@ -7,18 +7,22 @@ import functools
 import math
 import os
 
+import hypothesis
 import keras
 import numpy as np
 import pytest
 
-from gat import Graph
+from gat import Graph, ops
 from gat.batching.padding import Shape, padded_union
 from gat.data.graph import kernel_indices
 from gat.kernels import bridges, operations
+from gat.kernels.edge_operations import EdgeFunction, EdgeSoftmax
 from gat.layers import MultiHeadGraphAttention
 from gat.ops import attention, sums
 from gat.ops.dropout import Dropout
-from tests import reference
+from gat.ops.edge_arguments import checked_arguments
+from gat.ops.tracing.tracer import trace
+from tests import expressions, reference
 from tests.helpers import (
     BACKEND,
     assert_close,
@@ -90,7 +94,7 @@ def interpreter(monkeypatch):
     def on_gpu(method):
         return lambda self, device, *arguments: method(self, "cuda", *arguments)
 
-    for operation in (operations.Attention, operations.WeightedSum):
+    for operation in (operations.Attention, operations.WeightedSum, EdgeFunction, EdgeSoftmax):
         for name in ("forward", "backward"):
             monkeypatch.setattr(operation, name, on_gpu(getattr(operation, name)))
     monkeypatch.setattr(bridges.active(), "run", run)
@@ -209,6 +213,14 @@ class TestInterpreted:
         terms["score_bias"] = np.repeat(np.float32([[-120, 60], [-20, -np.inf], [-21, 59]]), 6, axis=0)
         assert_paths_agree(attend, terms, np.int32([[0, 1], [1, 1]] * 9))
 
+    @pytest.mark.parametrize("kind", ["gatv2", "dot"])
+    def test_gates_that_close_a_whole_piece_of_a_hub_and_a_whole_node(self, kind):
+        graph = padded_graph_with_hubs()
+        terms = attention_terms(kind, 2, 3, 6, 6) | per_edge_terms(31, 2, 3) | {"message_kernel": normal(2, 2, 3)}
+        terms["gates"] = np.random.default_rng(0).random(31, np.float32)
+        terms["gates"][graph.incoming[[0, 1, *range(2, 12)], 1]] = 0
+        assert_paths_agree(attend, terms, graph, rate=0.4)
+
     def test_a_graph_with_no_edges(self):
         assert_paths_agree(attend, attention_terms("gatv2", 2, 3, 2, 2), Graph.from_edges([], 2))
 
@@ -220,6 +232,43 @@ class TestInterpreted:
     def test_the_weighted_sum(self, weights, width):
         arrays = {"values": normal(6, 3, width), "weights": normal(*weights)}
         assert_paths_agree(add_up, arrays, padded_graph_with_hubs(), rate=0.4)
+
+
+@interpreted
+@pytest.mark.usefixtures("interpreter")
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # NumPy's, of lanes that are masked
+class TestInterpretedFunctions:
+    @pytest.mark.parametrize("reduce", [None, "sum", "max", "std"])
+    def test_a_gated_message_at_hubs_beside_padding(self, reduce):
+        arrays = expressions.arrays_for(padded_graph_with_hubs(), heads=3, width=70)
+        expressions.assert_paths_agree(expressions.gated, padded_graph_with_hubs(), arrays, reduce)
+
+    @pytest.mark.parametrize("reduce", [None, "mean"])
+    def test_sums_along_each_axis_and_a_matrix(self, reduce):
+        arrays = expressions.arrays_for(padded_graph_with_hubs(), heads=3, width=5)
+        expressions.assert_paths_agree(expressions.with_sums, padded_graph_with_hubs(), arrays, reduce)
+
+    def test_the_softmax_with_masked_edges(self):
+        scores = 30 * normal(31, 3)
+        scores[:, 0] = np.where(np.arange(31) % 3, scores[:, 0], -np.inf)
+
+        def softmax(fused, tensors, graph, _):
+            return [ops.edge_softmax(tensors["scores"], graph, implementation="fused" if fused else "portable")]
+
+        assert_paths_agree(softmax, {"scores": scores}, padded_graph_with_hubs())
+
+    def test_a_maximum_keeps_nan(self):
+        rows = normal(31)
+        rows[4] = np.nan
+        graph = padded_graph_with_hubs()
+        y = ops.reduce_edges(lambda edge: edge, graph, edges=rows, reduce="max", implementation="fused")
+        assert np.flatnonzero(np.isnan(host(y)[:4])).tolist() == [graph.receivers[4]]
+
+    @hypothesis.settings(max_examples=6)
+    @hypothesis.given(expressions.cases(most_edges=20))
+    def test_random_expressions(self, case):
+        hypothesis.assume(case.reduce not in ("max", "min") or not case.function.has_reductions)
+        expressions.assert_paths_agree(*case)
 
 
 @triton.jit
@@ -286,7 +335,7 @@ def run_every_pass(kind, heads, width, dtype, every_option, edge_messages):
     terms = attention_terms(kind, heads, width, 6, 6)
     terms |= {name: keras.ops.cast(each, dtype) for name, each in terms.items() if name != "vector"}
     if every_option:
-        terms |= per_edge_terms(31, heads, terms["keys"].shape[2]) | dropout
+        terms |= per_edge_terms(31, heads, terms["keys"].shape[2]) | dropout | {"gates": normal(31)}
     run_attention(graph, terms, edge_messages)
 
     settings = operations.WeightedSum(None, 0.5)
@@ -317,6 +366,42 @@ def test_every_kernel_compiles(calls, capability, layer):
         assert f".target sm_{capability}" in binary["ptx"]
         assert binary["cubin"]
         assert "atom." not in binary["ptx"], "atomics would make results vary"
+
+
+def run_generated(function, reduction, heads, width):
+    graph = padded_graph_with_hubs()
+    nests = expressions.nests_of(expressions.arrays_for(graph, heads, width))
+    expression, tensors = trace(function, checked_arguments(function, graph, **nests))
+    operation = EdgeFunction(expression.term, tuple(expression.inputs), expression.result, reduction, None)
+    inputs = {name: tensor[None] if name.startswith("shared") else tensor for name, tensor in tensors.items()}
+    inputs |= {name: keras.ops.convert_to_tensor(each) for name, each in kernel_indices(graph).items()}
+    outputs, kept = operation.forward("cuda", inputs)
+    operation.backward("cuda", inputs | kept, outputs, list(tensors))
+    return operation
+
+
+@compiled
+@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize(("function", "reduction"), [(expressions.with_sums, "none"), (expressions.gated, "max")])
+def test_generated_kernels_compile(calls, capability, function, reduction):
+    run_generated(function, reduction, heads=4, width=64)
+    assert [call.kernel.fn.__name__ for call in calls].count("walk") == (4 if reduction == "max" else 3)
+    for call in calls:
+        binary = compiler.compile_for(capability, call.kernel, compiler.variant_of(call)).asm
+        assert f".target sm_{capability}" in binary["ptx"]
+        assert binary["cubin"]
+        assert "atom." not in binary["ptx"], "atomics would make results vary"
+
+
+def test_a_generated_kernel_keeps_no_vector_for_each_head_of_each_edge(calls):
+    run_generated(expressions.with_sums, "sum", heads=4, width=64)
+    arrays = {each for call in calls for each in call.arguments.values() if isinstance(each, Operand)}
+    assert max(math.prod(array.shape[1:]) for array in arrays if array.shape[0] == 31) == 64
+
+
+def test_a_gpu_takes_no_maximum_of_sums(calls):
+    assert run_generated(expressions.with_sums, "max", heads=2, width=3).devices == ("cpu",)
+    assert run_generated(expressions.gated, "max", heads=2, width=3).devices == ("cpu", "cuda")
 
 
 @pytest.mark.parametrize("kind", ["gat", "gatv2", "dot"])

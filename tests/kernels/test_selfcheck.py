@@ -280,7 +280,7 @@ def test_the_comparison_notices_a_fault_and_only_a_fault(monkeypatch, fault):
         return operation.portable(fault(inputs) if isinstance(operation, operations.Attention) else inputs)
 
     monkeypatch.setattr(bridges.active(), "apply", spoiled)
-    case = cases.COMPARED["GATv2 with dropout, edge features, weights and positions"]()
+    case = cases.COMPARED["GATv2 with dropout, edge features, weights, gates and positions"]()
     assert agrees(measuring.compare(case)) == (fault is dict)
 
 

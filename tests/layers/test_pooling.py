@@ -73,9 +73,10 @@ def test_many_signals_equal_one_at_a_time(implementation, tmp_path):
     model.fit(x, normal(5, 6, 8), batch_size=3, verbose=0)
     expected = np.stack([host(inner((signal, graph), **given)) for signal in x])
     assert np.abs(host(model(x, training=True)) - expected).max() > 0.01
+    assert_close(inner((x, graph), **given), expected)
     model.save(tmp_path / "model.keras")
     assert_close(keras.saving.load_model(tmp_path / "model.keras")(x), expected)
-    with pytest.raises(InputError, match="FixedGraph"):
+    with pytest.raises(InputError, match="got no `edge_features`"):
         inner((x, graph))
 
 

@@ -14,10 +14,9 @@ from sklearn import metrics
 from gat import Graph, cli, plots
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkTransductive
-from gat.predictor import objective, scoring, train, tuning
+from gat.predictor import objective, scoring, tuning
 from gat.runs.checkpoint import Checkpoint
-from gat.runs.report import Run
-from gat.runs.scores import RMSE, by_name
+from gat.runs.scores import by_name
 from gat.runs.search import Search
 from gat.system import hardware
 from gat.tables.targets import Target
@@ -77,9 +76,9 @@ def test_train_predict_and_explain(gat, drawn):
     record = json.loads(Path("r.json").read_bytes())
     assert said.startswith("Read 200 nodes")
     assert record["nodes"] == {"train": 108, "validation": 36, "test": 36}
-    assert record["mean"]["accuracy"] > 0.88 > record["references"]["test"]["without the graph"]["accuracy"]
+    assert record["mean"]["accuracy"] > 0.88 > record["references"]["test"]["trees without the graph"]["accuracy"]
 
-    printed, stored = gat("predict", "run", *TABLES).out, records(Path("run/predictions.csv").read_text())
+    printed, stored = gat("predict", "run", *TABLES).out, records(Path("run/private/predictions.csv").read_text())
     assert list(stored) == [f"n{node}" for node in range(0, 200, 10)]
     assert stored.items() <= records(printed).items()
 
@@ -91,11 +90,16 @@ def test_train_predict_and_explain(gat, drawn):
     said = gat(
         "explain", "moved", *TABLES, "--node", "m3", "--top", 99, "--entropy", "h.png", "--embeddings", "z.png"
     ).out
-    listed = [[cell.strip() for cell in line.split("│")] for line in said.splitlines() if line.startswith("│")]
+    listed = [
+        [cell.strip() for cell in line.split("│")]
+        for line in said.partition("attended to")[2].splitlines()
+        if line.startswith("│")
+    ]
+    assert len(drawn("moved/private/reasons-m3.png").axes) == 2
     neighbours = nx.planted_partition_graph(2, 100, 0.1, 0.004, seed=1)[3]
     assert {row[1] for row in listed} == {f"m{node}" for node in neighbours}
     assert sum(float(row[2]) for row in listed) == pytest.approx(1, abs=0.01)
-    written = {text.get_text() for text in drawn("moved/explain-m3.png").axes[0].texts}
+    written = {text.get_text() for text in drawn("moved/private/explain-m3.png").axes[0].texts}
     assert {row[1] for row in listed[:10]} <= written
     assert [len(axes.patches) for axes in drawn("h.png").axes] == [1, 1]  # a box for each layer's one head
     assert sum(len(dots.get_offsets()) for dots in drawn("z.png").axes[0].collections) == 200
@@ -128,15 +132,32 @@ def test_an_interrupted_training_resumes_to_the_same_end(gat, monkeypatch):
     assert saves == [("with-positions", epoch) for epoch in (3, 4, 5)]
     whole, parts = (json.loads(Path(f"{name}.json").read_bytes()) for name in ("whole", "parts"))
     assert (parts["mean"], parts["references"]) == (whole["mean"], whole["references"])
-    assert Path("parts/predictions.csv").read_text() == Path("whole/predictions.csv").read_text()
+    assert Path("parts/private/predictions.csv").read_text() == Path("whole/private/predictions.csv").read_text()
     whole, parts = (json.loads(Path(name, "run.json").read_bytes())["predictor"] for name in ("whole", "parts"))
+    for each in (*whole["results"]["runs"], *parts["results"]["runs"]):
+        del each["seconds"], each["epoch_seconds"]
     assert parts == whole
 
 
 @pytest.mark.slow
 def test_several_labels_of_both_kinds(gat):
     rows = write_teams()
-    gat("train", *TABLES, "--label", "team", "pay", "--label", "red", "--out", "run", "--json", "r.json", *SMALL)
+    gat(
+        "train",
+        *TABLES,
+        "--label",
+        "team",
+        "pay",
+        "--label",
+        "red",
+        "--features",
+        "hint",
+        "--out",
+        "run",
+        "--json",
+        "r.json",
+        *SMALL,
+    )
     record = json.loads(Path("r.json").read_bytes())
     assert record["mean"]["mae"] < 0.4 * record["references"]["test"]["commonest class or median"]["mae"]
     printed = gat("predict", "run", *TABLES).out
@@ -194,7 +215,7 @@ def test_a_newer_or_damaged_folder_is_named(gat):
     Path("run/model.keras").write_bytes(b"PK")
     with pytest.raises(SystemExit, match="damaged"):
         gat("predict", "run", *TABLES)
-    Path("run/run.json").write_text(json.dumps(json.loads((SAVED / "run.json").read_bytes()) | {"format": 3}))
+    Path("run/run.json").write_text(json.dumps(json.loads((SAVED / "run.json").read_bytes()) | {"format": 4}))
     with pytest.raises(SystemExit, match="newer release"):
         gat("predict", "run", *TABLES)
 
@@ -274,9 +295,9 @@ def test_users_and_films_with_a_split_that_can_be_rescored(gat):
     tables = ["--edges", "ratings.csv", "--nodes", "users.csv"]
     flags = ["--bipartite", "--label", "happy", "--split", "part", "--out", "run", "--json", "r.json"]
     gat("train", *tables, *flags, *SMALL, "--layers", 1, "--implementation", "portable")
-    record, tested = json.loads(Path("r.json").read_bytes()), table("run/held-out.csv")[1::2]
+    record, tested = json.loads(Path("r.json").read_bytes()), table("run/private/held-out.csv")[1::2]
     assert record["mean"]["roc_auc"] > 0.95
-    assert [row["split"] for row in table("run/split.csv")] == ["train", "train", "validation", "test"] * 30
+    assert [row["split"] for row in table("run/private/split.csv")] == ["train", "train", "validation", "test"] * 30
 
     predicted = records(gat("predict", *tables, "run", "--probabilities", "--embeddings", "z.csv").out)
     chances = [float(predicted[row["id"]]["probability_1"]) for row in tested]
@@ -297,7 +318,9 @@ def test_random_labels_score_at_chance_by_time_on_a_sampled_graph(gat):
     assert "so it is sampled: --fanout 15" in said
     assert record["features"] == []
     assert record["mean"]["roc_auc"] == pytest.approx(0.5, abs=0.1)
-    assert [row["split"] for row in table("run/split.csv")] == ["train"] * 900 + ["validation"] * 300 + ["test"] * 300
+    assert [row["split"] for row in table("run/private/split.csv")] == ["train"] * 900 + ["validation"] * 300 + [
+        "test"
+    ] * 300
 
 
 @pytest.mark.slow
@@ -323,9 +346,3 @@ def test_the_search_keeps_the_shape_that_validates_best(gat, monkeypatch):
     assert losses.keys() == {2, 16}
     assert (record["settings"]["layers"], record["settings"]["units"]) == (1, min(losses, key=losses.get))
     assert "trial" not in gat("train", "--resume", "--out", "run", "--implementation", "portable").out
-
-
-def test_the_verdict_says_when_a_baseline_wins():
-    runs, rivals = [Run(0, {"test": {RMSE: 1.0}})], {"the mean": {RMSE: 1.5}, "ridge": {RMSE: 0.9}}
-    assert "A simple baseline wins: ridge scores 0.900" in train.verdict(runs, rivals, "9 rows")
-    assert "best baseline, the mean," in train.verdict(runs, {"the mean": rivals["the mean"]}, "9 rows")

@@ -87,7 +87,7 @@ def test_links_between_users_and_films(gat, printed, refused):
     result = gat("train", *tables, "--bipartite", "--links", "--epochs", 8, "--out", "run", *SMALL)
     assert result["mean"]["roc_auc"] > 0.9  # the MRR of 13 test links swings from 0.2 to 1 between seeds
 
-    split, held_out = read(Path("run/split.csv")), read(Path("run/held-out.csv"))
+    split, held_out = read(Path("run/private/split.csv")), read(Path("run/private/held-out.csv"))
     known = {(str(user), str(film)) for user, film in seen}
     assert set(pairs_in(split, split["link"] == "1")) == known
     assert not set(pairs_in(split, split["link"] == "0")) & known
@@ -112,7 +112,7 @@ def test_links_between_users_and_films(gat, printed, refused):
 
     told = printed("explain", "run", *tables, "--pair", user, film).out
     assert f"user:{user} – films:{film}: the score is {float(first):.4g}" in told
-    assert Path(f"run/explain-{user}-{film}.png").stat().st_size > 5_000
+    assert Path(f"run/private/explain-{user}-{film}.png").stat().st_size > 5_000
     assert "either --pairs" in refused("predict", "run", *tables)
 
 
@@ -127,7 +127,7 @@ def test_random_links_score_at_chance_though_each_is_listed_twice_and_both_ways(
     edges = write("edges.csv", source=rows[:, 0], target=rows[:, 1], when=when)
     result = gat("train", "--edges", edges, "--links", "--epochs", 3, "--out", "run", *SMALL, *flags)
     assert result["mean"]["roc_auc"] == pytest.approx(0.5, abs=0.08)
-    split = read(Path("run/split.csv"))
+    split = read(Path("run/private/split.csv"))
     train, test = ({*map(frozenset, pairs_in(split, split["split"] == part))} for part in ("train", "test"))
     assert not train & test
 
@@ -157,8 +157,9 @@ def test_edge_labels_are_learned_predicted_and_explained(gat, printed, refused):
     result = gat(
         "train", "--edges", table, "--edge-label", *labels, "--directed", "--epochs", 8, "--out", "run", *SMALL
     )
-    assert result["mean"]["rmse"] < 0.8 < result["references"]["test"]["the two ends' leanings, added"]["rmse"]
-    assert pairs_in(read(Path("run/predictions.csv"))) == [("3", "4")]
+    assert max(result["runs"][0][name]["rmse"] for name in ("test", "the network alone")) < 0.8
+    assert result["references"]["test"]["boosted trees"]["rmse"] < 0.9
+    assert pairs_in(read(Path("run/private/predictions.csv"))) == [("3", "4")]
 
     def predicted(table, *flags):
         return read(printed("predict", "run", "--edges", table, *flags).out)

@@ -1,7 +1,6 @@
 """How `gat predict` reads new tables, and writes their ids."""
 
 import csv
-import dataclasses
 import io
 import json
 from pathlib import Path
@@ -10,11 +9,9 @@ import numpy as np
 import pytest
 
 from gat import cli
+from gat.datasets import load_tables
 from gat.errors import InputError
 from gat.system import hardware
-from gat.tables import features
-from gat.tables.dataset import interpret
-from gat.tables.joining import Reading, join
 
 SAVED = Path(__file__).parents[1] / "saved" / "train"
 
@@ -23,21 +20,19 @@ SAVED = Path(__file__).parents[1] / "saved" / "train"
 def later(tmp_path):
     """Encodes a later table of cells with the features that a first one gave, by way of JSON."""
 
-    def joined(cells):
+    def written(cells):
         rows = [f"n{row};{cell}" for row, cell in enumerate(cells)]
         header = ";".join(["id", *"vw"[: rows[0].count(";")]])
-        (tmp_path / "edges.csv").write_text("from,to\nn0,n1\n")
+        (tmp_path / "edges.csv").write_text("from,to\nn0,n0\n")
         (tmp_path / "nodes.csv").write_text("\n".join([header, *rows]))
-        return join(tmp_path / "edges.csv", tmp_path / "nodes.csv", Reading(), directed=False)
+        return tmp_path / "edges.csv", tmp_path / "nodes.csv"
 
-    def run(training, new):
-        first = joined(training)
-        learned = interpret(first, [], None, [], "auto").features
-        stored = [features.Feature(**json.loads(json.dumps(dataclasses.asdict(each)))) for each in learned]
-        nodes = joined(new).nodes
-        x, warnings = features.encode(nodes, stored, later=True)
-        x = x.toarray() if hasattr(x, "toarray") else x
-        return x[:, 0] * learned[0].scale + learned[0].centre, " ".join(nodes.notes() + warnings)
+    def run(training, new, **options):
+        encoding = json.loads(json.dumps(load_tables(*written(training)).graph_data["encoding"]))
+        data, first = load_tables(*written(new), like=encoding, **options), encoding["plan"]["node_features"][0][0]
+        x = data.features.toarray() if hasattr(data.features, "toarray") else data.features
+        notes = [note for note in data.graph_data["notes"] if not note.startswith(("Read ", "Nodes with"))]
+        return x[:, 0] * first["scale"] + first["centre"], " ".join(notes)
 
     return run
 
@@ -64,7 +59,7 @@ def test_a_table_that_contradicts_the_training_is_named(later):
     values, said = later(["8.654;1", "306,50;3"], ["8.654;1.5", "1.200;2.5"])
     np.testing.assert_allclose(values, [8654, 1200], rtol=1e-4)
     assert "In 'v' of" in said
-    with pytest.raises(InputError, match="line 3: 'soon' is not a date"):
+    with pytest.raises(InputError, match="line 3: 'soon'"):
         later(["2024-01-01", "2024-02-01"], ["2024-01-05", "soon"])
 
 
@@ -72,25 +67,62 @@ AMOUNTS = np.random.default_rng(0).uniform(0, 50, 40).round(1)
 COUNTS = [0, 0, 0, 2, 0, 0, 5, 0]
 
 
+SKEWED = np.exp(4 + 2 * np.random.default_rng(0).normal(size=400)).round(2)
+
+
 @pytest.mark.parametrize(
-    ("training", "new", "warning"),
+    ("training", "new", "finding"),
     [
-        (AMOUNTS, (100 * AMOUNTS).round(), "column 'v' runs from 10 to 4990, far from"),
+        (AMOUNTS, (100 * AMOUNTS).round(), "runs from 10 to 4990, far from"),
         (AMOUNTS, (AMOUNTS / 100).round(4), "far from"),
+        (AMOUNTS, [4000], "far from"),
+        (SKEWED, (100 * SKEWED).round(), "far from"),
         (COUNTS, 100 * np.array(COUNTS), "far from"),
-        (["2024-01-01", "2024-02-01"], ["1924-01-01", "1924-02-01"], "dates far from"),
-        (AMOUNTS, ["", "NA"], "column 'v' is empty in every row"),
-        (["2024-01-01", "2024-02-01"], ["", ""], "is empty in every row"),
-        (["a", "a", "b", ""], ["", ""], "is empty in every row"),
-        (["a", "a", "b", "b"], ["A", "B", "a"], "mostly new to the model, such as 'A'"),
+        (AMOUNTS, [0] * 20, "is 0 in every row"),
+        (["2024-01-01", "2024-02-01"], ["1970-01-01"], "only dates in 1970"),
+        (AMOUNTS, ["", "NA"] * 2, "is empty in every row"),
+        (["2024-01-01", "2024-02-01"], [""] * 4, "is empty in every row"),
+        (["a", "a", "b", ""], [""] * 9, "is empty in every row"),
+        (["a", "a", "b", "b"], ["x", "y", "x", "y", "a"], "mostly new to the model, such as 'x'"),
+        (["a|b", "b|c", "a|c", "a"], ["x|y"] * 4, "mostly new to the model"),
     ],
 )
-def test_a_column_unlike_the_training_gets_a_warning(later, training, new, warning):
-    assert warning in later(training, new)[1]
+def test_a_column_that_cannot_mean_what_it_did_is_refused(later, training, new, finding):
+    with pytest.raises(InputError, match=f"Column 'v' .*{finding}.*--trust"):
+        later(training, new)
+    assert finding in later(training, new, trust="V")[1]
     assert later(training, training[::-1])[1] == ""
 
 
-def test_predict_warns_and_offers_exact_text(tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        (AMOUNTS, [""]),
+        (AMOUNTS, [120]),
+        (AMOUNTS, [*AMOUNTS, 10**6]),
+        (SKEWED, SKEWED[:25]),
+        (["a", "a", "b", "b"], ["new"]),
+        (["2024-01-01", "2024-02-01"], ["2031-01-01"] * 9),
+    ],
+)
+def test_a_few_odd_rows_and_later_dates_are_no_shift(later, training, new):
+    assert len(later(training, new)[0]) == len(new)
+
+
+@pytest.mark.parametrize(
+    ("training", "new"),
+    [
+        (["blue", "red"] * 2, ["RED", "Blue"]),
+        (["007", "008"] * 2, ["8", "7.0"]),
+        (["a|b", "b|c", "a|c", "a"], ["B", "A|C"]),
+    ],
+)
+def test_categories_in_another_spelling_are_matched(later, training, new):
+    values, said = later(training, new)
+    assert (values.tolist(), said) == ([0, 1], "")
+
+
+def test_predict_refuses_a_rescaled_column_and_offers_exact_text(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(hardware, "prepare", lambda: None)
     monkeypatch.chdir(tmp_path)
     Path("edges.csv").write_text("a,b\n@ada,+44 20\n")
@@ -101,10 +133,11 @@ def test_predict_warns_and_offers_exact_text(tmp_path, monkeypatch, capsys):
         printed, said = capsys.readouterr()
         return [row["id"] for row in csv.DictReader(io.StringIO(printed))], said
 
-    ids, said = predict()
+    with pytest.raises(SystemExit, match=r"Column 'hint' of nodes\.csv runs from -200 to 150.*--trust"):
+        predict()
+    ids, said = predict("--trust", "hint")
     assert ids == ["'@ada", "'+44 20"]
-    assert "Warning: column 'hint' runs from -200 to 150" in said
     assert "--exact-text" in said
-    ids, said = predict("--exact-text")
+    ids, said = predict("--exact-text", "--trust", "hint")
     assert ids == ["@ada", "+44 20"]
     assert "apostrophe" not in said

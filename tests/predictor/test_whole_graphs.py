@@ -17,13 +17,14 @@ from gat import cli
 from gat.datasets import load_smiles
 from gat.errors import InputError
 from gat.plots.whole import node_names
-from gat.predictor.job import module_of
 from gat.predictor.settings import Settings
+from gat.predictor.training import JOB_TYPES
 from gat.runs.settings import changed
 from gat.system import hardware
 from gat.tables.many_graphs import join_graphs
 from gat.tables.molecules import read_molecules
 from gat.tables.reading import Reading
+from gat.tables.splits import as_masks
 
 SMALL = ["--layers", 1, "--heads", 1, "--units", 8, "--optimizer", "adam", "--learning-rate", 0.03, "--out", "model"]
 TABLES = ["--graphs", "graphs.csv", "--nodes", "nodes.csv", "--edges", "edges.csv"]
@@ -32,7 +33,7 @@ TABLES = ["--graphs", "graphs.csv", "--nodes", "nodes.csv", "--edges", "edges.cs
 @pytest.fixture
 def gat(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(hardware, "prepare", lambda: None)
-    monkeypatch.setattr("gat.predictor.whole_graphs.padded_sizes", lambda _: 1)  # half the compiling
+    monkeypatch.setattr("gat.predictor.jobs.whole_graphs.padded_sizes", lambda _: 1)  # half the compiling
     monkeypatch.chdir(tmp_path)
 
     def run(*arguments):
@@ -62,9 +63,10 @@ def refusal(gat, *arguments):
     return str(stopped.value)
 
 
-def job_of(**flags):
+def prepared(**flags):
     settings = changed(Settings(), **flags)
-    return module_of(settings.job).read(settings)
+    job = JOB_TYPES[settings.job](settings)
+    return job.prepare(job.deal(0)[0], 0)
 
 
 def write_molecules(count=300):
@@ -85,10 +87,11 @@ def write_molecules(count=300):
 @pytest.mark.backend
 def test_molecules_from_table_to_picture(gat, drawn, rdkit):
     rows, table = write_molecules(), ["--molecules", "molecules.csv"]
-    labels = ["--label", "size", "amine", "--features", "dose"]
+    labels = ["--label", "size", "amine", "--features", "dose", "--serve", "network"]
     said = gat("train", *table, *labels, *SMALL, "--epochs", 20, "--json", "result.json").out
     assert "Row 4 (molecules.csv, line 5), 'C1CC', does not parse" in said
-    assert "239 train, 30 validation, 30 test" in said
+    assert "test; 1 that do not parse" in said
+    assert "Copies stay in one part" in said
     result = json.loads(Path("result.json").read_bytes())
     assert result["features"] == ["dose"]
     assert result["mean"]["r2"] > 0.8
@@ -98,7 +101,7 @@ def test_molecules_from_table_to_picture(gat, drawn, rdkit):
     assert [each["smiles"] for each in predicted] == [row[0] for row in rows]
     assert [each["row"] for each in predicted if not each["size_prediction"]] == ["4"]
     assert set(list(predicted[3].values())[2:]) == {""}
-    tested = [int(each["row"]) - 1 for each in records(Path("model/split.csv")) if each["split"] == "test"]
+    tested = [int(each["row"]) - 1 for each in records(Path("model/private/split.csv")) if each["split"] == "test"]
     errors = [float(predicted[row]["size_prediction"]) - rows[row][1] for row in tested if rows[row][1] != ""]
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(result["mean"]["rmse"], abs=1e-3)
 
@@ -115,7 +118,7 @@ def test_molecules_from_table_to_picture(gat, drawn, rdkit):
         f"size is predicted as {predicted[0]['size_prediction'][:3]}" in gat("explain", "model", *table, "--row", 1).out
     )
     (first,) = load_smiles([predicted[0]["smiles"]])
-    atoms = [text.get_text() for text in drawn("model/explain-1.png").axes[0].texts]
+    atoms = [text.get_text() for text in drawn("model/private/explain-1.png").axes[0].texts]
     assert atoms == node_names(first)
     assert "attention has nothing to show" in gat("explain", "model", *table, "--row", 3).out
     assert "'C1CC', is not a SMILES" in refusal(gat, "explain", "model", *table, "--row", 4)
@@ -161,16 +164,18 @@ def test_splits_and_notes_of_molecules(gat, rdkit):
     from rdkit.Chem.Scaffolds.MurckoScaffold import MurckoScaffoldSmiles
 
     rows, flags = write_molecules(), {"molecules": Path("molecules.csv"), "label": [["size"]]}
-    job = job_of(**flags, split="scaffold")
-    parts = [{MurckoScaffoldSmiles(rows[row][0]) for row in np.flatnonzero(m)} for m in job.split(0).masks.values()]
+    job = prepared(**flags, split="scaffold")
+    parts = [{MurckoScaffoldSmiles(rows[row][0]) for row in np.flatnonzero(m)} for m in as_masks(job.parts).values()]
     assert sum(map(len, parts)) == len(set().union(*parts))
     assert job.feature_columns == []
-    np.testing.assert_array_equal(job.graphs[0].graph_features, load_smiles([rows[0][0]])[0].graph_features)
+    np.testing.assert_array_equal(
+        job.graph_inputs.graphs[0].graph_features, load_smiles([rows[0][0]])[0].graph_features
+    )
 
-    job = job_of(**flags, time="day", features=[["copy"]])
-    days = [[rows[row][6] for row in np.flatnonzero(mask)] for mask in job.split(0).masks.values()]
+    job = prepared(**flags, time="day", features=[["copy"]])
+    days = [[rows[row][6] for row in np.flatnonzero(mask)] for mask in as_masks(job.parts).values()]
     assert max(days[0]) < min(days[1]) <= max(days[1]) < min(days[2])
-    assert any("'copy' gives the label 'size' away" in note for note in job.notes)
+    assert any("will know 'copy'" in note for note in job.notes)
 
 
 @pytest.mark.parametrize(
@@ -228,10 +233,10 @@ def test_graphs_from_tables_to_picture(gat, drawn, monkeypatch):
     flags = ["--graph-id", "graph", "--label", "mixed", "--ignore", "leak", "coin", "--epochs", 25]
     said = gat("train", *TABLES, *flags, *SMALL, "--json", "result.json").out
     assert "Graphs without a node are left out: 'hollow'" in said
-    assert "The best baseline, linear model on counts" in said
+    assert "The best baseline, boosted trees" in said
     result = json.loads(Path("result.json").read_bytes())
     assert (result["features"], result["mean"]["roc_auc"]) == (["colour", "length"], pytest.approx(1, abs=0.03))
-    assert [each["id"] for each in records(Path("model/predictions.csv"))] == ["g0", "hollow"]
+    assert [each["id"] for each in records(Path("model/private/predictions.csv"))] == ["g0"]
 
     write("graphs.csv", [("graph",), ("hollow",), *((row[0],) for row in rows[:0:-1])])
     assert "'g0' is not an id" in refusal(gat, "predict", "model", *TABLES)
@@ -243,7 +248,7 @@ def test_graphs_from_tables_to_picture(gat, drawn, monkeypatch):
 
     explain = ["explain", "model", *TABLES, "--drop-unknown", "--graph"]
     assert f"mixed is predicted as {predicted['g7']}" in gat(*explain, "g7", "--embeddings", "nodes.png").out
-    picture = drawn("model/explain-g7.png")
+    picture = drawn("model/private/explain-g7.png")
     assert f"mixed is predicted as {predicted['g7']}" in picture.get_suptitle()
     size = sum("g7" in row.values() for row in records(Path("nodes.csv")))
     assert len(picture.axes[0].collections[-1].get_offsets()) == size > 0
@@ -265,11 +270,12 @@ def test_random_labels_of_graphs_score_at_chance(gat):
     assert json.loads(Path("result.json").read_bytes())["mean"]["roc_auc"] == pytest.approx(0.5, abs=0.1)
 
 
-def test_a_label_copied_to_the_nodes_is_warned_of(gat):
+def test_a_label_copied_to_the_nodes_is_left_out(gat):
     write_graphs(60)
     files = {"graphs": Path("graphs.csv"), "nodes": [[Path("nodes.csv")]], "edges": [[Path("edges.csv")]]}
-    warnings = [note for note in job_of(**files, graph_id="graph", label=[["mixed"]]).notes if "away" in note]
-    assert [note.split()[2] for note in warnings] == ["'leak'"]
+    job = prepared(**files, graph_id="graph", label=[["mixed"]])
+    assert [note.split()[2] for note in job.notes if "away" in note] == ["'leak'"]
+    assert job.feature_columns == ["coin", "colour", "length"]
 
 
 @pytest.mark.parametrize("layout", ["restarting", "global", "shared nodes", "no node table"])
@@ -311,7 +317,7 @@ def test_each_graph_gets_its_own_nodes_and_edges(tmp_path_factory, layout, seed)
         ("g\na\nb", "g,id\na,1\nb,1", "source,target\n1,1", "If ids start again in each graph"),
         ("g\na\nb", "g,id\na,1\na,1", "g,source,target\na,1,1", "line 3 repeats the node '1'"),
         ("g\na\nb", "g,id\na,1\nb,2", "source,target\n1,2", "'2' in column 'target' is a node of another graph"),
-        ("g\na\nb", "g,id\na,1\nb,2", "source,target\n1,1\n3,1", "line 3: '3' in column 'source' is not the id"),
+        ("g\na\nb", "g,id\na,1\nb,2", "source,target\n1,1\n3,1", "line 3: '3' is not an id in column 'id'"),
         ("g\na\nb", "g,id\na,1\nb,2", "g,source,target\nc,1,1", "line 2: 'c' is not an id"),
         ("g\na\nb", "id,x\n1,1\n2,2", "source,target\n1,2", "Nothing says which graph"),
     ],

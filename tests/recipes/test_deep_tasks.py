@@ -194,6 +194,7 @@ def test_the_data_chooses_the_recipe_and_flags_override_it(gat, monkeypatch, tas
 def test_bad_input_gets_a_message_and_leaves_no_folder(gat):
     parts = np.arange(60) % 4
     masks = {"train_masks": parts < 2, "val_masks": parts == 2, "test_masks": parts == 3}
+    Path("result.json").touch()
     for command, message in [
         (["heterophilous"], "Name the data with --data: minesweeper, tolokers"),
         (["search", "hgb"], "Name the data with --data: DBLP, IMDB"),

@@ -36,8 +36,24 @@ def every_layer():
     return keras.Model(inputs, keras.layers.Concatenate()([kind()((joined, edges)) for kind in poolings]))
 
 
+def edge_functions():
+    x, edges, edge_features = inputs = keras.Input((4,)), keras.Input((2,), dtype="int32"), keras.Input((2,))
+    with_edges = layers.ResGatedGraphConv(2), layers.GINE(2), layers.CGConv(2), layers.PNA(2, mean_log_degree=1.2)
+    outputs = [layer((x, edges), edge_features=edge_features) for layer in with_edges]
+    outputs += [layers.AGNN()((x, edges)), layers.GlobalAttention(2, 2)((x, edges))]
+    return keras.Model(inputs, keras.layers.Concatenate()(outputs))
+
+
 def fixed_graph():
     layer = layers.FixedGraph(layers.GCN(2), Graph.from_edges(EDGES, 9), {"edge_weights": 1.0 + RELATIONS})
+    return keras.Sequential([keras.Input((9, 4)), layer])
+
+
+def learned_edges():
+    weights = keras.Variable(np.ones(25, np.float32))
+    layer = layers.FixedGraph(
+        [layers.GIN(2), keras.layers.Dense(2)], Graph.from_edges(EDGES, 9), {"edge_weights": weights}
+    )
     return keras.Sequential([keras.Input((9, 4)), layer])
 
 
@@ -82,6 +98,9 @@ MODELS = {
     ),
     "functional": (functional, (X, EDGES)),
     "layers": (every_layer, (X, EDGES, POSITIONS, RELATIONS)),
+    "edge-functions": (edge_functions, (X, EDGES, normal(25, 2))),
+    "global": (lambda: models.GAT(3, 4, 1, 2, global_attention=True), (X, EDGES)),
+    "learned-edges": (learned_edges, X[None]),
     "fixed-graph": (fixed_graph, X[None]),
 }
 RUNS = {
@@ -96,7 +115,10 @@ JOBS = {
     "edge-labels": (ONE_GRAPH, "--edge-label rating", ""),
     "graphs": (f"{ONE_GRAPH} --graphs graphs.csv", "--graph-id graph --label size --ignore smiles rating", ""),
     "molecules": ("--molecules graphs.csv", "--label size", ""),
+    "dated-edge-labels": ("--edges dated.csv --nodes nodes.csv", "--edge-label rating --time day", ""),
 }
+JOBS |= {f"{name}-3": flags for name, flags in JOBS.items()}  # those without this ending are of format 2
+WITH_CHECKPOINTS = "dated-edge-labels", "dated-edge-labels-3"
 
 
 def write_data(folder):
@@ -134,10 +156,9 @@ def save_job(job):
     with contextlib.chdir(HERE / "jobs"):
         tiny = "--layers 1 --heads 1 --units 4 --epochs 5"
         cli.main(["train", *f"{JOBS[job][0]} {JOBS[job][1]} {tiny} --out {job}".split()])
-        shutil.rmtree(f"{job}/seed-0")
-        for path in Path(job).iterdir():
-            if path.suffix == ".csv" or path.name == ".lock":
-                path.unlink()
+        Path(job, ".lock").unlink(missing_ok=True)
+        if job not in WITH_CHECKPOINTS:
+            shutil.rmtree(f"{job}/seed-0")
         manifest = Path(job, "run.json")
         manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))
         cli.main(predicting(job, f"{job}-predicted.csv"))

@@ -15,15 +15,19 @@ from sklearn import metrics
 from gat import plots
 from gat.datasets import load_tables
 from gat.errors import InputError
-from gat.predictor import node_inputs, objective, scoring
+from gat.predictor import objective, scoring
+from gat.predictor.inputs.nodes import NodeGraph
 from gat.runs.scores import by_name
-from gat.tables import features, giveaways, targets
+from gat.tables import encoder, features, giveaways
 from gat.tables.choosing import Choice
-from gat.tables.encoded import Plan, as_dense
+from gat.tables.encoded import Plan, Training
+from gat.tables.encoder import as_dense
+from gat.tables.labels import Labels
 from gat.tables.linking import link
 from gat.tables.meaning import Interpreter
+from gat.tables.node_labels import LabelledNodes
 from gat.tables.reading import Reading
-from gat.tables.splits import Splitter
+from gat.tables.splits import SHARES, Splitter, Splitting, as_masks
 from gat.tables.table import read_table
 from gat.tables.targets import Target
 
@@ -40,7 +44,9 @@ def encoded(edges, nodes, directed=False, bipartite=False, plan=None):
     for name, text in (edges | nodes).items():
         Path(name).write_text(text)
     linked = link([*map(Path, edges)], [*map(Path, nodes)], Reading(), directed, bipartite, (), plan and plan.layout)
-    return (plan or Plan.choose(linked, Choice.of(linked.tables, None, (), ()))[0]).encode(linked)
+    return (plan or Plan.choose(linked, Choice.of(linked.tables, None, (), ()), Training.on_all(linked))[0]).encode(
+        linked
+    )
 
 
 def named_pairs(tables):
@@ -49,7 +55,7 @@ def named_pairs(tables):
 
 def rows_of(text):
     Path("t.csv").write_text(text)
-    return Interpreter(read_table(Path("t.csv")))
+    return Interpreter(read_table(Path("t.csv"), Reading()))
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -131,21 +137,21 @@ def test_a_workbook_or_another_encoding_gives_the_same_graph():
 
 def test_a_users_own_split():
     words = ["Train"] * 8 + ["TEST", "test", ""]
-    rows, labels = rows_of("n,part\n" + "".join(f"1,{each}\n" for each in words)), np.ones((11, 1))
-    masks = Splitter.read(rows, "part", None).masks(labels, [Target("y")], seed=0)
+    rows = rows_of("n,part\n" + "".join(f"1,{each}\n" for each in words))
+    masks = as_masks(*Splitter.read(rows, Splitting(split="part")).deal(np.ones(11, bool), np.zeros(11), 0, SHARES))
     assert [mask.sum() for mask in masks.values()] == [6, 2, 2]
     assert np.flatnonzero(masks["test"]).tolist() == [8, 9]
     with pytest.raises(InputError, match="line 3: 'later' is no part"):
-        Splitter.read(rows_of("n,part\n1,train\n1,later\n"), "part", None)
-    with pytest.raises(InputError, match="read two ways"):
-        Splitter.read(rows_of("n,day\n1,01/02/2020\n1,03/04/2020\n"), None, "day")
+        Splitter.read(rows_of("n,part\n1,train\n1,later\n"), Splitting(split="part"))
+    with pytest.raises(InputError, match="--date-format"):
+        Splitter.read(rows_of("n,day\n1,01/02/2020\n1,03/04/2020\n"), Splitting(time="day"))
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)
 @given(st.lists(st.integers(0, 9), min_size=5).filter(lambda times: len(set(times)) > 2))
 def test_a_split_by_time_keeps_its_parts_in_order(times):
     times = np.array(times)
-    masks = Splitter("rows", times=times).masks(np.ones((len(times), 1)), [Target("y")], seed=0)
+    masks = as_masks(*Splitter("rows", times=times).deal(times >= 0, 0 * times, 0, SHARES))
     assert (sum(masks.values()) == 1).all()
     assert all(times[a].max() < times[b].min() for a, b in itertools.pairwise(masks.values()))
 
@@ -158,28 +164,33 @@ def test_by_time_nothing_later_reaches_a_node():
 
     def early_inputs(rows):
         tables = encoded({"e.csv": "from,to,day\n" + "".join(f"n{a},n{b},{day}\n" for a, b, day in rows)}, nodes)
-        data = node_inputs.message_graph(tables, 0, "day")
-        edges = data.graph.edges[data.graph.edges[:, 1] <= 15]
-        return sorted(edges.tolist()), node_inputs.local_counts(data, False, "day")[:16].tolist()
+        labelled = LabelledNodes(tables.linked, [], "auto", Splitting(time="day"), None, ())
+        graph = NodeGraph(labelled.encode(labelled.training(np.arange(30) < 10))[0])
+        edges = graph.data.graph.edges
+        return sorted(edges[edges[:, 1] <= 15].tolist()), graph.counts[:16].tolist()
 
     assert early_inputs(rows) == early_inputs([row for row in rows if row[2] <= 15])
     assert len(early_inputs(rows)[0]) > 10
 
 
-def test_only_a_column_that_gives_the_label_away_is_warned_of():
+def test_only_a_column_that_restates_the_label_is_left_out():
     random = np.random.default_rng(0)
     stars, noise = random.integers(-10, 11, 400), random.normal(size=(2, 400))
     columns = {"bad": stars < 0, "size": noise[0], "stars": stars, "mood": np.where(stars < 0, "sad", "glad")}
     columns |= {
         "hint": stars + 6 * noise[1],
         "name": [f"n{row}" for row in range(400)],
-        "copy": noise[0] + noise[1] / 9,
+        "copy": noise[0] + noise[1] / 3,
+        "in_inches": np.exp(noise[0]).round(3),
     }
     rows = rows_of("\n".join(",".join(map(str, row)) for row in [columns, *zip(*columns.values(), strict=True)]))
-    goals, labels, _ = targets.read_all(rows, rows.table.columns[:2], "auto")
-    used = features.choose(rows, rows.table.columns[2:], named=True)[0]
-    said = giveaways.warnings(features.encode(rows, used)[0], used, labels, goals)
-    assert [line.split("'")[1:4:2] for line in said] == [["stars", "bad"], ["mood", "bad"], ["copy", "size"]]
+    labels = Labels.read(rows, rows.table.columns[:2])
+    used = features.choose(rows, rows.table.columns[2:], True, np.ones(400, bool), features.Limits(), False)[0]
+    arguments = encoder.encode(rows, used), used, labels.values, labels.targets
+    kept, said = giveaways.screened(*arguments, named=False)
+    assert [each.column for each in kept] == ["hint", "name", "copy"]
+    assert "Check that you will know 'copy'" in said[-1]
+    assert giveaways.screened(*arguments, named=True)[0] == used
 
 
 @settings(derandomize=True, deadline=None, max_examples=20)

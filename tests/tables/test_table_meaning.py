@@ -240,13 +240,11 @@ def test_large_amounts_are_numbers_and_addresses_are_text(load):
     assert column(load, ["1.200.300.400", "2.100.100.100"]).node_data["v"].tolist() == [1200300400, 2100100100]
 
 
-def test_two_kinds_of_node_get_a_hint(load):
-    films, hint = "movieId,year\n1,1990\n2,1995\n", "If 'userId' holds another kind of node"
-    assert hint in notes(load("userId,movieId\n1,2\n7,1\n8,2\n", films, drop_unknown=True))
-    assert hint in notes(load("userId,movieId\n1,2\n2,1\n", films))
-    with pytest.raises(InputError, match=hint):
-        load("userId,movieId\n1,2\n7,1\n8,2\n", films)
-    assert "another kind" not in notes(load("a,b\n1,2\n7,1\n2,8\n", films, drop_unknown=True))
+def test_two_kinds_of_node_are_not_taken_for_one(load):
+    edges, films = "userId,movieId\n1,2\n7,1\n8,2\n", "movieId,year\n1,1990\n2,1995\n"
+    with pytest.raises(InputError, match=r"two types of node.*--bipartite"):
+        load(edges, films, drop_unknown=True)
+    assert load(edges, films, bipartite=True).node_names == ["nodes:1", "nodes:2", "user:1", "user:7", "user:8"]
 
 
 def test_a_list_of_labels_gets_a_hint(load):

@@ -20,8 +20,8 @@ from gat.datasets import load_tables
 from gat.encodings import structure
 from gat.errors import InputError
 from gat.tables import csv_cells as splitting
-from gat.tables import table, targets
-from gat.tables.splits import Splitter
+from gat.tables import table
+from gat.tables.splits import SHARES, Splitter, as_masks
 from gat.tables.writing import as_csv
 from tests.tables.ring import EDGES, NODES, assert_clean, named_edges
 
@@ -138,19 +138,18 @@ def test_what_is_dropped_or_doubtful_is_told(load):
     data = load(EDGES + "x,y\n,x\n", drop_unknown=True)
     assert_clean(data)
     assert "Dropped 2 edges" in " ".join(data.graph_data["notes"])
-    notes = " ".join(load(nodes=NODES + "y,1,red,NA\n", label="team").graph_data["notes"])
-    assert "one example is trained on but cannot be scored: 'NA'" in notes
-    assert "--missing=NA" in notes
+    notes = " ".join(load(nodes=NODES + "y,1,red,NA\n", label="team", label_kind="classes").graph_data["notes"])
+    assert "one example cannot be both learned and scored: 'NA'" in notes
     assert load(nodes=NODES + "y,1,red,NA\n", label="team", missing="NA").labels[-1] == -1
 
 
 def test_identifiers_and_free_text_are_left_out_unless_named(load):
     lines = [f"n{i},{i + 1},{7919 * i},u{i},said {i} things,0{i % 2}1,{i * i},5,{i % 3}.0" for i in range(30)]
     nodes = "\n".join(["name,row,userId,handle,bio,area,age,same,grade", *lines])
-    data = load("a,b\nn0,n1", nodes, label="grade")
+    data = load("a,b\nn0,n1", nodes, label="grade", split="none")
     assert data.graph_data["feature_names"] == ["area=001", "area=011", "age"]
     assert data.graph_data["classes"] == {"grade": ["0", "1", "2"]}
-    named = load("a,b\nn0,n1", nodes, label="age", features=["row", "handle"])
+    named = load("a,b\nn0,n1", nodes, label="age", features=["row", "handle"], split="none")
     assert named.features.shape == (30, 31)
     assert named.labels.tolist() == [i * i for i in range(30)]
 
@@ -187,7 +186,7 @@ def test_a_formula_stays_text():
 )
 def test_the_split_covers_the_labelled_nodes_and_trains_on_every_class(classes, seed):
     labels = np.where(np.array(classes) < 0, np.nan, classes)
-    masks = Splitter("nodes").masks(labels[:, None], [targets.Target("y", list("abcd"))], seed)
+    masks = as_masks(*Splitter("nodes").deal(np.isfinite(labels), np.array(classes), seed, SHARES))
     assert (sum(masks.values()) == np.isfinite(labels)).all()
     assert set(labels[masks["train"]]) == set(classes) - {-1}
     assert abs(masks["test"].sum() - 0.2 * np.isfinite(labels).sum()) <= 1
@@ -214,7 +213,9 @@ def test_the_published_tables():
         pytest.skip("needs the published tables in GAT_DATA")
     papers = load_tables(root / "snap_astroph/ca-AstroPh.txt")
     assert (papers.graph.num_nodes, papers.graph.num_edges) == (18772, 396160)  # as its first lines say
-    pages = load_tables(root / "musae_facebook/edges.csv", root / "musae_facebook/target.csv", label="page_type")
+    pages = load_tables(
+        root / "musae_facebook/edges.csv", root / "musae_facebook/target.csv", label="page_type", ignore="page_name"
+    )
     assert (pages.features, np.bincount(pages.labels).tolist()) == (None, [6495, 6880, 5768, 3327])
 
     routes, airports = root / "openflights/routes.dat", root / "openflights/airports.dat"

@@ -18,7 +18,7 @@ from gat.runs import folder
 from gat.runs.command_line import CommandLine
 from gat.runs.options import Backend
 from gat.runs.settings import Count, Whole, group
-from gat.system.files import check_not_an_input, check_writable, write_json
+from gat.system.files import write_json
 
 RESULT = "result.json"
 
@@ -56,9 +56,10 @@ def run(command: CommandLine) -> None:
         raise InputError(f"There is no experiment {settings.name}. Choose one of: {', '.join(known)}.")
 
     out = settings.out or (folder.latest if settings.resume else folder.next_free)(f"reproduce-{record.name}")
-    if settings.json:
-        check_writable(settings.json)
-        check_not_an_input(settings.json, out, out / folder.MANIFEST)
+    from gat.runs.outputs import check_files  # it loads Keras, which the list above does not need
+
+    check_files(record.command.split()[0], settings, out, settings.json, None)
+    folder.check_not_taken(out, RESULT)
     result = _rerun(record, settings, out)
 
     found, why_not = records.values_in(result), _why_not_comparable(record, settings, result)

@@ -10,9 +10,13 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any, TypeVar
 
 import keras
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @functools.cache
@@ -21,3 +25,12 @@ def active() -> ModuleType:
     backend = keras.backend.backend()
     name = backend if backend in ("jax", "tensorflow", "torch") else "other"
     return importlib.import_module(f"{__name__}.{name}_bridge")
+
+
+def outside_torch_compile(function: Function) -> Function:
+    """Makes `torch.compile` call this function as it stands, and not look inside it."""
+    if keras.backend.backend() != "torch":
+        return function
+    import torch
+
+    return torch.compiler.disable(function)

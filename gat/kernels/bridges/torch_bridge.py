@@ -1,14 +1,18 @@
 """Kernels under PyTorch, as an autograd function over the tensors' own memory."""
 
+import ctypes
+import functools
 from typing import Any
 
 import keras
 import numpy as np
 import torch
 from torch._C import _functorch
+from torch._subclasses.fake_tensor import is_fake
 from torch.autograd import forward_ad
 
 from gat.data.graph import Tensor
+from gat.kernels.bridges import torch_operators
 from gat.kernels.cpu import threads
 from gat.kernels.launch import Blank, DeviceArray, Launch, Operation, Tensors
 from gat.kernels.verdicts import has_kernels
@@ -31,7 +35,13 @@ def is_exporting() -> bool:
 
 
 def is_concrete(tensor: Tensor) -> bool:
-    return not (torch.compiler.is_compiling() or tensor.is_meta or in_symbolic_scope() or _is_transformed(tensor))
+    is_traced = torch.compiler.is_compiling() or _is_stand_in(tensor)
+    return not (is_traced or tensor.is_meta or in_symbolic_scope() or _is_transformed(tensor))
+
+
+def _is_stand_in(tensor: Tensor) -> bool:
+    """Returns whether this is one of the tensors without memory on which `torch.compile` traces."""
+    return type(tensor) is not torch.Tensor and is_fake(tensor)
 
 
 def _is_transformed(*tensors: Tensor) -> bool:
@@ -44,6 +54,8 @@ def _is_transformed(*tensors: Tensor) -> bool:
 
 @torch.compiler.disable
 def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
+    if any(map(_is_stand_in, inputs.values())):
+        return torch_operators.as_operator(run, launch, inputs, blanks)
     place = next(iter(inputs.values())).device
     outputs = {
         name: torch.empty(blank.shape, dtype=getattr(torch, blank.dtype), device=place)
@@ -53,7 +65,7 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
         return {name: output.zero_() for name, output in outputs.items()}
     tensors = {name: tensor.detach().contiguous() for name, tensor in inputs.items()} | outputs
     if place.type == "cpu":
-        threads.run(launch, {name: _host_array(tensor) for name, tensor in tensors.items()})
+        threads.run(launch, {name: _host_array(tensor) for name, tensor in tensors.items()}, _team())
     else:
         with torch.cuda.device(place):
             stream = torch.cuda.current_stream().cuda_stream
@@ -62,6 +74,21 @@ def run(launch: Launch, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
 
 
 run_on_cpu = run
+
+
+@functools.cache
+def _team() -> threads.Team | None:
+    """Returns PyTorch's OpenMP threads. They spin for milliseconds after its operations, and would hold up others."""
+    try:
+        parallel = ctypes.CDLL(torch._C.__file__).GOMP_parallel  # from the runtime that PyTorch itself has loaded
+    except (OSError, AttributeError):
+        return None
+    parallel.argtypes, parallel.restype = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint), None
+
+    def team(function: Any, job: int, count: int) -> None:
+        parallel(function, job, min(count, torch.get_num_threads()), 0)
+
+    return team
 
 
 def _host_array(tensor: Tensor) -> np.ndarray:

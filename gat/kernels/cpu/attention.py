@@ -4,7 +4,8 @@
 
 Every kernel handles the nodes `first` to `last` and writes only their rows and their edges' rows, so threads need no
 locks and the result does not depend on their number. An argument that is None is compiled out; `values` of None means
-`keys`. The arguments named `per_…` are tiles of zeros: see `simd`.
+`keys`. With `gates`, `alpha` is kept without them: see `kernels.gates`. The
+ arguments named `per_…` are tiles of zeros: see `simd`.
 
 A head too wide for the registers is cut into strips, and its rows arrive as (nodes, heads · strips, width of a
 strip). `key_strips` and `value_strips` have a head for each strip. A sum along the width takes the strips in its
@@ -17,6 +18,7 @@ Those are (edges, strips, width of a strip), and a node's rows for them are (nod
 # mypy: disable-error-code="no-untyped-def, call-arg"
 import numpy as np
 
+from gat.kernels import gates as gating
 from gat.kernels.cpu.jit import helper
 from gat.kernels.cpu.simd import (
     add_where_stored,
@@ -36,6 +38,8 @@ from gat.kernels.cpu.simd import (
     where_positive,
 )
 from gat.kernels.cpu.walking import BLOCK, EDGE, NODE, ONE, add_to, drop, fetch_ahead, later, weigh
+
+MOST_EXCESS, LEAST_MASS = np.float32(gating.MOST_EXCESS), np.float32(gating.LEAST_MASS)
 
 
 @helper
@@ -96,8 +100,8 @@ def _add_scaled_row(tile, factors, node_rows, node, place):
 
 def forward(
     first, last, incoming, incoming_starts, queries, keys, values, vector, edge_features, edge_kernel, edge_rows,
-    edge_queries, score_bias, weights, dropout_key, threshold, gain, slope, per_head, per_key, per_value, per_edge,
-    key_strips, value_strips, alpha, out, edge_sums,
+    edge_queries, score_bias, weights, gates, dropout_key, threshold, gain, slope, per_head, per_key, per_value,
+    per_edge, key_strips, value_strips, alpha, out, edge_sums,
 ):  # fmt: skip
     heads = alpha.shape[1]
     messages = _either(values, keys)
@@ -124,6 +128,9 @@ def forward(
                 if score_bias is not None:
                     score += load(score_bias, edge, head, per_head)
                 store(alpha, edge, head, score)
+                if gates is not None:
+                    prefetch_row(gates, later(incoming, slot)[EDGE])
+                    score = where_positive(per_head + gates[edge], score, highest)
                 highest = maximum(score, highest)
 
             mass = per_head
@@ -131,11 +138,14 @@ def forward(
                 block_mass = per_head
                 for slot in range(block, min(block + BLOCK, stop)):
                     _, edge = pair(incoming, slot)
-                    share = exp(load(alpha, edge, head, per_head) - highest)
+                    excess = load(alpha, edge, head, per_head) - highest
+                    share = exp(excess if gates is None else minimum(per_head + MOST_EXCESS, excess))
                     store(alpha, edge, head, share)
-                    block_mass += share
+                    block_mass += weigh(share, gates, edge)
                 mass += block_mass
             scale = 1 / maximum(1 + per_head, mass)  # the mass is at least 1 unless there is no edge
+            if gates is not None:
+                scale = where_positive(mass, 1 / maximum(per_head + LEAST_MASS, mass), mass)
 
             for strip in _strips(head, value_strips):
                 received = per_value
@@ -150,7 +160,7 @@ def forward(
                             share *= scale
                             store(alpha, edge, head, share)
                         share = weigh(drop(share, dropout_key, threshold, gain, edge * heads + head), weights, edge)
-                        block_received += share * load(messages, sender, strip, per_value)
+                        block_received += weigh(share, gates, edge) * load(messages, sender, strip, per_value)
                     received += block_received
                 store(out, node, strip, received)
 
@@ -161,7 +171,7 @@ def forward(
                         block_summed = per_edge
                         for slot in range(block, min(block + BLOCK, stop)):
                             _, edge = pair(incoming, slot)
-                            share = load(alpha, edge, head, per_head)
+                            share = weigh(load(alpha, edge, head, per_head), gates, edge)
                             share = weigh(drop(share, dropout_key, threshold, gain, edge * heads + head), weights, edge)
                             block_summed += share * _edge_row(edge_rows, edge, strip, per_edge)
                         summed += block_summed
@@ -170,9 +180,9 @@ def forward(
 
 def backward_to_receivers(
     first, last, incoming, incoming_starts, queries, keys, values, vector, edge_features, edge_kernel, edge_rows,
-    edge_queries, weights, dropout_key, threshold, gain, slope, per_head, per_key, per_value, per_edge, key_strips,
-    value_strips, alpha, d_out, d_edge_sums, d_alpha, notes, d_queries, d_vector, d_edge_features, d_edge_kernel,
-    d_edge_rows, d_edge_queries, d_weights,
+    edge_queries, weights, gates, dropout_key, threshold, gain, slope, per_head, per_key, per_value, per_edge,
+    key_strips, value_strips, alpha, d_out, d_edge_sums, d_alpha, notes, d_queries, d_vector, d_edge_features,
+    d_edge_kernel, d_edge_rows, d_edge_queries, d_weights, d_gates,
 ):  # fmt: skip
     """Fills `notes`, `d_queries` and `d_edge_queries`, and adds to the other gradients.
 
@@ -199,7 +209,7 @@ def backward_to_receivers(
                     products += load(d_out, node, strip, per_value) * load(messages, sender, strip, per_value)
                 d_share = head_sums(products)
                 d_share = _add_edge_product(d_share, d_edge_sums, edge_rows, node, edge, head, heads, per_edge)
-                share = load(alpha, edge, head, per_head)
+                share = weigh(load(alpha, edge, head, per_head), gates, edge)
                 factor = drop(per_head + ONE, dropout_key, threshold, gain, edge * heads + head)
                 d_share *= factor
                 if weights is not None:
@@ -223,6 +233,9 @@ def backward_to_receivers(
                     d_score, key = load(notes, edge, head, per_head), load(keys, sender, strip, per_key)
                     if _is_first(strip, head, key_strips):
                         d_score = load(alpha, edge, head, per_head) * (d_score - expected)
+                        if d_gates is not None:
+                            d_gates[edge] += total(d_score)
+                        d_score = weigh(d_score, gates, edge)
                         store(notes, edge, head, d_score)
                     if vector is None:
                         d_query += d_score * key

@@ -27,7 +27,8 @@ def allow() -> None:
 
 
 def compile_soon(*needed: variants.Variant) -> None:
-    missing = [each for each in needed if _is_allowed and not (cache.folder() / each.file_name).exists()]
+    slow = [each for each in needed if _is_allowed and each.walk is None]  # a generated kernel compiles at once
+    missing = [each for each in slow if not (cache.folder() / each.file_name).exists()]
     with contextlib.suppress(OSError):  # the process could not start, or has ended
         for variant in missing:
             os.write(_pipe_to_compiler(), f"{json.dumps(variant)}\n".encode())

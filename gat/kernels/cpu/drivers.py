@@ -3,15 +3,18 @@
 import math
 from typing import Any
 
+from gat.data.graph import MAX_SIZE
 from gat.errors import InputError
 from gat.kernels import hashing
 from gat.kernels.cpu import plans, tiling
 from gat.kernels.cpu.plans import PADDING_ZEROED, SUMMED, ZEROED, Plan, Rows, Walk
 from gat.kernels.cpu.variants import Spec, Tile
+from gat.kernels.expressions import walks
+from gat.kernels.expressions.terms import all_axes, size_of
 
 Arrays = dict[str, Spec]
 
-PER_EDGE_INPUTS = ("edge_features", "edge_rows", "score_bias", "weights", "head_weights")
+PER_EDGE_INPUTS = ("edge_features", "edge_rows", "score_bias", "weights", "head_weights", "gates")
 
 
 def index_edges(_: None, arrays: Arrays) -> Plan:
@@ -33,7 +36,8 @@ def attention_forward(settings: Any, arrays: Arrays) -> Plan:
 
 
 def backward_to_receivers(settings: Any, arrays: Arrays) -> Plan:
-    treatments = {"notes": PADDING_ZEROED, "d_weights": ZEROED, "d_edge_features": ZEROED, "d_edge_rows": ZEROED}
+    treatments = {"notes": PADDING_ZEROED, "d_weights": ZEROED, "d_gates": ZEROED}
+    treatments |= {"d_edge_features": ZEROED, "d_edge_rows": ZEROED}
     treatments |= {"d_vector": SUMMED, "d_edge_kernel": SUMMED}
     return _attention("backward_to_receivers", settings, arrays, ("incoming", "queries", "keys"), treatments)
 
@@ -146,16 +150,55 @@ def _messages(kernel: str, settings: Any, arrays: Arrays, treatments: dict[str, 
     return plans.make(f"messages.{kernel}", arrays, constants, walk, treatments | scratch)
 
 
+def generated(walk: walks.Walk, arrays: Arrays) -> Plan:
+    """Plans a generated kernel. It knows the shape of a row, and so takes each array flat."""
+    inputs, outputs = walks.inputs_of(walk), [each.array for each in walk.outputs]
+    edges, nodes, copies = arrays["pairs"].shape[0], arrays["starts"].shape[0] - 1, _count_copies(arrays, "pairs")
+    rows, others = {walk.by: copies * nodes, "edge": copies * edges, "shared": 1}, MAX_SIZE
+    for array in (*inputs, *outputs):
+        count = arrays[array.name].shape[0]
+        if arrays[array.name] != Spec((rows.get(array.place, count), *array.shape), "float32"):
+            raise InputError(plans.MISMATCH)
+        if array.place not in rows:
+            others = min(others, count // max(copies, 1))
+    if (arrays["pairs"], arrays["starts"].dtype) != (Spec((edges, 2), "int32"), "int32"):
+        raise InputError(plans.MISMATCH)
+
+    flat = {each.name: Spec((math.prod(arrays[each.name].shape),), "float32") for each in (*inputs, *outputs)}
+    treatments = {each.name: PADDING_ZEROED for each in outputs if each.place == "edge"}
+    treatments |= {each.name: SUMMED for each in outputs if each.place == "shared"}
+    work = max(map(size_of, all_axes(walks.terms_of(walk), *outputs)))
+    return plans.make(
+        "generated.walk",
+        arrays | flat,
+        {},
+        Walk("pairs", "starts", others, work, copies),
+        treatments,
+        generated_from=walk,
+    )
+
+
 def _dropout(rate: float) -> dict[str, Any]:
     return {"threshold": hashing.threshold(rate), "gain": 1 / (1 - rate)}
 
 
 def _walk(arrays: Arrays, pairs: str, starts: str, nodes: Spec, others: Spec, work: int) -> Walk:
     """Checks the arrays against the graph. `nodes` has a row for each node walked, `others` for each other end."""
-    edges = arrays[pairs].shape[0]
-    if (arrays[pairs], arrays[starts]) != (Spec((edges, 2), "int32"), Spec((nodes.shape[0] + 1,), "int32")):
+    edges, nodes_of_one, copies = arrays[pairs].shape[0], arrays[starts].shape[0] - 1, _count_copies(arrays, pairs)
+    is_indexed = (arrays[pairs], arrays[starts]) == (Spec((edges, 2), "int32"), Spec((nodes_of_one + 1,), "int32"))
+    if not is_indexed or nodes.shape[0] != copies * nodes_of_one:
         raise InputError(plans.MISMATCH)
     for name in PER_EDGE_INPUTS:
-        if name in arrays and arrays[name].shape[0] != edges:
-            raise InputError(f"The graph has {edges} edges, but a per-edge input has {arrays[name].shape[0]} rows.")
-    return Walk(pairs, starts, others.shape[0], work)
+        if name in arrays and (rows := arrays[name].shape[0]) != copies * edges:
+            raise InputError(f"The graph has {copies * edges} edges, but a per-edge input has {rows} rows.")
+    return Walk(pairs, starts, others.shape[0] // max(copies, 1), work, copies)
+
+
+def _count_copies(arrays: Arrays, pairs: str) -> int:
+    """Returns how many signals there are, each of which takes a walk over the same edges."""
+    if "signals" not in arrays:
+        return 1
+    copies = arrays["signals"].shape[0]
+    if copies * arrays[pairs].shape[0] > MAX_SIZE:
+        raise InputError(f"{copies:,} signals on this graph have over {MAX_SIZE:,} edges. Take fewer at a time.")
+    return copies

@@ -80,8 +80,10 @@ def give(job, index, address):
         clear(address, size)
     elif treatment == plans.PADDING_ZEROED and size:
         (starts, bounds), (_, edges) = _array(job, plans.STARTS), _array(job, plans.PAIRS)
-        real = min(max(load32(starts + 4 * (bounds - 1)), 0), edges) * (size // edges)
-        clear(address + real, size - real)
+        one_copy = size // load(job + PLAN + plans.COPIES)
+        real = min(max(load32(starts + 4 * (bounds - 1)), 0), edges) * (one_copy // edges)
+        for first in range(address, address + size, one_copy):
+            clear(first + real, one_copy - real)
 
 
 @routine
@@ -123,19 +125,48 @@ def _sums_of(job, chunk):
 
 
 @routine
+def _call_kernel(job, block, first, last):
+    store(block, first)
+    store(block + 8, last)
+    return call(load(job + KERNEL), block)
+
+
+@routine
+def _walk_chunk(job, chunk, block):
+    """Walks a chunk's nodes, which may lie in several copies of the graph.
+
+    For a later copy the kernel is shown the same starts, and the chunk's pairs with that copy's numbers.
+    """
+    (starts, bounds), (pairs, edges) = _array(job, plans.STARTS), _array(job, plans.PAIRS)
+    others, chunks = load(job + PLAN + plans.OTHERS), load(job + PLAN + plans.CHUNKS)
+    copies, scratch, fault = load(job + PLAN + plans.COPIES), 0, 0
+    begin, end = chunk * copies, (chunk + 1) * copies  # a copy is `chunks` of these steps long
+    for number in range(begin // chunks, (end + chunks - 1) // chunks):
+        first, last = _cut(job, max(begin - number * chunks, 0)), _cut(job, min(end - number * chunks, chunks))
+        groups, given = unsigned(starts + 4 * first, last - first + 1), unsigned(pairs, 2 * edges)
+        if number and not scratch:
+            scratch = malloc(8 * edges + 8)
+        if first > last or load32(starts) != 0 or not is_sound(given, groups, others) or (number and not scratch):
+            fault = UNSOUND
+            break
+        if number:
+            renumbered = unsigned(scratch, 2 * edges)
+            for slot in range(np.int64(groups[0]), np.int64(groups[-1])):
+                renumbered[2 * slot] = given[2 * slot] + np.uint32(number * others)
+                renumbered[2 * slot + 1] = given[2 * slot + 1] + np.uint32(number * edges)
+            store(block + load(job + PLAN + plans.PAIRS), scratch)
+            store(block + load(job + PLAN + plans.STARTS), starts - 4 * number * (bounds - 1))
+        fault = _call_kernel(job, block, first + number * (bounds - 1), last + number * (bounds - 1))
+        if fault:
+            break
+    free(scratch)
+    return fault
+
+
+@routine
 def _run_chunk(job, chunk):
     block = on_stack()
     copy(block, _block(job), load(job + PLAN + plans.MESSAGE) - load(job + PLAN + plans.BLOCK))
-    rows, chunks = load(job + PLAN + plans.OTHERS), load(job + PLAN + plans.CHUNKS)
-    first, last = rows * chunk // chunks, rows * (chunk + 1) // chunks
-    if load(job + PLAN + plans.STARTS):
-        first, last = _cut(job, chunk), _cut(job, chunk + 1)
-        (starts, _), (pairs, edges) = _array(job, plans.STARTS), _array(job, plans.PAIRS)
-        groups, others = unsigned(starts + 4 * first, last - first + 1), load(job + PLAN + plans.OTHERS)
-        if first > last or load32(starts) != 0 or not is_sound(unsigned(pairs, 2 * edges), groups, others):
-            return UNSOUND
-    store(block, first)
-    store(block + 8, last)
     own = _sums_of(job, chunk)
     for index in range(load(job + PLAN + plans.BUFFERS) if chunk else 0):
         place, treatment, size = _buffer(job, index)
@@ -143,7 +174,10 @@ def _run_chunk(job, chunk):
             clear(own, size)
             store(block + place, own)
             own += size
-    return call(load(job + KERNEL), block)
+    if load(job + PLAN + plans.STARTS):
+        return _walk_chunk(job, chunk, block)
+    rows, chunks = load(job + PLAN + plans.OTHERS), load(job + PLAN + plans.CHUNKS)
+    return _call_kernel(job, block, rows * chunk // chunks, rows * (chunk + 1) // chunks)
 
 
 @routine

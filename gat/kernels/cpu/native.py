@@ -29,9 +29,9 @@ def address_of(variant: Variant) -> int:
 
 def object_code(variant: Variant) -> bytes:
     def compile_now() -> bytes:
-        from gat.kernels.cpu import compiler
+        from gat.kernels.cpu import compiler, generated
 
-        return compiler.object_code(variant)
+        return compiler.object_code(variant) if variant.walk is None else generated.object_code(variant)
 
     return cache.remembered(variant.file_name, compile_now)
 

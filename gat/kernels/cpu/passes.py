@@ -8,9 +8,9 @@ from keras import ops
 from gat.data.graph import INCOMING, OUTGOING, Tensor
 from gat.kernels import bridges
 from gat.kernels.cpu import drivers, tiling
-from gat.kernels.launch import Blank, Launch, Tensors, like, only
+from gat.kernels.launch import Blank, Launch, Tensors, count_copies, like, only
 
-TERMS = ("queries", "keys", "values", "vector", "weights", "dropout_key")
+TERMS = ("queries", "keys", "values", "vector", "weights", "gates", "dropout_key", "signals")
 
 
 def _run(driver: Any, settings: Any, inputs: Tensors, **blanks: Blank) -> Tensors:
@@ -30,6 +30,10 @@ def index_edges(edges: Tensor, num_senders: Tensor, num_receivers: Tensor) -> tu
     return _run(drivers.index_edges, None, {"edges": edges}, incoming=like(edges), outgoing=like(edges), **starts), None
 
 
+def generated(walk: Any, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
+    return _run(drivers.generated, walk, inputs, **blanks)
+
+
 def first_of_relation(indices: Tensors, num_relations: int) -> Tensor:
     blanks = {
         "firsts": Blank((ops.shape(indices["incoming"])[0],), "int32"),
@@ -42,7 +46,7 @@ def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
     """Returns `out`, `alpha`, and `edge_sums` if the settings ask for them."""
     messages = like(inputs.get("values", inputs["keys"]))
     _, heads, width = messages.shape
-    nodes, edges = ops.shape(inputs["queries"])[0], ops.shape(inputs["incoming"])[0]
+    nodes, edges = ops.shape(inputs["queries"])[0], count_copies(inputs) * ops.shape(inputs["incoming"])[0]
     given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(settings, inputs)
     blanks = {"out": Blank((nodes, heads, width), messages.dtype), "alpha": Blank((edges, heads))}
     if settings.edge_sums:
@@ -60,12 +64,14 @@ def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str])
     columns = tiling.note_columns(tensors["keys"].shape[2], heads, width, "vector" in tensors)
     given = only(tensors, *INCOMING, *TERMS, "alpha", "d_out", "d_alpha") | _edge_inputs(settings, tensors)
     blanks = _gradient_blanks(given, "queries", "vector", "edge_kernel", "edge_queries", "weights")
+    if "gates" in wanted:
+        blanks |= _gradient_blanks(given, "gates")
     if "edge_features" in wanted:
         blanks |= _gradient_blanks(given, "edge_features", "edge_rows")
     notes = Blank((ops.shape(tensors["alpha"])[0], columns))
     first = _run(drivers.backward_to_receivers, settings, given, notes=notes, **blanks)
 
-    given = only(tensors | first, *OUTGOING, "queries", "keys", "vector", "d_out", "notes")
+    given = only(tensors | first, *OUTGOING, "queries", "keys", "vector", "d_out", "notes", "signals")
     second = _run(drivers.backward_to_senders, settings, given, **_gradient_blanks(tensors, "keys", "values", "vector"))
 
     gradients = {name.removeprefix("d_"): gradient for name, gradient in (first | second).items()}
@@ -110,7 +116,7 @@ def _from_strips(rows: Tensor, heads: int, width: int) -> Tensor:
 
 
 def weighted_sum(settings: Any, inputs: Tensors) -> Tensor:
-    out = Blank((ops.shape(inputs["starts"])[0] - 1, *inputs["values"].shape[1:]))
+    out = Blank((count_copies(inputs) * (ops.shape(inputs["starts"])[0] - 1), *inputs["values"].shape[1:]))
     return _run(drivers.weighted_sum, settings, inputs, out=out)["out"]
 
 

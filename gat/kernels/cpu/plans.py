@@ -16,7 +16,7 @@ from gat.kernels.cpu import variants
 
 # The header's fields, in bytes. PAIRS, STARTS and a buffer's PLACE count from the start of the block.
 # With no STARTS, OTHERS is the number of rows to share out.
-SIZE, THREADS, CHUNKS, PAIRS, STARTS, OTHERS, BUFFERS, BLOCK, MESSAGE, SUMS_SIZE, HEADER_SIZE = range(0, 88, 8)
+SIZE, THREADS, CHUNKS, PAIRS, STARTS, OTHERS, BUFFERS, BLOCK, MESSAGE, SUMS_SIZE, COPIES, HEADER_SIZE = range(0, 96, 8)
 # A buffer's row.
 PLACE, TREATMENT, BYTES, ROW_SIZE = range(0, 32, 8)
 # Treatments: what is done to an output before the kernel runs. Each chunk gets its own copy of a `SUMMED` output, and
@@ -39,6 +39,7 @@ class Walk(NamedTuple):
     starts: str
     others: int  # how many nodes the far ends may name
     work: int  # floats gathered for each edge
+    copies: int = 1  # of the graph, whose rows follow one another in every array but the indices
 
 
 class Rows(NamedTuple):
@@ -74,6 +75,7 @@ def make(
     walk: Walk | Rows | None = None,
     treatments: dict[str, int] | None = None,
     message: str = MISMATCH,
+    generated_from: Any = None,
 ) -> Plan:
     """Returns the plan for one call of a kernel. A kernel with no `walk` runs once, on one thread.
 
@@ -98,11 +100,11 @@ def make(
             sums_size += size
 
     if isinstance(walk, Walk):
-        chunks = _count_chunks(arrays[walk.pairs].shape[0] * max(walk.work, 32))
-        cutting = {PAIRS: offsets[walk.pairs], STARTS: offsets[walk.starts], OTHERS: walk.others}
+        chunks = _count_chunks(walk.copies * arrays[walk.pairs].shape[0] * max(walk.work, 32))
+        cutting = {PAIRS: offsets[walk.pairs], STARTS: offsets[walk.starts], OTHERS: walk.others, COPIES: walk.copies}
     else:
         chunks = _count_chunks(walk.number * walk.work) if walk else 1
-        cutting = {PAIRS: 0, STARTS: 0, OTHERS: walk.number if walk else 0}
+        cutting = {PAIRS: 0, STARTS: 0, OTHERS: walk.number if walk else 0, COPIES: 1}
     block_start = HEADER_SIZE + 8 * len(rows)
     text_words = np.frombuffer(text.ljust(len(text) // 8 * 8 + 8, b"\0"), np.int64).tolist()
     header = cutting | {
@@ -115,7 +117,7 @@ def make(
         SUMS_SIZE: sums_size + CACHE_LINE if sums_size else 0,  # so each chunk's sums can start a cache line
     }
     words = [header[field] for field in range(0, HEADER_SIZE, 8)] + rows + block + text_words
-    return Plan(variants.Variant.of(name, arguments), np.array(words, np.int64))
+    return Plan(variants.Variant.of(name, arguments, generated_from), np.array(words, np.int64))
 
 
 def _count_chunks(work: int) -> int:

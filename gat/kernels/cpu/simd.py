@@ -7,34 +7,28 @@ A tile may be loaded from an array of bfloat16, and stored in one.
 """
 
 import functools
-import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gat.kernels import hashing
+from gat.kernels.cpu import vectors
 from gat.kernels.cpu.tiling import TRANSPOSED_BLOCK, sign_columns
+from gat.kernels.cpu.vectors import FLOAT, INT, REGISTER, call, constant, pick, place, prefetch_line, whole_registers
 
-FLOAT, BFLOAT, INT, SIGNS = ir.FloatType(), ir.IntType(16), ir.IntType(32), ir.IntType(16)
-REGISTER = 16  # floats in the widest vector register, and in a cache line
+BFLOAT, SIGNS = ir.IntType(16), ir.IntType(16)
 # exp is 0 below this: such a weight changes no float32 sum, and would breed slow denormals.
 EXP_FLOOR = -50.0
-
-
-def _whole_registers(size: int) -> int:
-    """Rounds a length up to fill registers. LLVM takes other vectors apart lane by lane, which is far slower."""
-    return 1 << (size - 1).bit_length() if size < REGISTER else -(-size // REGISTER) * REGISTER
 
 
 class TileType(types.Type):
     def __init__(self, heads: int, width: int) -> None:
         self.heads, self.width, self.size = heads, width, heads * width
-        self.lanes = _whole_registers(self.size)  # those past `size` hold anything, and are never stored
+        self.lanes = whole_registers(self.size)  # those past `size` hold anything, and are never stored
         super().__init__(f"Tile{heads}x{width}")
 
 
@@ -44,27 +38,9 @@ class _TileModel(models.PrimitiveModel):
         super().__init__(manager, tile, ir.VectorType(FLOAT, tile.lanes))
 
 
-def _constant(value: float, size: int, kind: ir.Type = FLOAT) -> ir.Constant:
-    return ir.Constant(ir.VectorType(kind, size), [value] * size)
-
-
-def _pick(builder: Any, vector: Any, lanes: list[int]) -> Any:
-    """Returns the given lanes of a vector. The lane just past its end reads as zero."""
-    indices = ir.Constant(ir.VectorType(INT, len(lanes)), lanes)
-    return builder.shuffle_vector(vector, ir.Constant(vector.type, None), indices)
-
-
-def _place(builder: Any, vector: Any, lanes: list[int], piece: Any) -> Any:
-    """Returns the vector with `piece` written into these consecutive lanes."""
-    size = vector.type.count
-    placed = _pick(builder, piece, [lane - lanes[0] if lane in lanes else len(lanes) for lane in range(size)])
-    sources = [lane + size * (lane in lanes) for lane in range(size)]
-    return builder.shuffle_vector(vector, placed, ir.Constant(ir.VectorType(INT, size), sources))
-
-
 def _splat(builder: Any, scalar: Any, size: int) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), None), scalar, INT(0))
-    return _pick(builder, single, [0] * size)
+    return pick(builder, single, [0] * size)
 
 
 def _widest(*operands: Any) -> TileType | None:
@@ -80,7 +56,7 @@ def _broadcast(context: Any, builder: Any, signature: Any, values: Any) -> list[
         return (
             value
             if kind == tile
-            else _pick(builder, value, [min(lane // tile.width, tile.heads - 1) for lane in range(tile.lanes)])
+            else pick(builder, value, [min(lane // tile.width, tile.heads - 1) for lane in range(tile.lanes)])
         )
 
     return [widen(value, kind) for value, kind in zip(values, signature.args, strict=True)]
@@ -130,18 +106,8 @@ def head_sums(_: Any, tile: Any) -> Any:
     """Sums (heads, width) to (heads, 1), by folding every head in half until one lane is left."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector, width = values[0], tile.width
-        while width > 1:
-            half, zero = 1 << (width - 1).bit_length() - 1, vector.type.count
-            lanes = [(head * width, lane) for head in range(tile.heads) for lane in range(half)]
-            low = [start + lane for start, lane in lanes]
-            high = [start + half + lane if half + lane < width else zero for start, lane in lanes]
-            spare = [zero] * (_whole_registers(len(lanes)) - len(lanes))
-            vector = builder.fadd(
-                _pick(builder, vector, low + spare), _pick(builder, vector, high + spare), flags=["contract"]
-            )
-            width = half
-        return vector
+        add = functools.partial(builder.fadd, flags=["contract"])
+        return vectors.fold_heads(builder, values[0], tile.heads, tile.width, add)
 
     return TileType(tile.heads, 1)(tile), emit
 
@@ -154,7 +120,7 @@ def sum_of_heads(_: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         spare = [tile.lanes] * (result.lanes - tile.width)
         starts = range(0, tile.size, tile.width)
-        heads = [_pick(builder, values[0], [*range(start, start + tile.width), *spare]) for start in starts]
+        heads = [pick(builder, values[0], [*range(start, start + tile.width), *spare]) for start in starts]
         return functools.reduce(builder.fadd, heads)
 
     return result(tile), emit
@@ -165,7 +131,7 @@ def for_each_head(_: Any, row: Any, like: Any) -> Any:
     """Repeats (1, width) to (heads, width)."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _pick(builder, values[0], [lane % like.width for lane in range(like.lanes)])
+        return pick(builder, values[0], [lane % like.width for lane in range(like.lanes)])
 
     return like(row, like), emit
 
@@ -190,32 +156,8 @@ def count_heads(_: Any, tile: Any) -> Any:
 
 @intrinsic
 def exp(_: Any, tile: Any) -> Any:
-    """Returns e^x for x ≤ 0, as 2^n · e^r with |r| ≤ ln 2 / 2 and a Taylor series for e^r."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def multiply_add(a: Any, b: Any, c: Any) -> Any:
-            return builder.fadd(builder.fmul(a, b, flags=["contract"]), c, flags=["contract"])
-
-        def constant(value: float) -> Any:
-            return _constant(value, tile.lanes)
-
-        x = values[0]
-        rounder = constant(1.5 * 2**23)  # adding it leaves the nearest integer in the low bits
-        shifted = multiply_add(x, constant(1 / math.log(2)), rounder)
-        n = builder.fsub(shifted, rounder)
-        ln2_head = 355 / 512  # so few bits that n times it is exact
-        r = multiply_add(n, constant(ln2_head - math.log(2)), multiply_add(n, constant(-ln2_head), x))
-        series = constant(1 / math.factorial(7))
-        for degree in reversed(range(7)):
-            series = multiply_add(series, r, constant(1 / math.factorial(degree)))
-        exponent = builder.add(
-            builder.bitcast(shifted, ir.VectorType(INT, tile.lanes)), _constant(127, tile.lanes, INT)
-        )
-        power = builder.bitcast(builder.shl(exponent, _constant(23, tile.lanes, INT)), x.type)
-        negligible = builder.fcmp_ordered("<", x, constant(EXP_FLOOR))
-        return builder.select(negligible, constant(0.0), builder.fmul(series, power))
-
-    return tile(tile), emit
+    """Returns e^x for x ≤ 0."""
+    return tile(tile), lambda context, builder, signature, values: vectors.exp(builder, values[0], EXP_FLOOR)
 
 
 @intrinsic
@@ -223,22 +165,22 @@ def kept(_: Any, key: Any, counter: Any, threshold: Any, tile: Any) -> Any:
     """Returns 1 for each of the elements `counter`, `counter` + 1, … that dropout keeps, and 0 for the others."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        def constant(value: int) -> Any:
-            return _constant(value, tile.lanes, INT)
+        def integers(value: int) -> Any:
+            return constant(value, tile.lanes, INT)
 
         def fold(x: Any, shift: int) -> Any:
-            return builder.xor(x, builder.lshr(x, constant(shift)))
+            return builder.xor(x, builder.lshr(x, integers(shift)))
 
         keys, first, least = (
             _splat(builder, context.cast(builder, value, kind, types.int32), tile.lanes)
             for value, kind in zip(values[:3], signature.args, strict=False)
         )
         steps = ir.Constant(first.type, [lane * hashing.STEP % 2**32 for lane in range(tile.lanes)])
-        x = builder.add(builder.add(builder.mul(first, constant(hashing.STEP)), keys), steps)
-        x = builder.xor(builder.mul(fold(x, 16), constant(hashing.FIRST)), keys)
-        x = builder.mul(fold(x, 15), constant(hashing.SECOND))
-        keep = builder.icmp_signed(">=", builder.lshr(x, constant(8)), least)
-        return builder.select(keep, _constant(1.0, tile.lanes), _constant(0.0, tile.lanes))
+        x = builder.add(builder.add(builder.mul(first, integers(hashing.STEP)), keys), steps)
+        x = builder.xor(builder.mul(fold(x, 16), integers(hashing.FIRST)), keys)
+        x = builder.mul(fold(x, 15), integers(hashing.SECOND))
+        keep = builder.icmp_signed(">=", builder.lshr(x, integers(8)), least)
+        return builder.select(keep, constant(1.0, tile.lanes), constant(0.0, tile.lanes))
 
     return tile(key, counter, threshold, tile), emit
 
@@ -272,23 +214,18 @@ def _element(array: Any) -> tuple[ir.Type, str]:
 def _widened(builder: Any, halves: Any) -> Any:
     """Converts bfloat16 to float32, of which it is the upper half."""
     size = halves.type.count
-    bits = builder.shl(builder.zext(halves, ir.VectorType(INT, size)), _constant(16, size, INT))
+    bits = builder.shl(builder.zext(halves, ir.VectorType(INT, size)), constant(16, size, INT))
     return builder.bitcast(bits, ir.VectorType(FLOAT, size))
 
 
 def _narrowed(builder: Any, floats: Any) -> Any:
     """Rounds to the nearest bfloat16, and a tie to the even one."""
     size = floats.type.count
-    bits, sixteen = builder.bitcast(floats, ir.VectorType(INT, size)), _constant(16, size, INT)
-    is_odd = builder.and_(builder.lshr(bits, sixteen), _constant(1, size, INT))
-    rounded = builder.lshr(builder.add(builder.add(bits, is_odd), _constant(0x7FFF, size, INT)), sixteen)
+    bits, sixteen = builder.bitcast(floats, ir.VectorType(INT, size)), constant(16, size, INT)
+    is_odd = builder.and_(builder.lshr(bits, sixteen), constant(1, size, INT))
+    rounded = builder.lshr(builder.add(builder.add(bits, is_odd), constant(0x7FFF, size, INT)), sixteen)
     is_nan = builder.fcmp_unordered("uno", floats, floats)  # rounding could carry a NaN's bits into its sign
-    return builder.trunc(builder.select(is_nan, _constant(0x7FC0, size, INT), rounded), ir.VectorType(BFLOAT, size))
-
-
-def _call(builder: Any, name: str, result: ir.Type, *arguments: Any) -> Any:
-    function_type = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
+    return builder.trunc(builder.select(is_nan, constant(0x7FC0, size, INT), rounded), ir.VectorType(BFLOAT, size))
 
 
 @intrinsic
@@ -296,12 +233,12 @@ def load(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
     """Returns `array[row, head : head + heads]`, as a tile of the same shape as `like`."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        tile, (element, name) = _constant(0.0, like.lanes), _element(array)
+        tile, (element, name) = constant(0.0, like.lanes), _element(array)
         for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), like, element):
             zeros, alignment = ir.Constant(ir.VectorType(element, len(lanes)), None), INT(array.dtype.bitwidth // 8)
             function = f"llvm.masked.load.v{len(lanes)}{name}.p0"
-            piece = _call(builder, function, zeros.type, pointer, alignment, mask, zeros)
-            tile = _place(builder, tile, lanes, piece if element is FLOAT else _widened(builder, piece))
+            piece = call(builder, function, zeros.type, pointer, alignment, mask, zeros)
+            tile = place(builder, tile, lanes, piece if element is FLOAT else _widened(builder, piece))
         return tile
 
     return like(array, row, head, like), emit
@@ -312,9 +249,9 @@ def store(_: Any, array: Any, row: Any, head: Any, tile: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         element, name = _element(array)
         for lanes, pointer, mask in _pieces(builder, _address(context, builder, signature, values), tile, element):
-            piece, alignment = _pick(builder, values[3], lanes), INT(array.dtype.bitwidth // 8)
+            piece, alignment = pick(builder, values[3], lanes), INT(array.dtype.bitwidth // 8)
             piece = piece if element is FLOAT else _narrowed(builder, piece)
-            _call(builder, f"llvm.masked.store.v{len(lanes)}{name}.p0", ir.VoidType(), piece, pointer, alignment, mask)
+            call(builder, f"llvm.masked.store.v{len(lanes)}{name}.p0", ir.VoidType(), piece, pointer, alignment, mask)
         return context.get_dummy_value()
 
     return types.void(array, row, head, tile), emit
@@ -363,7 +300,7 @@ def store_signs(_: Any, array: Any, row: Any, column: Any, number: Any, tile: An
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         for lanes, pointer in _sign_words(context, builder, signature, values, tile):
-            positive = builder.fcmp_ordered(">", _pick(builder, values[4], lanes), _constant(0.0, len(lanes)))
+            positive = builder.fcmp_ordered(">", pick(builder, values[4], lanes), constant(0.0, len(lanes)))
             builder.store(builder.zext(builder.bitcast(positive, ir.IntType(len(lanes))), SIGNS), pointer)
         return context.get_dummy_value()
 
@@ -379,9 +316,9 @@ def add_where_stored(_: Any, array: Any, row: Any, column: Any, number: Any, til
         for lanes, pointer in _sign_words(context, builder, signature, values, tile):
             bits = builder.trunc(builder.load(pointer), ir.IntType(len(lanes)))
             positive = builder.bitcast(bits, ir.VectorType(ir.IntType(1), len(lanes)))
-            before = _pick(builder, values[4], lanes)
-            after = builder.select(positive, builder.fadd(before, _pick(builder, terms, lanes)), before)
-            result = _place(builder, result, lanes, after)
+            before = pick(builder, values[4], lanes)
+            after = builder.select(positive, builder.fadd(before, pick(builder, terms, lanes)), before)
+            result = place(builder, result, lanes, after)
         return result
 
     return tile(array, types.intp, types.intp, types.intp, tile, term), emit
@@ -394,7 +331,7 @@ def prefetch(_: Any, array: Any, row: Any, head: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = _address(context, builder, signature, values)
         for lane in range(0, like.size, REGISTER * 32 // array.dtype.bitwidth):
-            _prefetch(builder, builder.gep(start, [INT(lane)]))
+            prefetch_line(builder, builder.gep(start, [INT(lane)]))
         return context.get_dummy_value()
 
     return types.void(array, row, head, like), emit
@@ -409,14 +346,10 @@ def prefetch_row(_: Any, array: Any, row: Any) -> Any:
         columns = builder.extract_value(whole.shape, 1) if array.ndim == 2 else values[1].type(1)
         first = builder.mul(values[1], columns)
         for index in (first, builder.add(first, builder.sub(columns, columns.type(1))))[: array.ndim]:
-            _prefetch(builder, builder.gep(whole.data, [index]))
+            prefetch_line(builder, builder.gep(whole.data, [index]))
         return context.get_dummy_value()
 
     return types.void(array, types.intp), emit
-
-
-def _prefetch(builder: Any, address: Any) -> None:
-    _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, INT(0), INT(3), INT(1))
 
 
 @intrinsic

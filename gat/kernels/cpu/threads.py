@@ -1,4 +1,4 @@
-"""Running a kernel on NumPy arrays, for the backends that have no thread pool to lend."""
+"""Running a kernel on NumPy arrays, on a backend's own threads or on a small pool of ours."""
 
 import ctypes
 import functools
@@ -16,6 +16,10 @@ from gat.kernels.cpu.processor import CORES
 _START = variants.Variant.of("jobs.start", {"plan": 0, "kernel": 0, "addresses": variants.Spec((0,), "int64")})
 _JOIN_IN = variants.Variant("jobs.join_in", (("job", variants.ADDRESS),))
 _FINISH = variants.Variant.of("jobs.finish", {"job": 0, "message": 0})
+_FIRST_PROCESS = os.getpid()  # a backend's own threads do not outlive a fork
+
+# A backend's own threads. It calls a native function on a job in up to so many of them at once, and waits.
+Team = Callable[[Any, int, int], None]
 
 
 # Plain threads over code that releases the GIL. Numba's own threading layers clash with PyTorch's OpenMP runtime.
@@ -37,7 +41,9 @@ def _words(*values: int) -> Any:
     return (ctypes.c_int64 * len(values))(*values)
 
 
-def run(driver: Callable[[dict[str, variants.Spec]], plans.Plan], arrays: dict[str, np.ndarray]) -> None:
+def run(
+    driver: Callable[[dict[str, variants.Spec]], plans.Plan], arrays: dict[str, np.ndarray], team: Team | None = None
+) -> None:
     """Runs a kernel and waits for it. `arrays` are the inputs and then the outputs."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     plan = plans.plan_for(driver, arrays)
@@ -47,14 +53,22 @@ def run(driver: Callable[[dict[str, variants.Spec]], plans.Plan], arrays: dict[s
     if not (job := start(_words(plan.words.ctypes.data, kernel, ctypes.addressof(addresses), len(addresses)))):
         raise MemoryError("There is no memory left for a kernel's partial sums.")
 
-    message, others = ctypes.create_string_buffer(plans.MAX_MESSAGE_BYTES), []
+    if team and os.getpid() == _FIRST_PROCESS:
+        team(join_in, job, min(plan.threads, CORES))
+    else:
+        _on_our_pool(join_in, job, min(plan.threads, CORES), arrays)
+    message = ctypes.create_string_buffer(plans.MAX_MESSAGE_BYTES)
+    if finish(_words(job, ctypes.addressof(message))):
+        raise InputError(message.value.decode())
+
+
+def _on_our_pool(function: Any, job: int, threads: int, arrays: Any) -> None:
+    others = []
     try:
-        for _ in range(min(plan.threads, CORES) - 1):
-            others.append(_pool().submit(lambda _: join_in(job), arrays))  # it keeps the arrays alive after a Ctrl-C
-        join_in(job)
+        for _ in range(threads - 1):
+            others.append(_pool().submit(lambda _: function(job), arrays))  # it keeps the arrays alive after a Ctrl-C
+        function(job)
     finally:
         for other in others:
             if not other.cancel():
                 other.result()
-    if finish(_words(job, ctypes.addressof(message))):
-        raise InputError(message.value.decode())

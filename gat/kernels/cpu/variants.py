@@ -1,4 +1,4 @@
-"""Variants, which are our Numba functions as compiled for certain kinds of arguments, and their calling convention.
+"""Variants, which are our kernels as compiled for certain kinds of arguments, and their calling convention.
 
 Every variant takes the address of a block of 64-bit words and returns one word. An array takes a word for its address
 and one for each size, a number takes one, and a tile takes none.
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gat.kernels import hashing
+from gat.kernels import gates, hashing
 from gat.kernels.cpu import processor
 
 ENTRY = "gat_entry"  # the name of the one function that a variant's object code exports
@@ -45,10 +45,11 @@ class Variant(NamedTuple):
 
     name: str  # "module.function", in this package
     kinds: tuple[tuple[str, Kind], ...]  # in the order of their words
+    walk: Any = None  # an `expressions.walks.Walk`, if the function is generated from one
 
     @classmethod
-    def of(cls, name: str, arguments: dict[str, Any]) -> "Variant":
-        return cls(name, tuple((key, _kind_of(value)) for key, value in arguments.items()))
+    def of(cls, name: str, arguments: dict[str, Any], walk: Any = None) -> "Variant":
+        return cls(name, tuple((key, _kind_of(value)) for key, value in arguments.items()), walk)
 
     @classmethod
     def from_json(cls, record: Any) -> "Variant":
@@ -57,7 +58,7 @@ class Variant(NamedTuple):
                 return stored
             return Array(*stored) if isinstance(stored[0], str) else Tile(*stored)
 
-        name, kinds = record
+        name, kinds, _ = record
         return cls(name, tuple((key, kind_of(stored)) for key, stored in kinds))
 
     @property
@@ -97,5 +98,5 @@ def words_of(value: Any) -> list[int]:
 
 @functools.cache
 def _sources() -> bytes:
-    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(hashing.__file__)]
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(hashing.__file__), Path(gates.__file__)]
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest()

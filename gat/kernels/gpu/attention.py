@@ -9,6 +9,9 @@ The score is additive where there is a `vector`, and else a dot product.
 
 An additive score takes the edge features with their `edge_kernel`, or already multiplied by it, as `edge_terms`.
 `edge_queries` and `edge_sums` meet an edge's features as one row, of D numbers.
+
+With `gates`, the forward pass keeps `alpha` without them: see `kernels.gates`. The backward passes get that as
+`ungated`, and its product with the gates as `alpha`.
 """
 
 # mypy: disable-error-code="no-untyped-def"
@@ -16,7 +19,7 @@ An additive score takes the edge features with their `edge_kernel`, or already m
 import triton
 import triton.language as tl
 
-from gat.kernels.gpu.hubs import LOWEST, WARP, find_padding, find_task, sum_of_pieces
+from gat.kernels.gpu.hubs import LOWEST, WARP, find_padding, find_task, inverse_of, share_of, sum_of_pieces
 from gat.kernels.gpu.tiles import clear, load, next_edges, store, this_program
 from gat.kernels.gpu.walking import drop, edge_rows, hidden_of, leak, weigh
 
@@ -24,7 +27,8 @@ from gat.kernels.gpu.walking import drop, edge_rows, hidden_of, leak, weigh
 @triton.jit
 def forward(
     pairs, starts, queries, keys, values, vector, edge_terms, edge_features, edge_kernel, edge_queries, score_bias,
-    weights, head_weights, dropout_key, alpha, out, edge_sums, piece_out, piece_edge_sums, piece_top, piece_total,
+    weights, head_weights, gates, dropout_key, alpha, out, edge_sums,
+    piece_out, piece_edge_sums, piece_top, piece_total,
     num_nodes, num_others, num_edges, num_pieces, piece_size, threshold, gain, slope,
     H: tl.constexpr, K: tl.constexpr, U: tl.constexpr, D: tl.constexpr,
     EDGES: tl.constexpr, HEADS: tl.constexpr, K_LANES: tl.constexpr, U_LANES: tl.constexpr, D_LANES: tl.constexpr,
@@ -66,8 +70,14 @@ def forward(
                 scores += load(score_bias, edges, live, heads, H, 1, 1)
             store(alpha, edges, live, heads, H, 1, 1, scores)
 
-            raised = tl.where(live, tl.maximum(highest, scores), highest)
-            decay, shares = tl.exp(highest - raised), tl.exp(tl.where(live, scores - raised, float("-inf")))
+            is_open = live
+            if gates is not None:
+                gate = tl.load(gates + edges, mask=live, other=0.0)
+                is_open = gate > 0
+            raised = tl.where(is_open, tl.maximum(highest, scores), highest)
+            decay, shares = tl.exp(highest - raised), tl.exp(tl.where(is_open, scores - raised, float("-inf")))
+            if gates is not None:
+                shares *= gate
             highest, mass, received = raised, mass * decay + shares, received * decay
         shares = drop(shares, dropout_key, threshold, gain, edges * H + heads)
         shares = weigh(shares, weights, head_weights, edges, live, heads, H)
@@ -81,7 +91,7 @@ def forward(
         top = tl.max(highest, 0, keep_dims=True)
         decay = tl.exp(highest - top)
         total = tl.sum(mass * decay, 0, keep_dims=True)
-        scale = 1 / tl.where(total == 0, 1.0, total)
+        scale = inverse_of(total)
         result = tl.sum(received * decay, 0, keep_dims=True) * scale
         store(piece_top, task, is_piece, heads, H, 1, 1, top)
         store(piece_total, task, is_piece, heads, H, 1, 1, total)
@@ -98,7 +108,7 @@ def forward(
             _senders, edges, live = next_edges(pairs, first, stop, num_others, num_edges, 8 * EDGES)
             scores = load(alpha, edges, live, heads, H, 1, 1)
             tl.debug_barrier()  # several threads may read a score that one of them overwrites
-            store(alpha, edges, live, heads, H, 1, 1, tl.exp(tl.minimum(scores - top, 0.0)) * scale)
+            store(alpha, edges, live & is_whole, heads, H, 1, 1, share_of(scores, top, scale))
         padding_start, padding_stop = find_padding(starts, task, num_nodes, num_edges, piece_size)
         clear(alpha, padding_start, padding_stop, heads, H, 1, 1, WARP)
 
@@ -121,7 +131,7 @@ def _add_to_edge_kernel(
 def backward_to_receivers(
     pairs, starts, queries, keys, values, vector, edge_terms, edge_features, edge_kernel, weights, dropout_key, alpha,
     d_out, d_edge_sums, d_alpha, d_scores, d_queries, d_vector, d_edge_terms, d_edge_kernel, d_edge_queries, d_weights,
-    piece_mean, piece_d_queries, piece_d_edge_queries,
+    ungated, d_gates, piece_mean, piece_d_queries, piece_d_edge_queries,
     num_nodes, num_others, num_edges, num_pieces, piece_size, num_tasks, num_programs, threshold, gain, slope,
     H: tl.constexpr, K: tl.constexpr, U: tl.constexpr, D: tl.constexpr, FINISH_HUBS: tl.constexpr,
     EDGES: tl.constexpr, HEADS: tl.constexpr, K_LANES: tl.constexpr, U_LANES: tl.constexpr, D_LANES: tl.constexpr,
@@ -177,6 +187,7 @@ def backward_to_receivers(
             padding_start, padding_stop = find_padding(starts, task, num_nodes, num_edges, piece_size)
             clear(d_scores, padding_start, padding_stop, heads, H, 1, 1, WARP)
             clear(d_weights, padding_start, padding_stop, heads, H, 1, 1, WARP)
+            clear(d_gates, padding_start, padding_stop, heads, H, 1, 1, WARP)
             clear(d_edge_terms, padding_start, padding_stop, heads, H, K, K_LANES, EDGES)
 
         if queries is not None:
@@ -191,7 +202,10 @@ def backward_to_receivers(
                 senders, edges, live = next_edges(pairs, first, stop, num_others, num_edges, EDGES)
                 key = load(keys, senders, live, heads, H, K, K_LANES)
                 shares = load(alpha, edges, live, heads, H, 1, 1)
-                d_score = shares * (load(d_scores, edges, live, heads, H, 1, 1) - mean)
+                surplus = load(d_scores, edges, live, heads, H, 1, 1) - mean
+                d_score = shares * surplus
+                if d_gates is not None:
+                    store(d_gates, edges, live, heads, H, 1, 1, load(ungated, edges, live, heads, H, 1, 1) * surplus)
                 if vector is None:
                     d_query += d_score * key
                 else:

@@ -53,7 +53,8 @@ def compile_for(capability: int, kernel: Any, variant: Variant) -> Any:
             if kind.startswith("*") and aligned
         },
     )
-    options = {"num_warps": 1, "num_stages": 1, "enable_fp_fusion": True}
+    is_exact = described.get("EXACT") == ("constexpr", True)  # see `Walk.is_exact`
+    options = {"num_warps": 1, "num_stages": 1, "enable_fp_fusion": not is_exact}
     compiled = triton_cache.compiled(source, GPUTarget("cuda", capability, THREADS), options)
     if difference := _unknown_convention(compiled, variant):
         raise InputError(

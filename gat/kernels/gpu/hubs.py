@@ -13,10 +13,12 @@ task. A piece writes its result to a row of its own, and `join_pieces` adds thos
 import triton
 import triton.language as tl
 
-from gat.kernels.gpu.tiles import load, next_edges, next_rows, store, this_program
+from gat.kernels import gates
+from gat.kernels.gpu.tiles import highest, larger, load, next_edges, next_rows, store, this_program
 
 LOWEST = tl.constexpr(-3e38)  # not −inf, which would turn an empty block into NaN
 WARP = tl.constexpr(32)
+MOST_EXCESS, LEAST_MASS = tl.constexpr(gates.MOST_EXCESS), tl.constexpr(gates.LEAST_MASS)
 
 
 @triton.jit
@@ -70,6 +72,17 @@ def sum_of_pieces(array, first_piece, end_piece, heads, H: tl.constexpr, HEADS: 
 
 
 @triton.jit
+def inverse_of(mass):
+    """Returns the factor that makes a node's shares sum to 1, or 0 if it has no open edge."""
+    return tl.where(mass == 0, 0.0, 1 / tl.where(mass < LEAST_MASS, LEAST_MASS, mass))
+
+
+@triton.jit
+def share_of(scores, top, scale):
+    return tl.exp(tl.minimum(scores - top, MOST_EXCESS)) * scale
+
+
+@triton.jit
 def _mass(piece_top, piece_total, pieces, live, heads, top, H: tl.constexpr):
     """Returns Σ exp(score − top) over each piece's edges."""
     decay = tl.exp(tl.minimum(load(piece_top, pieces, live, heads, H, 1, 1) - top, 0.0))
@@ -79,18 +92,18 @@ def _mass(piece_top, piece_total, pieces, live, heads, top, H: tl.constexpr):
 @triton.jit
 def _joint_softmax(piece_top, piece_total, first_piece, end_piece, heads, H: tl.constexpr, HEADS: tl.constexpr):
     """Returns a hub's highest score, and 1 / Σ exp(score − highest)."""
-    highest = tl.full((WARP, HEADS, 1), LOWEST, tl.float32)
+    so_far = tl.full((WARP, HEADS, 1), LOWEST, tl.float32)
     for first in range(first_piece, end_piece, WARP):
         pieces, live = next_rows(first, end_piece, WARP)
-        highest = tl.where(live, tl.maximum(highest, load(piece_top, pieces, live, heads, H, 1, 1)), highest)
-    top = tl.max(highest, 0, keep_dims=True)
+        so_far = tl.where(live, tl.maximum(so_far, load(piece_top, pieces, live, heads, H, 1, 1)), so_far)
+    top = tl.max(so_far, 0, keep_dims=True)
 
     mass = tl.zeros((WARP, HEADS, 1), tl.float32)
     for first in range(first_piece, end_piece, WARP):
         pieces, live = next_rows(first, end_piece, WARP)
         mass += _mass(piece_top, piece_total, pieces, live, heads, top, H)
     total = tl.sum(mass, 0, keep_dims=True)
-    return top, 1 / tl.where(total == 0, 1.0, total)
+    return top, inverse_of(total)
 
 
 @triton.jit
@@ -101,8 +114,8 @@ def join_pieces(
 ):  # fmt: skip
     """Fills each hub's row with the sum of its pieces' rows.
 
-    With `piece_top`, each piece has taken a softmax of its own, and is scaled by its share of the hub's. So is its
-    part of `alpha`, in the one launch that is given it.
+    With `piece_top`, each piece has taken a softmax of its own, and is scaled by its share of the hub's. Its part
+    of `alpha` still holds the scores, and the one launch that is given it turns them into shares.
     """
     task, heads = this_program(H, HEADS)
     node, start, stop, _, is_piece, first_piece, end_piece = find_task(
@@ -112,12 +125,11 @@ def join_pieces(
         if piece_top is not None:
             top, scale = _joint_softmax(piece_top, piece_total, first_piece, end_piece, heads, H, HEADS)
         if alpha is not None:
-            share = _mass(piece_top, piece_total, task, True, heads, top, H) * scale
             for first in range(start, stop, WARP):
                 _senders, edges, live = next_edges(pairs, first, stop, num_others, num_edges, WARP)
-                within_piece = load(alpha, edges, live, heads, H, 1, 1)
+                scores = load(alpha, edges, live, heads, H, 1, 1)
                 tl.debug_barrier()  # several threads may read a number that one of them overwrites
-                store(alpha, edges, live, heads, H, 1, 1, within_piece * share)
+                store(alpha, edges, live, heads, H, 1, 1, share_of(scores, top, scale))
 
         if task == first_piece:
             total = tl.zeros((EDGES, HEADS, U_LANES), tl.float32)
@@ -128,3 +140,21 @@ def join_pieces(
                     tile *= _mass(piece_top, piece_total, pieces, present, heads, top, H) * scale
                 total += tile
             store(rows, node, True, heads, H, U, U_LANES, tl.sum(total, 0, keep_dims=True))
+
+
+@triton.jit
+def join_maxima(
+    starts, piece_rows, rows, num_nodes, num_edges, num_pieces, piece_size,
+    H: tl.constexpr, U: tl.constexpr, EDGES: tl.constexpr, HEADS: tl.constexpr, U_LANES: tl.constexpr,
+):  # fmt: skip
+    """Fills each hub's row with the maximum of its pieces' rows."""
+    task, heads = this_program(H, HEADS)
+    node, _, _, _, is_piece, first_piece, end_piece = find_task(
+        starts, task, num_nodes, num_edges, num_pieces, piece_size
+    )
+    if is_piece & (task == first_piece):
+        top = tl.full((EDGES, HEADS, U_LANES), float("-inf"), tl.float32)
+        for first in range(first_piece, end_piece, EDGES):
+            pieces, present = next_rows(first, end_piece, EDGES)
+            top = tl.where(present, larger(top, load(piece_rows, pieces, present, heads, H, U, U_LANES)), top)
+        store(rows, node, True, heads, H, U, U_LANES, highest(top, 0))

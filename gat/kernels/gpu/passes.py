@@ -11,6 +11,8 @@ from keras import ops
 from gat.data.graph import INCOMING, OUTGOING, Tensor
 from gat.errors import InputError
 from gat.kernels import bridges
+from gat.kernels.expressions.terms import size_of
+from gat.kernels.expressions.walks import Walk
 from gat.kernels.gpu import compiler, plans, runtime, sizes
 from gat.kernels.gpu.calls import Plan
 from gat.kernels.launch import Blank, Launch, Tensors, like, only
@@ -53,7 +55,7 @@ def attention_forward(settings: Any, inputs: Tensors) -> Tensors:
         blanks["edge_sums"] = Blank((num_receivers, heads, inputs["edge_features"].shape[1]))
     blanks |= _piece_blanks(blanks, num_edges) | {"alpha": Blank((num_edges, heads))}
     blanks |= dict.fromkeys(("piece_top", "piece_total"), Blank((sizes.num_pieces(num_edges), heads)))
-    given = only(inputs, *INCOMING, *TERMS, "score_bias") | _edge_inputs(settings, inputs)
+    given = only(inputs, *INCOMING, *TERMS, "score_bias", "gates") | _edge_inputs(settings, inputs)
     return only(_run(plans.attention_forward, settings, given, blanks), "out", "alpha", "edge_sums")
 
 
@@ -61,6 +63,8 @@ def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str])
     """Returns at least the `wanted` inputs' gradients. `tensors` has the inputs, `alpha` and the outputs' gradients."""
     given = only(tensors, *INCOMING, *OUTGOING, *TERMS, "alpha", "d_out", "d_edge_sums", "d_alpha")
     given |= _edge_inputs(settings, tensors)
+    if "gates" in tensors:
+        given |= {"alpha": tensors["alpha"] * tensors["gates"][:, None], "ungated": tensors["alpha"]}
     results = _run(plans.attention_backward, settings, given, _backward_blanks(given, wanted))
 
     gradients = {name: results[f"d_{name}"] for name in given if f"d_{name}" in results}
@@ -69,6 +73,8 @@ def attention_backward(settings: Any, tensors: Tensors, wanted: Collection[str])
         gradients["vector"] = gradients["vector"].sum(0)[None]
     if "weights" in gradients:
         gradients["weights"] = gradients["weights"].sum(1)
+    if "d_gates" in results:
+        gradients["gates"] = results["d_gates"].sum(1)
     if "edge_kernel" in gradients:
         gradients["edge_kernel"] = gradients["edge_kernel"].sum(0)
     if "edge_terms" in gradients:
@@ -94,8 +100,7 @@ def _backward_blanks(given: Tensors, wanted: Collection[str]) -> dict[str, Blank
         blanks["d_edge_kernel"] = Blank((rows, edge_width, heads, key_width))
     if "edge_terms" in given:
         blanks["d_edge_terms"] = like(given["edge_terms"])
-    if "weights" in wanted:
-        blanks["d_weights"] = Blank((num_edges, heads))
+    blanks |= {f"d_{name}": Blank((num_edges, heads)) for name in ("weights", "gates") if name in wanted}
     if "edge_features" in wanted and "edge_features" in given:
         blanks["d_edge_features"] = like(given["edge_features"])
     return blanks
@@ -114,6 +119,19 @@ def weight_gradients(settings: Any, inputs: Tensors) -> Tensor:
     blanks = {"d_weights": Blank((inputs["pairs"].shape[0], inputs["values"].shape[1]))}
     by_head = _run(plans.weight_gradients, settings, given, blanks)["d_weights"]
     return by_head if "head_weights" in inputs else by_head.sum(1)
+
+
+def generated(walk: Walk, inputs: Tensors, blanks: dict[str, Blank]) -> Tensors:
+    """Runs a generated walk. Each program sums its own share of a shared output, and the backend adds those up."""
+    num_edges, num_nodes = inputs["pairs"].shape[0], inputs["starts"].shape[0] - 1
+    by_node = [each.array.name for each in walk.outputs if each.array.place == walk.by]
+    shared = [each.array for each in walk.outputs if each.array.place == "shared"]
+    rows = sizes.partial_sums(num_nodes, num_edges, sum(size_of(each.axes) for each in shared) // (2 * sizes.ROW_SIZE))
+    partial = {each.name: Blank((rows, *each.shape)) for each in shared}
+    results = _run(
+        plans.generated_walk, walk, inputs, blanks | partial | _piece_blanks(only(blanks, *by_node), num_edges)
+    )
+    return only(results, *blanks) | {name: results[name].sum(0)[None] for name in partial}
 
 
 def _piece_blanks(blanks: dict[str, Blank], num_edges: int) -> dict[str, Blank]:
@@ -150,7 +168,7 @@ def _check_nodes(starts: Tensor, *arrays: Tensor) -> None:
 
 
 def _check_edges(inputs: Tensors, num_edges: int, heads: int) -> None:
-    for name, array in only(inputs, "edge_features", "score_bias", "weights", "head_weights").items():
+    for name, array in only(inputs, "edge_features", "score_bias", "weights", "head_weights", "gates").items():
         if array.shape[0] != num_edges:
             raise InputError(f"The graph has {num_edges} edges, but a per-edge input has {array.shape[0]} rows.")
         if name in ("score_bias", "head_weights") and array.shape[1] != heads:

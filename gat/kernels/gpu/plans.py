@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gat.data.graph import MAX_SIZE
 from gat.kernels import hashing
-from gat.kernels.gpu import attention, hubs, sizes
+from gat.kernels.expressions.terms import size_of
+from gat.kernels.expressions.walks import Walk, inputs_of
+from gat.kernels.gpu import attention, generated, hubs, sizes
 from gat.kernels.gpu.calls import Call, Operand, Operands
 
 Arguments = dict[str, Any]
@@ -44,6 +47,27 @@ def weight_gradients(settings: Any, operands: Operands) -> list[Call]:
     return [_to_receivers(arguments, tasks, tasks, finish_hubs=False)]
 
 
+def generated_walk(walk: Walk, operands: Operands) -> list[Call]:
+    kernel, num_edges = generated.kernel_of(walk), operands["pairs"].shape[0]
+    others = [operands[each.name].shape[0] for each in inputs_of(walk) if each.place not in (walk.by, "edge", "shared")]
+    arguments: Arguments = operands | _walk_sizes(operands, min(others, default=MAX_SIZE))
+    tasks = _count_tasks(arguments)
+    partial_sums = [operands[each.array.name].shape[0] for each in walk.outputs if each.array.place == "shared"]
+    rows: int = min(partial_sums, default=tasks)
+    more = {"num_tasks": tasks, "num_programs": rows, "EXACT": walk.is_exact}
+    calls = [Call(kernel.function, rows * kernel.groups, arguments | more)]
+    for array, _, is_maximum in walk.outputs:
+        if array.place == walk.by:
+            joining: Arguments = arguments | {
+                "rows": operands[array.name],
+                "piece_rows": operands[f"piece_{array.name}"],
+            }
+            joining |= _tiling(size_of(array.axes[:-1]), size_of(array.axes[-1:]))
+            join = hubs.join_maxima if is_maximum else hubs.join_pieces
+            calls.append(Call(join, sizes.num_pieces(num_edges) * joining["GROUPS"], joining))
+    return calls
+
+
 def _attention_arguments(settings: Any, operands: Operands, direction: str) -> Arguments:
     others = operands["keys" if direction == "incoming" else "queries"].shape[0]
     _, heads, width = operands.get("values", operands["keys"]).shape
@@ -58,17 +82,18 @@ def _attention_arguments(settings: Any, operands: Operands, direction: str) -> A
 def _arguments(settings: Any, operands: Operands, gathered: tuple[int, ...]) -> Arguments:
     """Returns the arguments that all kernels take. `gathered` is the shape of the rows at the edges' other ends."""
     num_others, heads, width = gathered
+    dropout = {"threshold": hashing.threshold(settings.rate), "gain": 1 / (1 - float(settings.rate))}
+    return operands | _tiling(heads, width) | _walk_sizes(operands, num_others) | dropout
+
+
+def _walk_sizes(operands: Operands, num_others: int) -> Arguments:
     num_edges = operands["pairs"].shape[0]
     return {
-        **operands,
-        **_tiling(heads, width),
         "num_nodes": operands["starts"].shape[0] - 1,
         "num_others": num_others,
         "num_edges": num_edges,
         "num_pieces": sizes.num_pieces(num_edges),
         "piece_size": sizes.piece_size(num_edges),
-        "threshold": hashing.threshold(settings.rate),
-        "gain": 1 / (1 - float(settings.rate)),
     }
 
 

@@ -4,12 +4,16 @@ import functools
 import math
 from typing import NamedTuple
 
+from gat.kernels.expressions.terms import Axes
+
+WARP = 32  # threads
 ROW_SIZE = 128  # narrow heads are taken together, up to this many floats
 BLOCK_EDGES = 4  # at full rows: fewer wait on memory, and more spill out of the registers
 MAX_TILE_SIZE = 1024  # floats in a block of edges
 MIN_PIECE_SIZE = 64  # edges
 MAX_EDGE_WIDTH = 16  # a kernel takes edge features one at a time, so more are left to a matrix product
 PARTIAL_SUMS = 8192  # programs that each sum their own share of the attention vector's gradient
+MAX_GENERATED_ROW = 4096  # floats that a generated kernel holds at once for an edge: 128 for each thread
 
 
 class Tile(NamedTuple):
@@ -29,6 +33,11 @@ def tile(heads: int, width: int) -> Tile:
 def lanes(width: int) -> int:
     """Returns the least power of two that holds this width."""
     return 1 << (width - 1).bit_length()
+
+
+def padded_size(axes: Axes) -> int:
+    """Returns how many floats a tile needs for a term with these axes."""
+    return math.prod(lanes(axis.size) for axis in axes)
 
 
 def piece_size(num_edges: int) -> int:

@@ -60,3 +60,16 @@ def clear(array, start, stop, heads, H: tl.constexpr, WIDTH: tl.constexpr, LANES
         for first in range(start, stop, ROWS):
             rows, live = next_rows(first, stop, ROWS)
             store(array, rows, live, heads, H, WIDTH, LANES, tl.zeros((1, 1, 1), tl.float32))
+
+
+@triton.jit
+def larger(a, b):
+    """Returns the larger in each place, or NaN if either is."""
+    return tl.where((b > a) | (b != b), b, a)
+
+
+@triton.jit
+def highest(tile, DIMENSION: tl.constexpr):
+    """Returns the maximum along a dimension, or NaN if there is one. Triton's own maximum passes over NaN."""
+    faults = tl.sum(tl.where(tile != tile, tile, 0.0), DIMENSION, keep_dims=True)
+    return tl.max(tile, DIMENSION, keep_dims=True) + faults

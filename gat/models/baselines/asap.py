@@ -71,6 +71,8 @@ class ASAP(GraphClassifier):
         return {"logits": self.head(coarse.pool(self.pooling, self.classifier(x, part=coarse, training=training)))}
 
     def coarsen(self, h: Tensor, whole: Part) -> tuple[Tensor, Coarse]:
+        if whole.gates is not None:
+            raise InputError("ASAP pools clusters in place of edges, so it takes no `edge_gates`. Remove the edges.")
         size, nodes = whole.num_nodes, ops.arange(whole.num_nodes, dtype="int32")
         members, centres = (ops.concatenate([ends, nodes]) for ends in (whole.senders, whole.receivers))
         real = ops.concatenate([whole.edges * ops.cast(whole.senders != whole.receivers, "float32"), whole.nodes])

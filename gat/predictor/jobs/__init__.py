@@ -1,1 +1,1 @@
-"""The jobs of `gat train`. `predictor/job.py` says what each module here offers."""
+"""Training, with a module for each job. `base.py` says what a job must offer."""

@@ -1,145 +1,147 @@
 """A label for each row of the first edge table. Further tables only carry messages."""
 
 import dataclasses
-import functools
-from pathlib import Path
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import keras
 import numpy as np
-import scipy.sparse
 
 from gat.errors import InputError
 from gat.pairs.negatives import codes_of
-from gat.predictor import objective, pair_inputs
-from gat.predictor.job import MODEL, LabelledJob, Split, Trial, fit
-from gat.predictor.jobs.edge_labels_applied import FOLDS, edges_of, explain, predict, row_names, spread
-from gat.predictor.labelled_edges import shown_labels
+from gat.predictor import columns
+from gat.predictor.inputs import history
+from gat.predictor.inputs.edge_labels import FOLDS, LabelledEdges, TableBatches, shown_labels
+from gat.predictor.inputs.pair_rows import VIEW, PairInputs
+from gat.predictor.jobs import pairs
+from gat.predictor.jobs.base import TREES, LabelledJob, PreparedWithLabels
+from gat.predictor.rivals import trees
+from gat.predictor.rivals.rival import Contender, Rows, View
 from gat.predictor.settings import Settings, flat
+from gat.predictor.stored import KNOWN_EDGES, MODEL, SIMILARITY
 from gat.runs.trainer import Experiment
-from gat.tables import giveaways, targets
 from gat.tables.choosing import named_columns
+from gat.tables.encoded import Encoded
+from gat.tables.labels import Labels
 from gat.tables.linked import Linked
-from gat.tables.splits import Splitter
 from gat.tables.table import Column
 from gat.tables.texts import quoted
 
-__all__ = ["explain", "predict", "read"]
-
-MEANS, SUMMED = "the two ends' mean labels", "the two ends' leanings, added"
 STEPS = 240
 
 
-def read(settings: Settings) -> "EdgeLabelJob":
-    return EdgeLabelJob(settings)
-
-
 class EdgeLabelJob(LabelledJob):
-    rows = "edges"
+    rows, unusable = "edges", "with an unknown end"
 
     def __init__(self, settings: Settings) -> None:
-        linked, self.directed, self.time = pair_inputs.read_tables(settings), settings.directed, settings.splitting.time
-        table, columns = linked.edges[0], _label_columns(linked, flat(settings.edge_label))
-        self.targets, self.labels, label_notes = targets.read_all(table.rows, columns, settings.label_kind)
-        self.labels[~table.known] = np.nan
-        self.splitter = Splitter.read(table.rows, settings.splitting.split, self.time)
-        self.encoded, notes = pair_inputs.encode(linked, settings, self.splitter, columns)
-        self.edges, self.known = edges_of(self.encoded, self.labels, self.time), table.known
-        self.names, self.shown = row_names(linked), shown_labels(self.labels, self.targets)
-        self.feature_columns = self.encoded.plan.columns
-        self.notes = [*linked.summary(False), *label_notes, *notes]
-        if self.encoded.row_features is not None:
-            own = self.encoded.row_features[: len(self.labels)]
-            self.notes += giveaways.warnings(own, self.encoded.plan.edge_features[0], self.labels, self.targets)
+        linked = pairs.read_tables(settings)
+        table, label_columns = linked.edges[0], _label_columns(linked, flat(settings.edge_label))
+        self.labels, self.is_usable = Labels.read(table.rows, label_columns, settings.label_kind), table.known
+        self.settings, self.tables = settings, pairs.PairTables(linked, settings, label_columns)
+        self.splitter, self.names, self.notes = self.tables.splitter, columns.of_ends(table.ends), []
 
-        codes = codes_of(table.pairs, len(linked.ids), self.directed)
-        self.twins = np.unique(np.where(table.known, codes, -1), return_inverse=True)[1]
-        repeats = table.known.sum() - len(np.unique(self.twins[table.known]))
-        if repeats and self.splitter.column is None:
+        # By time, a pair that meets again is a new event. In the user's own parts, its rows still hide their labels.
+        codes = codes_of(table.pairs, linked.num_nodes, settings.directed)
+        self.twins = np.where(table.known, codes, -1 - np.arange(len(codes)))
+        if not self.splitter.column and (repeats := len(codes) - len(np.unique(self.twins))):
             self.notes.append(
                 f"{repeats:,} rows join the same two nodes as an earlier row. Such rows are split together, and do not "
                 "see each other's labels."
-                + " If the edge back is another edge, give --directed."
-                * (not self.directed and not linked.nodes[1:])
             )
-        labelled = int(np.isfinite(self.labels).any(axis=1).sum() * self.shares[0])
-        self.load = pair_inputs.Load(self.edges.data, max(labelled, 1), FOLDS, 2 + 2 * len(self.shown), STEPS)
+            if not settings.directed and not linked.nodes[1:]:
+                self.notes[-1] += " If the edge back is another edge, give --directed."
+
+    @property
+    def groups(self) -> np.ndarray:
+        if self.splitter.times is not None:
+            return super().groups
+        groups = self.splitter.keeping_together(self.twins).groups
+        assert groups is not None
+        return groups
+
+    def deal(self, seed: int) -> list[np.ndarray]:
+        if self.splitter.column:
+            return super().deal(seed)
+        labelled, classes = self.labelled, self.labels.classes
+        if self.splitter.groups is not None:
+            return self.splitter.keeping_together(self.twins).deal(labelled, classes, seed, self.shares)
+        _, firsts, members = np.unique(self.twins[labelled], return_index=True, return_inverse=True)
+        dealt = self.splitter.deal(np.ones(len(firsts), bool), classes[labelled][firsts], seed, self.shares)
+        found = np.full((len(dealt), len(labelled)), -1)
+        found[:, labelled] = np.array(dealt)[:, members]
+        return list(found)
+
+    def prepare(self, parts: np.ndarray, seed: int) -> "PreparedEdgeLabels":
+        return PreparedEdgeLabels(self, parts)
+
+
+class PreparedEdgeLabels(PreparedWithLabels):
+    def __init__(self, job: EdgeLabelJob, parts: np.ndarray) -> None:
+        super().__init__(job, parts)
+        self.encoded, self.basis, notes = job.tables.encode(self.is_fitted_on, self.labels)
+        self.splitter, self.known = job.splitter, job.tables.linked.edges[0].known
+        self.edges = LabelledEdges.of(self.encoded, self.labels.learnable)
+        self.shown = shown_labels(self.labels.values[self.is_fitted_on], self.targets)
+        self.feature_columns, self._inputs = self.encoded.plan.columns, list[PairInputs]()
+        self.rows = np.where(self.known, np.cumsum(self.known) - 1, -1)
+        self.notes = [*job.tables.linked.summary(False), *self.labels.notes, *notes, *job.notes]
+        count = max(int(job.labelled.sum() * job.shares[0]), 1)
+        self.load = pairs.Load(self.encoded, count, FOLDS, 2 + 2 * len(self.shown), STEPS)
 
     def arrays(self) -> list[Any]:
         encoded = self.encoded
-        of_rows = [encoded.pairs, encoded.row_features, encoded.row_relations, self.labels]
+        of_rows = [encoded.pairs, encoded.row_features, encoded.row_relations, self.labels.values]
         return [*of_rows, encoded.x, self.splitter.parts, self.edges.times]
 
     def resolved(self, settings: Settings) -> Settings:
         """What held in the past holds less well later, so a model by time is kept simpler."""
-        return self.load.resolved(settings, dropout=0.3 if self.time else 0.1, weight_decay=1.0 if self.time else 0.1)
+        if self.edges.times is not None:
+            return self.load.resolved(settings, dropout=0.3, weight_decay=1.0)
+        return self.load.resolved(settings, dropout=0.1, weight_decay=0.1)
 
-    def split(self, seed: int) -> Split:
-        if self.splitter.column is not None:
-            return super().split(seed)
-        labelled = np.isfinite(self.labels).any(axis=1)
-        _, firsts, twins = np.unique(self.twins[labelled], return_index=True, return_inverse=True)
-        masks = self.splitter.masks(self.labels[labelled][firsts], self.targets, seed, self.shares)
-        return Split(
-            seed, self.splitter.how, {n: spread(m[twins], labelled, False) for n, m in masks.items()}, self.names
-        )
+    def inputs(self, settings: Settings, variant: str = MODEL) -> PairInputs:
+        if not self._inputs:
+            self._inputs.append(PairInputs(self.encoded, lambda encoded: self._batches(encoded, settings, 0)))
+        return self._inputs[0]
 
-    def experiment(self, settings: Settings, split: Split) -> Experiment:
-        return self._experiment(settings, split)[0]
-
-    def _experiment(self, settings: Settings, split: Split) -> tuple[Experiment, Any]:
-        """And the function from a model to its prediction for all rows but those in training that have every label."""
-        count, further = int(self.known.sum()), (0, len(self.edges.labels) - int(self.known.sum()))
-        masks = {name: np.pad(mask[self.known], further) for name, mask in split.masks.items()}
-        options = self.load.options(settings) | {"directed": self.directed, "seed": split.seed}
-        batches = self.edges.batches(self.targets, self.shown, masks, **options)
-        wanted = self.known & ~(split.masks["train"] & np.isfinite(self.labels).all(axis=1))
-
-        @functools.cache
-        def predict(model: keras.Model) -> objective.Prediction:
-            outputs = model.predict(batches.of_rows(np.arange(count)[wanted[self.known]]))
-            return objective.decode(spread(outputs, wanted, np.nan), self.targets)
-
-        experiment = Experiment(
+    def experiment(self, settings: Settings, seed: int, variant: str = MODEL) -> Experiment:
+        batches = self._batches(self.encoded, settings, seed)
+        return Experiment(
             title="with the graph",
-            new_model=lambda: pair_inputs.new_model(sum(target.width for target in self.targets), settings),
+            new_model=lambda: pairs.new_model(sum(each.width for each in self.targets), settings),
             compile=self.compile(settings, len(batches)),
             train=batches,
-            watch=[self.watch],
-            score=lambda model: self.scores(predict(model), split),
+            watch=[EdgeLabelJob.watch],
+            score=self.network_scores(settings),
         )
-        return experiment, predict
 
-    def trial(self, settings: Settings, split: Split, out: Path | None) -> Trial:
-        self.fanout, (experiment, predict) = settings.batching.fanout, self._experiment(settings, split)
-        fitted = fit(experiment, settings, split.seed, out)
-        return self.concluded(split, {MODEL: fitted}, fitted.run, predict(fitted.model), self._means(split))
+    def contenders(self, inputs: Any, needed: Collection[str] = ()) -> dict[str, Contender]:
+        return {TREES: Contender(trees.boosted, VIEW)}
 
-    def _means(self, split: Split) -> dict[str, objective.Prediction]:
-        """From the mean training label that the source gives, and the mean that the target gets."""
-        labels, by_end = np.where(split.masks["train"][:, None], self.labels, np.nan), []
-        for end in np.maximum(self.encoded.pairs[: len(labels)], 0).T:
-            members = scipy.sparse.csr_array((np.ones(len(end)), (end, np.arange(len(end)))))
-            by_end.append(objective.pooled(labels, self.targets, members.dot).at(end))
-        halves, sums = [], []
-        for number, target in enumerate(self.targets):
-            first, second = (e.probabilities[number] if target.classes else e.values[:, [number]] for e in by_end)
-            known = labels[np.isfinite(labels[:, number]), number]
-            halves.append((first + second) / 2)
-            is_amount = not target.classes and len(known)
-            sums.append(np.clip(first + second - known.mean(), known.min(), known.max()) if is_amount else halves[-1])
-        found = {MEANS: halves} | ({} if all(target.classes for target in self.targets) else {SUMMED: sums})
-        return {name: objective.Prediction.of(each, self.targets) for name, each in found.items()}
+    def to_learn(self, inputs: PairInputs, view: View, seed: int) -> Rows:
+        table, edges = inputs.to_learn(pairs.most_of_a_fold(inputs, FOLDS), seed)
+        return Rows(table, self.edges.labels[edges])
 
-    def save(self, out: Path) -> None:
-        self.edges.save(out)
+    def candidates(self, inputs: PairInputs) -> list[str]:
+        return list(dict.fromkeys(inputs.all_sources))
 
-    def predictor(self, first: Trial) -> dict[str, Any]:
-        return {
-            "plan": dataclasses.asdict(self.encoded.plan),
-            "targets": [dataclasses.asdict(each) for each in self.targets],
-            **{"shown": self.shown, "time": self.time, "fanout": self.fanout},
+    def record(self, variants: Sequence[str]) -> dict[str, Any]:
+        plan = dataclasses.asdict(self.encoded.plan)
+        return super().record(variants) | {
+            "plan": plan,
+            "shown": self.shown,
+            "similarity": bool(self.basis),
+            "fixed_folds": True,
+            "fanout": None,
         }
+
+    def archives(self) -> dict[str, dict[str, np.ndarray]]:
+        return {KNOWN_EDGES: history.as_arrays(self.edges)} | ({SIMILARITY: self.basis.arrays()} if self.basis else {})
+
+    def _batches(self, encoded: Encoded, settings: Settings, seed: int) -> TableBatches:
+        further = len(self.edges.labels) - int(self.known.sum())  # the rows of the other tables
+        masks = {name: np.pad(mask[self.known], (0, further)) for name, mask in self.masks.items()}
+        options = self.load.options(settings) | {"seed": seed, "similarity_basis": self.basis}
+        return LabelledEdges.of(encoded, self.labels.learnable).batches(self.targets, self.shown, masks, **options)
 
 
 def _label_columns(linked: Linked, names: list[str]) -> list[Column]:
@@ -151,7 +153,7 @@ def _label_columns(linked: Linked, names: list[str]) -> list[Column]:
             )
         if any(table.has(name) for table in linked.tables):
             raise InputError(f"{quoted(name)} is a column of a node table. To predict it, give --label instead.")
-    columns = named_columns(edges.rows.table, names, "--edge-label")
-    for column in set(columns) - set(edges.columns):
+    found = named_columns(edges.rows.table, names, "--edge-label")
+    for column in set(found) - set(edges.columns):
         raise InputError(f"Column {quoted(column.name)} is an end of the edges or their --relation, so it is no label.")
-    return columns
+    return found

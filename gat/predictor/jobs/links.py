@@ -1,174 +1,205 @@
 """Which links are missing. They are those of the first edge table, and further tables only carry messages."""
 
 import dataclasses
-import functools
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any
 
-import keras
 import numpy as np
+import pyarrow as pa
 
-from gat.batching import LinkBatches
-from gat.batching.links import distinct_links
-from gat.data.graph_data import GraphData
+from gat.batching.links import LinkBatches, distinct_links
 from gat.errors import InputError
 from gat.metrics import link_ranking
-from gat.pairs.baselines import link_scores
-from gat.pairs.negatives import ALL_LINKED, NonLinks
-from gat.predictor import pair_inputs, scoring
-from gat.predictor.job import MODEL, Columns, Job, Split, Trial, fit
-from gat.predictor.jobs.links_applied import explain, predict, score_texts
+from gat.pairs.negatives import ALL_LINKED, NonLinks, codes_of
+from gat.pairs.ranking import ranks_among
+from gat.predictor import columns, scoring
+from gat.predictor.inputs.base import Inputs
+from gat.predictor.inputs.links import link_batches
+from gat.predictor.inputs.pair_rows import VIEW, PairInputs
+from gat.predictor.jobs import pairs
+from gat.predictor.jobs.base import TREES, Job, Prepared
+from gat.predictor.objective import Prediction
+from gat.predictor.rivals import trees
+from gat.predictor.rivals.rival import Contender, Rows, View
+from gat.predictor.serving.served import LINK, Served
 from gat.predictor.settings import Settings
+from gat.predictor.stored import MODEL, SIMILARITY
 from gat.recipes.step_metrics import LOG_RANK, compile_for_links
 from gat.runs.scores import HITS_AT_10, MRR, Scores
 from gat.runs.trainer import Experiment
-from gat.tables.splits import MIN_LABELLED, PARTS, Splitter
-
-__all__ = ["explain", "predict", "read"]
+from gat.tables.encoded import Encoded
+from gat.tables.splits import MIN_LABELLED
 
 SHARES = 0.85, 0.05, 0.1
 FOLDS, NEGATIVES, STEPS = 5, 2, 300
-
-
-def read(settings: Settings) -> "LinkJob":
-    return LinkJob(settings)
-
-
-class Drawn(NamedTuple):
-    """A seed's split, with a row for each link to predict and then for each negative."""
-
-    pairs: np.ndarray
-    parts: np.ndarray  # positions in PARTS, or −1
-    is_link: np.ndarray
-    data: GraphData
-    times: np.ndarray | None  # of the data's edges
+RESOURCES = "resource allocation"  # the sum over the common neighbours of 1 / degree
 
 
 class LinkJob(Job):
+    """A link is split as a whole, however often and whichever way round it is listed."""
+
     rows, title, watch = "pairs", "links", LOG_RANK
 
     def __init__(self, settings: Settings) -> None:
-        linked, self.directed, self.time = pair_inputs.read_tables(settings), settings.directed, settings.splitting.time
-        splitter = Splitter.read(linked.edges[0].rows, settings.splitting.split, self.time)
-        self.encoded, notes = pair_inputs.encode(linked, settings, splitter, [])
-        self.notes, self.feature_columns = [*linked.summary(True), *notes], self.encoded.plan.columns
-        self.times, pairs, own = pair_inputs.times_of(linked, self.time), self.encoded.pairs, len(linked.edges[0].pairs)
-
-        # A link is split as a whole, however often and whichever way round it is listed.
-        known = np.flatnonzero((pairs >= 0).all(axis=1))
-        given = np.full(len(pairs), -1)
-        given[:own] = 0 if splitter.parts is None else splitter.parts
-        times = None if self.times is None else self.times[known]
-        rows, twins, parts = distinct_links(pairs[known], len(linked.ids), given[known], self.directed, times)
-        self.links, self.others = known[rows[known[rows] < own]], known[known >= own]
-        _, firsts, self.twins = np.unique(twins[known[rows] < own], return_index=True, return_inverse=True)
+        linked = pairs.read_tables(settings)
+        self.settings, self.tables, first = settings, pairs.PairTables(linked, settings), linked.edges[0]
+        splitter, known = self.tables.splitter, np.flatnonzero(first.known)
+        if splitter.groups is not None:
+            codes = codes_of(first.pairs, linked.num_nodes)
+            splitter = splitter.keeping_together(np.where(first.known, codes, -1 - np.arange(len(codes))))
+        given = np.zeros(len(known), int) if splitter.parts is None else splitter.parts[known]
+        times = None if splitter.times is None else splitter.times[known]
+        rows, twins, parts = distinct_links(first.pairs[known], linked.num_nodes, given, settings.directed, times)
+        self.links = known[rows]
+        _, firsts, self.twins = np.unique(twins, return_index=True, return_inverse=True)
         if len(firsts) < MIN_LABELLED:
             raise InputError(f"There are only {len(firsts)} links. Training and scoring need {MIN_LABELLED} or more.")
-        self.splitter = dataclasses.replace(
-            splitter,
-            rows="links",
-            parts=None if splitter.parts is None else parts[known[rows] < own][firsts],
-            times=None if self.times is None else self.times[self.links[firsts]],
-        )
+        self.splitter = splitter.at(self.links[firsts], "links")
+        if splitter.parts is not None:
+            self.splitter = dataclasses.replace(self.splitter, parts=parts[firsts])
+
+    def deal(self, seed: int) -> list[np.ndarray]:
+        count = self.twins.max() + 1
+        return self.splitter.deal(np.ones(count, bool), np.zeros(count), seed, SHARES)
+
+    def prepare(self, parts: np.ndarray, seed: int) -> "PreparedLinks":
+        return PreparedLinks(self, parts[self.twins], seed)
+
+    def all_for_training(self) -> np.ndarray:
+        return np.zeros(self.twins.max() + 1, int)
+
+
+class PreparedLinks(Prepared):
+    """It has a row for each link, and then one for each pair that the held-out links are scored against."""
+
+    def __init__(self, job: LinkJob, of_links: np.ndarray, seed: int) -> None:
+        linked, self.splitter = job.tables.linked, job.splitter
+        is_fitted_on = np.zeros(len(linked.edges[0].pairs), bool)
+        is_fitted_on[job.links[of_links == 0]] = True
+        self.encoded, self.basis, notes = job.tables.encode(is_fitted_on)
+        self.feature_columns, self.left_out = self.encoded.plan.columns, {"in no part": np.count_nonzero(of_links < 0)}
+        self.notes = [*linked.summary(True), *notes]
         self.notes.append(
-            f"There are {len(self.links):,} links between two nodes. The held-out ones are scored against pairs "
+            f"There are {len(job.links):,} links between two nodes. The held-out ones are scored against pairs "
             "that are not links, which the split counts too."
         )
-        self.load = pair_inputs.Load(
-            pair_inputs.graph_of(self.encoded, known), len(rows) * (1 + NEGATIVES), FOLDS, 1, STEPS
-        )
-        self._drawn = functools.lru_cache(1)(self._draw)
+
+        known, times, links = np.flatnonzero(self.encoded.known), self.encoded.row_times, self.encoded.pairs[job.links]
+        others = known[known >= len(is_fitted_on)]
+        self.edge_rows = np.concatenate([job.links, others])
+        self.row_parts = np.pad(of_links, (0, len(others)), constant_values=-1)
+        if times is not None and (of_links > 0).any():  # whatever is not held out must be earlier than all that is
+            kept = (self.row_parts >= 0) | (times[self.edge_rows] < times[job.links[of_links > 0]].min())
+            self.edge_rows, self.row_parts = self.edge_rows[kept], self.row_parts[kept]
+
+        negatives = [links[:0]] * 2
+        if (of_links > 0).any():
+            negatives = self._negatives(links, of_links, np.random.default_rng(seed))
+        self.rows = self.pairs = np.concatenate([links, *negatives])
+        self.parts = np.concatenate([of_links, np.repeat([1, 2], [len(each) for each in negatives])])
+        self.is_link = np.arange(len(self.pairs)) < len(links)
+        self.targets, self.true, self.calibrates = [LINK], 1.0 * self.is_link[:, None], np.zeros(len(self.pairs), bool)
+        self.groups, self._seed, self._inputs = np.arange(len(self.pairs)), seed, list[PairInputs]()
+        if job.splitter.groups is not None:
+            self.groups[: len(links)] = -1 - job.splitter.groups[job.twins]
+        self.names = columns.beside(columns.of_pairs(linked, self.pairs), pa.table({"link": self.is_link.astype("i1")}))
+        self.load = pairs.Load(self.encoded, len(self.edge_rows) * (1 + NEGATIVES), FOLDS, 1, STEPS)
+
+    def _negatives(self, links: np.ndarray, of_links: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:
+        """Returns the validation's pairs and the test's, which share none.
+
+        A node without a table is known only by its links, so one with none visible must have one held out. That would
+        give the links away, so the negatives have such ends just as often, unless the graph is too small.
+        """
+        linked, encoded = self.encoded.linked, self.encoded
+        is_unseen = np.array([each.rows is None for each in linked.nodes])[linked.node_types]
+        is_unseen[encoded.pairs[self.edge_rows[self.row_parts <= 0]]] = False
+        # By time, a pair that a further table joins may well never become a link, so it can be a negative.
+        avoided = encoded.pairs[encoded.known] if encoded.row_times is None else links
+        found: list[np.ndarray] = []
+        for part in (1, 2):
+            for kinds in (2 * linked.node_types + is_unseen, linked.node_types):
+                non_links, own = NonLinks(avoided, len(kinds), kinds), links[of_links == part]
+                room: dict[str, Any] = {"avoiding": found[0]} if found else {"most_share": 0.5}
+                drawn = non_links.for_scoring(own, random, encoded.plan.layout.directed, **room)
+                if len(drawn):
+                    break
+            else:
+                raise InputError(ALL_LINKED)
+            found.append(drawn)
+        return found
 
     def arrays(self) -> list[Any]:
         encoded = self.encoded
-        return [encoded.pairs, encoded.x, encoded.row_features, encoded.row_relations, self.splitter.parts, self.times]
+        of_rows = [encoded.row_features, encoded.row_relations, self.splitter.parts, encoded.row_times]
+        return [encoded.pairs, encoded.x, *of_rows]
 
     def resolved(self, settings: Settings) -> Settings:
         return self.load.resolved(settings, dropout=0.1, weight_decay=0.0)
 
-    def split(self, seed: int) -> Split:
-        pairs, parts, is_link, *_ = self._drawn(seed)
-        names = pair_inputs.pair_names(self.encoded.linked, pairs) | {"link": np.where(is_link, "1", "0").tolist()}
-        return Split(seed, self.splitter.how, {name: parts == number for number, name in enumerate(PARTS)}, names)
+    def inputs(self, settings: Settings, variant: str = MODEL) -> PairInputs:
+        if not self._inputs:
+            self._inputs.append(PairInputs(self.encoded, lambda encoded: self._batches(encoded, settings, self._seed)))
+        return self._inputs[0]
 
-    def _draw(self, seed: int) -> Drawn:
-        masks = self.splitter.masks(np.zeros((self.twins.max() + 1, 1)), [], seed, SHARES)
-        parts = np.select([masks[name] for name in PARTS], range(len(PARTS)), -1)[self.twins]
-        links, others = self.encoded.pairs[self.links], self.others
-        if self.times is not None:
-            others = others[self.times[others] < self.times[self.links[parts > 0]].min()]
-        rows, of_rows = np.concatenate([self.links, others]), np.pad(parts, (0, len(others)), constant_values=-1)
-        edge_masks = {name: of_rows == number for number, name in enumerate(PARTS)}
-        data = dataclasses.replace(pair_inputs.graph_of(self.encoded, rows), edge_masks=edge_masks)
-
-        visible, random = self.encoded.pairs[rows[of_rows <= 0]], np.random.default_rng(seed)
-        negatives = [self._negatives(links[parts == part], visible, random) for part in (1, 2)]
-        parts = np.concatenate([parts, np.repeat([1, 2], [len(each) for each in negatives])])
-        times = None if self.times is None else self.times[rows]
-        return Drawn(np.concatenate([links, *negatives]), parts, np.arange(len(parts)) < len(links), data, times)
-
-    def _negatives(self, links: np.ndarray, visible: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """A node without a table is known only by its links, so one with none `visible` must have one held out.
-
-        That would give the links away, so the negatives have such ends just as often, unless the graph is too small.
-        """
-        linked, edges = self.encoded.linked, self.load.data.graph.edges
-        is_unseen = np.array([each.rows is None for each in linked.nodes])[linked.node_types]
-        is_unseen[visible] = False
-        for kinds in (2 * linked.node_types + is_unseen, linked.node_types):
-            if len(pairs := NonLinks(edges, len(kinds), kinds).for_scoring(links, random, self.directed)):
-                return pairs
-        raise InputError(ALL_LINKED)
-
-    def experiment(self, settings: Settings, split: Split) -> Experiment:
-        drawn = self._drawn(split.seed)
-        negatives = {name: drawn.pairs[split.masks[name] & ~drawn.is_link] for name in PARTS[1:]}
-        batches = LinkBatches(
-            drawn.data,
-            directed=self.directed,
-            times=drawn.times,
-            negatives=negatives,
-            negatives_per_link=NEGATIVES,
-            seed=split.seed,
-            **self.load.options(settings),
-        )
-
-        def score(model: keras.Model) -> dict[str, Scores]:
-            logits, test = self._logits(model, batches, split), split.masks["test"]
-            return {"test": _scores(logits[test], drawn.is_link[test])}
-
+    def experiment(self, settings: Settings, seed: int, variant: str = MODEL) -> Experiment:
+        batches = self._batches(self.encoded, settings, seed)
         return Experiment(
             title="with the graph",
-            new_model=lambda: pair_inputs.new_model(1, settings),
+            new_model=lambda: pairs.new_model(1, settings),
             compile=lambda model: compile_for_links(model, settings.new_optimizer(len(batches))),
             train=batches,
-            watch=[self.watch],
-            score=score,
+            watch=[LOG_RANK],
+            score=self.network_scores(settings),
         )
 
-    def _logits(self, model: keras.Model, batches: Any, split: Split) -> np.ndarray:
-        """For all rows, with NaN for those that are not held out."""
-        pairs, parts, *_ = self._drawn(split.seed)
-        logits = np.full(len(pairs), np.nan)
-        logits[parts > 0] = model.predict(batches.of_pairs(pairs[parts > 0]))[:, 0]
-        return logits
+    def contenders(self, inputs: Any, needed: Collection[str] = ()) -> dict[str, Contender]:
+        return {TREES: Contender(trees.boosted_logit, VIEW)}
 
-    def trial(self, settings: Settings, split: Split, out: Path | None) -> Trial:
-        self.fanout, experiment = settings.batching.fanout, self.experiment(settings, split)
-        fitted, drawn, test = fit(experiment, settings, split.seed, out), self._drawn(split.seed), split.masks["test"]
-        logits, batches = self._logits(fitted.model, experiment.train, split), experiment.train
-        rivals = link_scores(batches.visible_view().paths, drawn.pairs[test], batches.source.similarity)
+    def to_learn(self, inputs: PairInputs, view: View, seed: int) -> Rows:
+        table, rows = inputs.to_learn(pairs.most_of_a_fold(inputs, FOLDS), seed)
+        return Rows(table, 1.0 * (rows[:, None] >= 0))
 
-        def held_out(rows: np.ndarray) -> Columns:
-            return {"score": score_texts(logits[rows])}
+    def rules(self, inputs: PairInputs) -> dict[str, np.ndarray]:
+        scores, held_out = np.zeros((len(self.pairs), 1)), self.parts > 0
+        scores[held_out, 0] = inputs.batches.visible_view().paths.counts(self.pairs[held_out]).resource_allocation
+        return {RESOURCES: scores}
 
-        baselines = {name: _scores(each, drawn.is_link[test]) for name, each in rivals.items()}
-        return Trial({MODEL: fitted}, fitted.run, baselines, held_out)
+    def candidates(self, inputs: PairInputs) -> list[str]:
+        return list(dict.fromkeys(inputs.all_sources))
 
-    def predictor(self, first: Trial) -> dict[str, Any]:
-        return {"plan": dataclasses.asdict(self.encoded.plan), "time": self.time, "fanout": self.fanout}
+    def losses(self, estimates: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Returns the log of each link's rank among the other pairs, which is steadier than the MRR."""
+        is_link = self.is_link[chosen]
+        return np.log(ranks_among(estimates[is_link, 0], estimates[~is_link, 0]))
 
+    def scores(self, prediction: Prediction, chosen: np.ndarray) -> Scores:
+        scored, is_link = prediction.values[:, 0], self.is_link[chosen]
+        ranking = link_ranking(scored[is_link], scored[~is_link])
+        return {MRR: ranking["mrr"], HITS_AT_10: ranking["hits_at_10"]} | scoring.ranking_scores(scored, is_link)
 
-def _scores(scored: np.ndarray, is_link: np.ndarray) -> Scores:
-    ranking = link_ranking(scored[is_link], scored[~is_link])
-    return {MRR: ranking["mrr"], HITS_AT_10: ranking["hits_at_10"]} | scoring.ranking_scores(scored, is_link)
+    def main_score(self, prediction: Prediction, chosen: np.ndarray) -> float | None:
+        scored, is_link = prediction.values[:, 0], self.is_link[chosen]
+        return link_ranking(scored[is_link], scored[~is_link])["mrr"] if 0 < is_link.sum() < len(chosen) else None
+
+    def held_out_table(self, served: Served, inputs: Inputs, prediction: Prediction) -> pa.Table:
+        return columns.of_scores(prediction.values[:, 0])
+
+    def record(self, variants: Sequence[str]) -> dict[str, Any]:
+        plan = dataclasses.asdict(self.encoded.plan)
+        return {
+            "plan": plan,
+            "similarity": bool(self.basis),
+            "keeps_tables_apart": True,
+            "fixed_folds": True,
+            "fanout": None,
+        }
+
+    def archives(self) -> dict[str, dict[str, np.ndarray]]:
+        return {SIMILARITY: self.basis.arrays()} if self.basis else {}
+
+    def _batches(self, encoded: Encoded, settings: Settings, seed: int) -> LinkBatches:
+        negatives = {name: self.pairs[mask & ~self.is_link] for name, mask in self.masks.items() if name != "train"}
+        options: dict[str, Any] = {"num_folds": FOLDS, "negatives_per_link": NEGATIVES, "seed": seed}
+        options |= self.load.options(settings) | {"negatives": negatives, "similarity_basis": self.basis}
+        return link_batches(encoded, self.edge_rows, self.row_parts, **options)

@@ -57,7 +57,7 @@ class Flags:
 
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
-    out = checked_folder(TASK, flags.run)
+    out = checked_folder(TASK, flags)
     choice.choose_early("auto")
     shared = {"epochs": flags.epochs, "patience": flags.patience, **values(flags.hyperparameters)}
     cells = {}  # all are checked before any is trained

@@ -20,9 +20,18 @@ WITH_LOOPS = ("gcn", "gat")  # the others have a term for the node itself
 Plot = Annotated[Path | None, tyro.conf.arg(help="Write the figure here, and not in the folder.")]
 
 
+def checked_folder(flags: Any) -> Path:
+    """Returns the study's folder, once all that `conclude` will write has been checked."""
+    return sweep.checked_folder(flags.task, flags, _picture_name(flags))
+
+
+def _picture_name(flags: Any) -> str:
+    return f"{flags.task.removeprefix('oversquashing-')}.png"
+
+
 def conclude(flags: Any, out: Path, table: Table, summary: list[sweep.Row], figure: Figure) -> None:
     Console(markup=False, emoji=False).print(table)
-    picture = flags.plot or out / f"{flags.task.removeprefix('oversquashing-')}.png"
+    picture = flags.plot or out / _picture_name(flags)
     write_all(
         lambda: write_record(flags.run.json, flags.task, flags, summary=summary), lambda: figures.save(figure, picture)
     )

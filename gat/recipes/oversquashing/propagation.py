@@ -18,11 +18,11 @@ from gat.datasets import tu
 from gat.errors import InputError
 from gat.linalg.adjacency import adjacency_matrix
 from gat.plots.colours import plain
-from gat.recipes.oversquashing.common import MODELS, WITH_LOOPS, Model, Plot, conclude, new_layer
+from gat.recipes.oversquashing.common import MODELS, WITH_LOOPS, Model, Plot, checked_folder, conclude, new_layer
 from gat.runs.options import Runs
 from gat.runs.scores import mean_and_deviation, summarise
 from gat.runs.settings import Count, Several, group
-from gat.runs.sweep import Row, checked_folder, sweep
+from gat.runs.sweep import Row, sweep
 
 SCORES = ("graph", "nodes", "resistance", "propagation", "dead")
 BINS = 12
@@ -59,7 +59,7 @@ class Example(NamedTuple):
 
 
 def study(flags: Topology) -> None:
-    out, seeds = checked_folder(flags.task, flags.run, flags.plot), flags.run.seeds
+    out, seeds = checked_folder(flags), flags.run.seeds
     paths = {name: tu.SOURCE.locate(name, flags.data) for name in flags.datasets}
     examples = functools.lru_cache(maxsize=1)(lambda name: connected_examples(paths[name]))
     network = functools.cache(lambda model: new_network(model, flags.units, flags.layers))

@@ -12,11 +12,11 @@ from rich.table import Table
 
 from gat.datasets.transfer import least_distance
 from gat.errors import InputError
-from gat.recipes.oversquashing.common import MODELS, Model, Plot, conclude
+from gat.recipes.oversquashing.common import MODELS, Model, Plot, checked_folder, conclude
 from gat.recipes.oversquashing.transfer import CLASSES, Fitter
 from gat.runs.options import Runs
 from gat.runs.settings import Count, Range, Several, group
-from gat.runs.sweep import Row, checked_folder, over_seeds, sweep
+from gat.runs.sweep import Row, over_seeds, sweep
 
 KEYS = "model", "width", "topology", "distance"
 TITLES = {"clique-path": "CliquePath", "ring": "Ring", "crossed-ring": "CrossedRing"}
@@ -76,7 +76,7 @@ class Depth:
 
 
 def study(flags: Width | Depth) -> None:
-    out, curves, transfer = checked_folder(flags.task, flags.run, flags.plot), flags.curves(), flags.transfer
+    out, curves, transfer = checked_folder(flags), flags.curves(), flags.transfer
     distances = sorted(set(transfer.distances or (PAPER_DISTANCES if transfer.grid == "paper" else (3, 6, 9, 12))))
     jobs: list[Row] = [
         {"model": model, "width": width, "distance": distance, "topology": topology, "seed": seed}

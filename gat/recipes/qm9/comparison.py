@@ -40,7 +40,7 @@ class Flags:
 
 def run(command: CommandLine) -> None:
     flags = command.parse(Flags)
-    out, budget = checked_folder(TASK, flags.run), flags.budget
+    out, budget = checked_folder(TASK, flags), flags.budget
     choice.choose_early("auto")
     shared = {"epochs": flags.epochs, **values(budget)}
     layouts: dict[str, Layout] = {

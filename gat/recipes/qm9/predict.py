@@ -4,6 +4,7 @@ import sys
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from gat import plots
 from gat.batching import GraphBatches
@@ -13,10 +14,10 @@ from gat.datasets.atoms import ELEMENTS
 from gat.errors import InputError
 from gat.ops import choice
 from gat.runs import checkpoint, figures, folder
-from gat.runs.outputs import check_outputs
-from gat.system.files import check_not_an_input, write_json
+from gat.runs.outputs import check_files
+from gat.system.files import write_json
 from gat.system.wording import plural
-from gat.tables.writing import as_csv
+from gat.tables.writing import csv_text
 
 MOST_HEAVY_ATOMS, BATCH_ATOMS = 9, 4096
 
@@ -27,8 +28,7 @@ def predict(task: str, settings: Any) -> None:
     settings.devices.refuse_for_saved_run()
     out, target = folder.reopen(task, settings), settings.budget.target
     json, plot = settings.run.json, settings.saving.plot
-    check_outputs(json, plot)
-    check_not_an_input(json, settings.predict, out / folder.MANIFEST)
+    check_files(task, settings, out, json, plot)
     molecules = load_xyz(settings.predict, **settings.graph_options)
     choice.choose_early("auto")
     model = checkpoint.open_model(folder.of_seed(out, settings.run.seed))
@@ -47,7 +47,7 @@ def predict(task: str, settings: Any) -> None:
         if numbers := [str(number) for number, each in enumerate(molecules, 1) if applies(each)]:
             named = ", ".join([*numbers[:10], "…"] if len(numbers) > 10 else numbers)
             print(f"Do not trust {plural('molecule', len(numbers))} {named}: {doubt}", file=sys.stderr)
-    sys.stdout.write(as_csv(columns))
+    sys.stdout.write(csv_text(pa.table(columns)))
     if json:
         rows = [{"title": t, "formula": f, target: float(v)} for _, t, f, v in zip(*columns.values(), strict=True)]
         write_json(json, {"task": task, "predictions": rows})
