@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gat.batching.link_rows import distinct_links, link_rows
-from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_data, checked_pairs, checked_times, parts_of
+from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_context, checked_data, checked_pairs, checked_times, parts_of
 from gat.batching.targets import Column
 from gat.batching.views import InputMaker, PairSource, View
 from gat.data.batch import Batch
@@ -85,7 +85,7 @@ class LinkBatches(PairBatches):
             raise InputError(f"`keep_end` must be from 0 to 1; got {keep_end!r}.")
         data, self._keep_end = checked_data(data), keep_end
         times, count = checked_times(times, data.graph.num_edges), data.graph.num_nodes
-        context = _checked_context(context, data.graph.num_edges)
+        context = checked_context(context, data.graph.num_edges)
         self._links = links = link_rows(to_host(data.graph.edges), count, parts_of(data), directed, times, context)
         rows, is_visible = links.rows, ~links.is_held_out
         if not is_visible.any():
@@ -201,12 +201,3 @@ class LinkBatches(PairBatches):
 
     def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (rows[:, None] >= 0).astype(np.float32), np.ones(len(rows), np.float32)
-
-
-def _checked_context(context: Any, count: int) -> np.ndarray:
-    context = np.zeros(count, bool) if context is None else to_host(context)
-    if context.shape != (count,) or context.dtype != bool:
-        raise InputError(
-            f"`context` must be {count} booleans, one for each edge; got {context.dtype} of shape {context.shape}."
-        )
-    return context

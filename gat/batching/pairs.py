@@ -33,10 +33,9 @@ class Examples(NamedTuple):
     rows: np.ndarray  # (P,): each pair's row among the edges or among the asked pairs; −1 for a negative
     view_features: np.ndarray | None = None  # what the view says of each pair, once that has been computed
 
-    def part(self, number: int, parts: int) -> "Examples":
-        """Returns one of so many parts. Every part has some of the links and some of the negatives."""
-        features = None if self.view_features is None else self.view_features[number::parts]
-        return Examples(self.pairs[number::parts], self.rows[number::parts], features)
+    def at(self, chosen: np.ndarray) -> "Examples":
+        features = None if self.view_features is None else self.view_features.take(chosen, axis=0)
+        return Examples(self.pairs.take(chosen, axis=0), self.rows.take(chosen), features)
 
 
 class PairBatches(Batcher):
@@ -187,7 +186,7 @@ class PairBatches(Batcher):
         if index + 1 == len(self):
             self._open = None  # a large graph's view is not held between epochs
         key = int(np.random.SeedSequence([*entropy, part]).generate_state(1, np.uint64)[0])
-        examples = examples.part(part, parts)
+        examples = examples.at(np.arange(part, len(examples.rows), parts))  # some links and some negatives
         return self._inputs_for(maker, examples, self._size, key), examples
 
     def _inputs_for(self, maker: InputMaker, examples: Examples, size: int, key: int = 0) -> Batch:
@@ -232,7 +231,23 @@ def checked_pairs(pairs: Any, num_nodes: int) -> np.ndarray:
     return pairs.astype(np.int32)
 
 
-def checked_times(times: Any, count: int) -> np.ndarray | None:
+def checked_rows(rows: Any, count: int) -> np.ndarray:
+    rows = to_host(rows)
+    if rows.ndim != 1 or (len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= count)):
+        raise InputError(f"`rows` must list the numbers of some edges, from 0 to {count - 1}.")
+    return rows.astype(np.intp)
+
+
+def checked_context(context: Any, count: int) -> np.ndarray:
+    context = np.zeros(count, bool) if context is None else to_host(context)
+    if context.shape != (count,) or context.dtype != bool:
+        raise InputError(
+            f"`context` must be {count} booleans, one for each edge; got {context.dtype} of shape {context.shape}."
+        )
+    return context
+
+
+def checked_times(times: Any, count: int) -> Any:
     if times is None:
         return None
     times = to_host(times)

@@ -31,6 +31,7 @@ class PairSource:
         fanout: Sequence[int] | None,
         times: np.ndarray | None,
         similarity_basis: SimilarityBasis | None,
+        compares_features: bool = True,
     ) -> None:
         self.times = times
         self.data, self.ordered, self.fanout = data, ordered, None if fanout is None else checked_fanout(fanout)
@@ -39,7 +40,7 @@ class PairSource:
             raise InputError("Batches of pairs take no `edge_gates`, and only (N, F) features. Drop or flatten those.")
         has_features = data.features is not None and data.features.shape[1] > 0
         self.features: Any = data.features if has_features else np.ones((self.num_nodes, 1), np.float32)
-        self.similarity = Similarity(data.features, similarity_basis) if has_features else None
+        self.similarity = Similarity(data.features, similarity_basis) if has_features and compares_features else None
 
     @functools.cached_property
     def features_on_device(self) -> Any:

@@ -66,7 +66,7 @@ class GAT(Network):
     """
 
     input_fields: Sequence[str] = ("edge_features", "edge_weights", "positions", "graph_features", *COUNTED)
-    _block_type = ResidualBlock
+    _block_type, _least_layers = ResidualBlock, 1
 
     def __init__(
         self,
@@ -98,7 +98,7 @@ class GAT(Network):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        check_count("num_layers", num_layers)
+        check_count("num_layers", num_layers, least=self._least_layers)
         check_choice("head", head, LEVELS)
         check_rate("input_dropout", input_dropout or 0)
         if output_dim is not None:
@@ -246,7 +246,7 @@ class GAT(Network):
         x = batch.features if isinstance(batch.features, SparseFeatures) else dense(batch.features, self.compute_dtype)
         x = dropout.on_features(x, *dropout.draw(self._seed_generator, (self._input_dropout or 0.0,), training))
         if isinstance(x, SparseFeatures):
-            fused = self.blocks[0].attention.choose_implementation(x.pattern) == "fused"
+            fused = bool(self.blocks) and self.blocks[0].attention.choose_implementation(x.pattern) == "fused"
             kernel, bias = (ops.cast(each, self.compute_dtype) for each in (self.embedding.kernel, self.embedding.bias))
             x = project(x, kernel, 1, None, False, fused and self._units <= choice.MAX_FUSED_WIDTH)[:, 0] + bias
         else:

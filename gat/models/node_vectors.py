@@ -29,8 +29,8 @@ class NodeVectors:
     def __init__(self, model: PairGAT, inputs: LargeInputs, type_names: TypeNames) -> None:
         self._model, self._lists = model, inputs.lists
         count, width = inputs.lists.num_nodes, model.embedding.units
-        self._outputs = [np.zeros((count, width), model.variable_dtype) for _ in model.blocks]
-        self._is_done = [np.zeros(count, bool) for _ in model.blocks]
+        self._outputs = [np.zeros((count, width), model.variable_dtype) for _ in range(model.encoder_layers)]
+        self._is_done = [np.zeros(count, bool) for _ in self._outputs]
         further = further_fields(entry.as_learned(model, inputs.whole(), type_names))
         self._inputs = [inputs.with_arrays(x, further) for x in (inputs.x, *self._outputs[:-1])]
 

@@ -8,10 +8,10 @@ import numpy as np
 from gat.batching.edge_labels import EdgeLabelBatches
 from gat.batching.links import LinkBatches
 from gat.batching.padding import pad, round_up
-from gat.batching.pairs import Examples
+from gat.batching.pairs import Examples, checked_rows
 from gat.batching.views import InputMaker
 from gat.data.batch import Batch, as_dict
-from gat.data.graph import Tensor, to_host
+from gat.data.graph import Tensor
 from gat.engine import entry
 from gat.errors import InputError
 from gat.models.node_vectors import NodeVectors
@@ -71,7 +71,7 @@ class PairScorer:
         """Returns (R, output_dim) for these rows of the edges, in the order in which they are given."""
         if not isinstance(self.batches, EdgeLabelBatches):
             raise InputError("`of_rows` needs `EdgeLabelBatches`. For links, use `of_pairs`.")
-        distinct, positions = np.unique(_checked_rows(rows, len(self.batches.source.edges)), return_inverse=True)
+        distinct, positions = np.unique(checked_rows(rows, len(self.batches.source.edges)), return_inverse=True)
         with self.model.engine.lock:
             outputs = self._blank(len(distinct))
             for own, values in self._outputs(self.batches.folds_of(distinct)):
@@ -153,13 +153,5 @@ class PairScorer:
 
 def _chunks(maker: InputMaker, examples: Examples) -> Iterator[Examples]:
     order = maker.view.paths.cheapest_order(examples.pairs)
-    pairs, rows = examples.pairs.take(order, axis=0), examples.rows.take(order)
     for start in range(0, len(order), PAIRS_AT_ONCE):
-        yield Examples(pairs[start : start + PAIRS_AT_ONCE], rows[start : start + PAIRS_AT_ONCE])
-
-
-def _checked_rows(rows: Any, count: int) -> np.ndarray:
-    rows = to_host(rows)
-    if rows.ndim != 1 or (len(rows) and (rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= count)):
-        raise InputError(f"`rows` must list the numbers of some edges, from 0 to {count - 1}.")
-    return rows.astype(np.intp)
+        yield examples.at(order[start : start + PAIRS_AT_ONCE])

@@ -1,18 +1,20 @@
 """The general network, with a head for any pairs of nodes."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
+from gat.batching.events import EventBatches
 from gat.batching.links import LinkBatches
 from gat.batching.pairs import PairBatches
 from gat.data.batch import Batch
 from gat.data.gated import split_gates
 from gat.data.graph import Tensor
 from gat.data.schema import Schema
-from gat.engine import entry
+from gat.engine import entry, prediction
 from gat.errors import InputError, check_count
 from gat.layers.inputs import as_tensors
 from gat.layers.normalization import normalized
@@ -21,7 +23,7 @@ from gat.models.compiled_parts import CompiledParts
 from gat.models.network import Widths
 from gat.ops import dropout
 from gat.ops.edges import rows_by_type
-from gat.pairs.ranking import link_ranking
+from gat.pairs.ranking import link_ranking, rank_scores
 from gat.system.built_in import built_in
 
 OF_PAIRS = ("node_statistics", "pair_sources", "pair_targets", "pair_features")
@@ -32,19 +34,19 @@ OF_PAIRS = ("node_statistics", "pair_sources", "pair_targets", "pair_features")
 class PairGAT(GAT):
     """`GAT` as an encoder, and a head with a row for each pair (u, v): MLP(z_u, z_v, z_u ⊙ z_v, f_uv) + W·f_uv.
 
-    It trains on `LinkBatches` or `EdgeLabelBatches`, which compute the pair features f: common neighbours and other
-    short paths, the likeness of the two nodes' features, their degrees, and what is known of their edges' labels. On
-    undirected links it gives (u, v) and (v, u) the same output. `predict` gives a row for each pair of
-    `links.of_pairs(…)`, or for each edge of `EdgeLabelBatches`, in their order.
+    It trains on `LinkBatches`, `EdgeLabelBatches` or `EventBatches`, which compute the pair features f: common
+    neighbours and other short paths, the likeness of the two nodes' features, their degrees, how often and how lately
+    they have met, and what is known of their edges' labels. On undirected links it gives (u, v) and (v, u) the same
+    output. `predict` gives a row for each pair of `batches.of_pairs(…)`, or for each labelled edge, in their order.
 
     Args:
         output_dim: 1 for links, whose output is a logit. For labels, such as the number of classes.
-        units, num_layers, num_heads, options: As for `GAT`. The head's two hidden layers are `units` wide too.
+        units, num_layers, num_heads, options: As for `GAT`. The head's two hidden layers are `units` wide too. With
+            `num_layers=0` there is no attention, and a node's vector comes from its own features and statistics.
     """
 
     carried_fields = (*OF_PAIRS, "pair_relations")
-
-    takes_signals = False
+    takes_signals, _least_layers = False, 0
 
     def __init__(
         self, output_dim: int = 1, units: int = 32, num_layers: int = 2, num_heads: int = 2, **options: Any
@@ -66,7 +68,7 @@ class PairGAT(GAT):
 
     def check_inputs(self, batch: Batch) -> None:
         if "pair_features" not in batch._fields:
-            raise InputError("`PairGAT` takes batches of pairs: `LinkBatches(data)` or `EdgeLabelBatches(data)`.")
+            raise InputError("`PairGAT` takes batches of pairs: `LinkBatches(data)`, `EdgeLabelBatches` or `EventBatches`.")
         super().check_inputs(batch)
 
     def get_build_config(self) -> dict[str, Any] | None:
@@ -113,17 +115,24 @@ class PairGAT(GAT):
 
     def encoder_layer(self, number: int, batch: Any, training: bool | None = None) -> Tensor:
         """Applies one block, with the embedding before the first one and the normalisation after the last."""
-        block, x = self.blocks[number], batch.features
+        x = batch.features
         if number == 0:
             x = self._embed(batch, training) + ops.cast(self.of_statistics(batch.node_statistics), self.variable_dtype)
-        x = block(batch._replace(features=x), training=training)
+        if not self.blocks:
+            return normalized(self.final_norm, x, batch.graph, training, False)
+        x = (block := self.blocks[number])(batch._replace(features=x), training=training)
         if block is not self.blocks[-1]:
             return x
         fused = block.attention.choose_implementation(split_gates(batch.graph)[0]) == "fused"
         return normalized(self.final_norm, x, batch.graph, training, fused)
 
+    @property
+    def encoder_layers(self) -> int:
+        """How many times `encoder_layer` is applied. Without attention it is once, for the embedding."""
+        return max(len(self.blocks), 1)
+
     def _encode(self, batch: Any, training: bool | None = None) -> Tensor:
-        for number in range(len(self.blocks)):
+        for number in range(self.encoder_layers):
             batch = batch._replace(features=self.encoder_layer(number, batch, training))
         return batch.features
 
@@ -139,7 +148,22 @@ class PairGAT(GAT):
         scores = self.predict(links.of_pairs(np.concatenate([positives, negatives])))[:, 0]
         return link_ranking(scores[: len(positives)], scores[len(positives) :])
 
-    def embed(self, batches: PairBatches) -> np.ndarray:
+    def rank_events(self, events: EventBatches, mask: str = "test") -> dict[str, float]:
+        """Returns the `mrr` and `hits_at_10` of the held-out events, each ranked among all targets as of its time."""
+
+        def logits(asked: np.ndarray) -> np.ndarray:
+            return self.on_steps(events.steps(asked, events.pair_arrays(asked, None)), events.schema).T
+
+        return rank_scores(events.all_targets(events.rows_in(mask)).ranks(logits)[0])
+
+    def on_steps(self, steps: Iterable[tuple[Batch, int]], schema: Schema) -> np.ndarray:
+        """Returns the outputs for the `steps` of some `EventBatches`, without their padding."""
+        found = [np.zeros((0, self.output_dim), self.variable_dtype)]
+        for inputs, count in steps:
+            found.append(prediction.step(self, entry.prepared(self, inputs, schema.type_names))[:count])
+        return np.concatenate(found)
+
+    def embed(self, batches: PairBatches | EventBatches) -> np.ndarray:
         """Returns (N, units): each node's vector, from all that a prediction may see."""
         parts = []
         for inputs, nodes in batches.node_batches():

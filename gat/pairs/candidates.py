@@ -6,9 +6,10 @@ import numpy as np
 
 from gat.errors import InputError
 from gat.pairs.negatives import LinkIndex, distinct_pairs
-from gat.pairs.paths import Paths, ones_at, slices_by_work
+from gat.pairs.paths import Paths, ones_at, ranks_in_groups, slices_by_work
 
 MAX_ALL_PAIRS = 2_000_000  # up to so many, every pair is scored
+MAX_ALL_TARGETS = 100_000_000  # likewise, of the sources that are asked for with all their targets
 PAIRS_AT_ONCE = 1 << 18, 1 << 22  # a block has two pairs for each message of the graph, within these bounds
 COMPARED_AT_ONCE = 1 << 22  # pairs whose features are compared
 SORTED_AT_ONCE = 1 << 12
@@ -19,7 +20,8 @@ MAX_COMPARED = 100_000  # with more possible partners than this, none is propose
 class Candidates:
     """Proposes new links that join the same types of node as `links` do. `paths` holds all the graph's edges.
 
-    `directions` has a unit vector for each node, and nodes with similar features have similar ones.
+    `directions` has a unit vector for each node, and nodes with similar features have similar ones. Links that all go
+    from one type of node to another are proposed only that way round.
     """
 
     def __init__(
@@ -30,14 +32,17 @@ class Candidates:
         self._linked = ones_at(links if directed else np.concatenate([links, links[:, ::-1]]), len(types))
         self._allowed = np.zeros((types.max() + 1,) * 2, bool)
         self._allowed[*types[links].T] = True
-        if not directed:
+        self._is_one_way = self._allowed.sum() == 1 and not self._allowed.trace()
+        if not (directed or self._is_one_way):
             self._allowed |= self._allowed.T
         sizes = np.bincount(types)
         self._num_partners = (self._allowed @ sizes)[types]
         self.sources = np.flatnonzero(self._num_partners)
 
-    def are_all(self, top: int) -> bool:
+    def are_all(self, top: int, sources: np.ndarray | None = None) -> bool:
         """Returns whether there are so few possible pairs that all of them are scored."""
+        if self._is_one_way and self._num_partners[self._chosen(sources)].sum() <= MAX_ALL_TARGETS:
+            return True
         return self._num_partners.sum() <= MAX_ALL_PAIRS or self._num_partners.max() <= 4 * max(top, LEAST_LISTED)
 
     def best(
@@ -52,14 +57,14 @@ class Candidates:
         Args:
             top: How many pairs to keep for each source.
             score: Returns (P,) scores for (P, 2) pairs.
-            sources: The numbers of the nodes to find links for; by default, all. Each gets what it gets among all.
+            sources: The numbers of the nodes to find links for; by default, all.
             progress: Is called with the number of sources that were just finished.
         """
         found = [(np.zeros((0, 2), np.int64), np.zeros(0, np.float32))]
         for pairs, num_sources in self._blocks(top, self._chosen(sources)):
             if len(pairs):
                 scores = score(pairs)
-                kept = _top_of_each(pairs[:, 0], scores, top)
+                kept = top_of_each(pairs[:, 0], scores, top)
                 found.append((pairs[kept], scores[kept]))
             if progress:
                 progress(num_sources)
@@ -80,7 +85,7 @@ class Candidates:
 
     def _blocks(self, top: int, chosen: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
         """Yields blocks of distinct pairs to score, each with its number of sources. No source is in two blocks."""
-        count, are_all = max(2 * top, LEAST_LISTED), self.are_all(top)
+        count, are_all = max(2 * top, LEAST_LISTED), self.are_all(top, chosen)
         # Each block counts the paths around the hubs again, so a larger graph must not have many more blocks.
         block_size = int(np.clip(2 * self._paths.adjacency.nnz, *PAIRS_AT_ONCE))
         for kind in np.unique(self._types[chosen]):
@@ -93,7 +98,7 @@ class Candidates:
             listed = popular if are_all else popular + 3 * count  # three more rules each propose `count`
             for block in slices_by_work(listed, block_size):
                 nodes, sizes = sources[block], popular[block]
-                lists = [self._new(np.stack([nodes.repeat(sizes), partners[_ranks_in_groups(sizes)]], axis=1))]
+                lists = [self._new(np.stack([nodes.repeat(sizes), partners[ranks_in_groups(sizes)]], axis=1))]
                 if not are_all:
                     lists.append(self._paths.strongest(nodes, count, self._linked, is_partner))
                     lists += map(self._new, self._by_features(nodes, partners, count))
@@ -112,7 +117,7 @@ class Candidates:
             yield np.stack(np.broadcast_arrays(nodes[block, None], partners[nearest[:, :count]]), axis=2).reshape(-1, 2)
 
 
-def _top_of_each(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
+def top_of_each(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     """Returns the indices of each owner's `count` highest scores, by owner and then from the highest.
 
     The owners must be in order. They are sorted a few at a time, which keeps the work in the cache.
@@ -122,10 +127,5 @@ def _top_of_each(owners: np.ndarray, scores: np.ndarray, count: int) -> np.ndarr
     for group in slices_by_work(sizes, SORTED_AT_ONCE):
         own = slice(starts[group.start], starts[group.stop])
         order = own.start + np.lexsort((-scores[own], owners[own]))
-        found.append(order[_ranks_in_groups(sizes[group]) < count])
+        found.append(order[ranks_in_groups(sizes[group]) < count])
     return np.concatenate(found)
-
-
-def _ranks_in_groups(sizes: np.ndarray) -> np.ndarray:
-    """Returns 0, 1, … for each of some consecutive groups of these sizes."""
-    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)

@@ -149,6 +149,11 @@ def slices_by_work(work: np.ndarray, limit: int) -> Iterator[slice]:
     return map(slice, [0, *cuts], [*cuts, len(work)])
 
 
+def ranks_in_groups(sizes: np.ndarray) -> np.ndarray:
+    """Returns 0, 1, … for each of some consecutive groups of these sizes."""
+    return np.arange(sizes.sum()) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+
+
 def ones_at(entries: np.ndarray, size: int) -> scipy.sparse.csr_array:
     """Returns a square matrix with sorted rows, and a 1 at each of these (row, column) pairs."""
     matrix = scipy.sparse.csr_array((np.ones(len(entries), np.float32), entries.T), (size, size))

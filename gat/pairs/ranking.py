@@ -7,6 +7,8 @@ import numpy as np
 from gat.data.graph import to_host
 from gat.errors import InputError
 
+LISTED = 10
+
 
 def link_ranking(positives: Any, negatives: Any) -> dict[str, float]:
     """`mrr`, the mean of 1 / rank, and `hits_at_10`, the share of ranks up to 10.
@@ -30,15 +32,29 @@ def link_ranking(positives: Any, negatives: Any) -> dict[str, float]:
         )
     if np.isnan(positives).any() or np.isnan(negatives).any():
         raise InputError("A score is NaN, and has no rank. Train again with a lower learning rate.")
-    ranks = ranks_among(positives, negatives)
-    return {"mrr": float(np.mean(1 / ranks)), "hits_at_10": float(np.mean(ranks <= 10))}
+    return rank_scores(ranks_among(positives, negatives))
+
+
+def rank_scores(ranks: np.ndarray) -> dict[str, float]:
+    return {"mrr": float(np.mean(1 / ranks)), "hits_at_10": float(np.mean(ranks <= LISTED))}
+
+
+def list_scores(ranks: np.ndarray, sources: np.ndarray) -> tuple[float, float]:
+    """Returns the mean recall and NDCG of the sources' lists of ten, given the ranks of their true targets."""
+    _, owners, sizes = np.unique(sources, return_inverse=True, return_counts=True)
+    is_listed, best = ranks <= LISTED, np.cumsum(1 / np.log2(2 + np.arange(LISTED)))[np.minimum(sizes, LISTED) - 1]
+    recall, ndcg = np.bincount(owners, is_listed) / sizes, np.bincount(owners, is_listed / np.log2(1 + ranks)) / best
+    return float(recall.mean()), float(ndcg.mean())
 
 
 def ranks_among(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
-    """Returns each link's rank, as `link_ranking` defines it, and checks nothing."""
+    """Returns each link's rank, as `link_ranking` defines it, and checks nothing.
+
+    The negatives are one list for all the links, or have a last axis with each link's own, where NaN stands for none.
+    """
     if negatives.ndim == 1:
         ordered = np.sort(negatives)
         higher, not_lower = (len(ordered) - np.searchsorted(ordered, positives, side) for side in ("right", "left"))
     else:
-        higher, not_lower = (negatives > positives[:, None]).sum(axis=1), (negatives >= positives[:, None]).sum(axis=1)
+        higher, not_lower = (compare(negatives, positives[..., None]).sum(axis=-1) for compare in (np.greater, np.greater_equal))
     return 1 + (higher + not_lower) / 2
