@@ -8,4 +8,12 @@ from gat.batching.neighbours import NeighbourLists
 from gat.batching.sampled import SampledBatches
 from gat.batching.whole import WholeGraph
 
-__all__ = ["EdgeLabelBatches", "EventBatches", "GraphBatches", "LinkBatches", "NeighbourLists", "SampledBatches", "WholeGraph"]
+__all__ = [
+    "EdgeLabelBatches",
+    "EventBatches",
+    "GraphBatches",
+    "LinkBatches",
+    "NeighbourLists",
+    "SampledBatches",
+    "WholeGraph",
+]

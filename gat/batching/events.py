@@ -104,6 +104,7 @@ class EventBatches(Batcher):
         self.fanout, self.levels = checked_fanout(fanout) if len(fanout) else (), LEVELS_OF_FIELDS
 
         _check_delay(label_delay, times, labels is not None)
+        self.label_delay = label_delay
         parts = _in_time(np.where(self._is_context, -1, parts_of(data)), times, label_delay)
         names = data.edge_masks or (["train"] if self._is_context.any() else [])
         masks = {name: parts == number for number, name in enumerate(("train", *HELD_OUT)) if name in names}
@@ -123,16 +124,23 @@ class EventBatches(Batcher):
         """Returns numbers that put the events of one time in an order."""
         return np.arange(len(self.source.edges))
 
-    def _is_target(self) -> np.ndarray:
-        types = self.source.data.node_types
-        if types is None:
-            return np.ones(self.source.num_nodes, bool)
-        return np.isin(types, types[self.source.edges[~self._is_context, 1]])
-
     def _next_targets(self) -> NextTargets:
         rows, features = self.log.in_order[~self._is_context[self.log.in_order]], self.source.data.features
         is_described = np.zeros(self.source.num_nodes, bool) if features is None else abs(features).sum(axis=1) > 0
-        return NextTargets(self.log, rows, self._is_target(), np.asarray(is_described).ravel())
+        types = self.source.data.node_types
+        is_target = (
+            np.ones(len(is_described), bool) if types is None else np.isin(types, types[self.log.edges[rows, 1]])
+        )
+        return NextTargets(self.log, rows, is_target, np.asarray(is_described).ravel())
+
+    def with_steps(self, fanout: Sequence[int], batch_size: int) -> Self:
+        """Returns the same events with another `fanout` and `batch_size`."""
+        return self._changed(fanout=tuple(fanout), batch_size=batch_size)
+
+    def with_features(self, features: Any) -> Self:
+        """Returns the same events with other features of the nodes."""
+        data = dataclasses.replace(self.source.data, features=features)
+        return self._changed(source=PairSource(data, True, None, self.source.times, None, compares_features=False))
 
     # Predicting
 
@@ -155,10 +163,14 @@ class EventBatches(Batcher):
 
     def all_targets(self, rows: np.ndarray) -> AllTargets:
         """Returns these events, to be ranked among all targets less the others that the source reached just then."""
+        targets = self.to_rank
+        return AllTargets(self.log.questions(rows), targets.targets, targets.are_possible, False, rows)
+
+    @property
+    def to_rank(self) -> NextTargets:
         if self.next_targets is None:
             raise InputError("These events have labels, so there are no targets to rank. Use `model.evaluate`.")
-        targets = self.next_targets
-        return AllTargets(self.log.questions(rows), targets.targets, targets.are_possible, False, rows)
+        return self.next_targets
 
     def rows_in(self, mask: str) -> np.ndarray:
         if not np.any(self._masks.get(mask, False)):
@@ -188,18 +200,22 @@ class EventBatches(Batcher):
     def assembled(self, parts: list[Part]) -> np.ndarray:
         return np.concatenate([rows[:count] for rows, count in parts])
 
-    def node_batches(self, moment: int | None = None) -> Iterator[tuple[Batch, int]]:
+    def node_batches(self) -> Iterator[tuple[Batch, int]]:
         """Yields inputs, each with a count. The first so many nodes of one batch after another are all the nodes."""
+        asked = self.of_each_node(self.log.now)
+        return self.steps(asked, self.pair_arrays(asked, 0 * asked[:, 0]))
+
+    def of_each_node(self, moment: int) -> np.ndarray:
+        """Returns a question for each node, which is both of its ends."""
         nodes = np.arange(self.source.num_nodes)
-        asked = np.column_stack([nodes, nodes, np.full(len(nodes), self.log.now if moment is None else moment)])
-        return self.steps(asked, self.pair_arrays(asked, 0 * nodes))
+        return np.column_stack([nodes, nodes, np.full(len(nodes), moment)])
 
     # A step's inputs
 
     def pair_blocks(self, asked: np.ndarray, rows: np.ndarray | None) -> dict[str, np.ndarray]:
         """Returns the head's features by what they describe. An event's own columns are known only beside a label."""
         blocks, own = self.log.pair_features(asked), self.source.data.edge_features
-        if self.next_targets is None and own is not None:
+        if self.next_targets is None and own is not None and rows is not None:
             blocks["own"] = dense_rows(own, rows)
         return blocks
 
@@ -289,7 +305,7 @@ class EventBatches(Batcher):
         asked, weights = self.log.questions(rows), self.weights[None][rows]
         labels = self.targets.columns[None].labels[rows]
         if self.next_targets is not None:
-            asked, is_true, weights = self.next_targets.drawn(asked, np.random.default_rng([*self._draw, index, 1]))
+            asked, is_true, weights, _ = self.next_targets.drawn(asked, np.random.default_rng([*self._draw, index, 1]))
             labels, count = is_true[:, None].astype(np.float32), count * MOST_CANDIDATES
         if not len(asked):  # no target was possible yet
             asked, labels, weights = self.log.questions(rows[:1]), np.zeros((1, 1), np.float32), np.zeros(1, np.float32)

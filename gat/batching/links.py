@@ -8,7 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from gat.batching.link_rows import distinct_links, link_rows
-from gat.batching.pairs import HELD_OUT, Examples, PairBatches, checked_context, checked_data, checked_pairs, checked_times, parts_of
+from gat.batching.pairs import (
+    HELD_OUT,
+    Examples,
+    PairBatches,
+    checked_context,
+    checked_data,
+    checked_pairs,
+    checked_times,
+    parts_of,
+)
 from gat.batching.targets import Column
 from gat.batching.views import InputMaker, PairSource, View
 from gat.data.batch import Batch
@@ -174,7 +183,7 @@ class LinkBatches(PairBatches):
         if sees_all and self._whole_makers:
             return self._whole_makers[0]
         hidden = self._splitter.hidden(fold)
-        maker = InputMaker(View(self.source, np.flatnonzero(~hidden), int(self._splitter.is_input.sum())))
+        maker = self._maker_of(View(self.source, np.flatnonzero(~hidden), int(self._splitter.is_input.sum())))
         if sees_all:
             self._whole_makers.append(maker)  # in place, so that the copies for other masks share it
         return maker
@@ -182,6 +191,9 @@ class LinkBatches(PairBatches):
     def visible_view(self) -> View:
         """Returns the view of all the links that are not held out."""
         return self.visible_inputs().view
+
+    def _maker_of(self, view: View) -> InputMaker:
+        return InputMaker(view)
 
     def _scoring_folds(self) -> list[Fold]:
         return [Fold(self._rows)]
@@ -194,10 +206,13 @@ class LinkBatches(PairBatches):
         links = self.source.edges[fold.rows]
         if self._learns:  # which must not know where the held-out or later links are, even to avoid them
             non_links = self._non_links(np.concatenate([np.flatnonzero(~self._splitter.hidden(fold)), fold.rows]))
-            negatives = non_links.like(np.tile(links, (self._per_link, 1)), random, self._keep_end)
+            negatives = self._wrong_pairs(non_links, links, random)
         else:
             negatives = self._negatives[self.mask or ""]
         return Examples(np.concatenate([links, negatives]), np.concatenate([fold.rows, np.full(len(negatives), -1)]))
+
+    def _wrong_pairs(self, non_links: NonLinks, links: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return non_links.like(np.tile(links, (self._per_link, 1)), random, self._keep_end)
 
     def _labels(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return (rows[:, None] >= 0).astype(np.float32), np.ones(len(rows), np.float32)

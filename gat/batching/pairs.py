@@ -23,6 +23,7 @@ from gat.pairs.folds import NOTHING_HIDDEN, Fold, FoldSplitter
 
 HELD_OUT = ("validation", "test")
 SAMPLED_PAIRS, MAX_PAIRS = 1024, 1 << 16  # in a step, with and without sampling
+PAIRS_IN_A_CHUNK = 1 << 14
 
 PAIR_FIELDS = ("pair_sources", "pair_targets", "pair_features", "pair_relations")
 LEVELS_OF_FIELDS = FIELD_LEVELS | {"node_statistics": "node"} | dict.fromkeys(PAIR_FIELDS, "pair")
@@ -36,6 +37,12 @@ class Examples(NamedTuple):
     def at(self, chosen: np.ndarray) -> "Examples":
         features = None if self.view_features is None else self.view_features.take(chosen, axis=0)
         return Examples(self.pairs.take(chosen, axis=0), self.rows.take(chosen), features)
+
+    def chunks(self, maker: InputMaker) -> Iterator["Examples"]:
+        """Yields some of the pairs at a time, in the order in which this view counts their paths fastest."""
+        order = maker.view.paths.cheapest_order(self.pairs)
+        for start in range(0, len(order), PAIRS_IN_A_CHUNK):
+            yield self.at(order[start : start + PAIRS_IN_A_CHUNK])
 
 
 class PairBatches(Batcher):
@@ -105,6 +112,10 @@ class PairBatches(Batcher):
     def pair_arrays(self, maker: InputMaker, examples: Examples) -> dict[str, np.ndarray]:
         """Returns the arrays that have a row for each of these pairs, by the name of their field."""
         return {"pair_features": self._view_features(maker, examples)}
+
+    def head_arrays(self, maker: InputMaker, examples: Examples) -> dict[str, np.ndarray]:
+        """Returns all that the head reads beside the ends' vectors, as one view of the graph gives it."""
+        return maker.with_ends(examples.pairs, self.pair_arrays(maker, examples))
 
     def _view_features(self, maker: InputMaker, examples: Examples) -> np.ndarray:
         return maker.view.pair_features(examples.pairs) if examples.view_features is None else examples.view_features

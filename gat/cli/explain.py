@@ -3,6 +3,9 @@
 import re
 import unicodedata
 from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 from gat.cli import applying
 from gat.predictor.loaded.base import SUBJECTS
@@ -24,7 +27,9 @@ class Flags(applying.Flags):
     node: str | None = None
     """The node's id. Where several types of node have it, write TYPE:ID."""
     pair: tuple[str, str] | None = None
-    """For a model of links or of edge labels: the ids of the two ends."""
+    """For a model of links, events or edge labels: the ids of the two ends."""
+    at: Annotated[str | None, tyro.conf.arg(metavar="TIME")] = None
+    """For a model of events: see only those before this time. By default all are seen."""
     row: Count | None = None
     """For a model of molecules: the molecule's number in its table, from 1."""
     graph: str | None = None
@@ -64,7 +69,7 @@ def run(command: CommandLine) -> None:
     check_writable(attention)
 
     loaded = applying.load_tables(command, flags)
-    found = loaded.explain(**subjects, top=flags.top, layer=flags.layer, label=flags.label)
+    found = loaded.explain(**subjects, top=flags.top, layer=flags.layer, label=flags.label, at=flags.at)
     say(str(found))
     drawn = {
         reasons if flags.reasons or len(found.prediction) else None: found.reasons_figure,

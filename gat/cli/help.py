@@ -38,6 +38,7 @@ OPENINGS = {
         [
             "--edges links.csv --nodes people.csv --label team --out model",
             "--edges links.csv --links",
+            "--edges payments.csv --events --time date",
             "--edges ratings.csv --bipartite --edge-label rating",
             "--molecules measured.csv --label solubility",
         ],
@@ -46,6 +47,7 @@ OPENINGS = {
             "--label COLUMN": "Predict this column of the nodes or the molecules.",
             "--edge-label COLUMN": "Predict this column of the edges.",
             "--links": "Predict which links are missing.",
+            "--events": "Predict which target each source reaches next.",
             "--time COLUMN": "Test on the latest rows, as this column dates them.",
             "--group COLUMN": "Keep each customer's or patient's rows in one part of the split.",
             "--folds K": "Cross-validate in K folds.",
@@ -58,7 +60,8 @@ OPENINGS = {
         ["model --edges links.csv --nodes people.csv --out predictions.csv", "model --edges links.csv --top 10"],
         TABLES
         | {
-            "--top K": "With a model of links, list each node's K likeliest new links.",
+            "--top K": "List each source's K likeliest new links, or next targets.",
+            "--at TIME": "With a model of events, see only those before this time.",
             "--probabilities": "Add each class's probability.",
             "--coverage SHARE": "Give intervals or sets that hold this share of the labels.",
             "--out FILE": "Write the predictions to this CSV, Parquet or Excel file.",

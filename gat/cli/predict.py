@@ -2,7 +2,9 @@
 
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import tyro
 
 from gat.cli import applying
 from gat.predictor.loaded.base import ASKING
@@ -17,11 +19,13 @@ from gat.tables.writing import apostrophe_notes, check_table_path, csv_text, esc
 @group
 class Flags(applying.Flags):
     ids: tuple[str, ...] = ()
-    """Predict only these nodes or graphs. With --top, find links for only these nodes."""
+    """Predict only these nodes or graphs. With --top, list targets for only these sources."""
     pairs: Path | None = None
-    """For a model of links or of edge labels: a table of the pairs of nodes to predict."""
+    """For a model of links, events or edge labels: a table of the pairs of nodes to predict."""
     top: Count | None = None
-    """For a model of links: list so many of each node's likeliest new links."""
+    """List so many of each source's likeliest new links, or for events of its likeliest next targets."""
+    at: Annotated[str | None, tyro.conf.arg(metavar="TIME")] = None
+    """For a model of events: see only those before this time. By default all are seen."""
     probabilities: bool = False
     """Add a column with each class's probability."""
     coverage: Coverage | None = None

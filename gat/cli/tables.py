@@ -11,6 +11,7 @@ import tyro
 from gat.datasets import chemistry, smiles
 from gat.datasets.public_tables import PROBLEMS
 from gat.errors import check_choice
+from gat.predictor.judging import NO_ATTENTION
 from gat.predictor.predictor import Predictor
 from gat.predictor.trials import ALONE, UNCERTAINTY
 from gat.runs import folder, outputs, report
@@ -89,7 +90,7 @@ def ring_found(predictor: Predictor) -> float:
 
 def _scores_of(run: dict[str, Any]) -> dict[str, dict[str, float]]:
     uncertainty = summarise([each for name, each in run.items() if name.startswith(UNCERTAINTY)])["mean"]
-    return {"test": run["test"], ALONE: run[ALONE], UNCERTAINTY: uncertainty}
+    return {name: run[name] for name in ("test", ALONE, NO_ATTENTION) if name in run} | {UNCERTAINTY: uncertainty}
 
 
 def _mean_of_tables(tables: Any) -> dict[str, dict[str, float]]:

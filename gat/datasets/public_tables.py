@@ -77,6 +77,17 @@ def _movielens(folder: Path | None) -> list[Problem]:
     return [Problem("MovieLens", {"edges": edges, "nodes": nodes}, {"edge_label": "rating", "bipartite": True})]
 
 
+def _last_films(folder: Path | None) -> list[Problem]:
+    edges = _file("tables/movielens", "ratings.csv", folder, "ml-latest-small")
+    return [Problem("MovieLens", {"edges": edges}, {"links": True, "bipartite": True, "last": 10})]
+
+
+def _events(name: str, file: str, **keywords: Any) -> Callable[[Path | None], list[Problem]]:
+    origin = "its authors' data, as three columns: the source, the target and `time`"
+    keywords |= {"events": True, "time": "time"}
+    return lambda folder: [Problem(name, {"edges": _file("events", file, folder, origin)}, keywords)]
+
+
 def _molecule_ace(folder: Path | None) -> list[Problem]:
     files = {
         name: _file("moleculeace", f"CHEMBL{name}.csv", folder, "MoleculeACE's benchmark data") for name in MOLECULE_ACE
@@ -111,4 +122,7 @@ PROBLEMS: dict[str, Callable[[Path | None], list[Problem]]] = {
     "bitcoin": _bitcoin,
     "bitcoin-random": functools.partial(_bitcoin, split="random"),
     "movielens": _movielens,
+    "movielens-last": _last_films,
+    "wikipedia": _events("Wikipedia's edits", "wikipedia.csv", bipartite=True),
+    "uci": _events("UCI's messages", "uci.csv"),
 }

@@ -51,6 +51,7 @@ def _of_format_2(record: dict[str, Any]) -> dict[str, Any]:
     record = (
         record | {"types": {}} | dict.fromkeys(("similarity", "keeps_tables_apart", "fixed_folds", "stereo"), False)
     )
+    record |= {"replay": None, "tastes": None}
     record["reading"] = record["reading"] | {"duration_ticks": True}
     scores = record.get("test", {})
     best = scores.get("model-this-graph.keras") or scores.get("model.keras")

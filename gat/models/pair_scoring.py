@@ -8,7 +8,7 @@ import numpy as np
 from gat.batching.edge_labels import EdgeLabelBatches
 from gat.batching.links import LinkBatches
 from gat.batching.padding import pad, round_up
-from gat.batching.pairs import Examples, checked_rows
+from gat.batching.pairs import PAIRS_IN_A_CHUNK, Examples, checked_rows
 from gat.batching.views import InputMaker
 from gat.data.batch import Batch, as_dict
 from gat.data.graph import Tensor
@@ -19,7 +19,7 @@ from gat.models.pairs import PairGAT
 from gat.pairs.folds import NOTHING_HIDDEN, Fold
 from gat.system.built_in import overrides
 
-LEAST_PAIRS, PAIRS_AT_ONCE = 1 << 8, 1 << 14  # in a step of the head
+LEAST_PAIRS = 1 << 8  # in a step of the head
 KEPT_VIEWS = 2
 
 
@@ -83,18 +83,14 @@ class PairScorer:
         with self.model.engine.lock:
             return self._view(NOTHING_HIDDEN).vectors.covering(np.arange(self.batches.source.num_nodes)).copy()
 
-    def features(self, folds: list[tuple[Fold, Examples]]) -> Iterator[tuple[Examples, dict[str, np.ndarray]]]:
-        """Yields some of the folds' pairs at a time, with the arrays that the head reads beside the ends' vectors."""
-        for fold, examples in folds:
-            if len(examples.pairs):
-                with self.model.engine.lock:
-                    maker = self._view(fold).maker
-                for chunk in _chunks(maker, examples):
-                    yield chunk, self.head_arrays(maker, chunk)
+    def input_maker(self, fold: Fold) -> InputMaker:
+        """Returns the graph as this fold sees it, which may be one that the scorer has kept."""
+        with self.model.engine.lock:
+            return self._view(fold).maker
 
     def head_arrays(self, maker: InputMaker, examples: Examples) -> dict[str, np.ndarray]:
         """Returns the pairs' features and any relations, as one view of the graph gives them."""
-        return maker.with_ends(examples.pairs, self.batches.pair_arrays(maker, examples))
+        return self.batches.head_arrays(maker, examples)
 
     def _blank(self, count: int) -> np.ndarray:
         return np.zeros((count, self.model.output_dim), self.model.variable_dtype)
@@ -106,12 +102,12 @@ class PairScorer:
                 continue
             maker, vectors = self._view(fold)
             encoded = vectors.covering(examples.pairs.ravel())
-            for chunk in _chunks(maker, examples):
+            for chunk in examples.chunks(maker):
                 yield chunk.rows, self._head(maker, encoded, chunk)
 
     def _head(self, maker: InputMaker, encoded: np.ndarray, examples: Examples) -> np.ndarray:
         model, count = self.model, len(examples.pairs)
-        size = round_up(count, LEAST_PAIRS, PAIRS_AT_ONCE)
+        size = round_up(count, LEAST_PAIRS, PAIRS_IN_A_CHUNK)
         arrays = self.head_arrays(maker, examples)
         u, v = (encoded.take(pad(end, size), axis=0) for end in examples.pairs.T)
         inputs = {"u": u, "v": v, "features": pad(arrays["pair_features"], size)}
@@ -149,9 +145,3 @@ class PairScorer:
         arrays = self.head_arrays(maker, Examples(pairs, np.zeros(1, np.intp)))
         batch = Batch(**as_dict(maker.large.whole()), **arrays, pair_sources=pairs[:, 0], pair_targets=pairs[:, 1])
         self.model.check_inputs(entry.as_learned(self.model, batch, self._type_names))
-
-
-def _chunks(maker: InputMaker, examples: Examples) -> Iterator[Examples]:
-    order = maker.view.paths.cheapest_order(examples.pairs)
-    for start in range(0, len(order), PAIRS_AT_ONCE):
-        yield examples.at(order[start : start + PAIRS_AT_ONCE])

@@ -68,7 +68,9 @@ class PairGAT(GAT):
 
     def check_inputs(self, batch: Batch) -> None:
         if "pair_features" not in batch._fields:
-            raise InputError("`PairGAT` takes batches of pairs: `LinkBatches(data)`, `EdgeLabelBatches` or `EventBatches`.")
+            raise InputError(
+                "`PairGAT` takes batches of pairs: `LinkBatches(data)`, `EdgeLabelBatches` or `EventBatches`."
+            )
         super().check_inputs(batch)
 
     def get_build_config(self) -> dict[str, Any] | None:

@@ -8,6 +8,14 @@ def ages_of(times: np.ndarray) -> np.ndarray:
     return 1 - np.searchsorted(np.sort(times), times, "right") / max(len(times), 1)
 
 
+def later_rows(owners: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Returns how many of each row's owner's rows are strictly later than it."""
+    firsts = owners.astype(np.int64) * len(owners)
+    codes = firsts + np.unique(-times, return_inverse=True)[1]
+    ordered = np.sort(codes)
+    return np.searchsorted(ordered, codes) - np.searchsorted(ordered, firsts)
+
+
 def activity(edges: np.ndarray, ages: np.ndarray, num_nodes: int) -> np.ndarray:
     """Returns (N, 3): how recent each node's first edge is, and its last, and the log of its recent edges' count."""
     ends, ages = edges.ravel(), ages.repeat(2)

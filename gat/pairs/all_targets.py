@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from gat.pairs.ranking import ranks_among
 
 PAIRS_AT_ONCE, CELLS_AT_ONCE = 1 << 16, 1 << 20
 LOWEST = -1e30  # the score of a pair that is not possible. It is finite, so that scores can be blended
-LEAST_QUERIES = 1000
+LEAST_QUERIES = 200
 
-Scorer = Callable[[np.ndarray], np.ndarray]  # from rows like the true ones to (M, P): the scores of M models
+Scorer = Callable[[np.ndarray], Any]  # from rows like the true ones to (M, P): the scores of M models
 
 
 class Contest(NamedTuple):
@@ -66,11 +66,14 @@ class AllTargets:
                 yield Contest(positions[part], own[:, part], others)
 
     def ranks(self, score: Scorer, progress: Callable[[int], object] | None = None) -> np.ndarray:
-        """Returns (M, L): each true row's rank under each model. `progress` is called with the rows just finished."""
+        """Returns (M, L): each true row's rank under each model, which is infinite if the row is not possible.
+
+        `progress` is called with the number of rows that were just finished.
+        """
         positions, ranks = [], []
         for contest in self.contests(score):
             positions.append(contest.positions)
-            ranks.append(ranks_among(contest.own, contest.others))
+            ranks.append(np.where(contest.own > LOWEST, ranks_among(contest.own, contest.others), np.inf))
             if progress:
                 progress(len(contest.positions))
         return np.hstack(ranks)[:, np.argsort(np.concatenate(positions))]

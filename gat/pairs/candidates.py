@@ -9,7 +9,7 @@ from gat.pairs.negatives import LinkIndex, distinct_pairs
 from gat.pairs.paths import Paths, ones_at, ranks_in_groups, slices_by_work
 
 MAX_ALL_PAIRS = 2_000_000  # up to so many, every pair is scored
-MAX_ALL_TARGETS = 100_000_000  # likewise, of the sources that are asked for with all their targets
+MAX_ALL_TARGETS = 30_000_000  # likewise, of the sources that are asked for with all their targets
 PAIRS_AT_ONCE = 1 << 18, 1 << 22  # a block has two pairs for each message of the graph, within these bounds
 COMPARED_AT_ONCE = 1 << 22  # pairs whose features are compared
 SORTED_AT_ONCE = 1 << 12

@@ -77,6 +77,10 @@ class EventLog:
         self.partners = self.nodes.by_slot(np.where(is_arrival.repeat(2), -1, self._partners), -1)  # likewise
 
     @property
+    def num_roles(self) -> int:
+        return self._roles.shape[1]
+
+    @property
     def now(self) -> int:
         """The moment just after the last event."""
         return int(np.searchsorted(self.times, self.times[self.moments.max()], "right")) if len(self.edges) else 0
@@ -133,7 +137,7 @@ class EventLog:
         return blocks
 
     def summaries(self, states: np.ndarray) -> np.ndarray:
-        """Returns what does not fade of nodes' states: logs of their events and partners, and then their mean labels."""
+        """Returns what does not fade of nodes' states: logs of their events and partners, then their mean labels."""
         counts = np.column_stack([self.nodes.totals(states), self._num_partners[states].astype(np.float32)])
         return np.hstack([np.log1p(counts) / 2, self.nodes.mean_labels(states)])
 

@@ -6,14 +6,19 @@ stand for one edge, such as its two directions, so they are hidden together.
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
+
+from gat.pairs.ages import later_rows
 
 FIRST_CUT, LAST_CUT = 0.2, 0.95  # in training by time, the past ends between these shares of the edges
 HORIZON = 0.5  # and the edges to predict lie within this share after it
 # In scoring by time, each doubling of the past has so many evenly spaced lengths, and so many more that are exact.
 SPACED_PASTS, EXACT_PASTS = 8, 16
+# In training by source, a fold cuts this share of the sources' links, at most so far back, and predicts the next few.
+CUT_SOURCES, DEEPEST_CUT, NEXT_LINKS = 0.4, 100, 10
 
 
 class Fold(NamedTuple):
@@ -119,6 +124,42 @@ class FoldSplitter:
         groups = np.unique(self.twins[rows], return_inverse=True)[1]
         rows = rows[np.argsort(random.permutation(len(rows))[groups], kind="stable")]
         return [Fold(each, each) for each in np.array_split(rows, max(min(self.num_folds, len(rows)), 1))]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LastRowsSplitter(FoldSplitter):
+    """Trains as each source's last links are tested: on what follows a cut, from all that is not later than it."""
+
+    edges: np.ndarray
+    own_times: np.ndarray  # which are compared only within a source
+    is_context: np.ndarray
+
+    def for_training(self, rows: np.ndarray, random: np.random.Generator) -> list[Fold]:
+        sources, times = self.edges[rows, 0], self.own_times[rows]
+        ages, sizes, folds = later_rows(sources, times), np.bincount(sources, minlength=self.edges.max() + 1), []
+        present = np.flatnonzero(sizes)
+        for _ in range(self.num_folds):
+            chosen = random.permutation(present)[: math.ceil(CUT_SOURCES * len(present))]
+            deepest, depths = np.clip(sizes[chosen] - 1, 1, DEEPEST_CUT), np.zeros(len(sizes), int)
+            depths[chosen] = random.integers(np.minimum(NEXT_LINKS, (deepest + 1) // 2), deepest + 1)
+            is_cut = ages < depths[sources]
+            firsts = np.zeros(len(sizes), int)  # the age of each source's earliest link behind its cut
+            np.maximum.at(firsts, sources[is_cut], ages[is_cut])
+            following = rows[is_cut & (ages > firsts[sources] - NEXT_LINKS)]
+            hides = np.append(rows[is_cut], later_context(self.edges, self.own_times, self.is_context, rows[is_cut]))
+            folds.append(Fold(np.resize(random.permutation(following), self._size(sizes)), hides))
+        return folds
+
+    def _size(self, sizes: np.ndarray) -> int:
+        """Returns about how many links follow the cuts of a fold. All folds have just so many."""
+        return math.ceil(CUT_SOURCES * np.minimum(sizes, NEXT_LINKS).sum())
+
+
+def later_context(edges: np.ndarray, times: np.ndarray, is_context: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """Returns the rows of context at a source of these links that are no earlier than the first of that source's."""
+    cuts = np.full(edges.max() + 1, np.inf)
+    np.minimum.at(cuts, edges[links, 0], times[links])
+    return np.flatnonzero(is_context & (times >= cuts[edges].min(axis=1)))
 
 
 def _power_of_two_below(counts: np.ndarray) -> np.ndarray:

@@ -44,17 +44,20 @@ class NonLinks:
         self._types = np.zeros(num_nodes, np.intp) if node_types is None else node_types
         self._by_type, self._sizes = np.argsort(self._types, kind="stable"), np.bincount(self._types)
 
-    def like(self, links: np.ndarray, random: np.random.Generator, keeping: float = 0.0) -> np.ndarray:
+    def like(
+        self, links: np.ndarray, random: np.random.Generator, keeping: float = 0.0, kept_end: int | None = None
+    ) -> np.ndarray:
         """Returns a pair for each link, with ends of its types. A share `keeping` of the pairs keep one of its ends.
 
-        There are fewer only where nearly all such pairs are links.
+        That end is either one, unless `kept_end` names it. There are fewer pairs only where nearly all such are links.
         """
         found, firsts = [], np.cumsum(self._sizes) - self._sizes
         for _ in range(TRIES):
             types = self._types[links]
             pairs = self._by_type[firsts[types] + (random.random(links.shape) * self._sizes[types]).astype(np.intp)]
-            kept = (random.random((len(links), 1)) < keeping) & (random.integers(2, size=(len(links), 1)) == [0, 1])
-            pairs = np.where(kept, links, pairs)
+            keeps = random.random((len(links), 1)) < keeping
+            ends = random.integers(2, size=(len(links), 1)) if kept_end is None else kept_end
+            pairs = np.where(keeps & (ends == np.arange(2)), links, pairs)
             is_free = (self._index.rows_of(pairs) < 0) & (pairs[:, 0] != pairs[:, 1])
             found.append(pairs[is_free])
             if not len(links := links[~is_free]):

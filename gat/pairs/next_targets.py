@@ -20,6 +20,7 @@ class Drawn(NamedTuple):
     asked: np.ndarray  # (P, 3)
     is_true: np.ndarray
     weights: np.ndarray  # how many of the event's wrong targets each one stands for
+    owners: np.ndarray  # positions among the events
 
 
 class NextTargets:
@@ -57,9 +58,9 @@ class NextTargets:
 
         Each weighs 1 over its chance of being drawn, so a loss over these is on average the loss over all targets.
         """
-        log, (sources, _, moments) = self._log, events.T
+        log, sources, moments = self._log, events[:, 0], events[:, 2]
         states, blanks = log.nodes.states(sources, moments), log.nodes.starts[sources]
-        past, existing = np.searchsorted(self._moments, moments), np.searchsorted(self._joined, moments)
+        past, existing = (np.searchsorted(each, moments) for each in (self._moments, self._joined))
         lately = np.maximum(past - LATELY_WITHIN, 0)
 
         def draw(nodes: np.ndarray, low: np.ndarray, high: np.ndarray, count: int) -> np.ndarray:
@@ -70,7 +71,7 @@ class NextTargets:
         draws = [draw(log.partners, blanks + 1, states + 1, OWN), draw(self._by_joining, 0 * past, existing, UNIFORM)]
         draws += [draw(self._reached, lately, past, LATELY), draw(self._reached, 0 * past, past, POPULAR)]
         owners, asked = self._possible(events, np.hstack([latest, *draws]))
-        is_wrong = log.last_sent(asked + [0, 0, 1]) != asked[:, 2]  # the source may reach several at one time
+        is_wrong = log.last_sent(np.add(asked, [0, 0, 1])) != asked[:, 2]  # the source may reach several at one time
         owners, asked = owners[is_wrong], asked[is_wrong]
 
         met, pair_states, pair_blanks = log.pair_states(asked)
@@ -82,9 +83,9 @@ class NextTargets:
         missed[(latest[owners] == asked[:, 1:2]).any(axis=1)] = 0
 
         true = np.flatnonzero(self.are_possible(events))
-        order = np.argsort(np.append(true, owners), kind="stable")
+        order = np.argsort(owners := np.append(true, owners), kind="stable")
         weights = np.append(np.ones(len(true)), 1 / (1 - missed)).astype(np.float32)
-        return Drawn(np.concatenate([events[true], asked])[order], order < len(true), weights[order])
+        return Drawn(np.concatenate([events[true], asked])[order], order < len(true), weights[order], owners[order])
 
     def short_list(self, sources: np.ndarray, moment: int, least: int) -> np.ndarray:
         """Returns (P, 3): each source with its latest partners, and with the nodes reached most and most lately."""

@@ -56,5 +56,7 @@ def ranks_among(positives: np.ndarray, negatives: np.ndarray) -> np.ndarray:
         ordered = np.sort(negatives)
         higher, not_lower = (len(ordered) - np.searchsorted(ordered, positives, side) for side in ("right", "left"))
     else:
-        higher, not_lower = (compare(negatives, positives[..., None]).sum(axis=-1) for compare in (np.greater, np.greater_equal))
+        higher, not_lower = (
+            compare(negatives, positives[..., None]).sum(axis=-1) for compare in (np.greater, np.greater_equal)
+        )
     return 1 + (higher + not_lower) / 2

@@ -75,6 +75,11 @@ def of_scores(logits: np.ndarray) -> pa.Table:
     return _table([_numbers("score", scipy.special.expit(logits.astype(np.float64)), ".12g")])
 
 
+def of_ranks(ranks: np.ndarray) -> pa.Table:
+    """A pair that was not ranked, or whose target was not known, has an empty cell."""
+    return _table([_numbers("rank", np.where(np.isinf(ranks), np.nan, ranks), ".12g")])
+
+
 def of_vectors(vectors: np.ndarray) -> pa.Table:
     return _table([_numbers(f"embedding_{number}", own, ".6g") for number, own in enumerate(vectors.T)])
 

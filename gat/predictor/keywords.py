@@ -1,6 +1,7 @@
 """Python's keywords as the flags of a command, and errors about flags in Python's words."""
 
 import contextlib
+import datetime
 import difflib
 import numbers
 import os
@@ -10,6 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import numpy as np
+
 from gat.errors import InputError, KeywordError
 from gat.predictor.settings import TABLES, Settings, Tables, flat
 from gat.runs.settings import changed, flags, values
@@ -17,7 +20,9 @@ from gat.tables.sources import as_source, as_sources
 
 T = TypeVar("T")
 
-OF_METHODS = dict.fromkeys(("pairs", "top", "ids", "node", "pair", "row", "graph", "layer")) | {"probabilities": False}
+OF_METHODS = dict.fromkeys(("pairs", "top", "at", "ids", "node", "pair", "row", "graph", "layer")) | {
+    "probabilities": False
+}
 USUAL = values(Settings()) | values(Tables()) | OF_METHODS
 CHOICES = "random|scaffold|none|classes|numbers"  # the values that follow a flag in our messages
 
@@ -69,6 +74,8 @@ def _reworded(message: str) -> str:
 def _converted(name: str, value: Any, declared: list[Any]) -> Any:
     if name in TABLES:
         return [as_sources(value, name)] if name in ("edges", "nodes") else as_source(value, name)
+    if name == "label_delay" and isinstance(value, datetime.timedelta | np.timedelta64):
+        return f"{np.timedelta64(value) / np.timedelta64(1, 's')}s"
     several = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
     if list[str] in declared:
         if not several and name == "features":

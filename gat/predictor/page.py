@@ -18,7 +18,7 @@ from gat.runs.scores import Score
 from gat.tables.targets import Target
 from gat.tables.texts import listed, quoted
 
-MAX_BINS, ROWS_TO_A_BIN, CURVE_POINTS, MAX_LISTED = 10, 20, 200, 40
+MAX_BINS, ROWS_TO_A_BIN, CURVE_POINTS, MAX_LISTED, MAX_LIST = 10, 20, 200, 40, 50
 STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff }
 body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
@@ -40,7 +40,7 @@ HALVES = (
 MARGIN = "The lead's margin of error covers the luck of the test rows 95% of the time."
 CURVES = (
     "These are from the first run. The left shows how the network learned, and the others the model on the test rows. "
-    "The points of a well calibrated model lie on the dotted line."
+    "In a plot of calibration, a good model's points lie on the dotted line."
 )
 
 
@@ -72,7 +72,7 @@ def page(
 
 def _on_label(target: Target) -> str:
     if target == LINK:
-        return "Each held-out link is scored against pairs that are not links."
+        return "Each held-out pair is ranked against pairs that are wrong."
     if target.classes:
         return f"The label {quoted(target.column)} has the classes {listed(target.classes)}."
     return f"The label {quoted(target.column)} is an amount, of about {target.centre:.4g} ± {target.scale:.4g}."
@@ -102,6 +102,12 @@ def _picture(run: Run, watch: Score, prediction: Prediction, labels: np.ndarray,
     true, values, chances = labels[known, 0], prediction.values[known, 0], prediction.probabilities[0][known]
     if not len(true):
         curve.set(title="No test row has this label")
+    elif target == LINK and prediction.values.shape[1] > 1:  # its second column holds ranks
+        _hits(curve, prediction.values[:, 1])
+        if true.all():
+            calibration.remove()
+        else:
+            _calibration(calibration, scipy.special.expit(values), true, "score", "share that are links")
     elif target == LINK:
         _precision_and_recall(curve, values, true == 1)
         _calibration(calibration, scipy.special.expit(values), true, "score", "share that are links")
@@ -131,6 +137,12 @@ def _precision_and_recall(axes: Axes, scores: np.ndarray, is_positive: np.ndarra
         precision, recall, _ = precision_recall_curve(is_positive, scores)
         _line(axes, recall[:-1], precision[:-1])
     axes.set(title="Precision and recall", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+
+
+def _hits(axes: Axes, ranks: np.ndarray) -> None:
+    ranks, lengths = np.sort(ranks[~np.isnan(ranks)]), np.arange(1, MAX_LIST + 1)
+    axes.plot(lengths, np.searchsorted(ranks, lengths, "right") / len(ranks))
+    axes.set(title="Lists of targets", xlabel="length of the list", ylabel="share of the true targets in it", ylim=0)
 
 
 def _line(axes: Axes, x: np.ndarray, y: np.ndarray) -> None:

@@ -14,6 +14,7 @@ from gat.predictor.explanation import Explanation
 from gat.predictor.keywords import in_keywords, with_keywords
 from gat.predictor.loaded.base import ASKING, SUBJECTS, LoadedTables, check_taken
 from gat.predictor.loaded.edge_labels import LoadedEdgeLabels
+from gat.predictor.loaded.events import LoadedEvents
 from gat.predictor.loaded.links import LoadedLinks
 from gat.predictor.loaded.nodes import LoadedNodes
 from gat.predictor.loaded.whole_graphs import LoadedGraphs, LoadedMolecules
@@ -28,6 +29,7 @@ from gat.tables.sources import Frame
 
 LOADED_TYPES: dict[str, type[LoadedTables]] = {
     "nodes": LoadedNodes,
+    "events": LoadedEvents,
     "links": LoadedLinks,
     "edge_labels": LoadedEdgeLabels,
     "molecules": LoadedMolecules,
@@ -37,7 +39,7 @@ OF_EARLIER_FORMATS = "from_format_2", "duration_ticks"
 
 
 class Predictor:
-    """Learns labels of nodes, edges, molecules or graphs, or missing links, from tables.
+    """Learns labels of nodes, edges, molecules or graphs, or missing links, or the next events, from tables.
 
     A table is a path, or a pandas, Polars or Arrow table. Several tables of nodes or of edges go in a list, or in a
     dictionary whose keys name them. Results come back in the kind of table that was given, and in Arrow's for paths.
@@ -124,7 +126,7 @@ class Predictor:
 
         It takes the arguments of `on`, and those of `LoadedTables.explain`.
         """
-        asked = {name: arguments.pop(name) for name in (*SUBJECTS, "top", "layer", "label") if name in arguments}
+        asked = {name: arguments.pop(name) for name in (*SUBJECTS, "top", "layer", "label", "at") if name in arguments}
         return self.on(edges, nodes, **arguments).explain(**asked)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
@@ -148,7 +150,7 @@ class Predictor:
 
     @property
     def job(self) -> str:
-        """What is predicted: "nodes", "links", "edge_labels", "molecules" or "graphs"."""
+        """What is predicted: "nodes", "links", "events", "edge_labels", "molecules" or "graphs"."""
         return self._stored.job
 
     @property
@@ -175,6 +177,16 @@ class Predictor:
     def network_scores(self) -> dict[str, float]:
         """The test scores of the network alone, whatever is served."""
         return self._results.network_scores
+
+    @property
+    def scores_without_attention(self) -> dict[str, float]:
+        """The test scores of the network's head alone, for events, dated labels of edges, and recommendations."""
+        return self._results.without_attention
+
+    @property
+    def stretches(self) -> dict[str, dict[str, float]]:
+        """The scores on each stretch of the test period, for events and for dated labels of edges."""
+        return self._results.stretches
 
     @property
     def weights(self) -> dict[str, float]:
@@ -212,7 +224,7 @@ class Predictor:
     @property
     def notes(self) -> list[str]:
         """Sentences on what training read, left out and split."""
-        return [*self._stored.notes, *self._results.undefined]
+        return [*self._stored.notes, *self._results.undefined, *self._results.remarks]
 
     @property
     def split(self) -> Any:

@@ -7,8 +7,9 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from gat.predictor.judging import NO_ATTENTION
 from gat.predictor.serving.served import NETWORK
-from gat.predictor.trials import ALONE, MARGINS, UNCERTAINTY, WEIGHTS
+from gat.predictor.trials import ALONE, MARGINS, STRETCH, UNCERTAINTY, WEIGHTS
 from gat.runs import report
 from gat.runs.scores import Score, Scores, by_name, from_names, mean_and_deviation, summarise
 from gat.system.wording import counted
@@ -31,6 +32,7 @@ class Results:
     variants: dict[str, NamedScores] = dataclasses.field(default_factory=dict)  # our other models
     features: list[str] = dataclasses.field(default_factory=list)
     undefined: list[str] = dataclasses.field(default_factory=list)  # sentences on the main scores that a run lacks
+    remarks: list[str] = dataclasses.field(default_factory=list)  # other sentences on the first run's scores
     coverage: float = 0.9  # that was asked for
     positives: dict[str, str] = dataclasses.field(default_factory=dict)  # for each label of two classes
     networks: int = 1  # in the saved model
@@ -47,6 +49,15 @@ class Results:
     @property
     def network_scores(self) -> NamedScores:
         return summarise([run.get(ALONE, run["test"]) for run in self.runs])["mean"] if self.runs else {}
+
+    @property
+    def without_attention(self) -> NamedScores:
+        return self._mean(NO_ATTENTION) if self.runs and NO_ATTENTION in self.runs[0] else {}
+
+    @property
+    def stretches(self) -> dict[str, NamedScores]:
+        keys = [key for key in (self.runs[0] if self.runs else ()) if key.startswith(f"{STRETCH}: ")]
+        return {key.partition(": ")[2]: self._mean(key) for key in keys}
 
     @property
     def weights(self) -> dict[str, float]:
@@ -105,7 +116,7 @@ class Results:
         sentences += self._on_lead(score)
         if self.undefined:
             sentences += [*self.undefined, "The mean leaves out the runs or the labels where that is so."]
-        return [" ".join(sentences), *self._on_model(), *self._on_uncertainty()]
+        return [" ".join([*sentences, *self.remarks]), *self._on_model(), *self._on_uncertainty()]
 
     def as_text(self) -> str:
         table = [report.rendered(report.listing_table(*self.cells()))] if self.runs else []
@@ -126,8 +137,10 @@ class Results:
         """Returns the header and the rows of the table of scores."""
         count, scores = len(self.runs), list(from_names(self.summary["mean"]))
         rows = []
-        of_labels = {key: f"  {key.partition(': ')[2]}" for key in self.runs[0] if key.startswith("test: ")}
-        for key, name in ({"test": "the model"} | of_labels | {ALONE: ALONE}).items():
+        apart = {
+            key: f"  {key.partition(': ')[2]}" for key in self.runs[0] if key.startswith(("test: ", f"{STRETCH}: "))
+        }
+        for key, name in ({"test": "the model"} | apart | {ALONE: ALONE, NO_ATTENTION: f"  {NO_ATTENTION}"}).items():
             if key in self.runs[0]:
                 summary = summarise([from_names(run[key]) for run in self.runs])
                 texts = {each: mean_and_deviation(summary, each, each.text, count) for each in summary["mean"]}
@@ -149,6 +162,9 @@ class Results:
     @property
     def _main(self) -> tuple[Score, float]:
         return next(iter(from_names(self.summary["mean"]).items()))
+
+    def _mean(self, key: str) -> NamedScores:
+        return summarise([run[key] for run in self.runs])["mean"]
 
     def _on_lead(self, score: Score) -> list[str]:
         if not (lead := self.lead):

@@ -36,13 +36,23 @@ Coverage = Annotated[float, Range(above=0, less_than=1)]
 TABLES = "nodes", "molecules", "graphs", "edges"
 
 # Each job's module in `jobs/`, and the flag that chooses it. The last is chosen where no other is.
-JOBS = {"molecules": "molecules", "graphs": "graphs", "links": "links", "edge_labels": "edge_label", "nodes": "label"}
-ONE_GRAPH = {"nodes", "links", "edge_labels"}
+JOBS = {
+    "molecules": "molecules",
+    "graphs": "graphs",
+    "events": "events",
+    "links": "links",
+    "edge_labels": "edge_label",
+    "nodes": "label",
+}
+ONE_GRAPH = {"nodes", "events", "links", "edge_labels"}
+WITH_LABELS = JOBS.keys() - {"events", "links"}
 # The flags that only some jobs take.
 TAKEN_BY = {
     **{name: {job} for job, name in JOBS.items()},
     "label": {"nodes", "molecules", "graphs"},
-    **dict.fromkeys(("label_kind", "positive", "coverage"), JOBS.keys() - {"links"}),
+    **dict.fromkeys(("label_kind", "positive", "coverage"), WITH_LABELS),
+    **dict.fromkeys(("split", "group", "folds"), JOBS.keys() - {"events"}),
+    **{"label_delay": {"edge_labels"}, "last": {"links"}},
     **{"smiles": {"molecules"}, "graph_id": {"graphs"}, "structure": {"nodes"}},
     **dict.fromkeys(("bipartite", "fanout", "memory", "other_times"), ONE_GRAPH),
     **dict.fromkeys(("edges", "nodes", "directed", "id_column", "relation"), JOBS.keys() - {"molecules"}),
@@ -105,7 +115,7 @@ class Batching:
     memory: Annotated[float, Range(above=0)] = 4.0
     """Sample if a step on the whole graph would take more than about so many GiB."""
     fanout: tuple[Annotated[int, Range(at_least=-1)], ...] | None = None
-    """Sample in any case: for each layer, the most neighbours of a node to take. -1 takes all."""
+    """Sample in any case: for each layer, the most neighbours of a node, or latest events, to take. -1 takes all."""
     batch_size: Count | None = None
     """The labelled rows in a step, where there are several steps in an epoch."""
 
@@ -141,8 +151,14 @@ class Settings:
     """The columns to predict, of the nodes, molecules or graphs. Rows where they are empty are the ones to predict."""
     links: bool = False
     """Learn which links are missing."""
+    last: Count | None = None
+    """For --links between two types of node: test on so many of each source's latest links."""
+    events: bool = False
+    """Learn which target each source reaches next. The edges are dated events, and may repeat."""
     edge_label: Names = dataclasses.field(default_factory=list)
     """The columns of the edge table to predict."""
+    label_delay: Annotated[str | None, tyro.conf.arg(metavar="TIME")] = None
+    """How long after a dated edge its label is known: such as 12h or 7d, or a number in the unit of the times."""
     molecules: PerProcess[Adjustable[Path | None]] = None
     """A table with a row for each molecule, instead of --edges and --nodes."""
     smiles: str | None = None
@@ -191,7 +207,7 @@ class Settings:
     def check(self) -> None:
         job, given, usual = self.job, values(self), values(Settings())
         if job in TAKEN_BY["label"] and not any(self.label):
-            others = " For edges, give --edge-label or --links." * (job == "nodes")
+            others = " For edges, give --edge-label, --links or --events." * (job == "nodes")
             raise InputError(f"Name the column to predict with --label.{others}")
         for name, jobs in TAKEN_BY.items():
             if job not in jobs and given[name] != usual[name] and (name, given[name]) != ("bipartite", False):
@@ -200,6 +216,8 @@ class Settings:
             raise InputError("Name the edge table with --edges, or a table of molecules with --molecules.")
         if self.splitting.split == SCAFFOLD and job != "molecules":
             raise InputError("--split scaffold is for --molecules. To keep other rows together, give --group.")
+        if self.last and (self.splitting.split or self.splitting.group or self.folds):
+            raise InputError("--last makes the split itself. Drop it, or drop --split, --group and --folds.")
         if self.serving.ensemble and self.run.runs < 2:
             raise InputError("--ensemble serves the mean of several networks. Say how many, as in --runs 5.")
         if self.shape.minutes and self.folds:

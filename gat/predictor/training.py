@@ -17,15 +17,14 @@ from gat.formats.predictor_folders import FORMER_FILES, former
 from gat.predictor import columns, page, stored, trials, tuning
 from gat.predictor.jobs.base import Job, Prepared
 from gat.predictor.jobs.edge_labels import EdgeLabelJob
+from gat.predictor.jobs.events import EventJob
 from gat.predictor.jobs.graphs import GraphsJob
-from gat.predictor.jobs.links import LinkJob
 from gat.predictor.jobs.molecules import MoleculeJob
 from gat.predictor.jobs.nodes import SEEDS_PER_STEP, NodeJob
+from gat.predictor.jobs.recommendations import link_job
 from gat.predictor.objective import Prediction
 from gat.predictor.results import Results, mean_of
-from gat.predictor.rivals.rival import sampled
 from gat.predictor.serving import importance
-from gat.predictor.serving.served import LINK
 from gat.predictor.settings import Settings, tables_in
 from gat.predictor.stored import (
     FILES,
@@ -45,7 +44,7 @@ from gat.predictor.stored import (
 from gat.predictor.trials import Kept, Trial
 from gat.runs import checkpoint, figures, folder, outputs, processes, report
 from gat.runs.report import printable, say
-from gat.runs.scores import ROC_AUC, by_name, roc_auc
+from gat.runs.scores import by_name
 from gat.runs.settings import changed, to_json
 from gat.system.files import check_not_an_input
 from gat.tables.splits import PARTS, as_masks
@@ -53,7 +52,8 @@ from gat.tables.writing import apostrophe_notes, csv_text, write_table
 
 JOB_TYPES: dict[str, Callable[[Settings], Job]] = {
     "nodes": NodeJob,
-    "links": LinkJob,
+    "events": EventJob,
+    "links": link_job,
     "edge_labels": EdgeLabelJob,
     "molecules": MoleculeJob,
     "graphs": GraphsJob,
@@ -181,6 +181,7 @@ def _results(job: Job, first: Prepared, finished: list[Finished], settings: Sett
         variants=mean_of([trial.variants for trial in done]),
         features=first.feature_columns,
         undefined=list(dict.fromkeys(line for trial in done for line in trial.undefined)),
+        remarks=list(done[0].remarks),
         coverage=settings.serving.coverage,
         positives={each.column: each.positive for each in first.targets if each.positive},
         networks=len(done[0].kept[MODEL].networks),
@@ -190,24 +191,15 @@ def _results(job: Job, first: Prepared, finished: list[Finished], settings: Sett
 
 
 def _importance(prepared: Prepared, settings: Settings, trial: Trial) -> dict[str, Any]:
-    """Returns the fields of `Results` that rank the columns. Links go by ROC-AUC, as a sample's MRR is noisy."""
+    """Returns the fields of `Results` that rank the columns."""
     variant, (_, served) = list(trial.kept.items())[-1]
-    inputs, tested = (
-        prepared.inputs(settings, variant),
-        sampled(np.flatnonzero(prepared.parts == 2), importance.MAX_ROWS),
-    )
-    score, sources = (
-        ROC_AUC if LINK in served.targets else next(iter(trial.run.scores["test"])),
-        prepared.candidates(inputs),
-    )
+    rows, score, score_of = prepared.measure(next(iter(trial.run.scores["test"])))
+    sources = prepared.candidates(inputs := prepared.inputs(settings, variant))
 
     def measured(prediction: Prediction) -> float | None:
-        if LINK in served.targets:
-            return roc_auc(prepared.true[tested, 0] == 1, prediction.values[:, 0])
-        found = prepared.main_score(prediction, tested)
-        return found and score.sign * found
+        return (found := score_of(prediction)) and score.sign * found
 
-    falls = importance.by_shuffling(served, inputs, prepared.rows[tested], sources[: importance.MAX_SOURCES], measured)
+    falls = importance.by_shuffling(served, inputs, rows, sources[: importance.MAX_SOURCES], measured)
     return {"importance": falls, "importance_score": score.name, "unranked": len(sources) - len(falls)}
 
 

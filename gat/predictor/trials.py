@@ -10,12 +10,13 @@ import keras
 import numpy as np
 import pyarrow as pa
 
-from gat.predictor import objective, scoring
+from gat.predictor import scoring
 from gat.predictor.inputs.base import Inputs
 from gat.predictor.jobs.base import MAX_JUDGED, Prepared, most_rows
+from gat.predictor.judging import NO_ATTENTION, judge_of
 from gat.predictor.objective import Prediction
 from gat.predictor.rivals.rival import Rival, sampled
-from gat.predictor.serving import choosing, conformal, lead, novelty
+from gat.predictor.serving import conformal, novelty
 from gat.predictor.serving.novelty import Novelty
 from gat.predictor.serving.served import LINK, NETWORK, Served
 from gat.predictor.settings import Settings
@@ -24,11 +25,12 @@ from gat.runs.options import Training
 from gat.runs.progress import Progress
 from gat.runs.report import Run
 from gat.runs.scores import Scores, summarise
+from gat.runs.settings import changed
 from gat.runs.trainer import Experiment, Trainer
 
 # Rows of the table of scores, and entries of a run in the JSON.
 ALONE, ONE_NETWORK, ANY_GRAPH = "the network alone", "one network", "without positions, as on a new graph"
-WEIGHTS, MARGINS, UNCERTAINTY = "weights", "margins", "uncertainty"
+WEIGHTS, MARGINS, UNCERTAINTY, STRETCH = "weights", "margins", "uncertainty", "stretch"
 
 Places = Mapping[int, Path | None]  # the folder of each seed that trains a network
 
@@ -58,30 +60,32 @@ class Trial:
     held_out: pa.Table  # the labels and the predictions of the validation and test rows
     on_test: Prediction
     undefined: Sequence[str]  # a sentence on each main score that the test rows leave undefined
+    remarks: Sequence[str]  # any others that a reader of the scores needs
 
 
 def trial(prepared: Prepared, settings: Settings, places: Places) -> Trial:
     """Trains or resumes a network for each seed, fits the rivals, and tests what the validation rows choose."""
-    networks = _networks(prepared, settings, places)
-    inputs, held_out = prepared.inputs(settings), np.flatnonzero(prepared.parts > 0)
-    rivals = _rivals(prepared, inputs, min(places))
-    unchosen = Served(prepared.targets, [], rivals, {}, coverage=settings.serving.coverage)
-    theirs = {name: unchosen.of_member(name, inputs, prepared.rows[held_out]) for name in rivals}
-    judge = _Judge(prepared, held_out)
-
-    kept, tested, unusual = {}, {}, _novelty(prepared, inputs)
+    networks, plain = _networks(prepared, settings, places), _without_attention(prepared, settings, places)
+    rivals = _rivals(prepared, inputs := prepared.inputs(settings), min(places))
+    unchosen = Served(
+        prepared.targets, [], rivals, {}, coverage=settings.serving.coverage, novelty=_novelty(prepared, inputs)
+    )
+    judge, kept, tested = judge_of(prepared, settings.serving.serve == "best"), {}, {}
     for variant, fitted in networks.items():
-        inputs = prepared.inputs(settings, variant)
-        served = dataclasses.replace(unchosen, networks=[each.model for each in fitted], novelty=unusual)
-        members = {NETWORK: served.of_member(NETWORK, inputs, prepared.rows[held_out])} | theirs
-        served, prediction = judge.chosen(served, members, settings.serving.serve == "best")
+        inputs, served = (
+            prepared.inputs(settings, variant),
+            dataclasses.replace(unchosen, networks=[each.model for each in fitted]),
+        )
+        served, prediction, baselines = judge.verdict(served, inputs, plain)
         kept[variant], tested[variant] = Kept(fitted, served), judge.scores(prediction)
 
-    rules = {name: each[held_out] for name, each in prepared.rules(inputs).items()}
-    baselines = {name: judge.decided(each) for name, each in (theirs | rules).items()}
     on_test, labels = prediction.at(judge.is_tested), prepared.true[prepared.parts == 2]
     scores = {"test": tested[variant], **scoring.scores_apart(on_test, labels, prepared.targets)}
-    scores[ALONE] = judge.scores(judge.decided(members[NETWORK]))
+    for name, mask in prepared.stretches().items():
+        scores[f"{STRETCH}: {name}"] = judge.scores(prediction, mask[judge.held_out])
+    scores[ALONE] = judge.scores(baselines.pop(NETWORK))
+    if plain:
+        scores[NO_ATTENTION] = judge.scores(baselines.pop(NO_ATTENTION))
     details = {WEIGHTS: served.weights, MARGINS: judge.margins(prediction, baselines)}
     variants = {ANY_GRAPH: tested[MODEL]} if variant != MODEL else {}
     if fitted[1:]:
@@ -95,6 +99,7 @@ def trial(prepared: Prepared, settings: Settings, places: Places) -> Trial:
         held_out=prepared.held_out_table(served, inputs, prediction),
         on_test=on_test,
         undefined=scoring.undefined(labels, prepared.targets),
+        remarks=prepared.remarks(on_test),
     )
 
 
@@ -135,49 +140,6 @@ def training(settings: Any, epochs: int | None = None) -> Training:
     return Training(epochs=epochs or settings.fitting.epochs, patience=settings.fitting.patience)
 
 
-class _Judge:
-    """Chooses on the validation rows and scores on the test rows. It takes estimates for both, the `held_out` rows."""
-
-    def __init__(self, prepared: Prepared, held_out: np.ndarray) -> None:
-        self.prepared, self.held_out, self.labels = prepared, held_out, prepared.true[held_out]
-        self.choosing = sampled(np.flatnonzero(prepared.chooses[held_out]), MAX_JUDGED)
-        self.calibrates, self.is_tested = prepared.calibrates[held_out], prepared.parts[held_out] == 2
-
-    def chosen(self, served: Served, members: dict[str, np.ndarray], may_blend: bool) -> tuple[Served, Prediction]:
-        """Returns the model with its weights, thresholds and errors, and its prediction."""
-        weights = dict.fromkeys(members, 0.0) | {NETWORK: 1.0}
-        if may_blend:
-            judged = {name: each[self.choosing] for name, each in members.items()}
-            weights = choosing.blend(judged, lambda each: self.prepared.losses(each, self.held_out[self.choosing]))
-        estimates = np.sum([weight * members[name] for name, weight in weights.items() if weight], axis=0)
-        served = dataclasses.replace(served, weights=weights, thresholds=self._thresholds(estimates))
-        prediction = served.decided(estimates)
-        if LINK not in served.targets:
-            errors = conformal.errors(prediction.at(self.calibrates), self.labels[self.calibrates], served.targets)
-            served = dataclasses.replace(served, errors=errors)
-        return served, prediction
-
-    def decided(self, estimates: np.ndarray) -> Prediction:
-        """A baseline gets thresholds of its own, as our model does."""
-        return objective.decided(estimates, self.prepared.targets, self._thresholds(estimates))
-
-    def scores(self, prediction: Prediction) -> Scores:
-        return self.prepared.scores(prediction.at(self.is_tested), self.held_out[self.is_tested])
-
-    def margins(self, prediction: Prediction, baselines: Mapping[str, Prediction]) -> dict[str, float]:
-        tested = np.flatnonzero(self.is_tested)
-        if scoring.ranks_too_few(self.labels[tested], self.prepared.targets):
-            return {}
-
-        def score(own: Prediction, kept: np.ndarray) -> float | None:
-            return self.prepared.main_score(own.at(tested[kept]), self.held_out[tested[kept]])
-
-        return lead.margins(score, prediction, baselines, self.prepared.groups[self.held_out[tested]])
-
-    def _thresholds(self, estimates: np.ndarray) -> list[float | None]:
-        return choosing.thresholds(estimates[self.choosing], self.labels[self.choosing], self.prepared.targets)
-
-
 def _networks(prepared: Prepared, settings: Settings, places: Places) -> dict[str, list[Fitted]]:
     """Returns the networks of the first variant, and of any later one that does better on the validation rows."""
     networks, least = {}, np.inf
@@ -193,6 +155,16 @@ def _networks(prepared: Prepared, settings: Settings, places: Places) -> dict[st
         if loss < least:
             networks[variant], least = fitted, loss
     return networks
+
+
+def _without_attention(prepared: Prepared, settings: Settings, places: Places) -> list[keras.Model]:
+    """Returns the same networks with their head alone, for the jobs that show what attention adds."""
+    plain, models = changed(settings, layers=0), []
+    for seed, out in places.items() if prepared.has_plain_twin else ():
+        experiment = prepared.experiment(plain, seed)
+        experiment = dataclasses.replace(experiment, title=NO_ATTENTION, score=lambda _: {"test": {}})
+        models.append(_fit(experiment, plain, seed, out).model)
+    return models
 
 
 def _fit(experiment: Experiment, settings: Settings, seed: int, out: Path | None, epochs: int | None = None) -> Fitted:

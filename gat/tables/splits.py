@@ -57,6 +57,8 @@ class Splitter:
     folds: int | None = None
     manner: str = "at random"  # how the groups are dealt, for messages
     notes: tuple[str, ...] = ()
+    delay: float = 0.0  # how long after a row's time its label is known
+    is_always_by_time: bool = False
 
     @classmethod
     def read(
@@ -144,7 +146,11 @@ class Splitter:
             return self._at_random(groups, classes, chosen, seed, shares)
 
         if self.times is not None:
-            dealt = [_without_late_members(_by_time(self.times, labelled, shares), groups)]
+            parts = by_time(self.times, labelled, shares)
+            if self.delay and 2 in parts:  # a label that comes once the test has begun is not there to learn from
+                is_known = labelled & (self.times + self.delay < self.times[parts == 2].min())
+                parts = np.where(parts == 2, 2, by_time(self.times, is_known, shares[:2]))
+            dealt = [_without_late_members(parts, groups)]
         elif self.parts is not None:
             parts = np.where(labelled, self.parts, -1)
             self._check_groups(parts)
@@ -176,6 +182,10 @@ class Splitter:
     def _cure(self) -> str:
         if self.times is None:
             return "Mark some with `train` and some with `test`."
+        if self.delay:
+            return "Too few labels are known before the test begins. Give earlier rows, or a shorter --label-delay."
+        if self.is_always_by_time:
+            return "Give finer times."
         if self.groups is None:
             return "Give finer times, or --split random."
         return "Every later row has a copy or a group among the earlier ones. Split at random, or drop --group."
@@ -239,11 +249,11 @@ def _read_parts(rows: Interpreter, column: Column) -> np.ndarray:
     return parts[column.codes]
 
 
-def _by_time(times: np.ndarray, chosen: np.ndarray, shares: Sequence[float]) -> np.ndarray:
-    """Rows of one time stay together."""
+def by_time(times: np.ndarray, chosen: np.ndarray, shares: Sequence[float]) -> np.ndarray:
+    """Returns the number of each chosen row's share, and −1 for the others. Rows of one time stay together."""
     _, moments, sizes = np.unique(times[chosen], return_inverse=True, return_counts=True)
     parts = np.full(len(chosen), -1)
-    parts[chosen] = _cut(sizes, shares)[moments] if len(sizes) >= len(PARTS) else 0
+    parts[chosen] = _cut(sizes, shares)[moments] if len(sizes) >= len(shares) else 0
     return parts
 
 

@@ -2,13 +2,16 @@
 
 import dataclasses
 import re
+from typing import Any
 
 import numpy as np
 
 from gat.errors import InputError
 from gat.tables import dates
 from gat.tables.meaning import AmbiguousDatesError, Interpreter
-from gat.tables.table import Column
+from gat.tables.reading import Reading
+from gat.tables.sources import Frame
+from gat.tables.table import Column, read_table
 from gat.tables.texts import matches, quoted
 
 _DAY, _MONTH, _YEAR = "(0[1-9]|[12][0-9]|3[01])", "(0[1-9]|1[0-2])", "(19|20)[0-9][0-9]"
@@ -48,6 +51,13 @@ _TIME_NAMES = (
 )
 _TIME_ENDINGS = ("at", "date", "timestamp", "datetime", "ts")
 _TIME_WORDS = {*_TIME_NAMES, "utc", "unix", "at", "on", "day", "updated", "modified"}
+_UNITS = {
+    "s sec second seconds": 1,
+    "min minute minutes": 60,
+    "h hour hours": 3600,
+    "d day days": 86_400,
+    "w week weeks": 604_800,
+}
 _CYCLES = {"day": 366, "week": 53, "month": 12}
 
 
@@ -91,6 +101,36 @@ def read_times(rows: Interpreter, column: Column, usual: Clock | None = None) ->
     else:
         times = _numbers(rows, column)
     return times[column.codes], Clock(notation, float(times.min()), float(times.max()))
+
+
+def read_time(value: Any, flag: str, usual: Clock, reading: Reading) -> float:
+    """Returns one time, which is written as those of the training were."""
+    kind = "a date" if usual.is_dates else "a number"
+    refusal = InputError(
+        f"{flag} must be {kind}, as the training's times were, such as {usual.text(usual.last)!r}; got {value!r:.60}."
+    )
+    try:
+        table = read_table(Frame(flag, {"time": [value]}), reading)
+        times, clock = read_times(Interpreter.of(table, reading), table.column("time", flag), usual)
+    except InputError:
+        raise refusal from None
+    if len(times) != 1 or clock.is_dates != usual.is_dates:
+        raise refusal
+    return float(times[0])
+
+
+def read_duration(text: str, flag: str, clock: Clock) -> float:
+    """Returns a length of time in the unit of a clock. Dates need a unit, and numbers have their own."""
+    found = re.fullmatch(r"([0-9]+\.?[0-9]*(?:e[+-]?[0-9]+)?) *([a-z]*)", text.strip().lower())
+    if found and not found[2] and not (clock.is_dates and float(found[1])):
+        return float(found[1])
+    if not clock.is_dates:
+        raise InputError(
+            f"The times are plain numbers, so {flag} must be a number in their unit, from 0; got {quoted(text)}."
+        )
+    if found and (seconds := next((size for names, size in _UNITS.items() if found[2] in names.split()), None)):
+        return float(found[1]) * seconds
+    raise InputError(f"The times are dates, so {flag} must be like 30s, 15min, 12h, 7d or 2w; got {quoted(text)}.")
 
 
 def is_time_column(rows: Interpreter, column: Column) -> bool:

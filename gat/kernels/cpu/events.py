@@ -77,7 +77,7 @@ def walk(starts, moments, partners, asked, nodes, ages, sums, reached, found):
     """Fills a row of `found` for each (source, target, moment) of `asked`.
 
     Consecutive rows with one source and moment share the work. `nodes` and `ages` are (3, width), where a walk goes on
-    to at most `width` partners of a node. `reached` has room for (width + 1)³ nodes, and `sums` has zeros for each node.
+    to at most `width` partners of a node. `reached` has room for (width + 1)³ nodes, and `sums` is zero for all nodes.
     """
     row = 0
     while row < len(asked):

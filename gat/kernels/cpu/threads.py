@@ -24,12 +24,12 @@ Team = Callable[[Any, int, int], None]
 
 # Plain threads over code that releases the GIL. Numba's own threading layers clash with PyTorch's OpenMP runtime.
 @functools.cache
-def _pool() -> ThreadPoolExecutor:
+def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(CORES, thread_name_prefix="gat")
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=pool.cache_clear)
 
 
 @functools.cache
@@ -66,7 +66,7 @@ def _on_our_pool(function: Any, job: int, threads: int, arrays: Any) -> None:
     others = []
     try:
         for _ in range(threads - 1):
-            others.append(_pool().submit(lambda _: function(job), arrays))  # it keeps the arrays alive after a Ctrl-C
+            others.append(pool().submit(lambda _: function(job), arrays))  # it keeps the arrays alive after a Ctrl-C
         function(job)
     finally:
         for other in others:

@@ -10,6 +10,7 @@ from gat.batching import EdgeLabelBatches
 from gat.data.graph_data import GraphData
 from gat.pairs.known_labels import MAX_COLUMNS
 from gat.predictor import objective
+from gat.predictor.inputs.event_rows import TableEvents
 from gat.tables.encoded import Encoded
 from gat.tables.splits import Masks
 from gat.tables.targets import Target
@@ -60,9 +61,19 @@ class LabelledEdges(NamedTuple):
         return cls(encoded.graph_of(rows), labels, times, encoded.linked.names, encoded.plan.layout.directed)
 
     def batches(self, targets: Sequence[Target], shown: Shown, masks: Masks, **options: Any) -> TableBatches:
+        data, columns = self._labelled(targets, shown, masks)
+        return TableBatches(data, columns, times=self.times, directed=self.directed, num_folds=FOLDS, **options)
+
+    def events(self, targets: Sequence[Target], shown: Shown, masks: Masks, **options: Any) -> TableEvents:
+        """Returns batches in which each edge sees all the earlier ones, with the labels that are known by then."""
+        assert self.times is not None
+        data, columns = self._labelled(targets, shown, masks)
+        return TableEvents(data, self.times, self.names, columns, **options)
+
+    def _labelled(self, targets: Sequence[Target], shown: Shown, masks: Masks) -> tuple[GraphData, np.ndarray]:
+        """Returns the data with its labels as goals, and the same labels as inputs."""
         goals = objective.as_goals(self.labels, targets)
         columns = [goals[:, each] == kind if targets[each].classes else goals[:, each] for each, kind in shown]
         known = np.isfinite(self.labels[:, [each for each, _ in shown]])
         data = dataclasses.replace(self.data, edge_labels=goals, edge_masks=masks)
-        inputs = np.where(known, np.column_stack(columns), np.nan).astype(np.float32)
-        return TableBatches(data, inputs, times=self.times, directed=self.directed, num_folds=FOLDS, **options)
+        return data, np.where(known, np.column_stack(columns), np.nan).astype(np.float32)

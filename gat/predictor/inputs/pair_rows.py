@@ -1,9 +1,10 @@
-"""Links and labelled edges, as a network and its rival read them."""
+"""Pairs of nodes, as a network and its rival read them."""
 
+import abc
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import keras
@@ -11,23 +12,22 @@ import numpy as np
 import scipy.sparse
 
 from gat import explain
-from gat.batching import LinkBatches
-from gat.batching.pairs import Examples
-from gat.batching.views import InputMaker
-from gat.models.pair_scoring import PairScorer
-from gat.pairs.folds import Fold
-from gat.predictor.inputs.base import Inputs, Shares, by_source, shared_out, with_absences, with_shuffled
+from gat.batching.events import Step
+from gat.data.graph_data import GraphData
+from gat.plots.attention import Trace
+from gat.predictor.inputs.base import Inputs, Shares, by_source, with_absences, with_shuffled
 from gat.predictor.inputs.blanks import with_blanks
-from gat.predictor.inputs.nodes import RELATION, edge_columns, node_columns
-from gat.predictor.rivals.rival import View, sampled
+from gat.predictor.inputs.nodes import RELATION, node_columns
+from gat.predictor.rivals.rival import View
 from gat.tables.encoded import Encoded
 from gat.tables.encoder import as_dense
-from gat.tables.features import usual_row, width_of
 
-PATHS, LIKENESS, DEGREES = "(paths between the ends)", "(likeness of the ends)", "(degrees)"
-MEETINGS, LABELS, DIRECTION = "(other rows of the pair)", "(labels of other edges)", "(direction of the edges)"
+PATHS, DEGREES, LABELS = "(paths between the ends)", "(degrees)", "(labels of other edges)"
+MEETINGS = "(other rows of the pair)"
 VIEW = View("pairs", ())
-MAX_END_COLUMNS = 64  # with more, the rival reads only how alike the two ends are
+MAX_END_COLUMNS = 64  # with more, the rival reads none of the ends' own columns
+
+Arrays = dict[str, np.ndarray]  # with a row for each pair, by the name of their field
 
 
 class Sources(NamedTuple):
@@ -40,92 +40,59 @@ class Sources(NamedTuple):
 
 
 class PairInputs(Inputs):
-    """A row is a pair of nodes for links, and otherwise an edge's number, or −1 for none.
+    """Where edges have labels, a row is an edge's number, or −1 for none. Otherwise it starts with a pair of nodes.
 
     The rival reads the features that the network's head does, any relation, and both ends' own columns.
     """
 
-    def __init__(
-        self,
-        encoded: Encoded,
-        batches_of: Callable[[Encoded], Any],
-        fixed_folds: bool = False,
-        is_sampled: bool = False,
-    ) -> None:
-        """Only a model of an earlier format `is_sampled` when it predicts."""
-        self._is_sampled = is_sampled
-        self._encoded, self._batches_of, self._fixed_folds = encoded, batches_of, fixed_folds
-        self.batches, self._scorers = batches_of(encoded), dict[int, PairScorer]()
-        self._is_links = isinstance(self.batches, LinkBatches)
-        self._shuffle: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] | None = None
+    def __init__(self, encoded: Encoded, batches_of: Callable[[Encoded], Any]) -> None:
+        self._encoded, self._batches_of, self.batches = encoded, batches_of, batches_of(encoded)
+        self._has_labels = self.batches.source.data.edge_labels is not None
+        self._shuffle: Callable[[Arrays], Arrays] | None = None
 
-    def scorer(self, network: keras.Model) -> PairScorer:
-        """Returns the network's scorer. The first one also computes the rival's features, so make it early."""
-        if id(network) not in self._scorers:
-            self._scorers[id(network)] = _Scorer(network, self.batches)
-        scorer: Any = self._scorers[id(network)]
-        scorer.shuffle = self._shuffle
-        return scorer
+    @abc.abstractmethod
+    def embeddings(self, network: keras.Model) -> np.ndarray:
+        """Returns each node's vector, from all that a prediction may see."""
 
-    def outputs(self, network: keras.Model, rows: np.ndarray) -> np.ndarray:
-        if self._is_links and self._is_sampled:
-            return network.predict(self.batches.of_pairs(rows))
-        if self._is_links:
-            return self.scorer(network).of_pairs(rows, self._fixed_folds)
-        outputs = np.full((len(rows), network.output_dim), np.nan, np.float32)
-        edges, positions = np.unique(rows[rows >= 0], return_inverse=True)
-        found = (
-            network.predict(self.batches.of_rows(edges)) if self._is_sampled else self.scorer(network).of_rows(edges)
-        )
-        outputs[rows >= 0] = found[positions]
-        return outputs
+    @abc.abstractmethod
+    def alone(self, row: Any) -> Step:
+        """Returns the network's inputs for this one prediction."""
 
-    def tables(self, view: View, rows: np.ndarray) -> Iterator[tuple[np.ndarray, Any]]:
-        scorer = self.scorer(next(iter(self._scorers.values())).model)
-        if self._is_links:
-            for examples, arrays in scorer.features(self.batches.folds_of(rows, self._fixed_folds)):
-                yield examples.rows, self._table(examples.pairs, arrays)
-            return
-        order = np.argsort(rows, kind="stable")
-        ordered = rows[order]
-        for examples, arrays in scorer.features(self.batches.folds_of(np.unique(rows[rows >= 0]))):
-            first, last = (np.searchsorted(ordered, examples.rows, side) for side in ("left", "right"))
-            repeats = np.repeat(np.arange(len(first)), last - first)  # an edge may be asked for several times
-            places = first[repeats] + np.arange(len(repeats)) - np.searchsorted(repeats, repeats)
-            yield order[places], self._table(examples.pairs, arrays)[repeats]
+    @abc.abstractmethod
+    def seen(self, network: keras.Model, row: Any, is_whole: bool) -> tuple[GraphData, Trace]:
+        """Returns the graph that this prediction sees, with its attention. It may hold only the edges into the ends."""
 
-    def to_learn(self, most: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the rival's table for an epoch's pairs, each with its own fold hidden, and their `Examples.rows`.
+    @abc.abstractmethod
+    def hidden_from(self, edge: int) -> np.ndarray:
+        """Marks the edges whose labels are hidden when this one is predicted."""
 
-        It takes at most so many from each fold.
-        """
-        tables, rows = [], []
-        for maker, examples in self.batches.one_epoch(np.random.default_rng([seed, 1])):
-            kept = sampled(np.arange(len(examples.rows)), most, seed)
-            examples = Examples(examples.pairs[kept], examples.rows[kept])
-            arrays = maker.with_ends(examples.pairs, self.batches.pair_arrays(maker, examples))
-            tables.append(self._table(examples.pairs, arrays))
-            rows.append(examples.rows)
-        return np.vstack(tables), np.concatenate(rows)
+    @abc.abstractmethod
+    def _on(self, encoded: Encoded) -> Self:
+        """Returns these inputs with other features of the nodes."""
+
+    @abc.abstractmethod
+    def _name_sources(self) -> Sources: ...
+
+    @abc.abstractmethod
+    def _blank_pair(self) -> np.ndarray:
+        """Returns the features of a pair of which nothing is known."""
 
     def sources(self, view: View) -> list[str]:
         return [*self._sources.pair_features, *[RELATION] * self._relation_width, *self._end_sources * 2]
 
     @property
     def all_sources(self) -> list[str]:
-        """Those that `shuffled` takes."""
-        return [*[RELATION] * self._relation_width, *self._sources.pair_features, *node_columns(self._encoded.plan)]
+        """Each that `shuffled` takes, once."""
+        of_pairs = [*[RELATION] * self._relation_width, *self._sources.pair_features]
+        return list(dict.fromkeys([*of_pairs, *node_columns(self._encoded.plan)]))
 
     def profiles(self, rows: np.ndarray) -> Any:
         """An edge is described by its own columns and those of its ends."""
-        source = self.batches.source
-        blocks = (
-            []
-            if source.data.edge_features is None
-            else [with_absences(source.data.edge_features[rows], self._encoded.plan.of_edges)]
-        )
+        source, plan, blocks = self.batches.source, self._encoded.plan, []
+        if source.data.edge_features is not None:
+            blocks.append(with_absences(source.data.edge_features[rows], plan.of_edges))
         if self._encoded.x.shape[1]:
-            blocks += [with_absences(source.features[end], self._encoded.plan.of_nodes) for end in source.edges[rows].T]
+            blocks += [with_absences(source.features[end], plan.of_nodes) for end in source.edges[rows].T]
         if any(map(scipy.sparse.issparse, blocks)):
             return scipy.sparse.hstack([scipy.sparse.csr_array(each) for each in blocks], "csr")
         return np.hstack([np.zeros((len(rows), 0), np.float32), *blocks])
@@ -136,12 +103,10 @@ class PairInputs(Inputs):
         if source not in (*of_pairs, RELATION):
             order = np.lexsort([random.random(encoded.x.shape[0]), encoded.linked.node_types])
             x = with_shuffled(encoded.x, node_columns(encoded.plan), source, order)
-            twin = type(self)(dataclasses.replace(encoded, x=x), self._batches_of, self._fixed_folds)
-            twin.scorer(next(iter(self._scorers.values())).model)
-            return twin
+            return self._on(dataclasses.replace(encoded, x=x))
         twin, seed = copy.copy(self), random.integers(2**31)
 
-        def shuffle(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        def shuffle(arrays: Arrays) -> Arrays:
             order = np.random.default_rng(seed).permutation(len(arrays["pair_features"]))
             if source == RELATION:
                 return arrays | {"pair_relations": arrays["pair_relations"][order]}
@@ -150,71 +115,35 @@ class PairInputs(Inputs):
         twin._shuffle = shuffle
         return twin
 
-    def alone(self, row: Any) -> Any:
-        """Returns the batches of this one prediction."""
-        rows = np.array([row])
-        return self.batches.of_pairs(rows, self._fixed_folds) if self._is_links else self.batches.of_rows(rows)
-
     def traced(self, network: keras.Model, row: Any, weights: np.ndarray) -> tuple[Shares, float]:
-        ((batch, _),), count = self.alone(row).to_predict(), self.batches.source.num_nodes
-        batch, blanks = with_blanks(batch, self._encoded.plan)
+        step = self.alone(row)
+        batch, blanks = with_blanks(step.inputs, self._encoded.plan)
         blanks |= {"node_statistics": 0, "pair_features": self._blank_pair()}
         blanks |= {} if self._encoded.x.shape[1] else {"features": 1}
         found = explain.attribute(network, batch, 0, weights, baseline=blanks)
         fields = [name for name in Sources._fields if name in found.fields]
         sources = [source for name in fields for source in getattr(self._sources, name)]
         columns = by_source(sources, np.hstack([found.fields[name].sum(axis=0) for name in fields]))
-        nodes = (found.nodes + found.fields["node_statistics"].sum(axis=1))[:count]
+        of_rows = (found.nodes + found.fields["node_statistics"].sum(axis=1))[: len(step.nodes)]
+        nodes = np.bincount(step.nodes, of_rows, self.batches.source.num_nodes)
         return Shares(columns, nodes + self.spread(VIEW, row, found.fields["pair_features"][0])), found.baseline_value
 
-    def spread(self, view: View, row: Any, contributions: np.ndarray) -> np.ndarray:
-        """The common neighbours share what the paths add, and each end has what its own features add."""
-        ((fold, examples),) = (each for each in self._folds_of(row) if len(each[1].pairs))
-        adjacency, ends = self.batches.input_maker(fold).view.paths.adjacency, examples.pairs[0]
-        common = np.intersect1d(*(adjacency[[end]].indices for end in ends))
-        sources = np.array(self.sources(view)[: len(contributions)])
-        parts = np.zeros((2 + len(common), len(sources)))
-        parts[2:, sources == PATHS] = 1
-        of_pairs = len(self._sources.pair_features)
-        for last, width in (
-            (of_pairs, len(self._sources.node_statistics)),
-            (len(self.sources(view)), len(self._end_sources)),
-        ):
-            for end in range(2):
-                own = slice(last - (2 - end) * width, last - (1 - end) * width)
-                parts[end if self.batches.source.ordered else slice(0, 2), own] = 1
-        return np.bincount([*ends, *common], shared_out(parts, contributions), self.batches.source.num_nodes)
-
-    def _blank_pair(self) -> np.ndarray:
-        """Returns the features of a pair of which nothing is known. An edge's own columns come before the ends'."""
-        blank, own = np.zeros(len(self._sources.pair_features)), usual_row(self._encoded.plan.edge_features[0])
-        if not self._is_links:
-            first = len(blank) - 2 * len(self._sources.node_statistics) - width_of(self._encoded.plan.of_edges)
-            blank[first : first + len(own)] = own
-        return blank
-
-    def _folds_of(self, row: Any) -> list[tuple[Fold, Examples]]:
-        rows = np.array([row])
-        return self.batches.folds_of(rows, self._fixed_folds) if self._is_links else self.batches.folds_of(rows)
-
-    def _table(self, pairs: np.ndarray, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    def _table(self, pairs: np.ndarray, arrays: Arrays) -> np.ndarray:
         blocks = [arrays["pair_features"]]
         if "pair_relations" in arrays:
             numbers, width = arrays["pair_relations"][:, None], self._relation_width
             blocks.append(numbers == np.arange(width) if width > 1 else numbers)
         if self._end_sources:
             first, second = (as_dense(self.batches.source.features[end]) for end in pairs.T)
-            blocks += (
-                [first, second]
-                if self.batches.source.ordered
-                else [np.minimum(first, second), np.maximum(first, second)]
-            )
+            if not self.batches.source.ordered:
+                first, second = np.minimum(first, second), np.maximum(first, second)
+            blocks += [first, second]
         return np.hstack(blocks, dtype=np.float32)
 
     @property
     def _relation_width(self) -> int:
         """The rival gets a few relations one-hot, and many as their numbers. A link to predict has none."""
-        count = 0 if self._is_links else len(self._encoded.plan.relation_names or ())
+        count = len(self._encoded.plan.relation_names or ()) if self._has_labels else 0
         return count if count <= MAX_END_COLUMNS else 1
 
     @property
@@ -222,31 +151,15 @@ class PairInputs(Inputs):
         sources = node_columns(self._encoded.plan)
         return sources if len(sources) <= MAX_END_COLUMNS else []
 
+    @property
+    def _node_sources(self) -> list[str]:
+        return node_columns(self._encoded.plan) or [DEGREES]  # a graph without features has a column of ones
+
     @functools.cached_property
     def _sources(self) -> Sources:
-        """Tells the widths from one pair's features, whose blocks come in a fixed order."""
-        source, maker = self.batches.source, self.batches.visible_inputs()
-        pairs, view, of_rows = source.edges[:1], maker.view, edge_columns(self._encoded.plan)
-
-        def filled(names: list[str], name: str, array: Any) -> list[str]:
-            return [*names, *[name] * (array.shape[1] - len(names))]
-
-        statistics = filled(filled([], DEGREES, view.node_features), LABELS, maker.of_nodes["node_statistics"])
-        of_edges = [*of_rows, *[DIRECTION] * source.ordered]
-        if "edge_features" in maker.of_edges:
-            of_edges = filled(of_edges, LABELS, maker.of_edges["edge_features"])
-        of_pairs = filled([], PATHS, view.paths.pair_features(pairs, source.ordered))
-        of_pairs = filled(of_pairs, LIKENESS, view.pair_features(pairs))
-        if not self._is_links:
-            features = self.batches.pair_arrays(maker, Examples(pairs, np.zeros(1, np.intp)))["pair_features"]
-            of_pairs = [*filled(of_pairs, MEETINGS, features[:, len(of_rows) :]), *of_rows]
-        of_nodes = node_columns(self._encoded.plan) or [DEGREES]  # a graph without features has a column of ones
-        return Sources(of_nodes, statistics, of_edges, [*of_pairs, *statistics * 2])
+        return self._name_sources()
 
 
-class _Scorer(PairScorer):
-    shuffle: Callable[[dict[str, np.ndarray]], dict[str, np.ndarray]] | None = None
-
-    def head_arrays(self, maker: InputMaker, examples: Examples) -> dict[str, np.ndarray]:
-        arrays = super().head_arrays(maker, examples)
-        return self.shuffle(arrays) if self.shuffle else arrays
+def filled(names: list[str], name: str, array: Any) -> list[str]:
+    """Returns the names of an array's first columns, followed by this `name` for each of the others."""
+    return [*names, *[name] * (array.shape[1] - len(names))]

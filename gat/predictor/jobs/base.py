@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -14,7 +14,7 @@ from gat.predictor import columns, objective, scoring
 from gat.predictor.inputs.base import Inputs
 from gat.predictor.objective import Prediction
 from gat.predictor.rivals.rival import MAX_CELLS, Contender, Rows, View, sampled
-from gat.predictor.serving import choosing
+from gat.predictor.serving import choosing, importance
 from gat.predictor.serving.served import Served
 from gat.predictor.settings import Settings
 from gat.predictor.stored import MODEL
@@ -27,6 +27,12 @@ from gat.tables.targets import Target
 GUESS, TREES = "commonest class or median", "boosted trees"
 LEAST_TO_HALVE = 20  # validation rows, or groups of them
 MAX_JUDGED = 50_000  # validation rows that a rival or a blend is chosen on
+
+
+class Measure(NamedTuple):
+    rows: np.ndarray  # as `Inputs` take them
+    score: Score
+    of: Callable[[Prediction], float | None]  # returns that score, or None if it is undefined
 
 
 class Job(abc.ABC):
@@ -64,6 +70,7 @@ class Prepared(abc.ABC):
     feature_columns: list[str]
     left_out: dict[str, Any]  # the counts of the rows in no part, by the reason
     variants: Sequence[str] = (MODEL,)  # the files of the networks to try. Each has inputs of its own
+    has_plain_twin = False  # whether the same network without attention is trained too, to show what that adds
 
     @abc.abstractmethod
     def arrays(self) -> Sequence[Any]:
@@ -86,16 +93,8 @@ class Prepared(abc.ABC):
         """Returns the rivals that suit the data, and any others that are `needed`, by name."""
 
     @abc.abstractmethod
-    def rules(self, inputs: Any) -> dict[str, np.ndarray]:
-        """Returns the estimates of the baselines that need no fitting, by name."""
-
-    @abc.abstractmethod
     def candidates(self, inputs: Any) -> list[str]:
         """Returns the columns and groups of features to rank, the likeliest to matter first."""
-
-    @abc.abstractmethod
-    def losses(self, estimates: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        """Returns what a blend should minimise the sum of, given its estimates for the rows with these numbers."""
 
     @abc.abstractmethod
     def scores(self, prediction: Prediction, chosen: np.ndarray) -> Scores:
@@ -112,6 +111,27 @@ class Prepared(abc.ABC):
     @abc.abstractmethod
     def record(self, variants: Sequence[str]) -> dict[str, Any]:
         """Returns, as plain values, all that turns later tables into the inputs of the variants that were kept."""
+
+    def rules(self, inputs: Any) -> dict[str, np.ndarray]:
+        """Returns the estimates of the baselines that need no fitting, by name."""
+        return {}
+
+    def losses(self, estimates: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Returns what a blend should minimise the sum of, given its estimates for the rows with these numbers."""
+        return choosing.squared_errors(estimates, self.true[chosen], self.targets)
+
+    def measure(self, main: Score) -> Measure:
+        """Returns what the columns are ranked by. By default it is the `main` score on some test rows."""
+        tested = sampled(np.flatnonzero(self.parts == 2), importance.MAX_ROWS)
+        return Measure(self.rows[tested], main, lambda prediction: self.main_score(prediction, tested))
+
+    def stretches(self) -> dict[str, np.ndarray]:
+        """Returns masks of the rows of any stretches of the test period that are scored apart, by name."""
+        return {}
+
+    def remarks(self, on_test: Prediction) -> list[str]:
+        """Returns sentences that a reader of the test scores needs."""
+        return []
 
     def unlabelled_table(self, served: Served, inputs: Inputs) -> pa.Table | None:
         """Returns the predictions of the rows that lack a label, if there are any."""
@@ -219,9 +239,6 @@ class PreparedWithLabels(Prepared):
         """Returns the best that can be said of a row without looking at it."""
         usual = objective.as_estimates(objective.usual(self.training_labels, self.targets), self.targets)
         return {GUESS: np.broadcast_to(usual, (len(self.parts), usual.shape[1]))}
-
-    def losses(self, estimates: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-        return choosing.squared_errors(estimates, self.true[chosen], self.targets)
 
     def scores(self, prediction: Prediction, chosen: np.ndarray) -> Scores:
         return scoring.scores(prediction, self.true[chosen], self.targets)

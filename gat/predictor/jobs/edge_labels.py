@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from gat.batching import EventBatches
 from gat.errors import InputError
 from gat.pairs.negatives import codes_of
 from gat.predictor import columns
 from gat.predictor.inputs import history
 from gat.predictor.inputs.edge_labels import FOLDS, LabelledEdges, TableBatches, shown_labels
+from gat.predictor.inputs.event_rows import EventInputs
 from gat.predictor.inputs.pair_rows import VIEW, PairInputs
-from gat.predictor.jobs import pairs
+from gat.predictor.inputs.view_rows import ViewInputs
+from gat.predictor.jobs import pairs, replays
 from gat.predictor.jobs.base import TREES, LabelledJob, PreparedWithLabels
 from gat.predictor.rivals import trees
 from gat.predictor.rivals.rival import Contender, Rows, View
@@ -23,10 +26,12 @@ from gat.tables.choosing import named_columns
 from gat.tables.encoded import Encoded
 from gat.tables.labels import Labels
 from gat.tables.linked import Linked
+from gat.tables.splits import Masks
 from gat.tables.table import Column
 from gat.tables.texts import quoted
+from gat.tables.times import read_duration
 
-STEPS = 240
+STEPS, REPLAY_STEPS = 240, 600
 
 
 class EdgeLabelJob(LabelledJob):
@@ -38,6 +43,17 @@ class EdgeLabelJob(LabelledJob):
         self.labels, self.is_usable = Labels.read(table.rows, label_columns, settings.label_kind), table.known
         self.settings, self.tables = settings, pairs.PairTables(linked, settings, label_columns)
         self.splitter, self.names, self.notes = self.tables.splitter, columns.of_ends(table.ends), []
+        self.is_replayed = self.splitter.times is not None and not settings.from_format_2
+        if settings.label_delay is not None:
+            if self.splitter.clock is None:
+                raise InputError("--label-delay is for edges that are split by time. Add --time, or drop it.")
+            delay = read_duration(settings.label_delay, "--label-delay", self.splitter.clock)
+            self.splitter = dataclasses.replace(self.splitter, delay=delay)
+        elif self.is_replayed:
+            self.notes.append(
+                "Each edge is predicted from all the earlier ones and their labels, as if a label were known at once. "
+                "If labels come later, say how much with --label-delay, or the scores will be too good."
+            )
 
         # By time, a pair that meets again is a new event. In the user's own parts, its rows still hide their labels.
         codes = codes_of(table.pairs, linked.num_nodes, settings.directed)
@@ -71,13 +87,13 @@ class EdgeLabelJob(LabelledJob):
         return list(found)
 
     def prepare(self, parts: np.ndarray, seed: int) -> "PreparedEdgeLabels":
-        return PreparedEdgeLabels(self, parts)
+        return (ReplayedEdgeLabels if self.is_replayed else PreparedEdgeLabels)(self, parts)
 
 
 class PreparedEdgeLabels(PreparedWithLabels):
     def __init__(self, job: EdgeLabelJob, parts: np.ndarray) -> None:
         super().__init__(job, parts)
-        self.encoded, self.basis, notes = job.tables.encode(self.is_fitted_on, self.labels)
+        self.encoded, self.basis, notes = job.tables.encode(self.is_fitted_on, self.labels, not job.is_replayed)
         self.splitter, self.known = job.splitter, job.tables.linked.edges[0].known
         self.edges = LabelledEdges.of(self.encoded, self.labels.learnable)
         self.shown = shown_labels(self.labels.values[self.is_fitted_on], self.targets)
@@ -93,14 +109,14 @@ class PreparedEdgeLabels(PreparedWithLabels):
         return [*of_rows, encoded.x, self.splitter.parts, self.edges.times]
 
     def resolved(self, settings: Settings) -> Settings:
-        """What held in the past holds less well later, so a model by time is kept simpler."""
+        """What held in the past holds less well later, so a model of format 2 by time is kept simpler."""
         if self.edges.times is not None:
             return self.load.resolved(settings, dropout=0.3, weight_decay=1.0)
         return self.load.resolved(settings, dropout=0.1, weight_decay=0.1)
 
     def inputs(self, settings: Settings, variant: str = MODEL) -> PairInputs:
         if not self._inputs:
-            self._inputs.append(PairInputs(self.encoded, lambda encoded: self._batches(encoded, settings, 0)))
+            self._inputs.append(ViewInputs(self.encoded, lambda encoded: self._batches(encoded, settings, 0)))
         return self._inputs[0]
 
     def experiment(self, settings: Settings, seed: int, variant: str = MODEL) -> Experiment:
@@ -117,12 +133,12 @@ class PreparedEdgeLabels(PreparedWithLabels):
     def contenders(self, inputs: Any, needed: Collection[str] = ()) -> dict[str, Contender]:
         return {TREES: Contender(trees.boosted, VIEW)}
 
-    def to_learn(self, inputs: PairInputs, view: View, seed: int) -> Rows:
+    def to_learn(self, inputs: Any, view: View, seed: int) -> Rows:
         table, edges = inputs.to_learn(pairs.most_of_a_fold(inputs, FOLDS), seed)
         return Rows(table, self.edges.labels[edges])
 
     def candidates(self, inputs: PairInputs) -> list[str]:
-        return list(dict.fromkeys(inputs.all_sources))
+        return inputs.all_sources
 
     def record(self, variants: Sequence[str]) -> dict[str, Any]:
         plan = dataclasses.asdict(self.encoded.plan)
@@ -132,16 +148,53 @@ class PreparedEdgeLabels(PreparedWithLabels):
             "similarity": bool(self.basis),
             "fixed_folds": True,
             "fanout": None,
+            "replay": None,
         }
 
     def archives(self) -> dict[str, dict[str, np.ndarray]]:
         return {KNOWN_EDGES: history.as_arrays(self.edges)} | ({SIMILARITY: self.basis.arrays()} if self.basis else {})
 
-    def _batches(self, encoded: Encoded, settings: Settings, seed: int) -> TableBatches:
-        further = len(self.edges.labels) - int(self.known.sum())  # the rows of the other tables
-        masks = {name: np.pad(mask[self.known], (0, further)) for name, mask in self.masks.items()}
+    def _batches(self, encoded: Encoded, settings: Settings, seed: int) -> TableBatches | EventBatches:
+        masks = self._of_edges(self.masks)
         options = self.load.options(settings) | {"seed": seed, "similarity_basis": self.basis}
         return LabelledEdges.of(encoded, self.labels.learnable).batches(self.targets, self.shown, masks, **options)
+
+    def _of_edges(self, masks: Masks) -> Masks:
+        further = len(self.edges.labels) - int(self.known.sum())  # the rows of the other tables
+        return {name: np.pad(mask[self.known], (0, further)) for name, mask in masks.items()}
+
+
+class ReplayedEdgeLabels(PreparedEdgeLabels):
+    """Each edge sees all the earlier ones, held out or not, with the labels that are known by its time."""
+
+    has_plain_twin = True
+
+    def __init__(self, job: EdgeLabelJob, parts: np.ndarray) -> None:
+        super().__init__(job, parts)
+        masks = self._of_edges({name: mask for name, mask in self.masks.items() if name != "test"})
+        self._events = self.edges.events(self.targets, self.shown, masks, label_delay=job.splitter.delay)
+        self._fanout = job.settings.batching.fanout or replays.FANOUT
+
+    def resolved(self, settings: Settings) -> Settings:
+        count = int(np.count_nonzero(self.parts == 0))
+        return replays.resolved(settings, count, REPLAY_STEPS, learning_rate=0.005, dropout=0.3, weight_decay=1.0)
+
+    def inputs(self, settings: Settings, variant: str = MODEL) -> PairInputs:
+        if not self._inputs:
+            self._inputs.append(EventInputs(self.encoded, lambda _: replays.sized(self._events, settings)))
+        return self._inputs[0]
+
+    def to_learn(self, inputs: Any, view: View, seed: int) -> Rows:
+        return PreparedWithLabels.to_learn(self, inputs, view, seed)
+
+    def stretches(self) -> dict[str, np.ndarray]:
+        return replays.stretches(self.splitter, self.parts)
+
+    def record(self, variants: Sequence[str]) -> dict[str, Any]:
+        return super().record(variants) | {"replay": {"fanout": self._fanout, "label_delay": self.splitter.delay}}
+
+    def _batches(self, encoded: Encoded, settings: Settings, seed: int) -> EventBatches:
+        return replays.sized(self._events, settings)
 
 
 def _label_columns(linked: Linked, names: list[str]) -> list[Column]:

@@ -1,4 +1,4 @@
-"""What the jobs on links and on edge labels share: reading, encoding, the size of an epoch, and the network."""
+"""What the jobs on pairs of nodes share: reading, encoding, the size of an epoch, and the network."""
 
 import dataclasses
 import math
@@ -34,7 +34,7 @@ PAIRS_IN_A_GIB = 1 << 18  # of a step
 
 def read_tables(settings: Settings) -> Linked:
     if settings.devices.distributed:
-        raise InputError("Links and edge labels are learned on one device. Drop --distribute and --processes.")
+        raise InputError("Links, events and edge labels are learned on one device. Drop --distribute and --processes.")
     edges = flat(settings.edges)
     linked = link(edges, flat(settings.nodes), settings.reading, settings.directed, settings.bipartite)
     if not linked.edges[0].known.any():
@@ -57,7 +57,7 @@ class PairTables:
         )
 
     def encode(
-        self, is_fitted_on: np.ndarray, labels: Labels | None = None
+        self, is_fitted_on: np.ndarray, labels: Labels | None = None, compares_features: bool = True
     ) -> tuple[Encoded, SimilarityBasis | None, list[str]]:
         """Learns an encoding from these rows of the first table. Returns the encoded tables, the basis in which
         nodes' features are compared, and notes on the features.
@@ -68,7 +68,11 @@ class PairTables:
             of_edges, more = self._screened(plan.edge_features, is_fitted_on, labels)
             plan, notes = dataclasses.replace(plan, edge_features=of_edges), notes + more
         encoded = plan.encode(linked).with_form_of(training)
-        basis = SimilarityBasis.fit(encoded.x[np.concatenate(training.nodes)]) if encoded.x.shape[1] else None
+        basis = (
+            SimilarityBasis.fit(encoded.x[np.concatenate(training.nodes)])
+            if encoded.x.shape[1] and compares_features
+            else None
+        )
         return encoded, basis, [*self.notes, *plan.describe(linked), *notes, *encoded.notes]
 
     def _screened(

@@ -14,7 +14,7 @@ from gat.predictor.explanation import Explanation
 from gat.predictor.keywords import in_keywords, with_keywords
 from gat.predictor.serving import conformal
 from gat.predictor.serving.served import Served
-from gat.predictor.settings import JOBS, Serving, Tables, flat, tables_in
+from gat.predictor.settings import JOBS, WITH_LABELS, Serving, Tables, flat, tables_in
 from gat.predictor.stored import Stored
 from gat.runs import progress
 from gat.runs.settings import check, flag
@@ -25,13 +25,14 @@ from gat.tables.texts import listed
 
 # The jobs that take each of the arguments of `predict` and of `explain`.
 ASKING = {
-    "ids": {"nodes", "links", "graphs"},
-    "pairs": {"links", "edge_labels"},
-    "top": {"links"},
-    "probabilities": JOBS.keys() - {"links"},
-    "coverage": JOBS.keys() - {"links"},
+    "ids": {"nodes", "links", "events", "graphs"},
+    "pairs": {"links", "events", "edge_labels"},
+    "top": {"links", "events"},
+    "at": {"events"},
+    "probabilities": WITH_LABELS,
+    "coverage": WITH_LABELS,
 }
-SUBJECTS = {"node": {"nodes"}, "pair": {"links", "edge_labels"}, "row": {"molecules"}, "graph": {"graphs"}}
+SUBJECTS = {"node": {"nodes"}, "pair": {"links", "events", "edge_labels"}, "row": {"molecules"}, "graph": {"graphs"}}
 
 
 class Asked(NamedTuple):
@@ -40,6 +41,7 @@ class Asked(NamedTuple):
     top: int
     layer: int | None
     target: int  # the label's number
+    at: Any  # the time, for events
 
 
 class LoadedTables(abc.ABC):
@@ -65,6 +67,7 @@ class LoadedTables(abc.ABC):
         ids: Any = None,
         pairs: Any = None,
         top: int | None = None,
+        at: Any = None,
         probabilities: bool = False,
         coverage: float | None = None,
     ) -> Any:
@@ -74,13 +77,21 @@ class LoadedTables(abc.ABC):
         surroundings alone, and get what the whole graph would give them.
 
         Args:
-            ids: The nodes or the graphs to predict, in the order wanted. With `top`, the nodes to find links for.
-            pairs: For links or edge labels, a table of the pairs to predict, or a list of (source, target).
-            top: For links, list so many of each node's likeliest new ones.
+            ids: The nodes or the graphs to predict, in the order wanted. With `top`, the sources to list targets for.
+            pairs: For links, events or edge labels, a table of the pairs to predict, or a list of (source, target).
+            top: List so many of each source's likeliest new links, or of its likeliest next targets.
+            at: For events, a date or number: only earlier events are seen. By default all are.
             probabilities: Add a column with each class's probability.
             coverage: The share of the labels that the intervals or sets should hold. By default the training's.
         """
-        asked = {"ids": ids, "pairs": pairs, "top": top, "probabilities": probabilities or None, "coverage": coverage}
+        asked = {
+            "ids": ids,
+            "pairs": pairs,
+            "top": top,
+            "at": at,
+            "probabilities": probabilities or None,
+            "coverage": coverage,
+        }
         asked = {name: value for name, value in asked.items() if value is not None}
         with self._working():
             check_taken(self._stored, asked.keys(), ASKING)
@@ -106,25 +117,28 @@ class LoadedTables(abc.ABC):
         top: int = 10,
         layer: int | None = None,
         label: str | None = None,
+        at: Any = None,
     ) -> Explanation:
         """Returns why the model makes one prediction. Give whichever of the first four suits the model.
 
         Args:
             node: A node's id. Where several types of node have it, write "TYPE:ID".
-            pair: The ids of a link's or an edge's two ends.
+            pair: The ids of the two ends of a link, an event or an edge.
             row: A molecule's number in its table, from 1.
             graph: A graph's id.
             top: How many columns, nodes and edges to list when the explanation is printed.
             layer: The layer whose attention to show, from 1. By default it is the mean of all.
             label: Of several labels, the one to give reasons for. By default the first.
+            at: As for `predict`.
         """
         subjects = {"node": node, "pair": pair, "row": row, "graph": graph}
         with self._working():
             check_taken(self._stored, {name for name, each in subjects.items() if each is not None}, SUBJECTS)
+            check_taken(self._stored, set() if at is None else {"at"}, ASKING)
             if subjects[name := subject_of(self._stored)] is None:
                 raise InputError(f"Say what to explain, with {flag(name)}.")
             check_count("top", top)
-            found = self._explain(subjects[name], Asked(top, layer, self._number_of(label)))
+            found = self._explain(subjects[name], Asked(top, layer, self._number_of(label), at))
         tables = {
             name: frames.like(getattr(found, name), self._given) for name in ("prediction", "columns", "nodes", "edges")
         }

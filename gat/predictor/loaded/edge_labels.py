@@ -2,6 +2,7 @@
 
 import copy
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from gat.pairs.negatives import LinkIndex, codes_of
 from gat.predictor import columns, explanation, hashing
 from gat.predictor.explanation import Explanation, Reasons
 from gat.predictor.inputs.edge_labels import LabelledEdges
+from gat.predictor.inputs.event_rows import EventInputs
 from gat.predictor.inputs.history import beside_history
+from gat.predictor.inputs.pair_rows import PairInputs
 from gat.predictor.loaded.base import Asked
 from gat.predictor.loaded.one_graph import as_pairs
 from gat.predictor.loaded.pairs import LoadedPairs, attended
@@ -36,6 +39,7 @@ class LoadedEdgeLabels(LoadedPairs):
     _ends: list[pa.Array]  # likewise, as that table has them
     _keys: tuple[Column, Column]  # the columns that those came from
     _index: LinkIndex | None
+    _exact_inputs: Callable[[], PairInputs]
 
     def _hold(self, encoded: Encoded, new: Encoded) -> None:
         with self._stored.reading_record():
@@ -50,8 +54,16 @@ class LoadedEdgeLabels(LoadedPairs):
         if not known.any() and not self._tables.history:
             raise InputError(f"{table.rows.table.path} has no edges under its header.")
         edges = self._with_history(LabelledEdges.of(encoded, labels), encoded)
-        batches_of = functools.partial(self._batches_of, edges, targets, shown)
-        self._served, self._inputs, self._exact_inputs = self._opened(encoded, targets, batches_of)
+        served = self._restored(encoded, targets)
+        with self._stored.reading_record():
+            is_replayed = bool(self._stored.record["replay"])
+        if is_replayed:
+            inputs = EventInputs(encoded, lambda _: edges.events(targets, shown, {}, **self._replay(served)))
+            self._inputs, self._exact_inputs = inputs, lambda: inputs
+        else:
+            batches_of = functools.partial(self._batches_of, edges, targets, shown)
+            self._inputs, self._exact_inputs = self._views(served, encoded, batches_of)
+        self._served = served
         self._encoded, self._labels, self._ends, self._keys, self._known = encoded, labels, ends, keys, known
         self._edges, self._index = edges, None
 
@@ -91,7 +103,7 @@ class LoadedEdgeLabels(LoadedPairs):
         if len(rows) > 1:
             opening.append(f"That is the first of {len(rows):,} rows that join them.")
         seen, ends = (
-            np.where(inputs.batches.hidden_from(edge[0]), np.nan, edges.labels[:, asked.target]),
+            np.where(inputs.hidden_from(edge[0]), np.nan, edges.labels[:, asked.target]),
             edges.data.graph.edges,
         )
         for side, verb in enumerate(("gives", "gets")):
@@ -102,7 +114,7 @@ class LoadedEdgeLabels(LoadedPairs):
             keys = [] if self._encoded.linked.nodes[1:] else self._keys  # with several types, a name has its type
             return columns.typed(pa.array([edges.names[node] for node in nodes], TEXT), keys)
 
-        attention = attended(served.networks[0], inputs.alone(edge[0]), pair, edges.names, ids_of, asked)
+        attention = attended(served.networks[0], inputs, edge[0], pair, edges.names, ids_of, asked)
         shares, unit = (
             reasons.shares(served, inputs, edge[0], asked.target),
             explanation.unit_of(prediction, served.targets, asked.target),
@@ -130,11 +142,8 @@ class LoadedEdgeLabels(LoadedPairs):
     def _batches_of(
         self, edges: LabelledEdges, targets: list[Target], shown: Any, encoded: Encoded, **changes: Any
     ) -> EdgeLabelBatches:
-        """By time, the new rows to predict are as the test rows were: they are counted, and carry no message."""
-        masks, timeline = {"train": np.isfinite(edges.labels).any(axis=1)}, encoded.plan.timeline
-        if timeline and edges.times is not None and (dated := timeline.edges[0]) and dated.clock:
-            is_own = np.arange(len(edges.labels)) < np.count_nonzero(encoded.known[: encoded.table_sizes[0]])
-            masks["test"] = is_own & ~masks["train"] & (edges.times > dated.clock.last)
+        """Only a model of format 2 has times here."""
+        masks = {"train": np.isfinite(edges.labels).any(axis=1)}
         batches = edges.batches(targets, shown, masks, **self._options() | changes)
         with self._stored.reading_record():
             fixed_folds = self._stored.record["fixed_folds"]

@@ -20,6 +20,7 @@ class Lesson(NamedTuple):
     classes: int  # 0 for an amount
     seed: int
     setting: float | None  # what an earlier fit chose, or None to choose on the validation rows
+    weights: tuple[np.ndarray, np.ndarray] | None = None  # how many rows each one stands for, here and in validation
 
 
 @dataclasses.dataclass(frozen=True)

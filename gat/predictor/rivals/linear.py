@@ -11,7 +11,7 @@ import scipy.special
 from gat.predictor.rivals.base import UNSEEN, Estimator, Lesson
 
 PENALTIES = 10 ** np.arange(4, -2.1, -0.5)  # λ in the summed loss plus λ/2 · Σw², strongest first
-WITHOUT_VALIDATION = 10.0
+WITHOUT_VALIDATION, LEAST_SLOPE = 10.0, 0.1
 MAX_STEPS = 150  # for each penalty of a logistic regression, which starts from the weights of the one before
 
 
@@ -51,6 +51,16 @@ def regression(lesson: Lesson) -> Linear:
         if own < least:
             least, best = own, model
     return best
+
+
+def logit_of(column: int, lesson: Lesson) -> Linear:
+    """Returns the logit of the label 1 as a rising line in one column, which so ranks the rows as that column does."""
+    from sklearn.linear_model import LogisticRegression
+
+    model = LogisticRegression().fit(lesson.x[:, [column]], lesson.labels)
+    weights = np.zeros((lesson.x.shape[1], 1), np.float32)
+    weights[column] = max(model.coef_[0, 0], LEAST_SLOPE)
+    return Linear(0, weights, model.intercept_, False)
 
 
 def _ridge(lesson: Lesson, penalties: np.ndarray) -> Iterator[Linear]:

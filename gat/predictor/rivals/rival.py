@@ -35,6 +35,7 @@ class Contender(NamedTuple):
 class Rows(NamedTuple):
     x: Any
     labels: np.ndarray  # (rows, targets), NaN for none
+    weights: np.ndarray | None = None  # how many rows each one stands for
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +66,10 @@ class Rival:
             usable = np.flatnonzero(np.isin(held_out, labels[known]) if target.classes else np.isfinite(held_out))
             rows = train.x[known], labels[known], validation.x[usable], held_out[usable]
             setting = (float(like.estimators[number].setting) or None) if like else None
-            estimators.append(contender.recipe(Lesson(*rows, len(target.classes or ()), seed, setting)))
+            lesson = Lesson(*rows, len(target.classes or ()), seed, setting)
+            if train.weights is not None and validation.weights is not None:
+                lesson = lesson._replace(weights=(train.weights[known], validation.weights[usable]))
+            estimators.append(contender.recipe(lesson))
         return cls(contender.view, _blanks(train.x, contender.num_counts), estimators)
 
     def __call__(self, x: Any) -> np.ndarray:

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.special
 
-from gat.kernels.cpu import native
+from gat.kernels.cpu import native, threads
 from gat.predictor.rivals.base import UNSEEN, Estimator, Lesson
 from gat.tables.encoder import as_dense
 
 MAX_TREES, MAX_ROUNDS, MIN_ROUNDS, ROUNDS_WITHOUT_VALIDATION, PATIENCE = 3000, 600, 10, 100, 25
 LEAST_CELLS_FOR_THREADS = 10**6
 ROUNDING = 3e-6
+ROWS_AT_ONCE = 2048  # few enough to stay in the cache while all the trees walk them
 LEAST_IN_A_LEAF = 3  # a leaf of one row would hold that row's label, in a file that may be shared
 FOREST_TREES, FOREST_LEAVES = 200, 3000  # a tree has at most about so many leaves
 
@@ -41,7 +42,12 @@ class Trees(Estimator):
             raise ValueError(f"The trees read more than the {x.shape[1]} columns of this table.")
         sums = np.tile(self.start.astype(np.float64), (len(x), 1))
         arrays = {name: np.ascontiguousarray(getattr(self, name), dtype) for name, dtype in DTYPES.items()}
-        native.call("trees.add_leaves", x=x, **arrays, places=np.zeros(len(x), np.uint32), sums=sums)
+
+        def add_leaves(start: int) -> None:
+            own = slice(start, start + ROWS_AT_ONCE)
+            native.call("trees.add_leaves", x=x[own], **arrays, places=np.zeros(len(x[own]), np.uint32), sums=sums[own])
+
+        list((threads.pool().map if len(x) > ROWS_AT_ONCE else map)(add_leaves, range(0, len(x), ROWS_AT_ONCE)))
         return sums
 
     def check(self, width: int) -> None:
@@ -83,9 +89,22 @@ def boosted(lesson: Lesson) -> Trees:
 
 
 def boosted_logit(lesson: Lesson) -> Trees:
-    """Fits `boosted` trees to the labels 0 and 1, and returns them with the logit of 1 as their only output."""
+    """Fits `boosted` trees to the labels 0 and 1, and returns them with the logit of 1 as their only output.
+
+    Trees learn a rare class badly. So any weights are scaled until the classes weigh alike, and the logits scaled back.
+    """
+    odds = 1.0
+    if lesson.weights is not None:
+        odds = np.average(lesson.labels, weights=lesson.weights[0]) / np.average(
+            1 - lesson.labels, weights=lesson.weights[0]
+        )
+        both = zip(lesson.weights, (lesson.labels, lesson.validation_labels), strict=True)
+        train, validation = (weights * np.where(labels == 1, 1, odds) for weights, labels in both)
+        lesson = lesson._replace(weights=(train, validation))
     trees = boosted(lesson._replace(classes=2))
-    return dataclasses.replace(trees, outputs=0 * trees.outputs, start=trees.start[1:], gives_logits=False)
+    return dataclasses.replace(
+        trees, outputs=0 * trees.outputs, start=trees.start[1:] + np.log(odds), gives_logits=False
+    )
 
 
 def forest(lesson: Lesson, labels: int = 1) -> Trees:
@@ -118,9 +137,11 @@ def _boosting(lesson: Lesson) -> tuple[Any, int]:
         n_iter_no_change=PATIENCE,
         random_state=lesson.seed,
     )
-    validation = {"X_val": as_dense(lesson.validation_x), "y_val": lesson.validation_labels} if stops else {}
+    weights, validation_weights = lesson.weights or (None, None)
+    validation: dict[str, Any] = {"X_val": as_dense(lesson.validation_x), "y_val": lesson.validation_labels}
+    validation |= {"sample_weight_val": validation_weights}
     with threadpool_limits(1 if np.prod(lesson.x.shape) < LEAST_CELLS_FOR_THREADS else None, "openmp"):
-        model.fit(as_dense(lesson.x), lesson.labels, **validation)
+        model.fit(as_dense(lesson.x), lesson.labels, weights, **validation if stops else {})
     return model, max(int(np.argmax(model.validation_score_)), 1) if stops else model.n_iter_
 
 
