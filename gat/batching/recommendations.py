@@ -44,7 +44,7 @@ class RecommendationBatches(LinkBatches):
         if by_source:
             edges, is_context = self.source.edges, self._links.is_context
             self._splitter = LastRowsSplitter(
-                **vars(self._splitter), edges=edges, own_times=self._times, is_context=is_context
+                **vars(self._splitter), edges=edges, own_times=times[self._links.rows], is_context=is_context
             )
 
     @property

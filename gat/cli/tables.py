@@ -89,7 +89,8 @@ def ring_found(predictor: Predictor) -> float:
 
 
 def _scores_of(run: dict[str, Any]) -> dict[str, dict[str, float]]:
-    uncertainty = summarise([each for name, each in run.items() if name.startswith(UNCERTAINTY)])["mean"]
+    of_labels = [each for name, each in run.items() if name.startswith(UNCERTAINTY)]
+    uncertainty = summarise(of_labels)["mean"] if of_labels else {}
     return {name: run[name] for name in ("test", ALONE, NO_ATTENTION) if name in run} | {UNCERTAINTY: uncertainty}
 
 

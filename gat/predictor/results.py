@@ -119,7 +119,7 @@ class Results:
         return [" ".join([*sentences, *self.remarks]), *self._on_model(), *self._on_uncertainty()]
 
     def as_text(self) -> str:
-        table = [report.rendered(report.listing_table(*self.cells()))] if self.runs else []
+        table = [report.unbroken(*self.cells())] if self.runs else []
         return "\n".join([*self.split_line(), *table, *map(report.printable, self.verdict())])
 
     def as_html(self, notes: list[str]) -> str:

@@ -104,7 +104,7 @@ def train(given: Settings) -> Stored | None:
                 say(processes.share_out(settings.batching.batch_size or SEEDS_PER_STEP))
             finished = list(_each_run(job, first, settings, out))
             runs, results = [each.trial.run for each in finished], _results(job, first, finished, settings)
-            say(report.rendered(report.listing_table(*results.cells())))
+            say(report.unbroken(*results.cells()))
             final = Final(first, finished[0].trial.kept)
             if settings.serving.refit:
                 whole = job.prepare(job.all_for_training(), settings.run.seed)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import keras
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 
@@ -72,10 +73,21 @@ def listing_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> Table
     return table
 
 
-def rendered(table: Table) -> str:
-    """Returns a table as plain text."""
+def unbroken(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Returns a table as plain text, with each row on one line. Only its header is wrapped, where room is short."""
+    table, room = listing_table(header, rows), Console().width
+    for column, cells in zip(table.columns, zip(*rows, strict=True), strict=True):
+        column.min_width = max(map(cell_len, [*map(printable, cells), *str(column.header).split()]))
+    whole = sum(max(each.min_width or 0, cell_len(str(each.header))) + 3 for each in table.columns) + 1
+    for column in table.columns if whole > room else ():
+        column.width = column.min_width
+    return rendered(table, whole)
+
+
+def rendered(table: Table, width: int | None = None) -> str:
+    """Returns a table as plain text, by default within the width of the terminal."""
     stream = io.StringIO()
-    Console(file=stream, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
+    Console(file=stream, width=width, markup=False, emoji=False, color_system=None, force_jupyter=False).print(table)
     return stream.getvalue().rstrip("\n")
 
 

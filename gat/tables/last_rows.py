@@ -25,7 +25,7 @@ class LastRows(Splitter):
     def of(cls, splitter: Splitter, sources: np.ndarray, count: int) -> "LastRows":
         if splitter.times is None:
             raise InputError("--last holds out each source's latest rows. Name the column of their times with --time.")
-        return cls(**vars(dataclasses.replace(splitter, notes=())), sources=sources, count=count)
+        return cls(**vars(splitter), sources=sources, count=count)
 
     @property
     def how(self) -> str:

@@ -62,10 +62,15 @@ class Splitter:
 
     @classmethod
     def read(
-        cls, rows: Interpreter, flags: Splitting, may_date: Sequence[Column] = (), folds: int | None = None
+        cls,
+        rows: Interpreter,
+        flags: Splitting,
+        may_date: Sequence[Column] = (),
+        folds: int | None = None,
+        is_always_by_time: bool = False,
     ) -> Self:
         """If no flag says how to split, a column of times among `may_date` does."""
-        splitter, table = cls(rows.rows, folds=folds), rows.table
+        splitter, table = cls(rows.rows, folds=folds, is_always_by_time=is_always_by_time), rows.table
         if flags.group:
             column = table.column(flags.group, "--group")
             alone = len(column.values) + np.arange(len(table))  # a row with an empty cell is in no group
@@ -75,7 +80,7 @@ class Splitter:
         split, time = flags.split, flags.time and table.column(flags.time, "--time")
         if split in (RANDOM, SCAFFOLD) and not _has_parts(rows, split):
             return splitter
-        if not (split or time or folds) and _has_parts(rows, "split"):
+        if not (split or time or folds or is_always_by_time) and _has_parts(rows, "split"):
             split = "split"
         if split:
             column = table.column(split, "--split")
@@ -96,8 +101,11 @@ class Splitter:
         if dated[1:]:
             raise InputError(
                 f"The {rows.rows} of {rows.table.path} are dated by {listed([each.name for each in dated])}. Name the "
-                "one to split by with --time, or give --split random."
+                f"one to split by with --time{'' if self.is_always_by_time else ', or give --split random'}."
             )
+        if self.is_always_by_time:
+            times, clock = read_times(rows, dated[0])
+            return dataclasses.replace(self, column=dated[0], times=times, clock=clock)
         note = f"Column {quoted(dated[0].name)} dates the {rows.rows}, so they are split by time."
         try:
             times, clock = read_times(rows, dated[0])

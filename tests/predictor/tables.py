@@ -46,3 +46,24 @@ def prepared(seed=0, **keywords):
     """Returns a job on its first split: all that training would see, without the training."""
     job = job_of(**keywords)
     return job.prepare(job.deal(seed)[0], seed)
+
+
+def payments(count=600, people=30, seed=0):
+    """Dated events with ties. Most go to one of the payer's two usual payees, and a `fraud` follows its payee."""
+    random = np.random.default_rng(seed)
+    payers, steps = random.integers(people, size=count), random.integers(1, people, size=count)
+    payees = (payers + np.where(random.random(count) < 0.8, 1 + steps % 2, steps)) % people
+    table = pd.DataFrame(
+        {"source": payers, "target": payees, "time": 1000 + np.sort(random.integers(count, size=count))}
+    )
+    return table.assign(
+        amount=random.normal(size=count).round(1), fraud=(payees % 4 == 0) ^ (random.random(count) < 0.05)
+    )
+
+
+def viewings(users=60, films=80, each=14, seed=0):
+    """Each user sees films that follow one another in a ring, from a random start."""
+    random = np.random.default_rng(seed)
+    seen = (random.integers(films, size=(users, 1)) + np.cumsum(random.integers(1, 3, (users, each)), axis=1)) % films
+    times = 1000 + random.integers(500, size=(users, 1)) + 7 * np.arange(each)
+    return pd.DataFrame({"user": np.arange(users).repeat(each), "film": seen.ravel(), "time": times.ravel()})

@@ -40,7 +40,7 @@ class EventJob(Job):
     def __init__(self, settings: Settings) -> None:
         linked = pairs.read_tables(changed(settings, directed=True))
         self.settings, self.tables, self.known = settings, pairs.PairTables(linked, settings), linked.edges[0].known
-        self.splitter = dataclasses.replace(self.tables.splitter, rows="events", is_always_by_time=True)
+        self.splitter = dataclasses.replace(self.tables.splitter, rows="events")
         if self.splitter.times is None:
             raise InputError("--events are put in order by their times. Name the column of those with --time.")
         if (count := self.known.sum()) < MIN_LABELLED:

@@ -48,7 +48,8 @@ class PairTables:
     def __init__(self, linked: Linked, settings: Settings, labels: Sequence[Column] = ()) -> None:
         self.linked, self.settings, first = linked, settings, linked.edges[0]
         may_date = [each for each in first.columns if each not in labels]
-        self.splitter = Splitter.read(first.rows, settings.splitting, may_date, settings.folds)
+        needs_times = settings.events or settings.last is not None
+        self.splitter = Splitter.read(first.rows, settings.splitting, may_date, settings.folds, needs_times)
         others = settings.splitting.other_times
         self.timeline, dated, self.notes = Timeline.choose(linked, self.splitter, others, labels, dates_nodes=False)
         reserved = [*labels, *dated, *self.splitter.reserved]

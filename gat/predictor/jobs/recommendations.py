@@ -57,7 +57,7 @@ class PreparedRecommendations(Ranked, PreparedLinks):
 
     def __init__(self, job: RecommendationJob, of_links: np.ndarray, seed: int) -> None:
         super().__init__(job, of_links, seed)
-        self._by_source, self._job = bool(job.settings.last), job
+        self._by_source, self.job = bool(job.settings.last), job
         self.groups = self.pairs[:, 0]
         self._learned: dict[Any, RecommendationBatches] = {}
         self._validation_inputs: list[ViewInputs] = []
@@ -137,8 +137,8 @@ class PreparedRecommendations(Ranked, PreparedLinks):
                 scores = functools.partial(tastes.scores, tastes.ease(penalty))
                 for span, ranks in enumerate(targets.ranks(lambda pairs, scores=scores: scores(pairs).T)):  # type: ignore[misc]
                     found[penalty, span] = list_scores(ranks, targets.true[:, 0])[1]
-            self._job.ease.append(max(found, key=found.__getitem__))
-        return self._job.ease[-1 if len(chosen) else 0]
+            self.job.ease.append(max(found, key=found.__getitem__))
+        return self.job.ease[-1 if len(chosen) else 0]
 
     def _to_train(self, settings: Settings, seed: int) -> RecommendationBatches:
         """The networks with and without attention share these, and so the features of their draws."""
