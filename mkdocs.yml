@@ -57,6 +57,7 @@ nav:
       - Forecasting: tutorials/forecasting.md
       - Molecules: tutorials/molecules.md
       - Missing links: tutorials/links.md
+      - What happens next: tutorials/events.md
       - From PyG, DGL or Spektral: tutorials/other_libraries.md
   - How-to guides:
       - choosing.md
@@ -66,6 +67,7 @@ nav:
           - splits.md
           - defending.md
           - links.md
+          - events.md
           - molecules.md
       - From Python:
           - models.md

@@ -89,8 +89,12 @@ def measure(work: Callable[[Graph, Callable[[], None]], None], num_edges: int) -
     """Returns the least time between two of the work's ticks, and this process's peak memory."""
     ticks = []
     work(power_law_graph(num_edges), lambda: ticks.append((time.perf_counter(), time.process_time())))
+    return Cost(*np.diff(ticks, axis=0).min(axis=0), peak_bytes())
+
+
+def peak_bytes() -> int:
     status = Path("/proc/self/status").read_text()  # `getrusage` would count the parent's peak too
-    return Cost(*np.diff(ticks, axis=0).min(axis=0), int(status.split("VmHWM:")[1].split()[0]) * 1024)
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024
 
 
 def main(edges: int = 1_000_000) -> None:

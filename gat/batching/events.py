@@ -328,7 +328,11 @@ class EventBatches(Batcher):
 
     @functools.cached_property
     def schema(self) -> Schema:  # type: ignore[override]
-        return dataclasses.replace(schema_of([self.source.data]), ordered_pairs=True)
+        schema = dataclasses.replace(schema_of([self.source.data]), ordered_pairs=True)
+        if self.next_targets is None:
+            return schema
+        reached = self.source.edges[self._masks.get("train", slice(None)), 1]
+        return dataclasses.replace(schema, usual_logit=-math.log(max(np.count_nonzero(np.bincount(reached)), 1)))
 
     def _unlabelled(self, asked: np.ndarray, rows: np.ndarray | None) -> Self:
         return self._changed(targets=Targets({}), mask=None, _asked=(asked, rows))

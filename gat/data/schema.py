@@ -23,6 +23,7 @@ class Schema:
     type_counts: dict[str, int]  # by field: the number of names, or else one more than the highest number
     type_names: TypeNames
     ordered_pairs: bool | None = None  # in batches of pairs: whether (u, v) differs from (v, u)
+    usual_logit: float = 0.0  # of a pair's being true, where few are. A model that starts there learns much sooner
 
 
 def schema_of(sources: Iterable[GraphData | Batch], fields: Sequence[str] | None = None) -> Schema:

@@ -56,6 +56,7 @@ class PairGAT(GAT):
             raise InputError("`PairGAT` has a head of its own. Drop `head`.")
         super().__init__(None, units, num_layers, num_heads, **options)
         self.output_dim, self.output_level, self._is_ordered = output_dim, "pair", True
+        self._usual_logit = 0.0
         self._required = (*self._required, *OF_PAIRS)
         self._head_dropout = options.get("dropout_rate", 0.3)
         self._head_seeds = keras.random.SeedGenerator() if self._head_dropout else None
@@ -64,7 +65,7 @@ class PairGAT(GAT):
     def note_schema(self, schema: Schema) -> None:
         super().note_schema(schema)
         if schema.ordered_pairs is not None:
-            self._is_ordered = schema.ordered_pairs
+            self._is_ordered, self._usual_logit = schema.ordered_pairs, schema.usual_logit
 
     def check_inputs(self, batch: Batch) -> None:
         if "pair_features" not in batch._fields:
@@ -88,12 +89,12 @@ class PairGAT(GAT):
         self.of_ends = self._dense(units * (3 if self._is_ordered else 2), units)
         self.of_features = self._dense(widths["pair_features"], units)
         self.hidden = self._dense(units, units)
-        self.last = self._dense(units + widths["pair_features"], self.output_dim)
+        self.last = self._dense(units + widths["pair_features"], self.output_dim, self._usual_logit)
         if count := self._type_counts.get("relations"):
             self.relation_vectors = self.add_weight((count, units), "zeros", name="relation_vectors")
 
-    def _dense(self, features: int, units: int) -> keras.Layer:
-        layer = keras.layers.Dense(units, dtype=self.dtype_policy)
+    def _dense(self, features: int, units: int, bias: float = 0.0) -> keras.Layer:
+        layer = keras.layers.Dense(units, bias_initializer=keras.initializers.Constant(bias), dtype=self.dtype_policy)
         layer.build((None, features))
         return layer
 

@@ -49,11 +49,11 @@ class Ledger:
 
     def totals(self, states: np.ndarray) -> np.ndarray:
         """Returns (P, R): how many items of each role there have been."""
-        return self._counts[:, -1].take(states, axis=0)
+        return self._counts[states, -1]
 
     def mean_labels(self, states: np.ndarray) -> np.ndarray:
         """Returns the mean of all the labels so far, in each direction."""
-        return _means(self._labels[:, -1].take(states, axis=0))
+        return _means(self._labels[states, -1])
 
     def activity(self, states: np.ndarray, moments: np.ndarray) -> np.ndarray:
         """Returns logs of the fading counts, and how lately each role's last item and the first of all came."""

@@ -432,6 +432,7 @@ def test_the_strongest_paths_agree_with_dense_products(monkeypatch, directed):
 
 @pytest.mark.parametrize("most", [0, 10**6])
 def test_some_sources_get_what_they_get_among_all(monkeypatch, most):
+    monkeypatch.setattr(candidates, "MAX_ALL_TARGETS", most)
     monkeypatch.setattr(candidates, "MAX_ALL_PAIRS", most)
     monkeypatch.setattr(candidates, "PAIRS_AT_ONCE", (2_000, 2_000))
     random, types, finished = np.random.default_rng(0), np.arange(450) % 3, []
@@ -443,10 +444,11 @@ def test_some_sources_get_what_they_get_among_all(monkeypatch, most):
         return known.counts(pairs).three_steps
 
     pairs, scores = search.best(3, score, progress=finished.append)
-    assert (sum(finished), len(finished) > 2) == (300, True)
+    assert (sum(finished), len(finished) > 2) == (150, True)
+    assert (types[pairs] == [0, 1]).all()
     assert not as_set(pairs) & as_set(edges)
-    own = np.isin(pairs[:, 0], [3, 4, 301])
-    assert same_inputs(search.best(3, score, sources=[301, 4, 2, 3, 4]), (pairs[own], scores[own]))
+    own = np.isin(pairs[:, 0], [3, 6, 300])
+    assert same_inputs(search.best(3, score, sources=[300, 6, 2, 3, 4, 6]), (pairs[own], scores[own]))
     assert [each.shape for each in search.best(3, score, sources=[])] == [(0, 2), (0,)]
     with pytest.raises(InputError, match="from 0 to 449"):
         search.best(3, score, sources=[450])

@@ -11,7 +11,7 @@ import scipy.sparse
 from gat import Graph, GraphData
 from gat.batching import EdgeLabelBatches, LinkBatches
 from gat.errors import InputError
-from gat.models import PairGAT, node_vectors, pair_scoring
+from gat.models import PairGAT, node_vectors
 from gat.models.pair_scoring import PairScorer
 
 NODES, EDGES = 60, 150
@@ -60,7 +60,7 @@ def assert_same(found, expected):
 )
 def test_pairs_score_as_on_the_whole_graph(monkeypatch, data, options, shape):
     monkeypatch.setattr(node_vectors, "MAX_VALUES", 200)
-    monkeypatch.setattr(pair_scoring, "PAIRS_AT_ONCE", 100)
+    monkeypatch.setattr("gat.batching.pairs.PAIRS_IN_A_CHUNK", 100)
     whole = LinkBatches(data, **options)
     model = random_model(whole, **shape)
     scorer = PairScorer(model, LinkBatches(data, fanout=[1] * len(model.blocks), **options))

@@ -89,12 +89,12 @@ def test_a_loaded_graph_grows_explains_and_refuses(of_events, monkeypatch):
 
 @pytest.mark.slow
 def test_shuffled_targets_score_at_chance():
-    table = payments(1500)[["source", "target", "time"]]
+    table = payments(4000)[["source", "target", "time"]]
     table["target"] = np.random.default_rng(0).permutation(table["target"])
     found = gat.Predictor(events=True, **TINY).fit(table)
     chance = np.mean(1 / np.arange(1, 31))
     for scores in (found.scores, found.network_scores, *found.baselines.values()):
-        assert scores["mrr"] == pytest.approx(chance, abs=0.04)
+        assert scores["mrr"] == pytest.approx(chance, abs=0.03)
 
 
 @pytest.mark.slow

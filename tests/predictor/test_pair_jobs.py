@@ -97,7 +97,7 @@ def test_links_between_users_and_films(gat, printed, refused):
 
     top = read(printed("predict", "run", *tables, "--top", 2, "--embeddings", "vectors.csv").out)
     of_users = top["source_type"] == "user"
-    assert (len(top["score"]), of_users.sum()) == (2 * 72, 2 * 40)
+    assert (len(top["score"]), of_users.sum()) == (2 * 40, 2 * 40)
     assert (top["source_type"] != top["target_type"]).all()
     assert not set(pairs_in(top, of_users)) & known
     assert len(read(Path("vectors.csv"))["embedding_3"]) == 72

@@ -118,6 +118,10 @@ JOBS = {
     "dated-edge-labels": ("--edges dated.csv --nodes nodes.csv", "--edge-label rating --time day", ""),
 }
 JOBS |= {f"{name}-3": flags for name, flags in JOBS.items()}  # those without this ending are of format 2
+JOBS |= {
+    "events-3": ("--edges dated.csv --nodes nodes.csv", "--events --time day", "--top 1 --at 70"),
+    "recommendations-3": ("--edges viewings.csv", "--links --bipartite --last 1", "--top 1"),
+}
 WITH_CHECKPOINTS = "dated-edge-labels", "dated-edge-labels-3"
 
 
