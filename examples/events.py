@@ -30,7 +30,7 @@ print(payments.head(3))
 #
 # `bipartite=True` says that customer 7 and shop 7 are different nodes. The first 70% of the events train the model, and
 # the last 15% test it. Each of those is ranked among all the shops, from the events that came before it. The mean
-# reciprocal rank (MRR) is 100% if the true shop always comes first.
+# reciprocal rank (MRR) is 1 if the true shop always comes first.
 
 # %%
 predictor = gat.Predictor(events=True, time="date", bipartite=True, epochs=4, progress=False).fit(payments)

@@ -65,6 +65,8 @@ class EventBatches(Batcher):
         label_delay: How long after its event a label is known: a number, or for dates a `np.timedelta64`. A label that
             is not known before the first test event is neither trained nor validated on.
         context: A boolean for each edge, true for events of another kind. They are seen, and never predicted.
+        node_times: When each node came to be. A node is a possible target after its first event or that time. Without
+            such a time among the events, one that has features is possible from the start.
         fanout: For each of the model's layers, how many of a node's latest events it attends to. −1 takes all.
         batch_size: The events in a step of training.
         seed: The seed of their order, and of the wrong targets that are drawn for them.
@@ -84,6 +86,7 @@ class EventBatches(Batcher):
         *,
         label_delay: Any = 0,
         context: Any = None,
+        node_times: Any = None,
         fanout: Sequence[int] = FANOUT,
         batch_size: int = EVENTS_PER_STEP,
         seed: int = 0,
@@ -114,7 +117,7 @@ class EventBatches(Batcher):
         columns = np.zeros((count, 0), np.float32) if labels is None else self._label_inputs(labels)
         kinds = None if context is None else self._is_context
         self.log = EventLog(self.source.edges, data.graph.num_nodes, times, kinds, columns, label_delay, self._ties())
-        self.next_targets = self._next_targets() if labels is None else None
+        self.next_targets = self._next_targets(node_times) if labels is None else None
         self._asked: tuple[np.ndarray, np.ndarray | None] | None = None  # questions to predict, and their rows
 
     def _label_inputs(self, labels: np.ndarray) -> np.ndarray:
@@ -124,14 +127,17 @@ class EventBatches(Batcher):
         """Returns numbers that put the events of one time in an order."""
         return np.arange(len(self.source.edges))
 
-    def _next_targets(self) -> NextTargets:
-        rows, features = self.log.in_order[~self._is_context[self.log.in_order]], self.source.data.features
-        is_described = np.zeros(self.source.num_nodes, bool) if features is None else abs(features).sum(axis=1) > 0
-        types = self.source.data.node_types
-        is_target = (
-            np.ones(len(is_described), bool) if types is None else np.isin(types, types[self.log.edges[rows, 1]])
-        )
-        return NextTargets(self.log, rows, is_target, np.asarray(is_described).ravel())
+    def _next_targets(self, node_times: Any) -> NextTargets:
+        log, features, types = self.log, self.source.data.features, self.source.data.node_types
+        rows, announced = log.in_order[~self._is_context[log.in_order]], np.full(log.num_nodes, len(log.times) + 1)
+        if features is not None:
+            announced[np.asarray(abs(features).sum(axis=1)).ravel() > 0] = -1
+        if node_times is not None:
+            node_times = checked_times(node_times, log.num_nodes)
+            is_dated = node_times >= log.times[0]
+            announced[is_dated] = log.moments_at(node_times[is_dated])
+        is_target = np.ones(log.num_nodes, bool) if types is None else np.isin(types, types[log.edges[rows, 1]])
+        return NextTargets(log, rows, is_target, announced)
 
     def with_steps(self, fanout: Sequence[int], batch_size: int) -> Self:
         """Returns the same events with another `fanout` and `batch_size`."""
@@ -332,7 +338,7 @@ class EventBatches(Batcher):
         if self.next_targets is None:
             return schema
         reached = self.source.edges[self._masks.get("train", slice(None)), 1]
-        return dataclasses.replace(schema, usual_logit=-math.log(max(np.count_nonzero(np.bincount(reached)), 1)))
+        return dataclasses.replace(schema, usual_logit=-math.log(len(np.unique(reached)) or 1))
 
     def _unlabelled(self, asked: np.ndarray, rows: np.ndarray | None) -> Self:
         return self._changed(targets=Targets({}), mask=None, _asked=(asked, rows))

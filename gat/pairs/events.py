@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gat.kernels.cpu import native
-from gat.pairs.ledger import Ledger, recentness
+from gat.pairs.ledger import Ledger, recentness, search_runs
 from gat.pairs.negatives import codes_of
 from gat.pairs.paths import ranks_in_groups
 
@@ -54,31 +54,41 @@ class EventLog:
             rows, times = np.append(rows, rows[is_known]), np.append(times, times[is_known] + label_delay)
         is_arrival = np.arange(len(rows)) >= len(edges)
         order = np.lexsort((ties[rows], is_arrival, times))
-        self.times, self._rows, is_arrival = times[order], rows[order], is_arrival[order]
-        self.in_order = self._rows[~is_arrival]  # the events' rows, from the earliest
+        self.times, rows, is_arrival = times[order], rows[order], is_arrival[order]
+        self.in_order = rows[~is_arrival]  # the events' rows, from the earliest
         self.moments = self.moments_at(times[: len(edges)])  # of the rows
 
         # Entry i makes the items 2i, for its source, and 2i + 1, for its target.
-        owners, self._partners = edges[self._rows].ravel(), edges[self._rows, ::-1].ravel()
-        moments = self.moments_at(self.times).repeat(2)
-        self._roles = _roles(is_arrival, None if context is None else context[self._rows])
-        self._told = _told(labels[self._rows], is_known[self._rows] & (is_arrival == bool(label_delay)))
-        items = moments, self._roles, self._told, len(self.times)
-        codes = codes_of(np.stack([owners, self._partners], axis=1), num_nodes, directed=True)
-        self._pair_codes, pair_numbers = np.unique(codes, return_inverse=True)
-        self.nodes, self.pairs = Ledger(owners, num_nodes, *items), Ledger(pair_numbers, len(self._pair_codes), *items)
-        self._everyone = Ledger(np.zeros(len(owners), int), 1, *items) if labels.shape[1] else None
+        owners, partners, moments = (
+            edges[rows].ravel(),
+            edges[rows, ::-1].ravel(),
+            self.moments_at(self.times).repeat(2),
+        )
+        roles = _roles(is_arrival, None if context is None else context[rows])
+        told = _told(labels[rows], is_known[rows] & (is_arrival == bool(label_delay)))
+        codes = codes_of(np.stack([owners, partners], axis=1), num_nodes, directed=True)
+        codes, pair_numbers = np.unique(codes, return_inverse=True)
+        self._pair_starts = np.searchsorted(codes, np.arange(num_nodes + 1) * num_nodes)  # of each node's pairs
+        self._pair_partners = np.append(codes % num_nodes, -1).astype(np.int32)
+        self.nodes = Ledger(owners, num_nodes, moments, roles, told)
+        self.pairs = Ledger(pair_numbers, len(codes), moments, roles, told)
+        self._everyone = Ledger(np.zeros(len(owners), int), 1, moments, roles, told) if labels.shape[1] else None
+        self.num_roles, self._after = roles.shape[1], self.nodes.states(owners, moments + 1).astype(np.int32)
 
-        self._after = self.nodes.states(owners, moments + 1)  # of the items
-        self._is_first_meeting = np.zeros(len(owners), bool)
-        self._is_first_meeting[self.pairs.items[self.pairs.starts[:-1] + 1]] = True
-        met = np.cumsum(self.nodes.by_slot(self._is_first_meeting, 0))
-        self._num_partners = met - np.repeat(met[self.nodes.starts[:-1]], np.diff(self.nodes.starts))  # of the slots
-        self.partners = self.nodes.by_slot(np.where(is_arrival.repeat(2), -1, self._partners), -1)  # likewise
-
-    @property
-    def num_roles(self) -> int:
-        return self._roles.shape[1]
+        # The rest has a row for each of the nodes' slots, so that a node's latest events are read together.
+        by_slot, is_first_meeting = self.nodes.by_slot, np.zeros(len(owners), bool)
+        is_first_meeting[self.pairs.items[self.pairs.starts[:-1] + 1]] = True
+        self._summaries = self._summarised(by_slot(is_first_meeting, 0))
+        self.partners = by_slot(np.where(is_arrival.repeat(2), -1, partners), -1).astype(np.int32)
+        partner_states = self._after[np.arange(len(owners)) ^ 1]
+        self._entries = by_slot(np.column_stack([rows.repeat(2), partners, partner_states]).astype(np.int32), 0)
+        columns = [
+            is_first_meeting[:, None],
+            roles,
+            told.reshape(len(owners), told[0].size),
+            self.summaries(partner_states),
+        ]
+        self._described = by_slot(np.hstack(columns, dtype=np.float32), 0)
 
     @property
     def now(self) -> int:
@@ -94,9 +104,9 @@ class EventLog:
 
     def pair_states(self, asked: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Returns the positions of the pairs that have met before their moment, their states, and their blank slots."""
-        codes = codes_of(asked[:, :2], self.num_nodes, directed=True)
-        numbers = np.minimum(np.searchsorted(self._pair_codes, codes), len(self._pair_codes) - 1)
-        found = np.flatnonzero(self._pair_codes[numbers] == codes)
+        sources, targets = asked[:, 0], asked[:, 1]
+        numbers = search_runs(self._pair_starts, self._pair_partners, sources, targets)
+        found = np.flatnonzero((numbers < self._pair_starts[sources + 1]) & (self._pair_partners[numbers] == targets))
         states, blanks = self.pairs.states(numbers[found], asked[found, 2]), self.pairs.starts[numbers[found]]
         has_met = states > blanks
         return found[has_met], states[has_met], blanks[has_met]
@@ -138,8 +148,13 @@ class EventLog:
 
     def summaries(self, states: np.ndarray) -> np.ndarray:
         """Returns what does not fade of nodes' states: logs of their events and partners, then their mean labels."""
-        counts = np.column_stack([self.nodes.totals(states), self._num_partners[states].astype(np.float32)])
-        return np.hstack([np.log1p(counts) / 2, self.nodes.mean_labels(states)])
+        return self._summaries.take(states, axis=0)
+
+    def _summarised(self, is_first_meeting: np.ndarray) -> np.ndarray:
+        met, slots, starts = np.cumsum(is_first_meeting), np.arange(len(is_first_meeting)), self.nodes.starts
+        partners = (met - np.repeat(met[starts[:-1]], np.diff(starts))).astype(np.float32)
+        counts = np.column_stack([self.nodes.totals(slots), partners])
+        return np.hstack([np.log1p(counts) / 2, self.nodes.mean_labels(slots)])
 
     def earlier(self, nodes: np.ndarray, states: np.ndarray, most: int) -> Earlier:
         """Returns at most so many of each state's latest entries, or with −1 all.
@@ -150,21 +165,13 @@ class EventLog:
         sizes = sizes if most < 0 else np.minimum(sizes, most)
         owners, turns = np.repeat(np.arange(len(states)), sizes), ranks_in_groups(sizes)
         slots = states[owners] - turns
-        items, ages = self.nodes.items[slots], self.nodes.moments[states][owners] - self.nodes.moments[slots]
-        partner_states = self._after[items ^ 1]
-        columns = [
-            recentness(1 + ages) - 2,
-            self._is_first_meeting[items],
-            self._roles.take(items, axis=0),
-            self._told.take(items, axis=0).reshape(len(items), np.prod(self._told.shape[1:])),
-            self.summaries(partner_states),
-        ]
-        features = np.column_stack(columns).astype(np.float32, copy=False)
-        return Earlier(owners, self._rows[items >> 1], self._partners[items], partner_states, features)
+        ages = self.nodes.moments[states].repeat(sizes) - self.nodes.moments[slots]
+        features = np.column_stack([recentness(1 + ages) - 2, self._described.take(slots, axis=0)])
+        rows, partners, partner_states = self._entries.take(slots, axis=0).T
+        return Earlier(owners, rows, partners, partner_states, features)
 
     def _of_end(self, states: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        partners = np.log1p(self._num_partners[states].astype(np.float32)) / 2
-        return np.column_stack([self.nodes.activity(states, moments), partners])
+        return np.column_stack([self.nodes.activity(states, moments), self._summaries[states, self.num_roles]])
 
     def _walks(self, asked: np.ndarray) -> np.ndarray:
         """Returns logs of the weights of walks from each source to its target, by way of nodes' latest partners."""
@@ -173,7 +180,7 @@ class EventLog:
             "events.walk",
             starts=self.nodes.starts,
             moments=self.nodes.moments,
-            partners=self.partners.astype(np.int32, copy=False),
+            partners=self.partners,
             asked=np.ascontiguousarray(asked, np.int32),
             nodes=np.zeros((3, WALK_WIDTH), np.int32),
             ages=np.zeros((3, WALK_WIDTH), np.float32),

@@ -20,18 +20,16 @@ class Ledger:
         keys, moments: Each item's key and moment. The moments are in order.
         roles: (items, R): a 1 in the column of what an item counts as, such as an event that was sent or received.
         labels: (items, 2, 1 + C): for each direction, a 1 if the item tells a label, and then that label's columns.
-        end: A number that no moment exceeds.
     """
 
     def __init__(
-        self, keys: np.ndarray, num_keys: int, moments: np.ndarray, roles: np.ndarray, labels: np.ndarray, end: int
+        self, keys: np.ndarray, num_keys: int, moments: np.ndarray, roles: np.ndarray, labels: np.ndarray
     ) -> None:
         sizes, order = np.bincount(keys, minlength=num_keys) + 1, np.argsort(keys, kind="stable")
-        self.starts, self._span = np.concatenate([[0], np.cumsum(sizes)]), end + 2
+        self.starts = np.concatenate([[0], np.cumsum(sizes)])
         self.items = np.full(self.starts[-1], -1, np.int32)  # of the slots
         self.items[np.arange(len(keys)) + keys[order] + 1] = order
         self.moments, owners = self.by_slot(moments, -1), np.repeat(np.arange(num_keys), sizes)
-        self._codes = owners * self._span + self.moments + 1
 
         slots, own_roles = np.arange(len(owners)), self.by_slot(roles, 0)
         is_mark = (own_roles > 0) | (self.items < 0)[:, None]
@@ -45,7 +43,7 @@ class Ledger:
         return np.concatenate([of_items, np.full((1, *of_items.shape[1:]), blank, of_items.dtype)])[self.items]
 
     def states(self, keys: np.ndarray, moments: np.ndarray) -> np.ndarray:
-        return np.searchsorted(self._codes, keys.astype(np.int64) * self._span + moments, "right") - 1
+        return search_runs(self.starts, self.moments, keys, moments) - 1
 
     def totals(self, states: np.ndarray) -> np.ndarray:
         """Returns (P, R): how many items of each role there have been."""
@@ -74,6 +72,19 @@ class Ledger:
             factors = _faded(np.maximum(np.diff(self.moments, prepend=0), 0), RATES) * (self.items >= 0)[:, None]
             native.call("events.accumulate", factors=factors, sums=sums.reshape(len(sums), len(RATES), -1))
         return sums
+
+
+def search_runs(starts: np.ndarray, values: np.ndarray, keys: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """Returns the first position in each key's run of the `values` that is at least its limit, or the run's end.
+
+    Key k's run is in order, and lies from `starts[k]` to `starts[k + 1]`. To search it alone spares the cache.
+    """
+    if len(keys) != len(limits) or (len(keys) and not 0 <= keys.min() <= keys.max() < len(starts) - 1):
+        raise IndexError("A key has no run.")
+    arrays = {"values": values, "keys": keys, "limits": limits}
+    arrays = {name: np.ascontiguousarray(each, np.int32) for name, each in arrays.items()}
+    native.call("events.search_runs", starts=starts, **arrays, found=(found := np.empty(len(keys), np.int64)))
+    return found
 
 
 def recentness(ages: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gat.pairs.events import RECEIVED, EventLog
+from gat.pairs.ledger import search_runs
 from gat.pairs.negatives import distinct_pairs
 
 # The wrong targets of a training event: its source's latest partners, and then so many draws of each kind.
@@ -24,20 +25,24 @@ class Drawn(NamedTuple):
 
 
 class NextTargets:
-    """A node can be a target once it has been in an event, or from the start if it `is_described` by features.
+    """A node can be a target once it has been in an event, or once the moments pass the one at which it is `announced`.
 
     Any other node is known only from a later event, and to rank it would be to know the future. A source can be its own
     target once it has been so before. `rows` are the events whose targets are predicted.
     """
 
-    def __init__(self, log: EventLog, rows: np.ndarray, is_target: np.ndarray, is_described: np.ndarray) -> None:
+    def __init__(self, log: EventLog, rows: np.ndarray, is_target: np.ndarray, announced: np.ndarray) -> None:
         self._log, self.targets, self._reached = log, np.flatnonzero(is_target), log.edges[rows, 1].astype(np.int64)
-        self._moments, self._codes = log.moments[rows], np.sort(self._reached * len(rows) + np.arange(len(rows)))
+        self._moments, self._by_target = log.moments[rows], np.argsort(self._reached, kind="stable").astype(np.int32)
+        self._target_starts = np.searchsorted(self._reached[self._by_target], np.arange(log.num_nodes + 1))
         starts, never = log.nodes.starts, len(log.times) + 1
         has_events, firsts = np.diff(starts) > 1, np.minimum(starts[:-1] + 1, starts[-1] - 1)
-        self.appears = np.where(is_described, -1, np.where(has_events, log.nodes.moments[firsts], never))
+        first_moments = np.where(has_events, log.nodes.moments[firsts], never)
+        self.appears = np.minimum(announced, first_moments)
         self._joins = np.where(is_target, self.appears, never)
-        turns = np.where(is_described, 0, log.nodes.items[firsts])  # so that the nodes' numbers do not matter
+        turns = np.where(
+            announced < first_moments, 0, log.nodes.items[firsts]
+        )  # so that the nodes' numbers do not matter
         self._by_joining = self.targets[np.lexsort((turns[self.targets], self._joins[self.targets]))]
         self._joined = self._joins[self._by_joining]
 
@@ -113,5 +118,5 @@ class NextTargets:
 
     def _share(self, targets: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
         """Returns the share of the events from number `low` up to `high` that reached each target."""
-        before, until = (np.searchsorted(self._codes, targets * len(self._codes) + each) for each in (low, high))
+        before, until = (search_runs(self._target_starts, self._by_target, targets, each) for each in (low, high))
         return (until - before) / np.maximum(high - low, 1)

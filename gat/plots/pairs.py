@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch
 
 from gat.plots import colours
 from gat.plots.attention import entering, is_nearly_uniform, mean_attention
@@ -34,11 +35,13 @@ def pair_neighbourhood(graph: Any, attention: Any, pair: Sequence[int], names: S
             _label(axes, positions[node], colours.plain(names[node], 18), colour, 9)
     for end, own, share, colour in zip(pair, rows, shares, END_COLOURS, strict=True):
         is_even = len(own) > 0 and is_nearly_uniform(weights[own])
-        senders = [node for node in positions if share[node] > 0 and node not in pair]
+        senders = [node for node in positions if share[node] > 0 and node != end]
         for node in senders:
             width = 1 if is_even else 0.4 + 4 * share[node] / share[senders].max()
-            axes.plot(
-                *zip(positions[node], positions[end], strict=True), color=colour, alpha=0.6, linewidth=width, zorder=1
+            bend = f"arc3,rad={0.3 if node in pair else 0}"  # around the shared neighbours' middle
+            style: dict[str, Any] = {"color": colour, "alpha": 0.6, "linewidth": width, "zorder": 1}
+            axes.add_patch(
+                FancyArrowPatch(positions[node], positions[end], arrowstyle="-", connectionstyle=bend, **style)
             )
         text = colours.plain(names[end], 14)
         if is_even:

@@ -112,6 +112,11 @@ def _parse_exactly(texts: pa.Array, date_format: str) -> np.ndarray:
     )
 
 
+def has_zone(text: str) -> bool:
+    """Returns whether a date's time of day is followed by a zone."""
+    return bool(re.search(r":\d\d(\.\d+)? ?([AP]M)? ?(Z|UTC|GMT|[-+]\d\d(:?\d\d)?)", text, re.IGNORECASE))
+
+
 def are_misread(seconds: np.ndarray, usual: float) -> bool:
     """Returns whether dates lie where numbers land that were taken for times since 1970, unlike the `usual` one."""
     return bool(np.abs(seconds).max() < YEAR and abs(usual) > 2 * YEAR)

@@ -43,7 +43,7 @@ class LastRows(Splitter):
             if part not in parts:
                 raise InputError(
                     f"Split {self.how}, no links are left for the {PARTS[part]} part. That needs a source with more "
-                    f"than {2 * self.count} links, at different times. Lower --last."
+                    f"than {2 * self.count} links, at different times. {'Lower' if self.count > 1 else 'Drop'} --last."
                 )
         return [parts]
 

@@ -107,7 +107,7 @@ def _time_column(rows: Interpreter, columns: list[Column], usual: str, named: li
 
 def _check_comparable(rows: Interpreter, column: Column, clock: Clock, main: Column, main_clock: Clock) -> None:
     small, large = sorted(max(abs(each.first), abs(each.last)) for each in (clock, main_clock))
-    if clock.is_dates != main_clock.is_dates or (not clock.is_dates and large > FAR_APART * small):
+    if clock.has_zone != main_clock.has_zone or (not clock.is_dates and large > FAR_APART * small):
         raise InputError(
             f"The times in {quoted(column.name)} of {rows.table.path}, such as {clock.text(clock.last)}, cannot be "
             f"compared with those in {quoted(main.name)}, such as {main_clock.text(main_clock.last)}. Write them "

@@ -68,6 +68,7 @@ class Clock:
     notation: str | None  # of the dates, or None for numbers
     first: float
     last: float
+    has_zone: bool | None = None  # of dates. Those with a zone have been turned into UTC
 
     @property
     def is_dates(self) -> bool:
@@ -77,7 +78,8 @@ class Clock:
         """Returns a time as a message shows it."""
         if not self.is_dates:
             return np.format_float_positional(value, trim="-")
-        return str(np.datetime64(int(value), "s")).replace("T", " ").removesuffix(" 00:00:00")
+        ending, zone = ("", " UTC") if self.has_zone else (" 00:00:00", "")
+        return str(np.datetime64(int(value), "s")).replace("T", " ").removesuffix(ending) + zone
 
 
 def read_times(rows: Interpreter, column: Column, usual: Clock | None = None) -> tuple[np.ndarray, Clock]:
@@ -91,21 +93,26 @@ def read_times(rows: Interpreter, column: Column, usual: Clock | None = None) ->
     if not len(column.values):
         return np.zeros(0), usual or Clock(None, 0.0, 0.0)
 
-    notation = None
+    notation, has_zone = None, None
     if usual and not usual.is_dates:
         times = _numbers_as_usual(rows, column, usual)
     elif found := rows.dates(column, usual.notation if usual else None):
-        times, notation = found
+        (times, notation), has_zone = found, dates.has_zone(column.values[0].as_py())
+        if usual and usual.has_zone not in (None, has_zone):
+            place, text = rows.table.first(column, ~absent)
+            raise InputError(f"{place}: {text} in {quoted(column.name)} {_about_zones(usual)}")
         if usual and dates.are_misread(times, usual.first):
             raise InputError(f"Column {quoted(column.name)} of {rows.table.path} {dates.MISREAD}")
     else:
         times = _numbers(rows, column)
-    return times[column.codes], Clock(notation, float(times.min()), float(times.max()))
+    return times[column.codes], Clock(notation, float(times.min()), float(times.max()), has_zone)
 
 
 def read_time(value: Any, flag: str, usual: Clock, reading: Reading) -> float:
     """Returns one time, which is written as those of the training were."""
     kind = "a date" if usual.is_dates else "a number"
+    if usual.is_dates:
+        kind += " with a time and a zone" if usual.has_zone else " without a time zone"
     refusal = InputError(
         f"{flag} must be {kind}, as the training's times were, such as {usual.text(usual.last)!r}; got {value!r:.60}."
     )
@@ -159,6 +166,11 @@ def is_time_column(rows: Interpreter, column: Column) -> bool:
     is_epoch = any(1e8 * unit <= numbers.min() and numbers.max() < 5e9 * unit for unit in (1, 1e3, 1e6, 1e9))
     spells_dates = matches(column.values, f"^{_YEAR}{_MONTH}{_DAY}")[values.number].all()
     return bool({"timestamp", "datetime"} & {*words} or (_TIME_WORDS & {*words} and (is_epoch or spells_dates)))
+
+
+def _about_zones(usual: Clock) -> str:
+    own = "no time zone" if usual.has_zone else "a time zone"
+    return f"has {own}, unlike the training's times, such as {usual.text(usual.last)!r}. Write it likewise."
 
 
 def _numbers(rows: Interpreter, column: Column) -> np.ndarray:

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 
 import gat
 from gat.errors import InputError
+from gat.tables.reading import Reading
+from gat.tables.times import read_time
 from tests.predictor.tables import TINY, days, job_of, payments, prepared
 
 PAYMENTS = payments()
@@ -67,6 +69,8 @@ def test_a_loaded_graph_grows_explains_and_refuses(of_events, monkeypatch):
     assert scores[0] > scores[2]
     assert np.isnan(scores[1])
     assert len(loaded.embed()) == 30
+    dated = loaded.predict(pairs=pd.DataFrame({"source": 3, "target": 4, "time": [1200, 1400]}))["score"].tolist()
+    assert dated == pytest.approx([loaded.predict(pairs=[(3, 4)], at=at)["score"][0] for at in (1200, 1400)], rel=1e-5)
 
     why = loaded.explain(pair=(3, 4), at=1400)
     assert why.columns["column"][0] in ("(other rows of the pair)", "(paths between the ends)")
@@ -110,6 +114,8 @@ def test_dated_labels_are_replayed_with_their_delay():
     before, flipped = chances(DATED), DATED.assign(fraud=DATED["fraud"] ^ (DATED.index == 500))
     np.testing.assert_allclose(before[480:], found.held_out.filter(like="probability_").iloc[-120:, 0], atol=1e-5)
     assert np.flatnonzero(np.abs(chances(flipped) - before) > 1e-7)[0] == 511
+    again = found.predict(DATED, pairs=DATED.drop(columns="fraud")[-50:], probabilities=True)
+    np.testing.assert_allclose(again.iloc[:, 4], before[-50:], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +141,24 @@ def test_what_cannot_be_replayed_is_refused(table, keywords, message):
 def test_flags_that_do_not_go_with_events(keywords):
     with pytest.raises(InputError, match="does not go with `events=True`"):
         gat.Predictor(events=True, **keywords).fit(EVENTS)
+
+
+@pytest.mark.parametrize(("zone", "other"), [("Asia/Tokyo", None), (None, "UTC")])
+def test_times_with_and_without_a_zone_are_not_compared(zone, other):
+    times = pd.date_range("2024-01-01", periods=600, freq="h", tz=zone)
+    clock = job_of(edges=EVENTS.assign(time=times), events=True).splitter.clock
+    assert read_time(times[-1], "--at", clock, Reading()) == read_time(clock.text(clock.last), "--at", clock, Reading())
+    with pytest.raises(InputError, match="zone"):
+        read_time(pd.Timestamp("2024-01-05", tz=other), "--at", clock, Reading())
+    with pytest.raises(InputError, match="cannot be compared"):
+        job_of(edges=[EVENTS.assign(time=times), EVENTS.assign(time=times.tz_localize(other))], events=True)
+
+
+def test_a_dated_node_is_no_target_before_its_time():
+    nodes = pd.DataFrame({"id": range(32), "size": np.arange(32.0) ** 2, "time": [900] * 31 + [1300]})
+    batches = prepared(edges=EVENTS, nodes=nodes, events=True).batches
+    asked = [[0, node, batches.log.moments_at(time)] for node in (30, 31) for time in (1300, 1310)]
+    assert batches.to_rank.are_possible(np.array(asked)).tolist() == [True, True, False, True]
 
 
 def test_links_that_mostly_repeat_point_to_events():

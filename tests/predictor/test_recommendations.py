@@ -80,4 +80,6 @@ def test_the_recall_is_that_of_the_lists_which_the_earlier_rows_give():
     hits = lists.merge(VIEWINGS.assign(is_last=is_last), left_on=["source", "target"], right_on=["user", "film"])
     assert hits["is_last"].all()
     assert len(hits) / is_last.sum() == pytest.approx(found.scores["recall_at_10"])
-    assert "(the source's other targets)" in str(found.explain(VIEWINGS, pair=(0, 50)))
+    why = found.explain(VIEWINGS, pair=(0, 50))
+    assert "(the source's other targets)" in str(why)
+    assert why.embeddings_figure()

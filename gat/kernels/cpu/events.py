@@ -21,17 +21,29 @@ def accumulate(factors, sums):
 
 
 @helper
-def _latest(starts, moments, partners, node, moment, avoided, nodes, ages):
-    """Lists a node's latest partners before a moment, each once, with the age of its last event. Returns how many."""
-    low, high = starts[node], starts[node + 1]
-    while high - low > 1:
+def _first_from(values, low, high, limit):
+    """Returns the first position from `low` whose value is at least the limit, or `high`. The values are in order."""
+    while low < high:
         middle = (low + high) // 2
-        if moments[middle] < moment:
-            low = middle
+        if values[middle] < limit:
+            low = middle + 1
         else:
             high = middle
-    count = 0
-    for slot in range(low, max(starts[node], low - 4 * len(nodes)), -1):
+    return low
+
+
+def search_runs(starts, values, keys, limits, found):
+    """Fills `found` with the position of each limit within its key's run of the values."""
+    for row in range(len(keys)):
+        found[row] = _first_from(values, starts[keys[row]], starts[keys[row] + 1], limits[row])
+    return 0
+
+
+@helper
+def _latest(starts, moments, partners, node, moment, avoided, nodes, ages):
+    """Lists a node's latest partners before a moment, each once, with the age of its last event. Returns how many."""
+    count, last = 0, _first_from(moments, starts[node], starts[node + 1], moment) - 1
+    for slot in range(last, max(starts[node], last - 4 * len(nodes)), -1):
         partner = partners[slot]
         is_new = partner >= 0 and partner != avoided
         for place in range(count):

@@ -72,7 +72,15 @@ def event_batches(encoded: Encoded, parts: np.ndarray | None = None, **options: 
             data, edge_masks={name: mask for name, mask in as_masks(parts).items() if mask.any()}
         )
     context = rows >= count if encoded.table_sizes[1:] else None
-    return TableEvents(data, encoded.row_times[rows], encoded.linked.names, None, context=context, **options)
+    return TableEvents(
+        data,
+        encoded.row_times[rows],
+        encoded.linked.names,
+        None,
+        context=context,
+        node_times=encoded.node_times,
+        **options,
+    )
 
 
 def for_layers(fanout: Sequence[int], layers: int) -> tuple[int, ...]:

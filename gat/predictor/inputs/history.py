@@ -47,7 +47,7 @@ def beside_history(
     times = None if new.times is None else np.concatenate([new.times, old["times"]])
     of_edges = {name: np.concatenate([getattr(data, name), old[name]]) for name in OF_EDGES if name in old}
     described = hashing.of_rows(of_edges["edge_features"]) if "edge_features" in of_edges else None
-    own, theirs = _same_rows([*edges.T, times, of_edges.get("relations"), described], count)
+    own, theirs = same_rows([*edges.T, times, of_edges.get("relations"), described], count)
     labels = np.concatenate([new.labels, old["labels"]])
     labels[own] = np.where(np.isnan(labels[own]), old["labels"][theirs], labels[own])
     kept = edges.min(axis=1) >= 0
@@ -90,7 +90,7 @@ def _check_new_ids(new: list[str], old: list[str]) -> None:
         raise InputError(f"No id, such as {listed(new[:2])}, is one of the training's: {listed(old, 2)}. {cure}")
 
 
-def _same_rows(keys: list[np.ndarray | None], count: int) -> tuple[np.ndarray, np.ndarray]:
+def same_rows(keys: list[np.ndarray | None], count: int) -> tuple[np.ndarray, np.ndarray]:
     """Matches the first `count` rows with the others by these keys. Rows that repeat an edge are matched in order."""
     columns = [each for each in keys if each is not None]
     order = np.lexsort(columns)

@@ -89,7 +89,9 @@ class ViewInputs(PairInputs):
     def seen(self, network: keras.Model, row: Any, is_whole: bool) -> tuple[GraphData, Trace]:
         inputs, names = self.alone(row).inputs, self.batches.source.data.relation_names
         graph = keras.tree.map_structure(to_host, inputs.graph)
-        return GraphData(graph, relations=inputs.relations, relation_names=names), plots.trace(network, inputs)
+        trace = plots.trace(network, inputs)
+        trace = trace._replace(embeddings=[each[: self.batches.source.num_nodes] for each in trace.embeddings])
+        return GraphData(graph, relations=inputs.relations, relation_names=names), trace
 
     def hidden_from(self, edge: int) -> np.ndarray:
         return self.batches.hidden_from(edge)

@@ -73,7 +73,8 @@ class PreparedEvents(Ranked):
         self.notes = [*linked.summary(False), *notes]
         self.notes.append(
             f"{self.is_repeat.sum() / job.known.sum():.0%} of the events repeat an earlier pair. Each test event is "
-            "ranked among all targets, from the events that came strictly before it."
+            "ranked from the events strictly before it, among all targets but the others that its source reached at "
+            "that same time."
         )
         self._inputs: list[EventInputs] = []
 

@@ -51,7 +51,9 @@ class PairTables:
         needs_times = settings.events or settings.last is not None
         self.splitter = Splitter.read(first.rows, settings.splitting, may_date, settings.folds, needs_times)
         others = settings.splitting.other_times
-        self.timeline, dated, self.notes = Timeline.choose(linked, self.splitter, others, labels, dates_nodes=False)
+        self.timeline, dated, self.notes = Timeline.choose(
+            linked, self.splitter, others, labels, dates_nodes=settings.events
+        )
         reserved = [*labels, *dated, *self.splitter.reserved]
         self.choice = Choice.of(
             linked.tables, settings.chosen_features, flat(settings.ignore), reserved, settings.from_format_2

@@ -77,7 +77,7 @@ class Ranked(Prepared):
                 f"{len(ranks):,} true ones were ranked, each among all targets."
             )
         if count := np.count_nonzero(np.isinf(ranks)):
-            lines.append(f"{count:,} ranked pairs have a target that was not known beforehand, and count as misses.")
+            lines.append(f"Targets that were not known beforehand count as misses: {count:,}.")
         return lines
 
     def _true_rows(self, part: int) -> np.ndarray:

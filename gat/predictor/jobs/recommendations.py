@@ -96,6 +96,14 @@ class PreparedRecommendations(Ranked, PreparedLinks):
     def main_score(self, prediction: Prediction, chosen: np.ndarray) -> float | None:
         return self._list_scores(prediction.values[:, 1], chosen).get(RECALL_AT_10)
 
+    def remarks(self, on_test: Prediction) -> list[str]:
+        links = self.pairs[self._true_rows(2)]
+        return [
+            f"Of those pairs, {len(links):,} are links, of {len(np.unique(links[:, 0])):,} sources. Recall and NDCG "
+            "rank them among all targets, and the other scores against the remaining pairs, which are random.",
+            *super().remarks(on_test),
+        ]
+
     def record(self, variants: Sequence[str]) -> dict[str, Any]:
         return super().record(variants) | {"tastes": {"penalty": self._ease[0], "by_source": self._by_source}}
 

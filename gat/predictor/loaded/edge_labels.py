@@ -16,7 +16,7 @@ from gat.predictor import columns, explanation, hashing
 from gat.predictor.explanation import Explanation, Reasons
 from gat.predictor.inputs.edge_labels import LabelledEdges
 from gat.predictor.inputs.event_rows import EventInputs
-from gat.predictor.inputs.history import beside_history
+from gat.predictor.inputs.history import beside_history, same_rows
 from gat.predictor.inputs.pair_rows import PairInputs
 from gat.predictor.loaded.base import Asked
 from gat.predictor.loaded.one_graph import as_pairs
@@ -39,6 +39,7 @@ class LoadedEdgeLabels(LoadedPairs):
     _ends: list[pa.Array]  # likewise, as that table has them
     _keys: tuple[Column, Column]  # the columns that those came from
     _index: LinkIndex | None
+    _keeps_repeats = True
     _exact_inputs: Callable[[], PairInputs]
 
     def _hold(self, encoded: Encoded, new: Encoded) -> None:
@@ -75,14 +76,13 @@ class LoadedEdgeLabels(LoadedPairs):
         )
         plan, count = self._encoded.plan, len(self._known)
         if len(table.columns) > 2 and (plan.edge_features[0] or plan.timeline or plan.kind_names):
-            # Rows with features or times of their own are new edges, even between nodes that have met.
-            return self._with_rows(source)._table(count + np.arange(len(table)), **options)
+            return self._of_described(source, **options)
         rows = self._rows_joining(nodes)
         if not len(missing := np.flatnonzero(rows < 0)):
             return self._table(rows, **options)
         rows[missing], names = count + np.arange(len(missing)), plan.layout.end_columns[0]
         new = Frame("pairs", {name: end.cells.take(missing) for name, end in zip(names, ends, strict=True)})
-        return self._with_rows(new)._table(rows, **options)
+        return self._with_rows(self._more_rows(new))._table(rows, **options)
 
     def _explain(self, subject: Any, asked: Asked) -> Explanation:
         edges, pair, own = self._edges, self._find_pair(subject), self._encoded.pairs[: len(self._known)]
@@ -153,10 +153,30 @@ class LoadedEdgeLabels(LoadedPairs):
             batches.see_pasts(pasts_of_format_2(edges.times))
         return batches
 
-    def _with_rows(self, source: Any) -> "LoadedEdgeLabels":
+    def _of_described(self, source: Any, **options: Any) -> pa.Table:
+        """Rows with features or times of their own are new edges, unless the table has just such a row already."""
+        more, count = self._more_rows(source), len(self._known)
+        both, size = self._encoded.extended(more), count + more.table_sizes[0]
+        described = None if both.row_features is None else hashing.of_rows(both.row_features)
+        keys = [*both.pairs.T, both.row_times, both.row_relations, described]
+        own, asked = same_rows([None if each is None else each[:size] for each in keys], count)
+        rows = np.full(size - count, -1)
+        rows[asked] = np.where(self._known[own], own, -1)
+        if (is_new := rows < 0).all():
+            return self._with_rows(more)._table(np.arange(count, size), **options)
+        if not is_new.any():
+            return self._table(rows, **options)
+        raise InputError(
+            f"{np.count_nonzero(~is_new):,} of the pairs are rows of the edge table already, and would be counted "
+            "twice. Ask for those apart from the new ones."
+        )
+
+    def _more_rows(self, source: Any) -> Encoded:
+        return self._encode_more([source, *[None] * (len(self._encoded.table_sizes) - 1)], [])
+
+    def _with_rows(self, more: Encoded) -> "LoadedEdgeLabels":
         """Returns a copy with more rows in the first table."""
-        twin, others = copy.copy(self), [None] * (len(self._encoded.table_sizes) - 1)
-        more = self._encode_more([source, *others], [])
+        twin = copy.copy(self)
         twin._hold(self._encoded.extended(more), more)
         return twin
 

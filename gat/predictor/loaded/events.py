@@ -1,7 +1,7 @@
 """A loaded graph, for a model of events. A prediction sees the events in its tables that are earlier than it."""
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,11 +21,15 @@ from gat.predictor.serving.served import LINK
 from gat.runs.progress import Progress
 from gat.tables.encoded import Encoded
 from gat.tables.linking import read_pairs
+from gat.tables.meaning import Interpreter
+from gat.tables.texts import quoted
+from gat.tables.timeline import Dated
 from gat.tables.times import Clock, read_time
 
 
 class LoadedEvents(LoadedPairs):
     _inputs: EventInputs
+    _keeps_repeats = True
 
     def _hold(self, encoded: Encoded, new: Encoded) -> None:
         if not encoded.known[: encoded.table_sizes[0]].any():
@@ -42,8 +46,7 @@ class LoadedEvents(LoadedPairs):
     def _predict(self, ids: Any = None, pairs: Any = None, top: int | None = None, at: Any = None) -> pa.Table:  # type: ignore[override]
         if (pairs is None) == (top is None) or (top is None and ids is not None):
             raise InputError("Give either --pairs, to score those, or --top, for each source's likeliest next targets.")
-        moment = self._moment(at)
-        return self._scored(pairs, moment) if top is None else self._likeliest(top, ids, moment)
+        return self._scored(pairs, at) if top is None else self._likeliest(top, ids, self._moment(at))
 
     def _explain(self, subject: Any, asked: Asked) -> Explanation:
         row = [*self._find_pair(subject, may_loop=True), self._moment(asked.at)]
@@ -53,9 +56,12 @@ class LoadedEvents(LoadedPairs):
         return self._explain_score(self._inputs, row, " → ", "", asked)
 
     @property
+    def _dated(self) -> Dated:
+        return cast(Any, self._encoded.plan.timeline).edges[0]
+
+    @property
     def _clock(self) -> Clock:
-        timeline: Any = self._encoded.plan.timeline
-        return timeline.edges[0].clock
+        return cast(Clock, self._dated.clock)
 
     def _moment(self, at: Any) -> int:
         log = self._inputs.batches.log
@@ -71,10 +77,19 @@ class LoadedEvents(LoadedPairs):
     def _logits(self, asked: np.ndarray) -> np.ndarray:
         return self._served.estimates(self._inputs, asked)[:, 0]
 
-    def _scored(self, given: Any, moment: int) -> pa.Table:
+    def _scored(self, given: Any, at: Any) -> pa.Table:
+        """A pair with a time of its own is scored as of that time."""
         ends, pairs, table = read_pairs(as_pairs(given), self._encoded.linked, self._tables.reading)
         self.notes += table.notes
-        asked, known = np.column_stack([pairs, np.full(len(pairs), moment)]), np.flatnonzero((pairs >= 0).all(axis=1))
+        moments = np.full(len(pairs), self._moment(at))
+        if table.has(self._dated.column):
+            if at is not None:
+                raise InputError(
+                    f"The pairs have times of their own in {quoted(self._dated.column)}. Drop those, or --at."
+                )
+            times = self._dated.read(Interpreter.of(table, self._tables.reading), len(pairs))
+            moments = self._inputs.batches.log.moments_at(times)
+        asked, known = np.column_stack([pairs, moments]), np.flatnonzero((pairs >= 0).all(axis=1))
         possible, logits = known[self._targets.are_possible(asked[known])], np.full(len(pairs), np.nan)
         if count := len(known) - len(possible):
             self.notes.append(

@@ -20,6 +20,7 @@ from gat.tables.texts import TEXT, listed, quoted
 
 class LoadedGraph(LoadedTables):
     _encoded: Encoded
+    _keeps_repeats = False  # even those without features
 
     def _read(self) -> None:
         with self._stored.reading_record():
@@ -29,7 +30,7 @@ class LoadedGraph(LoadedTables):
         if not linked.num_nodes:
             raise InputError(f"{edges[0]} has no edges under its header.")
         encoded = plan.encode(linked, self._shifts())
-        self.notes[:0] = [*encoded.summary, *encoded.notes]
+        self.notes[:0] = [*(linked.summary(False) if self._keeps_repeats else encoded.summary), *encoded.notes]
         self._hold(encoded, encoded)
 
     def _add(self, tables: Tables) -> None:
