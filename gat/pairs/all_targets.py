@@ -9,7 +9,7 @@ import numpy as np
 from gat.pairs.paths import slices_by_work
 from gat.pairs.ranking import ranks_among
 
-PAIRS_AT_ONCE, CELLS_AT_ONCE = 1 << 16, 1 << 20
+PAIRS_AT_ONCE, QUERIES_AT_ONCE, CELLS_AT_ONCE = (1 << 16, 1 << 21), 32, 1 << 20
 LOWEST = -1e30  # the score of a pair that is not possible. It is finite, so that scores can be blended
 LEAST_QUERIES = 200
 
@@ -47,7 +47,7 @@ class AllTargets:
         starts = np.searchsorted(owners[order], np.arange(len(queries) + 1))
         # One list has no shared ranks, so a fixed random order of the targets settles its ties.
         nudges = 1e-9 * self.one_list * np.random.default_rng(0).random(count)
-        for block in slices_by_work(np.full(len(queries), count), PAIRS_AT_ONCE):
+        for block in slices_by_work(np.full(len(queries), count), pairs_at_once(count)):
             rows = with_each_target(queries[block], self.targets)
             possible = np.flatnonzero(self.are_possible(rows))
             found = score(rows[possible])
@@ -82,6 +82,11 @@ class AllTargets:
         """Returns the distinct queries and each row's. They go by their last column, as events then share states."""
         queries, owners = np.unique(np.delete(self.true, 1, axis=1)[:, ::-1], axis=0, return_inverse=True)
         return queries[:, ::-1], owners.ravel()
+
+
+def pairs_at_once(num_targets: int) -> int:
+    """Returns the size of a block. It holds several queries, since they share the work on each target."""
+    return int(np.clip(QUERIES_AT_ONCE * num_targets, *PAIRS_AT_ONCE))
 
 
 def with_each_target(queries: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -32,7 +32,7 @@ BLOCKS = {
     "target labels": ("(the target's earlier labels)", 0, 1),
     "all labels": ("(all earlier labels)", 0, 0),
 }
-ROWS_AT_ONCE = 1 << 17
+ROWS_AT_ONCE, TARGETS_AT_ONCE = 1 << 17, 1 << 11
 
 
 class TableEvents(EventBatches):
@@ -148,10 +148,11 @@ class EventInputs(PairInputs):
 
     def _chunks(self, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, Arrays]]:
         """Yields the positions of some usable rows at a time, with their questions and their arrays."""
-        usable = np.arange(len(rows))
         if self._has_labels:  # edges that are near in time share their ends' states
             usable = np.flatnonzero(rows >= 0)
             usable = usable[np.argsort(self.batches.log.moments[rows[usable]], kind="stable")]
+        else:  # a step then encodes a few targets, once for many sources
+            usable = np.argsort((rows[:, 1] // TARGETS_AT_ONCE).astype(np.uint16), kind="stable")
         for start in range(0, len(usable), ROWS_AT_ONCE):
             positions = usable[start : start + ROWS_AT_ONCE]
             asked = self._asked(own := rows[positions])

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from gat.errors import InputError
-from gat.pairs.all_targets import with_each_target
+from gat.pairs.all_targets import pairs_at_once, with_each_target
 from gat.pairs.candidates import MAX_ALL_TARGETS, top_of_each
 from gat.pairs.next_targets import SHORT_LIST
 from gat.pairs.paths import slices_by_work
 from gat.predictor import columns
 from gat.predictor.explanation import Explanation
-from gat.predictor.inputs.event_rows import ROWS_AT_ONCE, EventInputs, event_batches
+from gat.predictor.inputs.event_rows import EventInputs, event_batches
 from gat.predictor.loaded.base import Asked
 from gat.predictor.loaded.one_graph import as_pairs
 from gat.predictor.loaded.pairs import LoadedPairs
@@ -109,6 +109,7 @@ class LoadedEvents(LoadedPairs):
         self._check_size(top, len(sources), len(existing))
         listed = 3 * max(SHORT_LIST, top + 1)
         are_all = len(sources) * len(existing) <= MAX_ALL_TARGETS or len(existing) <= listed
+        width = len(existing) if are_all else listed
         if not are_all:
             self.notes.append(
                 "There are too many pairs to score all. For each source, its own latest targets are scored, and those "
@@ -116,7 +117,7 @@ class LoadedEvents(LoadedPairs):
             )
         found = [(np.zeros((0, 2), np.int64), np.zeros(0))]
         with Progress("finding targets", len(sources)) as progress:
-            for block in slices_by_work(np.full(len(sources), len(existing) if are_all else listed), ROWS_AT_ONCE):
+            for block in slices_by_work(np.full(len(sources), width), pairs_at_once(width)):
                 if are_all:
                     rows = with_each_target(
                         np.column_stack([own := sources[block], np.full(len(own), moment)]), existing
