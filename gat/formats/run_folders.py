@@ -16,6 +16,8 @@ LATER_FLAGS: dict[str, dict[str, Any]] = {
     **{task: {"averaging": 0.0, "initialize_by_head": False} for task in ("cora", "citeseer", "pubmed")},
     **{task: {"embeddings_by_relation": False} for task in ("aifb", "mutag", "rdf")},
     "train": {"from_format_2": True, "duration_ticks": True, "ensemble": False, "text_encoder": None},
+    "hgb": {"balance_relations": False},
+    "search hgb": {"balance_relations": False},
     "ppi": {"edge_dropout": 0.0, "project_residual": False, "initialize_by_head": False},
     "qm9": {"optimizer": "adam", "linear_fit": False, "move_coordinates": True, "radial_bases": 0},
     "ciga": {"ties": "latest", "train_size": None, "track_spurious": False, "environments": 2, "uneven_trees": False},

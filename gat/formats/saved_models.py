@@ -5,7 +5,11 @@ from typing import Any
 
 EDGE_ROW = {"shape": [2], "dtype": "int32"}
 # The earliest files lack these arguments, and were made when they had other values than today's defaults.
-FORMER_ARGUMENTS = {"gat>GeometricNetwork": {"update_coordinates": True}, "gat>CIGA": {"detach_spurious": False}}
+FORMER_ARGUMENTS = {
+    "gat>GeometricNetwork": {"update_coordinates": True},
+    "gat>CIGA": {"detach_spurious": False},
+    "gat>GAT": {"balance_relations": False},
+}
 
 
 def upgraded_build_config(config: dict[str, Any], input_fields: Sequence[str] | None) -> dict[str, Any]:
@@ -45,6 +49,8 @@ def restore_former_defaults(layers: Iterable[Any]) -> None:
     for layer in layers:
         if getattr(layer, "softmax_is_default", False):
             layer.softmax = "across"
+        if hasattr(layer, "balances_relations"):
+            layer.balances_relations = False
 
 
 def _field_names(rows: Mapping[str, dict[str, Any]]) -> list[str]:

@@ -22,6 +22,7 @@ from gat.models.network import Network, Widths
 from gat.ops import choice, dropout
 from gat.ops.edges import rows_by_type
 from gat.ops.projection import project
+from gat.ops.relations import equal_shares
 from gat.system.built_in import built_in, is_built_in
 
 MANY_FEATURES, DROPOUT_ON_MANY = 256, 0.7
@@ -49,6 +50,8 @@ class GAT(Network):
         edge_messages: Put them into the messages too.
         num_relations, num_node_types: How many there are. By default, as many as the first data has names for, or else
             one more than its highest number. Inside another model this one sees no data, and must be told.
+        balance_relations: Divide each edge's share of the attention by the number of its receiver's edges of that
+            relation. Otherwise a paper's 80 words would drown out its 3 authors.
         input_dropout: The rate of dropout on the features. Many weak ones, as in a bag of words, overfit fast, and a
             few strong ones cannot be spared. So by default it is 0.7 for 256 features or more, and else 0.
         output_activation: Applied to the outputs, in full precision. None gives logits.
@@ -90,6 +93,7 @@ class GAT(Network):
         edge_messages: bool = True,
         num_relations: int | None = None,
         num_node_types: int | None = None,
+        balance_relations: bool = True,
         input_dropout: float | None = None,
         dropout_rate: float = 0.3,
         attention_dropout: float = 0.0,
@@ -113,7 +117,7 @@ class GAT(Network):
         self._type_counts = {field: count for field, count in counts.items() if count is not None}
         for field, count in self._type_counts.items():
             check_count(COUNTED[field], count)
-        self._required = tuple(self._type_counts)
+        self._required, self.balances_relations = tuple(self._type_counts), balance_relations
         self._units, self.output_dim, self.output_level = units, output_dim or units, head
         self._normalization, self._input_dropout = normalization, input_dropout
         self.output_activation = keras.activations.get(output_activation)
@@ -202,8 +206,9 @@ class GAT(Network):
             self.type_vectors = self.add_weight((count, self._units), "glorot_uniform", name="type_vectors")
 
     def call(self, batch: Batch, training: bool | None = None) -> Tensor:
+        shares = self._shares(batch)
         for block in self.blocks:
-            batch = batch._replace(features=self._stage(block, batch, training))
+            batch = batch._replace(features=self._stage(block, batch, training, shares))
         return batch.features
 
     def without_head(self) -> "GAT":
@@ -230,11 +235,22 @@ class GAT(Network):
         is_local = self._normalization != "batch" and not self.needs_whole_graphs
         return len(self.blocks) if is_built_in(self) and is_local else None
 
-    def _stage(self, block: ResidualBlock, batch: Batch, training: bool | None = None) -> Tensor:
+    def _shares(self, batch: Batch) -> dict[str, Tensor]:
+        """Returns the argument of a block that balances the relations, if there are several."""
+        count = self._type_counts.get("relations", 0)
+        if not self.balances_relations or count < 2 or not self.blocks:
+            return {}
+        graph, gates = split_gates(batch.graph)
+        fused = self.blocks[0].attention.choose_implementation(graph) == "fused"
+        return {"edge_gates": equal_shares(graph, batch.relations, count, gates, fused)}
+
+    def _stage(
+        self, block: ResidualBlock, batch: Batch, training: bool | None = None, shares: dict[str, Tensor] | None = None
+    ) -> Tensor:
         """Applies a block, with the embedding before the first one and the head after the last."""
         if block is self.blocks[0]:
             batch = batch._replace(features=self._embed(batch, training))
-        x = block(batch, training=training)
+        x = block(batch, training=training, **self._shares(batch) if shares is None else shares)
         if block is not self.blocks[-1]:
             return x
         fused = block.attention.choose_implementation(split_gates(batch.graph)[0]) == "fused"

@@ -43,6 +43,7 @@ class PairGAT(GAT):
         output_dim: 1 for links, whose output is a logit. For labels, such as the number of classes.
         units, num_layers, num_heads, options: As for `GAT`. The head's two hidden layers are `units` wide too. With
             `num_layers=0` there is no attention, and a node's vector comes from its own features and statistics.
+            `balance_relations` is off unless you give it.
     """
 
     carried_fields = (*OF_PAIRS, "pair_relations")
@@ -54,7 +55,7 @@ class PairGAT(GAT):
         check_count("output_dim", output_dim)
         if options.get("head", "node") != "node":  # which a saved model passes
             raise InputError("`PairGAT` has a head of its own. Drop `head`.")
-        super().__init__(None, units, num_layers, num_heads, **options)
+        super().__init__(None, units, num_layers, num_heads, **{"balance_relations": False} | options)
         self.output_dim, self.output_level, self._is_ordered = output_dim, "pair", True
         self._usual_logit = 0.0
         self._required = (*self._required, *OF_PAIRS)
@@ -123,7 +124,7 @@ class PairGAT(GAT):
             x = self._embed(batch, training) + ops.cast(self.of_statistics(batch.node_statistics), self.variable_dtype)
         if not self.blocks:
             return normalized(self.final_norm, x, batch.graph, training, False)
-        x = (block := self.blocks[number])(batch._replace(features=x), training=training)
+        x = (block := self.blocks[number])(batch._replace(features=x), training=training, **self._shares(batch))
         if block is not self.blocks[-1]:
             return x
         fused = block.attention.choose_implementation(split_gates(batch.graph)[0]) == "fused"

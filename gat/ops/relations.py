@@ -96,6 +96,14 @@ def relation_groups(edges: TypedEdges, num_nodes: Tensor, num_relations: int, fu
     return (bridges.active().apply(operation, inputs) if fused else operation.portable(inputs))["out"]
 
 
+def equal_shares(graph: Graph, relations: Tensor, num_relations: int, gates: Tensor | None, fused: bool) -> Tensor:
+    """Returns, for each edge, 1 over the number of open edges that have its receiver and its relation."""
+    groups = relation_groups(typed_edges(graph, relations, num_relations), graph.num_nodes, num_relations, fused)
+    is_open = ops.ones_like(groups) if gates is None else ops.cast(gates > 0, groups.dtype)
+    sizes = ops.take(ops.segment_sum(is_open, groups, ops.shape(groups)[0]), groups)
+    return 1 / ops.cast(ops.maximum(sizes, 1), "float32")
+
+
 def _groups_by_sorting(_: operations.RelationGroups, inputs: Tensors) -> Tensors:
     pairs = inputs["edges"]
     order = _argsort(pairs[:, 0])

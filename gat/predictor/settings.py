@@ -253,7 +253,8 @@ class Settings:
         assert shape.units
         sizes = {"units": shape.heads * shape.units, "num_layers": shape.layers, "num_heads": shape.heads}
         rates = {"dropout_rate": fitting.dropout, "input_dropout": fitting.input_dropout}
-        return sizes | rates | {"attention": shape.attention, "implementation": fitting.implementation}
+        former = {"balance_relations": False} if self.from_format_2 else {}
+        return sizes | rates | former | {"attention": shape.attention, "implementation": fitting.implementation}
 
     def new_optimizer(self, steps_per_epoch: int) -> keras.Optimizer:
         fitting: Any = self.fitting

@@ -38,6 +38,8 @@ class Network:
     """Keep a node's own vector apart from its neighbours' sum."""
     normalization: Literal["layer", "batch", "none"] = "layer"
     """The normalisation before each part of a block."""
+    balance_relations: bool = True
+    """Where edges have relations, start each one with the same share of a node's attention."""
     feed_forward: Literal["none", "mlp", "boom"] = "none"
     """A second part of each block, after the attention."""
     activation: Literal["gelu", "relu", "elu", "silu"] = "gelu"
@@ -57,6 +59,7 @@ class Network:
             size.heads,
             attention=self.attention,
             separate_self=self.separate_self,
+            balance_relations=self.balance_relations,
             normalization=None if self.normalization == "none" else self.normalization,
             feed_forward=None if self.feed_forward == "none" else self.feed_forward,
             activation=self.activation,

@@ -44,33 +44,21 @@ class Settings(Recipe):
 
 DEFAULT = changed(
     Recipe(),
+    features="labelled",
     layers=4,
     heads=4,
-    units=8,
+    units=16,
     attention="gat",
-    dropout=0.3,
-    input_dropout=None,
-    label_smoothing=0.1,
-    learning_rate=0.02,
-    weight_decay=0.5,
+    dropout=0.4,
+    input_dropout=0.8,
+    attention_dropout=0.5,
+    label_smoothing=0.2,
+    learning_rate=0.01,
+    weight_decay=1.0,
     epochs=150,
     patience=150,
 )
-RECIPES = {
-    "default": DEFAULT,
-    "DBLP": changed(DEFAULT, input_dropout=0.7, weight_decay=1.0),
-    "IMDB": changed(
-        DEFAULT,
-        dropout=0.5,
-        input_dropout=0.8,
-        label_smoothing=0.2,
-        positive_weight=2.0,
-        learning_rate=0.01,
-        weight_decay=1.0,
-        epochs=80,
-        stop_on="micro_f1",
-    ),
-}
+RECIPES = dict.fromkeys(("default", "DBLP", "IMDB", "ACM"), DEFAULT)
 # The values that `gat search` steps through.
 SPACE = {
     "layers": (2, 3, 4, 5, 6, 8),
@@ -90,6 +78,7 @@ SPACE = {
 PUBLISHED = {
     "DBLP": {"Simple-HGN": {MACRO_F1: 0.9401, MICRO_F1: 0.9446}},
     "IMDB": {"Simple-HGN": {MACRO_F1: 0.6353, MICRO_F1: 0.6736}},
+    "ACM": {"Simple-HGN": {MACRO_F1: 0.934}},
 }
 
 

@@ -142,6 +142,10 @@ def citation_run(settings: Any, changes: dict[str, Any], seed: int, *callbacks: 
 def _report(search: Search, settings: Any, winner: Trial, runs: Records, fixed: set[str]) -> None:
     """Prints the command that trains the winner, and writes `best.json` and the --json."""
     named, score, mean = {"data", *fixed, *search.space}, search.score, search.mean(runs)
+    if settings.dataset in DEEP_TASKS:  # a search may have begun under other defaults than today's
+        recipes = DEEP_TASKS[settings.dataset].RECIPES
+        usual = to_json(recipes[deep.recipe_name(settings.recipe.data, recipes)])
+        named |= {name for name, value in search.start.items() if value != usual[name]}
     chosen = {name: value for name, value in search.start.items() if name in named} | winner.changes
     if chosen["data"] is None:
         del chosen["data"]
@@ -181,6 +185,7 @@ def _parse(command: CommandLine) -> tuple[str, Any, set[str]]:
     if name in DEEP_TASKS:
         recipes = DEEP_TASKS[name].RECIPES
         default = Settings(recipe=recipes[deep.recipe_name(command.given.get("data"), recipes)])
+        default = from_json(default, _defaults_at_its_start(command, name, to_json(default.recipe)))
     else:
         default = Settings(recipe=citation_best.RECIPES[name], run=Runs(runs=FINAL_SEEDS))
     fixed = {each for each in to_json(default.recipe) if command.given.keys() & {each, f"no_{each}"}}
@@ -193,6 +198,16 @@ def _parse(command: CommandLine) -> tuple[str, Any, set[str]]:
     if "patience" not in fixed:  # a trial is scored on its last epochs, so it runs to its end
         settings = changed(settings, patience=settings.recipe.training.epochs)
     return name, settings, fixed | {"epochs", "patience"}
+
+
+def _defaults_at_its_start(command: CommandLine, name: str, recipe: dict[str, Any]) -> dict[str, Any]:
+    """Returns the recipe's flags that any search in this command's folder left to the defaults of its day."""
+    out = command.given.get("out") or _usual_folder(name, command.given.get("data") or "")
+    manifest = folder.read_manifest(Path(out), None)
+    if manifest.get("task") != f"search {name}":
+        return {}
+    chosen = {"data", *manifest.get("fixed", ())}
+    return {flag: value for flag, value in manifest["settings"].items() if flag in recipe.keys() - chosen}
 
 
 def _usual_folder(name: str, data: Any) -> Path:

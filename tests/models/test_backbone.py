@@ -116,6 +116,20 @@ def test_the_types_reach_the_output_and_their_counts_are_saved(tmp_path):
         loaded(typed(relations=RELATIONS + 1))
 
 
+@pytest.mark.backend
+def test_each_relation_starts_with_the_same_share_of_a_nodes_attention():
+    model = made(GAT(2, 4, 2, 2), typed())
+    plain = made(GAT(2, 4, 2, 2, balance_relations=False), typed())
+    plain.set_weights(model.get_weights())
+    edges, gates = np.asarray(EDGES), np.arange(len(EDGES)) % 3 / 2
+    are_alike = (edges[:, 1] == edges[:, 1:]) & (RELATIONS[:, None] == RELATIONS)
+    assert are_alike.sum(axis=1).max() > 1
+    assert_close(model(typed()), plain(typed(edge_gates=1 / are_alike.sum(axis=1))))
+    assert_close(
+        model(typed(edge_gates=gates)), plain(typed(edge_gates=gates / (are_alike @ (1.0 * (gates > 0))).clip(1)))
+    )
+
+
 def test_the_types_are_counted_over_all_graphs_and_by_their_names():
     model = GAT(1, 4, 1, 2, head="graph")
     model.compile("sgd", "mse")

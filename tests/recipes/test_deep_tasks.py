@@ -179,8 +179,7 @@ def test_standardizing():
         (heterophilous, "some/where/Minesweeper.npz", "minesweeper"),
         (heterophilous, "tolokers/own.npz", "default"),
         (hgb, "imdb", "IMDB"),
-        (hgb, "some/DBLP/", "DBLP"),
-        (hgb, "ACM", "default"),
+        (hgb, "some/own/", "default"),
     ],
 )
 def test_the_data_chooses_the_recipe_and_flags_override_it(gat, monkeypatch, task, data, recipe):
