@@ -55,7 +55,8 @@ class PairGAT(GAT):
         check_count("output_dim", output_dim)
         if options.get("head", "node") != "node":  # which a saved model passes
             raise InputError("`PairGAT` has a head of its own. Drop `head`.")
-        super().__init__(None, units, num_layers, num_heads, **{"balance_relations": False} | options)
+        options.setdefault("balance_relations", False)
+        super().__init__(None, units, num_layers, num_heads, **options)
         self.output_dim, self.output_level, self._is_ordered = output_dim, "pair", True
         self._usual_logit = 0.0
         self._required = (*self._required, *OF_PAIRS)
