@@ -42,9 +42,9 @@ def against_the_fastest_peer(bar: Bar) -> tuple[float, str]:
     if not record_path(bar.title).is_file():
         raise SystemExit(f"error: there is no result for {bar.title!r}. Run its command from docs/speed.md.")
     seconds = json.loads(record_path(bar.title).read_bytes())["seconds"]
-    peers = [name for name in seconds if name.startswith(("PyG", "DGL", "…")) and "pruned" not in name]
+    peers = [name for name in seconds if name.startswith(("PyG", "DGL", "k3-node", "…")) and "pruned" not in name]
     fastest = min(peers, key=seconds.__getitem__)
-    return seconds[fastest] / seconds[bar.ours], "DGL" if fastest.startswith("DGL") else "PyG"
+    return seconds[fastest] / seconds[bar.ours], "PyG" if fastest.startswith("…") else fastest.split(",")[0].split()[0]
 
 
 def main(out: Path = Path("docs/speed.png")) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import tyro
 
 import gat
-from benchmarks.harness import ENVIRONMENT
+from benchmarks.harness import ENVIRONMENT, TUNED_ALLOCATOR
 from benchmarks.pairs import peak_bytes
 
 EVENTS_PER_NODE, REPEATS = 20, 0.6
@@ -37,7 +37,7 @@ def measure(count: int) -> tuple[list[float], int]:
 
 def main(events: int = 1_000_000) -> None:
     """Trains on a tenth of these events and on all, each in a process of its own. The nodes grow with the events."""
-    os.environ.update(ENVIRONMENT)
+    os.environ.update(ENVIRONMENT | TUNED_ALLOCATOR)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
         (small, small_peak), (large, large_peak) = pool.map(measure, (events // 10, events))
     print(f"{'Events':<28}{events // 10:>12,}{events:>12,}")

@@ -26,12 +26,14 @@ from gat.system.folders import data_folder
 
 Run = Callable[[int], None]
 
-ENVIRONMENT = {
-    # Spares every contender the page faults of handing large buffers back to the system.
+# Spares a contender the page faults of handing large buffers back to the system.
+TUNED_ALLOCATOR = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_ARENA_MAX": "1",  # the two beside it hold only in the first arena
     "MALLOC_TRIM_THRESHOLD_": "20000000000",
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # huge pages, where the system grants them on request
+}
+ENVIRONMENT = {
     "TF_CPP_MIN_LOG_LEVEL": "2",
     "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     "DGLBACKEND": "pytorch",
@@ -46,6 +48,7 @@ class Contender(NamedTuple):
     arguments: dict[str, Any]
     backend: str = "jax"
     threads: int | None = None  # in our CPU kernels; by default every core
+    tuned: bool = True  # whether it gets `TUNED_ALLOCATOR`, which a user's program does not
 
     @property
     def is_peer(self) -> bool:
@@ -157,6 +160,8 @@ def _measure(workers: list[_Worker], seconds: float, rounds: int) -> None:
 
 def _start(contender: Contender, device: str) -> subprocess.Popen[str]:
     environment = os.environ | ENVIRONMENT | {"KERAS_BACKEND": contender.backend}
+    if contender.tuned:
+        environment |= TUNED_ALLOCATOR
     if contender.threads:
         environment["NUMBA_NUM_THREADS"] = str(contender.threads)
     if device == "cpu":

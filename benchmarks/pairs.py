@@ -12,7 +12,7 @@ import keras
 import numpy as np
 import tyro
 
-from benchmarks.harness import ENVIRONMENT
+from benchmarks.harness import ENVIRONMENT, TUNED_ALLOCATOR
 from gat import Graph, GraphData
 from gat.batching import EdgeLabelBatches, LinkBatches
 from gat.models import PairGAT
@@ -99,7 +99,7 @@ def peak_bytes() -> int:
 
 def main(edges: int = 1_000_000) -> None:
     """Times each kind of work on a tenth of these edges and on all, each in a process of its own, once compiled."""
-    os.environ.update(ENVIRONMENT)  # the processes then keep their freed memory, as the commands do
+    os.environ.update(ENVIRONMENT | TUNED_ALLOCATOR)  # the processes then keep their freed memory, as the commands do
     works = {"An epoch of links": links, "An epoch of edge labels": edge_labels, "Each node's top 10": top_ten}
     print(f"{'':<26}{'edges':>10}{'wall':>10}{'processor':>11}{'peak':>10}")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:

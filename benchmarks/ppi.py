@@ -53,13 +53,18 @@ def main(
             compare(f"A GATv2 layer, {shape}", [*backends, peers[0]], "cpu", seconds=0.5)
 
     for kind in attention if "epoch" in parts else ():
-        ours, *peers = contenders("ppi_epoch", "cpu", attention=kind, data=data, steps=steps)
+        given = {"attention": kind, "data": data, "steps": steps}
+        ours, *peers = contenders("ppi_epoch", "cpu", **given)
         peers = [peer for peer in peers if peer.label == "DGL" or not only_dgl]
+        fastest = peers[-1]  # DGL, where it is installed
+        untuned = [each._replace(label=f"untuned {each.label}", tuned=False) for each in (ours, fastest)]
+        if importlib.util.find_spec("k3_node"):
+            peers.append(Contender("k3-node", "peers_in_keras:ppi_epoch", given))
         half = ours._replace(label="fused, bfloat16", arguments=ours.arguments | {"precision": "mixed_bfloat16"})
         products = Contender("its matrix products alone", "ours:ppi_products", {"data": data, "steps": steps})
         compare(
             f"{steps} PPI training steps, {kind}",
-            [ours, products, half, *peers],
+            [ours, products, half, *peers, *untuned],
             "cpu",
             seconds=1,
             rounds=3,
