@@ -58,7 +58,8 @@ def _checked_stages(model: Model) -> list[Stage]:
         raise InputError("The model has no weights yet. Train it, or load a trained one.")
     if model.needs_whole_graphs:
         raise InputError(
-            "Global attention reads the whole graph at once, so it cannot go layer by layer. Use `predict`."
+            "This model reads all of a graph's nodes at once, as global attention does, so "
+            " it cannot go layer by layer. Use `predict`."
         )
     stages = list(model.stages())
     if any(isinstance(layer, GCN) and layer.normalize for layer in keras_hooks.all_layers(model)):

@@ -10,10 +10,12 @@ from typing import Any
 from gat.errors import InputError
 
 OPTUNA_STUDY = "trials.db"
+CITATION_TASKS = ("cora", "citeseer", "pubmed")
 
 # By task: the flags that came later, each with the value that says what a run did before it existed.
 LATER_FLAGS: dict[str, dict[str, Any]] = {
-    **{task: {"averaging": 0.0, "initialize_by_head": False} for task in ("cora", "citeseer", "pubmed")},
+    **{task: {"averaging": 0.0, "initialize_by_head": False, "center": False} for task in CITATION_TASKS},
+    **{f"search {task}": {"center": False} for task in CITATION_TASKS},
     **{task: {"embeddings_by_relation": False} for task in ("aifb", "mutag", "rdf")},
     "train": {"from_format_2": True, "duration_ticks": True, "ensemble": False, "text_encoder": None},
     "hgb": {"balance_relations": False},
@@ -55,6 +57,7 @@ def manifest_of_optuna_study(path: Path) -> dict[str, Any]:
     except (sqlite3.Error, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is damaged or is not ours. Name a new folder with --out.") from None
     settings = study.get("settings", {}) | {"dataset": dataset, "epochs": epochs, "patience": epochs}
+    settings = with_later_flags(f"search {dataset}", settings)
     return {"format": 1, "task": f"search {dataset}", "settings": settings, "fixed": ["epochs"], "trials": trials}
 
 

@@ -13,11 +13,11 @@ from gat.errors import InputError, check_amount, check_count, check_rate
 from gat.layers import MultiHeadGraphAttention
 from gat.layers.inputs import dense
 from gat.models.network import Network, Widths
-from gat.ops import dropout
+from gat.ops import dropout, pooling, to_nodes
 from gat.ops.choice import choose
 from gat.ops.edges import degree_ratios
 from gat.ops.projection import project
-from gat.ops.sums import weighted_sum
+from gat.ops.sums import summing_dtype, weighted_sum
 from gat.system.built_in import built_in
 
 SCORING_UNITS = 8  # in each head of the layer that scores the edges
@@ -45,6 +45,8 @@ class GraphAttentionNetworkDiffusion(Network):
         hop_decay: The weight of each hop relative to the one before; 1 weighs all alike.
         degree_power: Scales the edge j → i by (degree_i / degree_j) to this power, so that hubs say less. At 0.5,
             uniform attention becomes a GCN's symmetric normalisation.
+        center: Subtract from z its mean over each graph's nodes, so that what all nodes share does not pile up as it
+            spreads. The model then needs whole graphs, and not samples.
         attention: "gat" or "gatv2".
         input_dropout: The rate of dropout on x.
         node_dropout: The rate of dropout on whole rows of z, after scoring.
@@ -75,6 +77,7 @@ class GraphAttentionNetworkDiffusion(Network):
         hops: int = 8,
         hop_decay: float = 1.0,
         degree_power: float = 0.0,
+        center: bool = False,
         attention: str = "gat",
         input_dropout: float = 0.5,
         node_dropout: float = 0.5,
@@ -102,7 +105,7 @@ class GraphAttentionNetworkDiffusion(Network):
 
         self.units, self.hops, self.hop_decay, self.rates = units, hops, hop_decay, tuple(rates.values())
         self.consistency, self.temperature, self.balance = consistency, temperature, balance
-        self.degree_power, self.warm_up_steps = degree_power, warm_up_steps
+        self.degree_power, self.center, self.warm_up_steps = degree_power, center, warm_up_steps
         self.penalty = keras.regularizers.L2(weight_decay / 2)
         self.seed_generator = keras.random.SeedGenerator()
         self.scorer = MultiHeadGraphAttention(
@@ -119,6 +122,10 @@ class GraphAttentionNetworkDiffusion(Network):
         self.readout = keras.layers.Dense(
             output_dim, kernel_regularizer=self.penalty, bias_regularizer=self.penalty, dtype=self.dtype_policy
         )
+
+    @property
+    def needs_whole_graphs(self) -> bool:
+        return self.center
 
     def make_weights(self, widths: Widths) -> None:
         features = widths["features"]
@@ -143,6 +150,8 @@ class GraphAttentionNetworkDiffusion(Network):
         fused = choose(self.scorer.implementation, dtype=self.compute_dtype, width=self.units) == "fused"
         x = x if isinstance(x, SparseFeatures) else dense(x, self.compute_dtype)
         z = project(x, ops.cast(self.kernel, self.compute_dtype), 1, drop_x, False, fused)  # (N, 1, units)
+        if self.center:
+            z = z - _graph_means(z[:, 0], graph)[:, None]
 
         _, alpha = self.scorer((z[:, 0], graph), edge_gates=gates, return_attention_scores=True, training=training)
         alpha = sum(ops.unstack(alpha, self.scorer.num_heads, axis=1)) / self.scorer.num_heads  # (E,)
@@ -169,3 +178,9 @@ class GraphAttentionNetworkDiffusion(Network):
         class_sizes = ops.sum(share * ops.softmax(teacher), axis=0)
         targets = ops.softmax((teacher - self.balance * ops.log(class_sizes + 1e-9)) / self.temperature)
         return ops.sum(share * ops.square(ops.softmax(logits) - targets))
+
+
+def _graph_means(z: Tensor, graph: Graph) -> Tensor:
+    """Returns, for each node, the mean of z over its graph. A sum of many rows needs float32."""
+    means = pooling.pool("mean", ops.cast(z, summing_dtype(z.dtype)), pooling.owners(graph), graph.num_graphs)
+    return ops.cast(to_nodes(means, graph), z.dtype)

@@ -101,7 +101,13 @@ class GraphAttentionNetworkTransductive(AttentionStack):
 @built_in
 @keras.saving.register_keras_serializable(package="gat")
 class GraphAttentionNetworkTransductive2(GraphAttentionNetworkTransductive):
-    """The same network with the paper's settings for PubMed: 8 output heads, each drawn apart, and more decay."""
+    """The same network with the paper's settings for PubMed: 8 output heads, each drawn apart, and more decay.
+
+    Examples:
+        >>> import numpy as np
+        >>> GraphAttentionNetworkTransductive2(2).predict((np.eye(3), [[0, 1], [1, 2]]), verbose=0).shape
+        (3, 2)
+    """
 
     def __init__(
         self,

@@ -33,6 +33,8 @@ class Recipe:
     """The weight of each hop relative to the one before."""
     degree_power: Amount = 0.0
     """How much less a hub's messages count; 0.5 is a GCN's normalisation."""
+    center: bool = False
+    """Subtract the mean of all nodes' embeddings from each, before they spread."""
     input_dropout: Rate = 0.5
     """The rate of dropout on the features."""
     node_dropout: Rate = 0.5
@@ -71,6 +73,7 @@ class Recipe:
             hops=self.hops,
             hop_decay=self.hop_decay,
             degree_power=self.degree_power,
+            center=self.center,
             attention=self.attention,
             input_dropout=self.input_dropout,
             node_dropout=self.node_dropout,
@@ -121,6 +124,7 @@ RECIPES = {
         units=128,
         hops=5,
         hop_decay=0.75,
+        center=True,
         input_dropout=0.8,
         node_dropout=0.35,
         hidden_dropout=0.8,
@@ -131,6 +135,7 @@ RECIPES = {
         learning_rate=0.024,
         weight_decay=0.00088,
         attention_decay=0.0013,
+        averaging=0.5,
     ),
     "pubmed": Recipe(
         training=Training(epochs=200, patience=200),
@@ -138,6 +143,7 @@ RECIPES = {
         units=16,
         hops=7,
         hop_decay=0.75,
+        center=True,
         input_dropout=0.55,
         node_dropout=0.5,
         hidden_dropout=0.3,
@@ -158,6 +164,7 @@ _SPACE = {
     "hops": (3, 4, 5, 6, 8, 10, 12),
     "hop_decay": (0.7, 0.8, 0.9, 1.0, 1.1),
     "degree_power": (0.0, 0.5),
+    "center": (False, True),
     "input_dropout": (0.3, 0.4, 0.5, 0.6, 0.7, 0.8),
     "node_dropout": (0.1, 0.3, 0.5, 0.7),
     "hidden_dropout": (0.2, 0.35, 0.5, 0.65, 0.8),

@@ -185,9 +185,9 @@ def _parse(command: CommandLine) -> tuple[str, Any, set[str]]:
     if name in DEEP_TASKS:
         recipes = DEEP_TASKS[name].RECIPES
         default = Settings(recipe=recipes[deep.recipe_name(command.given.get("data"), recipes)])
-        default = from_json(default, _defaults_at_its_start(command, name, to_json(default.recipe)))
     else:
         default = Settings(recipe=citation_best.RECIPES[name], run=Runs(runs=FINAL_SEEDS))
+    default = from_json(default, _defaults_at_its_start(command, name, to_json(default.recipe)))
     fixed = {each for each in to_json(default.recipe) if command.given.keys() & {each, f"no_{each}"}}
     fixed |= set(manifest.get("fixed", ()))
     default = changed(from_json(default, manifest.get("settings", {})), dataset=name, out=out)

@@ -168,6 +168,12 @@ def test_a_saved_search_goes_on_from_its_trials(gat, name):
     assert all(then.items() <= now.items() for then, now in zip(before, kept, strict=True))
 
 
+@pytest.mark.parametrize("task", ["pubmed", "search pubmed"])
+def test_a_run_from_before_embeddings_were_centred_goes_on_without_that(tmp_path, task):
+    (tmp_path / "run.json").write_text(json.dumps({"format": 1, "task": task, "settings": {"hops": 7}}))
+    assert folder.saved_settings(tmp_path, task)["center"] is False
+
+
 def test_optunas_study_is_read_whole_and_left_as_it_is(tmp_path):
     then = json.loads((commands.FOLDERS / "search-cora.json").read_bytes())
     place = shutil.copytree(commands.FOLDERS / "search-cora", tmp_path / "a?b %20")

@@ -6,7 +6,8 @@ import scipy.sparse
 from keras import ops, optimizers, tree
 from scipy.special import softmax
 
-from gat import Graph
+from gat import Graph, GraphData
+from gat.batching import SampledBatches
 from gat.errors import InputError
 from gat.models import GraphAttentionNetworkDiffusion
 from gat.ops.sums import weighted_sum
@@ -58,9 +59,10 @@ def test_a_weighted_sum_and_its_gradients(fused, graph):
 
 
 @pytest.mark.parametrize("x", [X, scipy.sparse.csr_array(X)], ids=["dense", "sparse"])
-def test_the_logits_are_a_mean_of_powers_of_the_attention(implementation, x):
-    model = built(implementation=implementation, degree_power=0.5)
-    z = X @ host(model.kernel)
+@pytest.mark.parametrize("center", [False, True])
+def test_the_logits_are_a_mean_of_powers_of_the_attention(implementation, x, center):
+    model = built(implementation=implementation, degree_power=0.5, center=center)
+    z = (X - X.mean(axis=0) if center else X) @ host(model.kernel)
     attention = adjacency(host(model.scorer((z, EDGES), return_attention_scores=True)[1]).mean(axis=1))
     degrees = np.maximum(np.bincount(EDGES[:, 1], minlength=NODES), 1)
     attention *= np.sqrt(degrees[:, None] / degrees)
@@ -68,6 +70,23 @@ def test_the_logits_are_a_mean_of_powers_of_the_attention(implementation, x):
     hidden = np.maximum(spread @ z + host(model.bias), 0)
     for graph in (EDGES, Graph.from_edges(EDGES, NODES)):
         assert_close(model((x, graph)), hidden @ host(model.readout.kernel) + host(model.readout.bias))
+
+
+def test_each_graph_of_a_padded_batch_is_centred_by_itself():
+    model = built(center=True)
+    graphs = [GraphData(Graph.from_edges(EDGES, NODES), X + 3 * shift) for shift in range(2)]
+    graphs.append(GraphData(Graph.from_edges([[0, 1], [1, 2]], 3), X[:3]))
+    together = model.predict(graphs, batch_size=2, verbose=0)
+    assert_close(together[1], together[0], 1e-4)
+    assert_close(together[2], model(graphs[2]))
+
+
+def test_a_centred_model_refuses_samples():
+    model = built(center=True)
+    model.compile("adam", "sparse_categorical_crossentropy")
+    data = GraphData(Graph.from_edges(EDGES, NODES), X, np.arange(NODES) % 3)
+    with pytest.raises(InputError, match="sample"):
+        model.fit(SampledBatches(data, fanout=[2, 2, 2], batch_size=3), verbose=0)
 
 
 def test_consistency_warms_up_acts_only_in_training_and_ignores_padding():
