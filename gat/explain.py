@@ -70,7 +70,7 @@ def attribute(
     Examples:
         >>> import gat
         >>> data = gat.GraphData(gat.Graph.from_edges([[0, 1], [1, 2]], 4), np.eye(4))
-        >>> found = attribute(gat.models.GAT(2, units=8, num_layers=1), data, row=2)
+        >>> found: Attribution = attribute(gat.models.GAT(2, units=8, num_layers=1), data, row=2)
         >>> (found.nodes != 0).tolist()
         [False, True, True, False]
     """

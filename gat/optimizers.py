@@ -26,6 +26,12 @@ class Adan(keras_hooks.Optimizer):
     where a hat divides by 1 − βᵏ. As in the authors' released optimizer and in Keras's Adam, the
     betas are decay rates; the paper's are their complements, and it corrects no bias. λ is
     `weight_decay`. Keras's other optimizer arguments work as usual.
+
+    Examples:
+        >>> weight = keras.Variable(1.0)
+        >>> _ = Adan(learning_rate=0.1).apply([keras.ops.convert_to_tensor(2.0)], [weight])
+        >>> round(float(weight.numpy()), 4)  # the first step is as long as the learning rate
+        0.9
     """
 
     def __init__(

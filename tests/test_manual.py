@@ -1,6 +1,7 @@
 """The manual's examples run, and what it says of the code holds. Its links are checked when the site is built."""
 
 import ast
+import itertools
 import os
 import re
 import runpy
@@ -77,14 +78,29 @@ def test_a_tutorials_page_shows_its_script(script):
     assert re.sub(r"(?s)```text\n.*?```\n\n", "", page) == expected, f"Run python docs/make_tutorials.py {script.name}"
 
 
+def public_names():
+    modules = [name for name in gat.__all__ if name.islower()]
+    in_modules = {f"gat.{module}.{name}" for module in modules for name in getattr(gat, module).__all__}
+    return in_modules | {f"gat.{name}" for name in gat.__all__ if name not in modules}
+
+
 def test_the_reference_has_every_public_name():
     text = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/reference/*.md"))
     listed = set()
     for name, members in re.findall(r"::: (\S+)\n(?: +options:\n +members: \[(.*)\])?", text):
         listed |= {name, *(f"{name}.{member}" for member in members.split(", "))}
-    modules = [name for name in gat.__all__ if name.islower()]
-    public = {f"gat.{module}.{name}" for module in modules for name in getattr(gat, module).__all__}
-    assert (public | {f"gat.{name}" for name in gat.__all__ if name not in modules}) - listed == set()
+    assert public_names() - listed == set()
+
+
+def test_every_public_name_is_used_in_a_program_that_is_run():
+    """The readers need files, so for them a program among the tests will do."""
+    sources = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("gat/**/*.py"))
+    programs = [*re.findall(r"(?m)^ *(?:>>>|\.\.\.) (.*)", sources), *itertools.chain(*EXAMPLES.values())]
+    programs += [script.read_text(encoding="utf-8") for script in TUTORIALS["SCRIPTS"]]
+    used = set(re.findall(r"\w+", " ".join(programs)))
+    for path in ROOT.glob("tests/**/test_*.py"):
+        used |= set(re.findall(r"\b(load_\w+)\(", path.read_text(encoding="utf-8")))
+    assert sorted(name for name in public_names() if name.rpartition(".")[2] not in used) == []
 
 
 def test_the_source_files_that_the_docs_name_exist():

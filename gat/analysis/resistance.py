@@ -63,6 +63,10 @@ def commute_time(
     """The expected steps of a random walk from one node to the other and back: 2|E| times the resistance.
 
     |E| counts the edges of their component, by weight. The arguments are those of `effective_resistance`.
+
+    Examples:
+        >>> commute_time(Graph.from_edges([[0, 1], [1, 2]], num_nodes=3), [[0, 2]]).round(6).tolist()
+        [8.0]
     """
     circuit = Circuit(graph, edge_weights)
     resistances = _resistances(circuit, pairs, error, seed)
@@ -75,6 +79,10 @@ def total_resistance(graph: Graph, *, edge_weights: Any = None, error: float = 0
     """The sum over unordered pairs, as in NetworkX; Di Giovanni et al. (2023) count each pair twice.
 
     It is infinite if the graph is disconnected. Over 4,000 nodes it is an estimate, to within `error`.
+
+    Examples:
+        >>> round(float(total_resistance(Graph.from_edges([[0, 1], [1, 2]], num_nodes=3))), 6)
+        4.0
     """
     circuit = Circuit(graph, edge_weights)
     return math.inf if len(circuit.sizes) > 1 else float(_edge_powers(circuit, error, seed).sum())
@@ -87,7 +95,8 @@ def bottlenecks(graph: Graph, *, edge_weights: Any = None, error: float = 0.1, s
     a bridge between a and b nodes takes a · b.
 
     Examples:
-        >>> bottlenecks(Graph.from_edges([[0, 1], [1, 2], [2, 3]], num_nodes=4)).shares.round(6).tolist()
+        >>> found: Bottlenecks = bottlenecks(Graph.from_edges([[0, 1], [1, 2], [2, 3]], num_nodes=4))
+        >>> found.shares.round(6).tolist()
         [0.4, 0.3, 0.3]
     """
     circuit = Circuit(graph, edge_weights)

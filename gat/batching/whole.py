@@ -42,6 +42,12 @@ class WholeGraph(Batcher):
             standard ones, and those that a `GraphModel` asks for.
         hops: Keep only the nodes within this many steps upstream of those that count. A network with that many
             attention layers and no batch statistics gives them the same outputs, in less time.
+
+    Examples:
+        >>> import gat
+        >>> data = gat.GraphData(gat.Graph.from_edges([[0, 1], [1, 2]], 100), np.ones((100, 4)), np.zeros(100, int))
+        >>> len(WholeGraph(data))  # one batch, however many nodes there are
+        1
     """
 
     _rounds = False  # whether it is padded for prediction

@@ -39,6 +39,13 @@ def size_shift(graphs: Sequence[GraphData], seed: int = 0) -> dict[str, GraphCol
 
     The test graphs have at least the 90th percentile's number of nodes, and the others at most the median's.
     A random tenth of those is for "validation", with its share of each class.
+
+    Examples:
+        >>> import gat
+        >>> parts = size_shift(gat.datasets.spmotif("struc", bias=0.9, per_class=20)["train"])
+        >>> sizes = {name: [each.graph.num_nodes for each in graphs] for name, graphs in parts.items()}
+        >>> isinstance(parts["test"], GraphCollection), max(sizes["train"]) < min(sizes["test"])
+        (True, True)
     """
     collection = graphs if isinstance(graphs, GraphCollection) else GraphCollection(graphs)
     sizes, labels = np.array([each.graph.num_nodes for each in collection]), collection.labels

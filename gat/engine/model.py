@@ -305,6 +305,15 @@ class FunctionalGraphModel(GraphModel, keras_hooks.Functional):
     Args:
         inputs: `(x, edges, …)`, with each further `keras.Input` named after its field. A dictionary by field will do.
         outputs: As for `keras.Model`.
+
+    Examples:
+        >>> import gat
+        >>> class OneLayer(FunctionalGraphModel):
+        ...     def __init__(self, **kwargs):
+        ...         x, edges = keras.Input((3,)), keras.Input((2,), dtype="int32")
+        ...         super().__init__((x, edges), gat.layers.MultiHeadGraphAttention(2, 1)((x, edges)), **kwargs)
+        >>> OneLayer().predict(gat.GraphData(gat.Graph.from_edges([[0, 1]], 3), np.eye(3)), verbose=0).shape
+        (3, 2)
     """
 
     takes_sparse = True  # a layer that cannot take them gets them dense

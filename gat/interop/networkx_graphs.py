@@ -80,6 +80,10 @@ def to_networkx(data: GraphData | Graph, directed: bool = True) -> nx.Graph:
 
     Nodes have `features`, `label`, `node_type` and the masks, and edges `features`, `weight` and `relation`.
     With `directed=False`, an edge and its reverse of the same relation become one, with the attributes of the first.
+
+    Examples:
+        >>> list(to_networkx(Graph.from_edges([[0, 1], [1, 0], [1, 2]], 3), directed=False).edges)
+        [(0, 1), (1, 2)]
     """
     data = as_data(data)
     names = list(range(data.graph.num_nodes) if data.node_names is None else data.node_names)

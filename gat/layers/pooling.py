@@ -72,7 +72,12 @@ class MeanPooling(_Pooling):
 
 @keras.saving.register_keras_serializable(package="gat")
 class MaxPooling(_Pooling):
-    """Each feature's largest value in each graph: `(x, graph)` to (graphs, F)."""
+    """Each feature's largest value in each graph: `(x, graph)` to (graphs, F).
+
+    Examples:
+        >>> keras.ops.convert_to_numpy(MaxPooling()(([[1.0, 5.0], [2.0, 3.0]], [[0, 1]]))).tolist()
+        [[2.0, 5.0]]
+    """
 
     def pool(self, x: Tensor, owner: Tensor, count: Tensor) -> Tensor:
         return pool("max", x, owner, count)

@@ -26,7 +26,15 @@ class Trace(NamedTuple):
 
 
 def trace(model: Any, inputs: Any, **kwargs: Any) -> Trace:
-    """Calls `model(inputs)`, and returns what the attention layers in it computed. Any Keras model will do."""
+    """Calls `model(inputs)`, and returns what the attention layers in it computed. Any Keras model will do.
+
+    Examples:
+        >>> import gat
+        >>> data = gat.GraphData(gat.Graph.from_edges([[0, 1], [2, 1]], 3), np.eye(3))
+        >>> found: Trace = trace(gat.models.GAT(2, units=8, num_layers=1, num_heads=2), data)
+        >>> found.attention[0].sum(axis=0).round(4).tolist()  # in each head, the edges into node 1 share the attention
+        [1.0, 1.0]
+    """
     from gat.layers import recording
 
     if not model.built:

@@ -81,10 +81,10 @@ AIFB_ACROSS = Settings(
     softmax="across",
     embeddings_by_relation=True,
     min_degree=2,
-    dropout=0.0,
+    attention_dropout=0.0,
     learning_rate=0.03,
     weight_decay=0.0,
-    size=Size(layers=2, heads=2, units=8),
+    size=Size(layers=2, heads=4, units=16),
 )
 SHARED_EMBEDDING_FLAGS = {"embedding_dim", "blocks"}  # they mean nothing with an embedding for each relation
 
