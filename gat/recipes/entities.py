@@ -7,6 +7,7 @@ import keras
 import numpy as np
 
 from gat.batching import WholeGraph
+from gat.data.graph_data import GraphData
 from gat.datasets import rdf
 from gat.errors import InputError
 from gat.models import RelationalGraphAttentionNetwork
@@ -107,19 +108,15 @@ def prepare(task: str, settings: Settings) -> Experiment:
     if not path.is_dir():
         raise InputError(f"--data takes the folder that holds {path.name}, trainingSet.tsv and testSet.tsv.")
     data = rdf.load_rdf(path, entity_column=settings.entity_column, label_column=settings.label_column)
-    # The other nodes share embedding 0.
-    has_embedding = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= settings.min_degree
-    has_embedding &= (data.labels < 0) | (settings.min_degree == 0)
-    ids = np.where(has_embedding, np.cumsum(has_embedding, dtype=np.int32), 0)
     masks = split(data.labels, data.masks, settings.fold)
-    data = dataclasses.replace(data, features=ids, masks=masks).with_self_loops()
+    data = with_embedding_ids(dataclasses.replace(data, masks=masks), settings.min_degree)
 
     def new_model() -> keras.Model:
         return RelationalGraphAttentionNetwork(
             len(data.graph_data["classes"]),
             int(data.relations.max()) + 1,
             **settings.size.as_arguments(),
-            num_embeddings=int(ids.max()) + 1,
+            num_embeddings=int(data.features.max()) + 1,
             embedding_dim=settings.embedding_dim,
             embeddings_by_relation=settings.embeddings_by_relation,
             logits=settings.logits,
@@ -145,6 +142,14 @@ def prepare(task: str, settings: Settings) -> Experiment:
         watch=[LOSS],
         score=lambda model: {name: evaluate(model, part, ACCURACY) for name, part in sets.items()},
     )
+
+
+def with_embedding_ids(data: GraphData, min_degree: int) -> GraphData:
+    """Returns the data with self-loops, and with the number of each node's embedding as its features."""
+    has_embedding = np.bincount(data.graph.receivers, minlength=data.graph.num_nodes) >= min_degree
+    has_embedding &= (data.labels < 0) | (min_degree == 0)
+    ids = np.where(has_embedding, np.cumsum(has_embedding, dtype=np.int32), 0)  # the other nodes share embedding 0
+    return dataclasses.replace(data, features=ids).with_self_loops()
 
 
 def split(labels: np.ndarray, masks: dict[str, np.ndarray], fold: int | None) -> dict[str, np.ndarray]:
