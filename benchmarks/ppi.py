@@ -59,7 +59,8 @@ def main(
         fastest = peers[-1]  # DGL, where it is installed
         untuned = [each._replace(label=f"untuned {each.label}", tuned=False) for each in (ours, fastest)]
         if importlib.util.find_spec("k3_node"):
-            peers.append(Contender("k3-node", "peers_in_keras:ppi_epoch", given))
+            # Its GATv2 needs over 23 GiB if the allocator keeps what is freed.
+            peers.append(Contender("k3-node", "peers_in_keras:ppi_epoch", given, tuned=kind == "gat"))
         half = ours._replace(label="fused, bfloat16", arguments=ours.arguments | {"precision": "mixed_bfloat16"})
         products = Contender("its matrix products alone", "ours:ppi_products", {"data": data, "steps": steps})
         compare(
