@@ -1,6 +1,7 @@
 """`gat search`: tuning a task's recipe with `gat.runs.search`, and printing the command that trains the winner."""
 
 import itertools
+import os
 import statistics
 from pathlib import Path
 from typing import Any, Generic, Literal, TypeVar, get_args
@@ -203,7 +204,8 @@ def _parse(command: CommandLine) -> tuple[str, Any, set[str]]:
 def _defaults_at_its_start(command: CommandLine, name: str, recipe: dict[str, Any]) -> dict[str, Any]:
     """Returns the recipe's flags that any search in this command's folder left to the defaults of its day."""
     out = command.given.get("out") or _usual_folder(name, command.given.get("data") or "")
-    manifest = folder.read_manifest(Path(out), None)
+    # Unlike `Path.is_dir`, this does not raise for an impossible path, which gets its own message later.
+    manifest = folder.read_manifest(Path(out), None) if os.path.isdir(out) else {}
     if manifest.get("task") != f"search {name}":
         return {}
     chosen = {"data", *manifest.get("fixed", ())}
