@@ -205,7 +205,7 @@ def _defaults_at_its_start(command: CommandLine, name: str, recipe: dict[str, An
     """Returns the recipe's flags that any search in this command's folder left to the defaults of its day."""
     out = command.given.get("out") or _usual_folder(name, command.given.get("data") or "")
     # Unlike `Path.is_dir`, this does not raise for an impossible path, which gets its own message later.
-    manifest = folder.read_manifest(Path(out), None) if os.path.isdir(out) else {}
+    manifest = folder.read_manifest(Path(out), None) if os.path.isdir(out) else {}  # noqa: PTH112
     if manifest.get("task") != f"search {name}":
         return {}
     chosen = {"data", *manifest.get("fixed", ())}
