@@ -111,7 +111,7 @@ def test_links_between_users_and_films(gat, printed, refused):
     assert "'nobody'" in scored.err
 
     told = printed("explain", "run", *tables, "--pair", user, film).out
-    assert f"user:{user} – films:{film}: the score is {float(first):.4g}" in told
+    assert f"user:{user} → films:{film}: the score is {float(first):.4g}" in told
     assert Path(f"run/private/explain-{user}-{film}.png").stat().st_size > 5_000
     assert "either --pairs" in refused("predict", "run", *tables)
 
