@@ -233,7 +233,10 @@ def test_folds_test_each_labelled_row_once(tmp_path):
         (lambda: gat.Predictor(edges=EDGES), "Give the tables to `fit`"),
         (lambda: gat.Predictor(label="team").predict(EDGES), "no model yet"),
         (lambda: gat.Predictor(label="team", dropout=1).fit(EDGES, NODES), "`dropout` must be"),
-        (lambda: gat.Predictor().fit(EDGES, NODES), "give `edge_label`, `links=True` or `events=True`"),
+        (
+            lambda: gat.Predictor().fit(EDGES, NODES),
+            "with `label`. For edges, give `edge_label`, `links=True` or `events=True`",
+        ),
         (lambda: gat.Predictor(label="team").fit(EDGES, 7), "Cannot read the table 'nodes'"),
         (lambda: gat.Predictor(label="team", minutes=1, folds=2).fit(EDGES, NODES), "Drop one of them"),
     ],
